@@ -1,0 +1,2 @@
+export * from "./provider/index.js";
+export { type CallbackRefusal, CallbackVerificationError, CallbackVerifier } from "./talon/signing.js";

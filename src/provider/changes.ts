@@ -1,0 +1,80 @@
+/** What a provider's log says happened, in the core's terms. Times are the provider's, in epoch milliseconds. */
+export type Change = Incoming | Receipt;
+
+export type Incoming = Message | Edit | Unsend | Reaction | GroupChange | Unsupported;
+
+export interface Chat {
+  /** Talon's conversation id. It must be enough, alone, to send a reply. */
+  id: string;
+  /** The provider's own name for the chat: what `groups.allow` and the `chatGuid` match field use. */
+  guid: string;
+  type: "dm" | "group";
+  name?: string;
+  /** The account's own address in this chat. */
+  ownAddress?: string;
+  /** Values for the plugin's own `matchFields`. */
+  matchFields?: Record<string, string>;
+}
+
+interface Happening {
+  /** The same each time this change is read, and unique in the account. For a message, its GUID. */
+  id: string;
+  chat: Chat;
+  /** A phone number or e-mail address, in any spelling. Empty when the provider names nobody. */
+  sender: string;
+  at: number;
+}
+
+export interface Message extends Happening {
+  kind: "message";
+  text: string;
+  attachments: Attachment[];
+  /** The GUID of the message that this one is a swipe-reply to. */
+  replyTo?: string;
+}
+
+export interface Attachment {
+  id: string;
+  name?: string;
+  bytes?: number;
+  voiceNote?: boolean;
+}
+
+export interface Edit extends Happening {
+  kind: "edit";
+  target: string;
+  text: string;
+}
+
+export interface Unsend extends Happening {
+  kind: "unsend";
+  target: string;
+}
+
+export interface Reaction extends Happening {
+  kind: "reaction";
+  target: string;
+  /** A tapback's name, such as `love`, or an emoji. */
+  reaction: string;
+  removed: boolean;
+}
+
+export interface GroupChange extends Happening {
+  kind: "group";
+  change: "renamed" | "added" | "removed" | "left" | "icon";
+  /** The new name, or the member's address, where known. */
+  subject?: string;
+}
+
+/** Kept with its reason, so that nothing vanishes, and never forwarded. */
+export interface Unsupported extends Happening {
+  kind: "unsupported";
+  what: string;
+}
+
+/** News of a message that we sent. */
+export interface Receipt {
+  kind: "receipt";
+  guid: string;
+  status: "delivered" | "read" | "failed";
+}

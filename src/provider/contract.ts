@@ -1,0 +1,125 @@
+import type { z } from "zod";
+import type { Attachment, Change, Receipt } from "./changes.js";
+import type { Problem } from "./problem.js";
+import type { Bubble, DoubtfulSend, Finding, NotSent, SendResult } from "./sending.js";
+
+/** A provider. It is mounted as the ConnectorClass endpoint `/imessage-<name>`. */
+export interface ProviderPlugin<Schema extends z.ZodObject = z.ZodObject> {
+  /** Lower-case letters, digits and hyphens. */
+  name: string;
+  title: string;
+  /** The keys that this provider adds to an account. `init` asks for the required ones. */
+  settings: Schema;
+  /** Defaults for the account settings of the same names. */
+  defaults: { pollMs: number; sendSettleMs: number };
+  /** Match fields beyond the core's, given in each `Chat.matchFields`. */
+  matchFields?: string[];
+  /** Makes no request. Import heavy modules here, so that a provider nobody uses costs nothing. */
+  connect(settings: z.output<Schema>): Connection | Promise<Connection>;
+  /** Whether a webhook is genuine. One that is wakes the account; its content is not used. */
+  verifyWebhook?(settings: z.output<Schema>, request: WebhookRequest): boolean;
+}
+
+export function definePlugin<Schema extends z.ZodObject>(plugin: ProviderPlugin<Schema>): ProviderPlugin<Schema> {
+  return plugin;
+}
+
+export interface WebhookRequest {
+  headers: Record<string, string | string[] | undefined>;
+  query: URLSearchParams;
+  body: Buffer;
+}
+
+/** One account at its provider. Methods throw `ProviderError`, and put a deadline on every request. */
+export interface Connection extends Abilities {
+  /** Proves the credentials and says whose account this is. Runs before anything else. */
+  identify(): Promise<Identity>;
+  /** Starts the live signal, and keeps it going until `close`. Called once; must not block. */
+  watch(observer: Observer): void;
+  /** The changes after a cursor. Runs one at a time per line, and may be asked for the same page again. */
+  pull(request: PullRequest): Promise<Page>;
+  /** Runs one at a time per chat. A throw counts as an unknown outcome. */
+  send(bubble: Bubble): Promise<SendResult>;
+  /** Looks for a send of unknown outcome, also one from before a restart. Throws while the provider is down. */
+  settle(send: DoubtfulSend): Promise<Finding>;
+  close(): void | Promise<void>;
+}
+
+/** What a provider may also do. */
+export interface Abilities {
+  /** Runs before an attempt, unless an earlier one is in doubt. The memo is on disk before `send` runs, and `settle` gets it back. */
+  prepare?(bubble: Bubble): Promise<{ outcome: "ready"; memo?: string } | NotSent>;
+  /** For this long after its first attempt, repeating a bubble's key cannot send it twice. */
+  readonly keyLifetimeMs?: number;
+  /** The line that a chat is on. Each line is paced, and fails, on its own. */
+  lineOf?(chatId: string): string;
+  /** The id of this person's DM. Without one, `send` gets the bare address and must open the chat. */
+  findChat?(address: string): Promise<string | undefined>;
+  /** Reopens a live signal that looks connected but missed a message. */
+  rewatch?(line: string): void;
+  download?(message: MessageRef, attachment: Attachment): Promise<Download>;
+  /** Reads a message that is older than our journal, so that a reply can quote it. */
+  lookUp?(message: MessageRef): Promise<Quoted | undefined>;
+  receipts?(sent: MessageRef[]): Promise<Receipt[]>;
+  contactName?(address: string): Promise<string | undefined>;
+  setTyping?(chatId: string, typing: boolean): Promise<void>;
+  markRead?(chatId: string): Promise<void>;
+}
+
+export interface MessageRef {
+  guid: string;
+  chatId: string;
+}
+
+export interface Identity {
+  /** The same however the account is reached. Only one account may hold it. */
+  id: string;
+  /** Addresses that this account sends from. */
+  addresses?: string[];
+  /** What works less well than it could. `doctor` and `init` show these. */
+  warnings?: Problem[];
+}
+
+/** A line is one log with its own cursor. Most providers have one, and can call it `ONLY_LINE`. */
+export const ONLY_LINE = "main";
+
+export interface Observer {
+  /** The account's lines, as they were at the time `asOf`. Nothing is pulled until this is called. */
+  lines(lines: string[], asOf: number): void;
+  /** A live event came: read now. */
+  wake(line: string): void;
+  /** The live signal connected, or with a problem, was lost. */
+  live(line: string, problem?: Problem): void;
+}
+
+export interface PullRequest {
+  line: string;
+  /** Absent on a first start. */
+  cursor: string | undefined;
+  /** When this line became ours. Without a cursor, skip what is dated before it and keep the rest. */
+  since: number;
+}
+
+export interface Page {
+  /** In the log's order, without the account's own messages. Repeats are harmless. */
+  changes: Change[];
+  cursor: string;
+  /** Pull again at once. */
+  more?: boolean;
+  /** Something that the operator should hear of once, such as a log that was rebuilt. */
+  notice?: Problem;
+}
+
+export type Download =
+  | { state: "ready"; name?: string; content: AsyncIterable<Uint8Array> }
+  /** Still on its way to the provider. */
+  | { state: "pending" }
+  | { state: "failed" }
+  /** It turned out to be a link's preview artwork, or nothing at all. */
+  | { state: "ignored" };
+
+export interface Quoted {
+  text: string;
+  fromMe: boolean;
+  at: number;
+}

@@ -1,0 +1,11 @@
+/** The plugin contract, published as `talon-imessage/plugin`. A plugin needs nothing else from the core. */
+export { z } from "zod";
+export { safeEqual } from "../support/crypto.js";
+export { neverConnected, systemCodeOf } from "../support/errors.js";
+export { backoff, sleep } from "../support/time.js";
+export * from "./address.js";
+export type * from "./changes.js";
+export * from "./contract.js";
+export * from "./problem.js";
+export type * from "./sending.js";
+export * as setting from "./settings.js";

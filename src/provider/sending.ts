@@ -1,0 +1,68 @@
+import type { Problem } from "./problem.js";
+
+/** A range of the text, in UTF-16 units. */
+export interface Style {
+  type: "bold" | "italic" | "strikethrough";
+  start: number;
+  length: number;
+}
+
+export interface OutgoingFile {
+  name: string;
+  mediaType: string;
+  /** On local disk, for the length of this attempt. */
+  path: string;
+}
+
+/** One message on the person's screen: text, or a file. */
+export interface Bubble {
+  /** Stored, and the same on every attempt. Use it as the idempotency key where there is one. */
+  key: string;
+  /** A `Chat.id`, or a bare address for which `findChat` found no chat. */
+  chatId: string;
+  text: string;
+  styles: Style[];
+  file?: OutgoingFile;
+  /** The GUID to thread under, where the provider can. */
+  replyTo?: string;
+  /** What `prepare` last returned for this bubble. */
+  memo?: string;
+  /** Give up waiting after this long; the outcome is then unknown. */
+  timeoutMs: number;
+}
+
+export interface Sent {
+  outcome: "sent";
+  guid?: string;
+  at?: number;
+}
+
+/** The message certainly did not go. When in any doubt, answer `unknown` instead. */
+export interface NotSent {
+  outcome: "failed";
+  problem: Problem;
+  retry: /** Nothing can be sent on this line now. Retried until it is back. */
+    | "outage"
+    /** Retried a few times. */
+    | "soon"
+    /** A quota. Held as `rate_limited`, with long waits. */
+    | "later"
+    /** Sent once more without styles or threading, if it had any. */
+    | "plain"
+    | "never";
+  /** For `later`: the quota stops the whole line, not one recipient. */
+  wholeLine?: boolean;
+}
+
+export type SendResult = Sent | NotSent | { outcome: "unknown"; problem: Problem };
+
+export interface DoubtfulSend extends Pick<Bubble, "key" | "chatId" | "text" | "memo"> {
+  /** Set when the bubble is a file. */
+  fileName?: string;
+  startedAt: number;
+  /** GUIDs of the bubbles last sent to this chat: an equal text with one of these is not this one. */
+  earlierGuids: string[];
+}
+
+/** What the provider's history says of a send. `unsure` means that it answered but cannot say. */
+export type Finding = Sent | NotSent | { outcome: "absent" } | { outcome: "unsure" };

@@ -1,0 +1,133 @@
+import type { LoopOptions } from "./loop.js";
+import { backoff, SECOND } from "./time.js";
+
+/** What a lane does after a step. */
+export type Next =
+  /** It made progress, and there may be more to do. */
+  | "more"
+  /** It has nothing to do until it is woken. */
+  | "idle"
+  /** What all lanes depend on is down. */
+  | "outage"
+  | { waitMs: number };
+
+const WIDTH = 128;
+const SLOW_STEP_MS = SECOND;
+
+/**
+ * One lane per chat: a chat's steps run one after another, and chats take turns side by side.
+ * A lane holds no messages, only the chat's name, so memory does not grow with the queue.
+ *
+ * Lanes that meet an outage are parked, and one of them at a time scouts for its end, backing off.
+ * So ten thousand waiting chats cost no more than one.
+ */
+export class Lanes {
+  private readonly ready = new Set<string>();
+  private readonly resting = new Map<string, NodeJS.Timeout>();
+  private readonly parked = new Set<string>();
+  private readonly running = new Map<string, Promise<void>>();
+  /** Running lanes that count against the width. Slow ones are let off, so that they block nobody. */
+  private readonly counted = new Set<string>();
+  private readonly wokenWhileRunning = new Set<string>();
+  private letOffTimer: NodeJS.Timeout | undefined;
+  private scoutTimer: NodeJS.Timeout | undefined;
+  private readonly scouts = new Set<string>();
+  private scoutsSent = 0;
+  private stopped = false;
+
+  constructor(
+    private readonly step: (chat: string) => Promise<Next>,
+    private readonly options: LoopOptions,
+  ) {}
+
+  wake(chat: string): void {
+    if (this.parked.has(chat)) return;
+    if (this.running.has(chat)) {
+      this.wokenWhileRunning.add(chat);
+      return;
+    }
+    clearTimeout(this.resting.get(chat));
+    this.resting.delete(chat);
+    this.ready.add(chat);
+    this.fill();
+  }
+
+  /** Ends an outage without waiting for a scout. */
+  resume(): void {
+    clearTimeout(this.scoutTimer);
+    this.scoutTimer = undefined;
+    this.scoutsSent = 0;
+    for (const chat of this.parked) this.ready.add(chat);
+    this.parked.clear();
+    this.fill();
+  }
+
+  /** Starts no further step, and resolves when those under way have ended. */
+  async stop(): Promise<void> {
+    this.stopped = true;
+    for (const timer of [...this.resting.values(), this.letOffTimer, this.scoutTimer]) clearTimeout(timer);
+    await Promise.all(this.running.values());
+  }
+
+  private fill(): void {
+    if (this.stopped) return;
+    for (const chat of this.ready) {
+      if (this.counted.size >= WIDTH) {
+        this.letOffTimer ??= setTimeout(() => this.letOffSlowLanes(), SLOW_STEP_MS);
+        return;
+      }
+      this.ready.delete(chat);
+      this.counted.add(chat);
+      this.running.set(chat, this.run(chat));
+    }
+    clearTimeout(this.letOffTimer);
+    this.letOffTimer = undefined;
+  }
+
+  private letOffSlowLanes(): void {
+    this.letOffTimer = undefined;
+    this.counted.clear();
+    this.fill();
+  }
+
+  private async run(chat: string): Promise<void> {
+    const next = await this.step(chat).catch((error: unknown): Next => {
+      if (!this.stopped) this.options.onError(error);
+      return { waitMs: backoff(4, this.options.timings) };
+    });
+    this.running.delete(chat);
+    this.counted.delete(chat);
+    const woken = this.wokenWhileRunning.delete(chat);
+    const wasScout = this.scouts.delete(chat);
+    if (this.stopped) return;
+
+    if (next === "outage") this.park(chat);
+    else if (woken || next === "more") this.ready.add(chat);
+    else if (next !== "idle") this.rest(chat, next.waitMs);
+
+    if (wasScout && next !== "outage") this.resume();
+    else this.fill();
+  }
+
+  private rest(chat: string, ms: number): void {
+    const timer = setTimeout(() => this.wake(chat), ms);
+    this.resting.set(chat, timer);
+  }
+
+  private park(chat: string): void {
+    this.parked.add(chat);
+    this.scoutTimer ??= setTimeout(() => this.sendScout(), backoff(this.scoutsSent + 1, this.options.timings));
+  }
+
+  private sendScout(): void {
+    const [chat] = this.parked;
+    this.scoutTimer = undefined;
+    if (chat === undefined) return;
+    this.parked.delete(chat);
+    this.scouts.add(chat);
+    this.scoutsSent++;
+    // Set before the scout reports, so that one which hangs does not strand the rest.
+    this.scoutTimer = setTimeout(() => this.sendScout(), backoff(this.scoutsSent + 1, this.options.timings));
+    this.wake(chat);
+  }
+}

@@ -1,0 +1,63 @@
+import { setTimeout as delay } from "node:timers/promises";
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+/** Every wait that is not a setting. Tests shorten them; the program uses these values. */
+export const defaultTimings = {
+  retryBaseMs: 250,
+  retryCapMs: 10 * SECOND,
+  statusDebounceMs: 2 * SECOND,
+  /** Talon builds its routes after it registers, so UNMATCHED is not final for this long. */
+  routeGraceMs: 5 * MINUTE,
+  attachmentWaitMs: MINUTE,
+  /** Talon frees a stuck Session at the next event once 10 s have passed. */
+  stuckSessionMs: 11 * SECOND,
+  /** Talon repeats `active` every 20 s, so two missed ones mean that the turn is gone. */
+  typingTimeoutMs: 45 * SECOND,
+  /** How long a reply waits for a transcript that could show an earlier reply. */
+  transcriptPatienceMs: 30 * SECOND,
+  recoveryMs: 3 * SECOND,
+  receiptsMs: 2 * SECOND,
+  /** How long after a poll found a message its live event may still come. */
+  liveGraceMs: 3 * SECOND,
+  quotaHoldMs: 30 * SECOND,
+  drainMs: 20 * SECOND,
+  housekeepingMs: MINUTE,
+  alertIntervalMs: MINUTE,
+  leaseMs: 5 * SECOND,
+};
+
+export type Timings = typeof defaultTimings;
+
+/** Doubles with each failure, from 1, and is spread over its upper half so that retries do not march in step. */
+export function backoff(
+  failures: number,
+  { retryBaseMs, retryCapMs }: Pick<Timings, "retryBaseMs" | "retryCapMs">,
+): number {
+  const ceiling = Math.min(retryCapMs, retryBaseMs * 2 ** (failures - 1));
+  return Math.round(ceiling * (0.5 + Math.random() / 2));
+}
+
+/** Ends early, without an error, when the signal fires. */
+export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  await delay(ms, undefined, { signal }).catch(() => {});
+}
+
+/** Waits for the work, but no longer than `ms`. The work is not cancelled. */
+export async function atMost(ms: number, work: Promise<unknown>): Promise<void> {
+  const finished = new AbortController();
+  try {
+    await Promise.race([work, sleep(ms, finished.signal)]);
+  } finally {
+    finished.abort();
+  }
+}
+
+export function describeDuration(ms: number): string {
+  const [size, unit] = ms >= 2 * DAY ? [DAY, "day"] : ms >= 2 * HOUR ? [HOUR, "hour"] : [MINUTE, "minute"];
+  const count = Math.floor(ms / size);
+  return `${count} ${unit}${count === 1 ? "" : "s"}`;
+}
