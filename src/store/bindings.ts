@@ -1,0 +1,78 @@
+import type { Selectable, Updateable } from "kysely";
+import { abandonQueued } from "./messages.js";
+import { first, prepared, query, run, type Sql } from "./sql.js";
+import type { BindingsTable, Tables } from "./tables.js";
+
+export type Binding = Selectable<BindingsTable>;
+export type Owner = Pick<Binding, "provider" | "tenant" | "registrationId">;
+
+export function sameOwner(a: Owner, b: Owner): boolean {
+  return a.provider === b.provider && a.tenant === b.tenant && a.registrationId === b.registrationId;
+}
+
+const active = () => query.selectFrom("bindings").selectAll().where("retiredAt", "is", null);
+
+export function activeBindings(sql: Sql): Promise<Binding[]> {
+  return run(sql, active().orderBy("accountId"));
+}
+
+export function bindingOfAccount(sql: Sql, accountId: string): Promise<Binding | undefined> {
+  return first(sql, active().where("accountId", "=", accountId));
+}
+
+export function bindingOfIdentity(sql: Sql, provider: string, identity: string): Promise<Binding | undefined> {
+  return first(sql, active().where("provider", "=", provider).where("identity", "=", identity));
+}
+
+export type NewBinding = Owner & Pick<Binding, "accountId" | "record" | "identity"> & { notBefore?: number };
+
+/** `predecessor` hands over its cursors, and nothing else. */
+export async function createBinding(tx: Sql, binding: NewBinding, predecessor?: Binding): Promise<void> {
+  const now = Date.now();
+  const times = { createdAt: now, linesSeenAt: now, historyFrom: predecessor ? now : 0 };
+  const [created] = await run(
+    tx,
+    query
+      .insertInto("bindings")
+      .values({ ...binding, ...times })
+      .returning("id"),
+  );
+  if (!created || predecessor?.provider !== binding.provider) return;
+  for (const cursor of await cursorsOf(tx, predecessor.id)) {
+    await run(tx, query.insertInto("cursors").values({ ...cursor, binding: created.id, since: now }));
+  }
+}
+
+export async function updateBinding(tx: Sql, id: number, change: Updateable<BindingsTable>): Promise<void> {
+  await run(tx, query.updateTable("bindings").set(change).where("id", "=", id));
+}
+
+/** Ends an ownership. Its worker is fenced out, and its queued work becomes dead letters, which are counted. */
+export async function retireBinding(tx: Sql, id: number, cause: { reason: string; detail: string }): Promise<number> {
+  await updateBinding(tx, id, { retiredAt: Date.now(), holder: null, lease: null });
+  return abandonQueued(tx, { binding: id }, cause);
+}
+
+export function cursorsOf(sql: Sql, binding: number): Promise<Tables["cursors"][]> {
+  return run(sql, query.selectFrom("cursors").selectAll().where("binding", "=", binding));
+}
+
+/** A line not seen before is ours from the last time that the list was seen without it. */
+export async function noteLines(tx: Sql, binding: number, lines: string[], asOf: number): Promise<void> {
+  const seen = await first(tx, query.selectFrom("bindings").select("linesSeenAt").where("id", "=", binding));
+  for (const line of lines) {
+    const row = { binding, line, since: seen?.linesSeenAt ?? asOf };
+    await run(
+      tx,
+      query
+        .insertInto("cursors")
+        .values(row)
+        .onConflict((conflict) => conflict.doNothing()),
+    );
+  }
+  await updateBinding(tx, binding, { linesSeenAt: asOf });
+}
+
+export const saveCursor = prepared(({ binding, line, cursor }: { binding: number; line: string; cursor: string }) =>
+  query.updateTable("cursors").set({ cursor }).where("binding", "=", binding).where("line", "=", line),
+);

@@ -1,0 +1,120 @@
+import { randomBytes } from "node:crypto";
+import { UserError } from "../support/errors.js";
+import { writeMeta } from "./migrations.js";
+import { type Database, prepared, query, type Sql } from "./sql.js";
+
+/** The right to work an account. Writes made under it fail once another holder has taken over. */
+export interface Fence {
+  binding: number;
+  lease: string;
+}
+
+/** The write was based on a row that has since changed. Read it again. */
+export class StaleError extends Error {}
+
+/** The account is now worked elsewhere, or by another owner. */
+export class FencedError extends Error {}
+
+interface Write {
+  work(tx: Sql): Promise<unknown>;
+  fence: Fence | undefined;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+const LARGEST_BATCH = 500;
+/** Large enough that a nearly full disk fails it as it would a real write. */
+const PROBE_BYTES = 32 * 1024;
+
+/** Every write goes through here, so that writes which are ready together share one fsync. */
+export class Journal {
+  private readonly waiting: Write[] = [];
+  private flushing: Promise<void> | undefined;
+  private failure: unknown;
+
+  constructor(private readonly database: Database) {}
+
+  /** For reads. */
+  get sql(): Sql {
+    return this.database;
+  }
+
+  /** Why the last write failed; undefined if it succeeded. */
+  get lastFailure(): unknown {
+    return this.failure;
+  }
+
+  /** Resolves when the work is on disk, all or nothing. It may run twice, so it must touch nothing but `tx`. */
+  write<Result>(work: (tx: Sql) => Promise<Result>, fence?: Fence): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      this.waiting.push({ work, fence, resolve, reject });
+      this.flushing ??= this.flush();
+    });
+  }
+
+  /** Finds out whether a write would succeed now. */
+  async canWrite(): Promise<boolean> {
+    const filler = randomBytes(this.failure ? PROBE_BYTES / 2 : 8).toString("hex");
+    return this.write((tx) => writeMeta(tx, "probe", filler)).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  async close(): Promise<void> {
+    await this.flushing;
+    await this.database.close();
+  }
+
+  private async flush(): Promise<void> {
+    while (this.waiting.length > 0) {
+      await new Promise(setImmediate);
+      await this.commit(this.waiting.splice(0, LARGEST_BATCH));
+    }
+    this.flushing = undefined;
+  }
+
+  private async commit(batch: Write[]): Promise<void> {
+    let culprit: Write | undefined;
+    try {
+      const outcomes = await this.database.transaction(async (tx) => {
+        const leases = await currentLeases(tx, batch);
+        const settle: (() => void)[] = [];
+        for (const write of batch) {
+          if (write.fence && !leases.has(write.fence.lease)) {
+            settle.push(() => write.reject(new FencedError("this account is no longer worked here")));
+            continue;
+          }
+          culprit = write;
+          const result = await write.work(tx);
+          culprit = undefined;
+          settle.push(() => write.resolve(result));
+        }
+        return settle;
+      });
+      this.failure = undefined;
+      for (const settle of outcomes) settle();
+    } catch (error) {
+      if (!(error instanceof StaleError || error instanceof UserError)) this.failure = error;
+      // One write's fault must not fail those that only shared its transaction.
+      const innocent = culprit ? batch.filter((write) => write !== culprit) : [];
+      this.waiting.unshift(...innocent);
+      for (const write of culprit ? [culprit] : batch) write.reject(error);
+    }
+  }
+}
+
+/** On PostgreSQL the rows stay locked, so that a takeover waits for this transaction or is seen by it. */
+async function currentLeases(tx: Sql, batch: Write[]): Promise<Set<string | null>> {
+  const bindings = new Set(batch.flatMap((write) => write.fence?.binding ?? []));
+  const leases = new Set<string | null>();
+  for (const id of [...bindings].sort((a, b) => a - b)) {
+    const [row] = await (tx.dialect === "postgres" ? lockLease : readLease)(tx, { id });
+    if (row) leases.add(row.lease);
+  }
+  return leases;
+}
+
+const selectLease = (id: number) => query.selectFrom("bindings").select("lease").where("id", "=", id);
+const readLease = prepared(({ id }: { id: number }) => selectLease(id));
+const lockLease = prepared(({ id }: { id: number }) => selectLease(id).forShare());

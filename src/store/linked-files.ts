@@ -1,0 +1,43 @@
+import { randomToken } from "../support/crypto.js";
+import type { Journal } from "./journal.js";
+import { first, query, run, type Sql } from "./sql.js";
+import type { Tables } from "./tables.js";
+
+/** A file served at an unguessable link. It is kept in the journal, in chunks, so that any replica can serve it. */
+export type LinkedFile = Tables["files"];
+
+export const CHUNK_BYTES = 512 * 1024;
+
+export async function saveLinkedFile(
+  journal: Journal,
+  file: Omit<LinkedFile, "token">,
+  chunks: AsyncIterable<Uint8Array>,
+): Promise<string> {
+  const token = randomToken();
+  // The row goes first, so that pruning finds the chunks of a file that was never finished.
+  await journal.write((tx) => run(tx, query.insertInto("files").values({ ...file, token })));
+  let parts = 0;
+  for await (const data of chunks) {
+    const part = parts++;
+    await journal.write((tx) => run(tx, query.insertInto("fileChunks").values({ token, part, data })));
+  }
+  return token;
+}
+
+export function findLinkedFile(sql: Sql, token: string): Promise<LinkedFile | undefined> {
+  return first(
+    sql,
+    query.selectFrom("files").selectAll().where("token", "=", token).where("expiresAt", ">", Date.now()),
+  );
+}
+
+export async function* readLinkedFile(sql: Sql, token: string): AsyncGenerator<Uint8Array> {
+  for (let part = 0; ; part++) {
+    const chunk = await first(
+      sql,
+      query.selectFrom("fileChunks").select("data").where("token", "=", token).where("part", "=", part),
+    );
+    if (!chunk) return;
+    yield new Uint8Array(chunk.data);
+  }
+}

@@ -1,0 +1,232 @@
+import { type Insertable, sql as raw, type Selectable } from "kysely";
+import { limits } from "../support/limits.js";
+import { redact } from "../support/redact.js";
+import { shorten } from "../support/text.js";
+import { StaleError } from "./journal.js";
+import { prepared, query, run, type Sql } from "./sql.js";
+import type { Direction, MessageState, MessagesTable } from "./tables.js";
+
+/** One thing that happened to a message. */
+export interface Step {
+  at: number;
+  outcome: string;
+  detail?: string;
+}
+
+type Row = Selectable<MessagesTable>;
+
+/** A row of the inbox or the outbox. What `body` and `progress` hold is up to each direction. */
+export type Stored<Body = unknown, Progress = unknown> = Omit<Row, "body" | "progress" | "journey"> & {
+  body: Body;
+  progress: Progress | null;
+  journey: Step[];
+};
+
+/** The position of a message that nothing has moved ahead: it waits in order of arrival. */
+export const UNPLACED = Number.MAX_SAFE_INTEGER;
+const LONGEST_DETAIL = 2000;
+
+export function decode<Body, Progress>(row: Row): Stored<Body, Progress> {
+  const progress = row.progress === null ? null : JSON.parse(row.progress);
+  return { ...row, body: JSON.parse(row.body), progress, journey: JSON.parse(row.journey) };
+}
+
+/** As a literal, since a partial index is used only when the planner can see the value. */
+export function inState(state: MessageState) {
+  return raw<boolean>`"messages"."state" = ${raw.lit(state)}`;
+}
+
+export interface Draft<Body> {
+  scope: string;
+  key: string;
+  direction: Direction;
+  binding: number | null;
+  chat: string;
+  state: MessageState;
+  body: Body;
+  reason?: string;
+  detail?: string;
+  freshAt?: number;
+  position?: number;
+}
+
+type NewRow = Required<Omit<Insertable<MessagesTable>, "id" | "revision" | "parent" | "progress">>;
+
+const insertRow = prepared((row: NewRow) => {
+  const { scope, key, direction, binding, chat, state, reason, detail, position } = row;
+  const { createdAt, freshAt, finishedAt, body, journey } = row;
+  return query
+    .insertInto("messages")
+    .values({
+      scope,
+      key,
+      direction,
+      binding,
+      chat,
+      state,
+      reason,
+      detail,
+      position,
+      createdAt,
+      freshAt,
+      finishedAt,
+      body,
+      journey,
+    })
+    .onConflict((conflict) => conflict.columns(["key", "scope"]).doNothing())
+    .returning("id");
+});
+
+/** Gives the new row's id, or undefined if the key was taken. */
+export async function insertMessage<Body>(tx: Sql, draft: Draft<Body>): Promise<number | undefined> {
+  const now = Date.now();
+  const [inserted] = await insertRow(tx, {
+    ...draft,
+    reason: draft.reason ?? null,
+    detail: safeDetail(draft.detail) ?? null,
+    position: draft.position ?? UNPLACED,
+    createdAt: now,
+    freshAt: Math.round(draft.freshAt ?? now),
+    finishedAt: draft.state === "queued" ? null : now,
+    body: JSON.stringify(draft.body),
+    journey: JSON.stringify([{ at: now, outcome: draft.reason ?? "stored" }]),
+  });
+  return inserted?.id;
+}
+
+export interface Patch<Body, Progress> {
+  state?: MessageState;
+  /** Why it is in this state. It replaces the old reason and detail, and is added to the journey. */
+  reason?: string;
+  detail?: string;
+  body?: Body;
+  progress?: Progress | null;
+  chat?: string;
+  position?: number;
+  parent?: number;
+  freshAt?: number;
+}
+
+const updateRow = prepared((row: Omit<Row, "scope" | "key" | "direction" | "binding" | "createdAt">) => {
+  const { state, reason, detail, chat, position, parent, freshAt, finishedAt, body, progress, journey } = row;
+  return query
+    .updateTable("messages")
+    .set({ state, reason, detail, chat, position, parent, freshAt, finishedAt, body, progress, journey })
+    .set("revision", raw`"revision" + 1`)
+    .where("id", "=", row.id)
+    .where("revision", "=", row.revision)
+    .returning("id");
+});
+
+/** Gives the message as it now is. Throws StaleError if someone else changed it since it was read. */
+export async function updateMessage<Body, Progress>(
+  tx: Sql,
+  message: Stored<Body, Progress>,
+  patch: NoInfer<Patch<Body, Progress>>,
+): Promise<Stored<Body, Progress>> {
+  const now = Date.now();
+  const next = { ...message, ...patch };
+  next.finishedAt = next.state === "queued" ? null : (message.finishedAt ?? now);
+  if (patch.reason) {
+    const detail = safeDetail(patch.detail);
+    next.detail = detail ?? null;
+    next.journey = extend(message.journey, { at: now, outcome: patch.reason, detail });
+  }
+  const updated = await updateRow(tx, {
+    ...next,
+    body: JSON.stringify(next.body),
+    progress: next.progress === null ? null : JSON.stringify(next.progress),
+    journey: JSON.stringify(next.journey),
+  });
+  if (updated.length === 0) throw new StaleError(`message ${message.id} was changed by someone else`);
+  return { ...next, revision: message.revision + 1 };
+}
+
+function safeDetail(detail: string | undefined): string | undefined {
+  return detail ? shorten(redact(detail), LONGEST_DETAIL) : undefined;
+}
+
+/** A long journey keeps how it began and how it is going. */
+function extend(journey: Step[], step: Step): Step[] {
+  const steps = [...journey, step];
+  return steps.length > limits.journeySteps ? steps.toSpliced(limits.journeySteps / 2, 1) : steps;
+}
+
+const selectByKey = prepared(({ scope, key }: { scope: string; key: string }) =>
+  query.selectFrom("messages").selectAll().where("key", "=", key).where("scope", "=", scope),
+);
+
+export async function findMessage<Body, Progress>(
+  sql: Sql,
+  scope: string,
+  key: string,
+): Promise<Stored<Body, Progress> | undefined> {
+  const [row] = await selectByKey(sql, { scope, key });
+  return row && decode(row);
+}
+
+const selectById = prepared(({ id }: { id: number }) => query.selectFrom("messages").selectAll().where("id", "=", id));
+
+export async function getMessage<Body, Progress>(sql: Sql, id: number): Promise<Stored<Body, Progress> | undefined> {
+  const [row] = await selectById(sql, { id });
+  return row && decode(row);
+}
+
+export interface Queue {
+  binding: number;
+  direction: Direction;
+  chat: string;
+}
+
+const inQueue = (state: MessageState, { binding, direction, chat }: Queue) =>
+  query
+    .selectFrom("messages")
+    .selectAll()
+    .where(inState(state))
+    .where("binding", "=", binding)
+    .where("direction", "=", direction)
+    .where("chat", "=", chat)
+    .orderBy("position")
+    .orderBy("id");
+
+const selectQueued = prepared((input: Queue & { limit: number }) => inQueue("queued", input).limit(input.limit));
+const selectContext = prepared((input: Queue) => inQueue("context", input));
+
+export async function queuedIn<Body, Progress>(
+  sql: Sql,
+  queue: Queue,
+  limit: number,
+): Promise<Stored<Body, Progress>[]> {
+  return (await selectQueued(sql, { ...queue, limit })).map((row) => decode(row));
+}
+
+export async function contextIn<Body, Progress>(sql: Sql, queue: Queue): Promise<Stored<Body, Progress>[]> {
+  return (await selectContext(sql, queue)).map((row) => decode(row));
+}
+
+/** Every chat of a binding that has something queued. */
+export function busyQueues(sql: Sql, binding: number): Promise<{ direction: Direction; chat: string }[]> {
+  return run(
+    sql,
+    query
+      .selectFrom("messages")
+      .select(["direction", "chat"])
+      .distinct()
+      .where(inState("queued"))
+      .where("binding", "=", binding),
+  );
+}
+
+/** Makes dead letters of what a binding has queued, or of the part that is older than `freshBefore`. */
+export async function abandonQueued(
+  tx: Sql,
+  { binding, freshBefore, limit }: { binding: number; freshBefore?: number; limit?: number },
+  cause: { reason: string; detail: string },
+): Promise<number> {
+  let select = query.selectFrom("messages").selectAll().where(inState("queued")).where("binding", "=", binding);
+  // One that is under way is left to its lane, which knows whether it arrived.
+  if (freshBefore) select = select.where("freshAt", "<", freshBefore).where("progress", "is", null);
+  const rows = await run(tx, limit ? select.limit(limit) : select);
+  for (const row of rows) await updateMessage(tx, decode(row), { state: "dead", ...cause });
+  return rows.length;
+}

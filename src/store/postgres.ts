@@ -1,0 +1,111 @@
+import pg from "pg";
+import { SECOND, sleep } from "../support/time.js";
+import type { Database, Sql } from "./sql.js";
+
+const CHANNEL = "talon_imessage";
+const NAMED_STATEMENTS = 200;
+
+function connectionSettings(url: string): pg.ClientConfig {
+  return {
+    connectionString: url,
+    application_name: "talon-imessage",
+    connectionTimeoutMillis: 5 * SECOND,
+    query_timeout: 30 * SECOND,
+    keepAlive: true,
+    types: {
+      getTypeParser: (id, format) =>
+        id === pg.types.builtins.INT8 || id === pg.types.builtins.NUMERIC ? Number : pg.types.getTypeParser(id, format),
+    },
+  };
+}
+
+export class PostgresDatabase implements Database {
+  readonly dialect = "postgres";
+  private readonly pool: pg.Pool;
+  private readonly statementNames = new Map<string, string>();
+  private readonly closed = new AbortController();
+
+  constructor(private readonly url: string) {
+    this.pool = new pg.Pool({ ...connectionSettings(url), max: 8 });
+    // A broken connection also fails the query that uses it, which is where it is handled.
+    this.pool.on("error", () => {});
+    this.pool.on("connect", (client) => client.on("error", () => {}));
+  }
+
+  execute(text: string, parameters: readonly unknown[]): Promise<unknown[]> {
+    return this.executeOn(this.pool, text, parameters);
+  }
+
+  transaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
+    // The timeout ends the transaction of a replica that froze, whose locks would hold up its successor.
+    return this.within("begin; set local idle_in_transaction_session_timeout = '3s'", work);
+  }
+
+  snapshot<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
+    return this.within("begin isolation level repeatable read read only", work);
+  }
+
+  async notify(payload: string): Promise<void> {
+    await this.execute("select pg_notify($1, $2)", [CHANNEL, payload]);
+  }
+
+  /** Listens until the database is closed. What is sent while it reconnects is missed. */
+  async listen(onPayload: (payload: string) => void): Promise<void> {
+    const { signal } = this.closed;
+    while (!signal.aborted) {
+      const client = new pg.Client(connectionSettings(this.url));
+      let end = (): void => {};
+      const ended = new Promise<void>((resolve) => {
+        end = resolve;
+      });
+      signal.addEventListener("abort", end);
+      client.on("error", end).on("end", end);
+      client.on("notification", ({ payload }) => payload && onPayload(payload));
+      client
+        .connect()
+        .then(() => client.query(`listen ${CHANNEL}`))
+        .catch(end);
+      await ended;
+      signal.removeEventListener("abort", end);
+      await client.end().catch(() => {});
+      await sleep(SECOND, signal);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closed.abort();
+    await this.pool.end();
+  }
+
+  private async within<Result>(begin: string, work: (tx: Sql) => Promise<Result>): Promise<Result> {
+    const client = await this.pool.connect();
+    let broken = false;
+    try {
+      await client.query(begin);
+      const result = await work({
+        dialect: this.dialect,
+        execute: (text, values) => this.executeOn(client, text, values),
+      });
+      await client.query("commit");
+      return result;
+    } catch (error) {
+      await client.query("rollback").catch(() => {
+        broken = true;
+      });
+      throw error;
+    } finally {
+      client.release(broken);
+    }
+  }
+
+  private async executeOn(
+    client: pg.Pool | pg.PoolClient,
+    text: string,
+    values: readonly unknown[],
+  ): Promise<unknown[]> {
+    if (values.length > 0 && !this.statementNames.has(text) && this.statementNames.size < NAMED_STATEMENTS) {
+      this.statementNames.set(text, `s${this.statementNames.size}`);
+    }
+    return (await client.query({ name: this.statementNames.get(text), text, values: [...values] })).rows;
+  }
+}

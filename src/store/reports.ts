@@ -1,0 +1,116 @@
+/** Read-only views of the journal, for the operator. */
+import { sql as raw } from "kysely";
+import { MINUTE } from "../support/time.js";
+import { decode, inState, type Stored } from "./messages.js";
+import { first, query, run, type Sql } from "./sql.js";
+import type { Direction, MessageState } from "./tables.js";
+
+export interface Backlog {
+  accountId: string;
+  direction: Direction;
+  count: number;
+  oldest: number;
+}
+
+/** Counts the queued messages, or the dead letters, of each account. */
+export function backlog(sql: Sql, state: "queued" | "dead"): Promise<Backlog[]> {
+  return run(
+    sql,
+    query
+      .selectFrom("messages")
+      .innerJoin("bindings", "bindings.id", "messages.binding")
+      .select([
+        "accountId",
+        "direction",
+        raw<number>`count(*)`.as("count"),
+        raw<number>`min(messages."createdAt")`.as("oldest"),
+      ])
+      .where(inState(state))
+      .groupBy(["accountId", "direction"]),
+  );
+}
+
+export async function queuedDeliveries(sql: Sql, tenant: string): Promise<number> {
+  const row = await first(
+    sql,
+    query
+      .selectFrom("messages")
+      .select(raw<number>`count(*)`.as("count"))
+      .where(inState("queued"))
+      .where("binding", "in", query.selectFrom("bindings").select("id").where("tenant", "=", tenant))
+      .where("direction", "=", "out"),
+  );
+  return row?.count ?? 0;
+}
+
+export interface TrafficRow {
+  minute: number;
+  direction: Direction;
+  count: number;
+  totalDelayMs: number;
+}
+
+export function traffic(sql: Sql, since: number): Promise<TrafficRow[]> {
+  return run(
+    sql,
+    query
+      .selectFrom("messages")
+      .select([
+        raw<number>`"finishedAt" / ${raw.lit(MINUTE)}`.as("minute"),
+        "direction",
+        raw<number>`count(*)`.as("count"),
+        raw<number>`sum("finishedAt" - "createdAt")`.as("totalDelayMs"),
+      ])
+      .where("finishedAt", ">=", since)
+      .where("state", "in", ["forwarded", "sent", "delivered", "read"])
+      .groupBy(["minute", "direction"]),
+  );
+}
+
+export interface MessageFilter {
+  id?: number;
+  key?: string;
+  accountId?: string;
+  state?: MessageState;
+  reason?: string;
+  chat?: string;
+  beforeId?: number;
+  limit: number;
+}
+
+/** `accountId` is null for a rejected delivery. `retiredAt` is set when the account has since changed owner. */
+export type Listed = Stored & { accountId: string | null; retiredAt: number | null };
+
+/** Newest first. */
+export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Listed[]> {
+  let select = query
+    .selectFrom("messages")
+    .leftJoin("bindings", "bindings.id", "messages.binding")
+    .selectAll("messages")
+    .select(["accountId", "retiredAt"]);
+  if (filter.id !== undefined) select = select.where("messages.id", "=", filter.id);
+  if (filter.beforeId) select = select.where("messages.id", "<", filter.beforeId);
+  if (filter.state) select = select.where(inState(filter.state));
+  for (const column of ["key", "accountId", "reason", "chat"] as const) {
+    const value = filter[column];
+    if (value) select = select.where(column, "=", value);
+  }
+  const rows = await run(sql, select.orderBy("messages.id", "desc").limit(filter.limit));
+  return rows.map((row) => ({ ...decode(row), accountId: row.accountId, retiredAt: row.retiredAt }));
+}
+
+export function queuedForRetired(sql: Sql): Promise<{ id: number; accountId: string }[]> {
+  const queued = query
+    .selectFrom("messages")
+    .select("id")
+    .where(inState("queued"))
+    .where(raw<boolean>`binding = bindings.id`);
+  return run(
+    sql,
+    query
+      .selectFrom("bindings")
+      .select(["id", "accountId"])
+      .where("retiredAt", "is not", null)
+      .where(({ exists }) => exists(queued)),
+  );
+}

@@ -1,0 +1,65 @@
+import type { Selectable } from "kysely";
+import { prepared, query, run, type Sql } from "./sql.js";
+import type { SessionsTable } from "./tables.js";
+
+export type StoredSession = Selectable<SessionsTable>;
+
+/** Records that an event went to a Session. The first event, and the checkpoint, are kept. */
+export const noteSession = prepared((session: Omit<StoredSession, "firstEvent" | "checkpoint">) => {
+  const { binding, id, chat, namespace, agent, continuity, replyMode, lastEvent, writtenAt, checkAt } = session;
+  const latest = { continuity, replyMode, lastEvent, writtenAt, checkAt };
+  return query
+    .insertInto("sessions")
+    .values({ binding, id, chat, namespace, agent, firstEvent: lastEvent, ...latest })
+    .onConflict((conflict) => conflict.columns(["binding", "chat", "id"]).doUpdateSet(latest));
+});
+
+const ofBinding = (binding: number) => query.selectFrom("sessions").selectAll().where("binding", "=", binding);
+
+/** The named Session of a chat, and its others that still owe an answer. */
+export const sessionsToCheck = prepared(({ binding, chat, id }: { binding: number; chat: string; id: string }) =>
+  ofBinding(binding)
+    .where("chat", "=", chat)
+    .where((is) => is.or([is("id", "=", id), is("checkAt", "is not", null)]))
+    .orderBy("writtenAt"),
+);
+
+export async function latestSession(sql: Sql, binding: number, chat: string): Promise<StoredSession | undefined> {
+  return (await run(sql, ofBinding(binding).where("chat", "=", chat).orderBy("writtenAt", "desc").limit(1)))[0];
+}
+
+export function awaitedSessions(sql: Sql, binding: number, limit: number): Promise<StoredSession[]> {
+  return run(sql, ofBinding(binding).where("checkAt", "is not", null).orderBy("checkAt").limit(limit));
+}
+
+export function knownAgents(sql: Sql, binding: number): Promise<{ namespace: string; agent: string }[]> {
+  return run(
+    sql,
+    query.selectFrom("sessions").select(["namespace", "agent"]).distinct().where("binding", "=", binding),
+  );
+}
+
+export async function recheckSessions(tx: Sql, binding: number, writtenSince: number): Promise<void> {
+  await run(
+    tx,
+    query
+      .updateTable("sessions")
+      .set({ checkAt: Date.now() })
+      .where("binding", "=", binding)
+      .where("writtenAt", ">=", writtenSince),
+  );
+}
+
+type SessionKey = Pick<StoredSession, "binding" | "chat" | "id">;
+
+const updateSession = ({ binding, chat, id }: SessionKey) =>
+  query.updateTable("sessions").where("binding", "=", binding).where("chat", "=", chat).where("id", "=", id);
+
+export const saveCheckpoint = prepared((session: SessionKey & { checkpoint: string }) =>
+  updateSession(session).set({ checkpoint: session.checkpoint }),
+);
+
+/** Does nothing if another event has gone to the Session since it was read: that one is still awaited. */
+export const scheduleSessionCheck = prepared((session: SessionKey & Pick<StoredSession, "lastEvent" | "checkAt">) =>
+  updateSession(session).set({ checkAt: session.checkAt }).where("lastEvent", "=", session.lastEvent),
+);

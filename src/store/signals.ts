@@ -1,0 +1,37 @@
+import { randomUUID } from "node:crypto";
+import type { Direction } from "./tables.js";
+
+/** A hint to whichever replica works an account. One can be missed, so a poll stands behind all that matter. */
+export type Signal =
+  | { kind: "directory" }
+  | { kind: "queued"; binding: number; direction: Direction; chat: string }
+  | { kind: "webhook"; binding: number }
+  | { kind: "typing"; binding: number; chat: string; typing: boolean };
+
+export interface Broadcast {
+  notify(payload: string): Promise<void>;
+  listen(onPayload: (payload: string) => void): Promise<void>;
+}
+
+/** Gives true when the signal was for an account that it works, so that no other replica needs it. */
+type Listener = (signal: Signal) => boolean;
+
+export class Signals {
+  private readonly origin = randomUUID();
+  private listener: Listener | undefined;
+
+  constructor(private readonly broadcast?: Broadcast) {}
+
+  subscribe(listener: Listener): void {
+    this.listener = listener;
+    void this.broadcast?.listen((payload) => {
+      const { origin, signal } = JSON.parse(payload) as { origin: string; signal: Signal };
+      if (origin !== this.origin) listener(signal);
+    });
+  }
+
+  publish(signal: Signal): void {
+    if (this.listener?.(signal)) return;
+    this.broadcast?.notify(JSON.stringify({ origin: this.origin, signal })).catch(() => {});
+  }
+}

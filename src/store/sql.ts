@@ -1,0 +1,72 @@
+import {
+  type Compilable,
+  type CompiledQuery,
+  DummyDriver,
+  Kysely,
+  PostgresAdapter,
+  PostgresIntrospector,
+  PostgresQueryCompiler,
+} from "kysely";
+import type { Tables } from "./tables.js";
+
+/** Builds queries and never runs them. They keep to the SQL that SQLite and PostgreSQL share. */
+export const query = new Kysely<Tables>({
+  dialect: {
+    createAdapter: () => new PostgresAdapter(),
+    createDriver: () => new DummyDriver(),
+    createIntrospector: (db) => new PostgresIntrospector(db),
+    createQueryCompiler: () => new PostgresQueryCompiler(),
+  },
+});
+
+export type Dialect = "sqlite" | "postgres";
+
+/** Somewhere to run a statement: a database, or a transaction in it. */
+export interface Sql {
+  readonly dialect: Dialect;
+  execute(text: string, parameters: readonly unknown[]): Promise<unknown[]>;
+}
+
+export interface Database extends Sql {
+  /** Resolves once the commit is on disk. */
+  transaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result>;
+  /** Reads one consistent state, without holding up writers. */
+  snapshot<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result>;
+  close(): Promise<void>;
+}
+
+export function run<Row>(sql: Sql, statement: Compilable<Row>): Promise<Row[]> {
+  const compiled = statement.compile();
+  return sql.execute(compiled.sql, compiled.parameters.map(storable)) as Promise<Row[]>;
+}
+
+export async function first<Row>(sql: Sql, statement: Compilable<Row>): Promise<Row | undefined> {
+  return (await run(sql, statement))[0];
+}
+
+class Placeholder {
+  constructor(readonly name: string) {}
+}
+
+/**
+ * A statement that is built once, for the paths that every message takes: building one costs more
+ * than running it. `build` gets placeholders, so it must only pass them on, never look at them.
+ */
+export function prepared<Input extends object, Row>(
+  build: (input: Input) => Compilable<Row>,
+): (sql: Sql, input: Input) => Promise<Row[]> {
+  let compiled: CompiledQuery<Row> | undefined;
+  return (sql, input) => {
+    compiled ??= build(new Proxy({} as Input, { get: (_target, name) => new Placeholder(String(name)) })).compile();
+    const values = compiled.parameters.map((value) =>
+      storable(value instanceof Placeholder ? input[value.name as keyof Input] : value),
+    );
+    return sql.execute(compiled.sql, values) as Promise<Row[]>;
+  };
+}
+
+/** PostgreSQL refuses a NUL, and SQLite cuts the text there. Message bodies keep theirs, escaped in JSON. */
+function storable(value: unknown): unknown {
+  if (typeof value !== "string") return value ?? null;
+  return value.includes("\0") ? value.replaceAll("\0", "\ufffd") : value;
+}

@@ -1,0 +1,114 @@
+import { closeSync, openSync } from "node:fs";
+import Libsql from "libsql";
+import { systemCodeOf, UserError } from "../support/errors.js";
+import type { Database, Sql } from "./sql.js";
+
+const CACHED_STATEMENTS = 200;
+
+/** SQLite gives its side files the mode of the main one, so creating that as 0600 covers them all. */
+function openPrivate(path: string): Libsql.Database {
+  try {
+    // Closing any descriptor of a file drops this process's locks on it, so never open one that exists.
+    closeSync(openSync(path, "wx", 0o600));
+  } catch (error) {
+    if (systemCodeOf(error) !== "EEXIST") throw error;
+  }
+  return new Libsql(path);
+}
+
+export class SqliteDatabase implements Database {
+  readonly dialect = "sqlite";
+  private readonly connection: Libsql.Database;
+  private readonly statements = new Map<string, (parameters: readonly unknown[]) => unknown[]>();
+  private openTransaction: Promise<unknown> | undefined;
+  private readonly tx: Sql = { dialect: this.dialect, execute: async (text, values) => this.executeNow(text, values) };
+
+  constructor(path: string) {
+    this.connection = openPrivate(path);
+    this.connection.exec(`
+      pragma busy_timeout = 1000;
+      pragma journal_mode = wal;
+      pragma synchronous = full;
+      pragma journal_size_limit = 16777216;`);
+  }
+
+  async execute(text: string, parameters: readonly unknown[]): Promise<unknown[]> {
+    // There is one connection, and a reader must not see what may yet be rolled back.
+    while (this.openTransaction) await this.openTransaction;
+    return this.executeNow(text, parameters);
+  }
+
+  transaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
+    return this.exclusively("begin immediate", work);
+  }
+
+  snapshot<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
+    return this.exclusively("begin", work);
+  }
+
+  async close(): Promise<void> {
+    while (this.openTransaction) await this.openTransaction;
+    this.statements.clear();
+    if (this.connection.open) this.connection.close();
+  }
+
+  private async exclusively<Result>(begin: string, work: (tx: Sql) => Promise<Result>): Promise<Result> {
+    while (this.openTransaction) await this.openTransaction;
+    const result = Promise.resolve().then(async () => {
+      try {
+        this.executeNow(begin, []);
+        const value = await work(this.tx);
+        this.executeNow("commit", []);
+        return value;
+      } catch (error) {
+        // On a full disk SQLite has rolled back by itself.
+        if (this.connection.open && this.connection.inTransaction) this.connection.exec("rollback");
+        throw error;
+      } finally {
+        this.openTransaction = undefined;
+      }
+    });
+    this.openTransaction = result.catch(() => {});
+    return result;
+  }
+
+  private executeNow(text: string, parameters: readonly unknown[]): unknown[] {
+    const statement = this.statements.get(text) ?? this.prepare(text);
+    try {
+      return statement(parameters);
+    } catch (error) {
+      this.statements.delete(text);
+      throw error;
+    }
+  }
+
+  private prepare(text: string): (parameters: readonly unknown[]) => unknown[] {
+    if (!this.connection.open) throw new Error("the journal is closed");
+    if (this.statements.size >= CACHED_STATEMENTS) this.statements.clear();
+    const statement = this.connection.prepare(text.replace(/\$\d+/g, "?"));
+    const givesRows = /^(select|explain|pragma)\b| returning /.test(text);
+    const execute = (parameters: readonly unknown[]): unknown[] => {
+      if (givesRows) return statement.all(parameters);
+      statement.run(parameters);
+      return [];
+    };
+    this.statements.set(text, execute);
+    return execute;
+  }
+}
+
+/** Held through the operating system's file lock, so it goes with the process however that ends. */
+export function lockFile(path: string, owner: string): () => void {
+  const lock = openPrivate(path);
+  try {
+    lock.exec("pragma busy_timeout = 0; pragma journal_mode = off; begin exclusive");
+  } catch (error) {
+    lock.close();
+    if (!/locked|busy/i.test(String(error))) throw error;
+    throw new UserError(`Another talon-imessage process is using ${owner}. Stop it, or give this one its own dataDir.`);
+  }
+  return () => {
+    lock.exec("rollback");
+    lock.close();
+  };
+}
