@@ -1,0 +1,82 @@
+import type { z } from "zod";
+import { parseAddress } from "../provider/address.js";
+import type { ProviderPlugin } from "../provider/contract.js";
+import { keepSecret } from "../support/redact.js";
+import { type Issue, isMapping, issuesOf, SettingsError, suggest } from "./issues.js";
+import { describeSettings, endpointName, type Plugins } from "./plugins.js";
+import { accountSchema, groupsSchema, type Tenant } from "./schema.js";
+
+/** An account with every default filled in. */
+export interface AccountSettings extends z.output<typeof accountSchema> {
+  tenant: string;
+  connectorClass: string;
+  sendSettleMs: number;
+  pollMs: number;
+  plugin: ProviderPlugin;
+  /** The provider's own keys, as its schema parsed them. */
+  own: Record<string, unknown>;
+}
+
+const COMMON_KEYS = Object.keys(accountSchema.shape);
+const SHORT_CODE = /^\d{3,6}$/;
+
+/** Parses an `accounts` entry, from the config file or the admin API. */
+export function parseAccount(
+  entry: unknown,
+  { plugins, tenants }: { plugins: Plugins; tenants: Pick<Tenant, "id">[] },
+): AccountSettings {
+  if (!isMapping(entry)) throw new SettingsError([{ path: [], message: "must be a mapping of `key: value` lines" }]);
+  const plugin = pluginOf(entry, plugins);
+  const ownKeys = Object.keys(plugin.settings.shape);
+  const pick = (own: boolean): unknown =>
+    Object.fromEntries(Object.entries(entry).filter(([key]) => ownKeys.includes(key) === own));
+  const common = accountSchema.safeParse(pick(false));
+  const own = plugin.settings.safeParse(pick(true));
+  const issues = [
+    ...issuesOf(common.error, (path) =>
+      path.length > 0 ? Object.keys(groupsSchema.shape) : [...COMMON_KEYS, ...ownKeys],
+    ),
+    ...issuesOf(own.error, () => ownKeys),
+  ];
+  if (!common.data || !own.data) throw new SettingsError(issues);
+
+  const tenant = tenantOf(common.data.tenant, tenants, issues);
+  const allowFrom = common.data.allowFrom.map((typed, index) => {
+    const address = typed === "*" || SHORT_CODE.test(typed) ? typed : parseAddress(typed, common.data.region);
+    const message =
+      "is not a phone number or an e-mail address. Start a number with + and its country code, or set `region`.";
+    if (!address) issues.push({ path: ["allowFrom", index], message });
+    return address ?? typed;
+  });
+  if (issues.length > 0) throw new SettingsError(issues);
+
+  for (const { key, secret } of describeSettings(plugin))
+    if (secret && own.data[key]) keepSecret(String(own.data[key]));
+  return {
+    ...common.data,
+    tenant,
+    allowFrom,
+    connectorClass: common.data.connectorClass ?? endpointName(plugin),
+    sendSettleMs: common.data.sendSettleMs ?? plugin.defaults.sendSettleMs,
+    pollMs: common.data.pollMs ?? plugin.defaults.pollMs,
+    plugin,
+    own: own.data,
+  };
+}
+
+function pluginOf(entry: Record<string, unknown>, plugins: Plugins): ProviderPlugin {
+  const name = String(entry.provider ?? "").trim();
+  const plugin = plugins.get(name.toLowerCase());
+  if (plugin) return plugin;
+  const message = `${name ? `"${name}" is not a known provider` : "is required"}. ${suggest(name, [...plugins.keys()])}`;
+  throw new SettingsError([{ path: ["provider"], message }]);
+}
+
+function tenantOf(typed: string | undefined, tenants: Pick<Tenant, "id">[], issues: Issue[]): string {
+  const ids = tenants.map((tenant) => tenant.id);
+  const id = typed ?? (ids.length === 1 ? ids[0] : undefined);
+  if (id !== undefined && ids.includes(id)) return id;
+  const cause = typed ? `"${typed}" is not a tenant` : "is required when there are several tenants";
+  issues.push({ path: ["tenant"], message: `${cause}. ${suggest(typed ?? "", ids)}` });
+  return "";
+}

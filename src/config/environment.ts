@@ -1,0 +1,65 @@
+import type { ProviderPlugin } from "../provider/contract.js";
+import { UserError } from "../support/errors.js";
+import type { Source } from "./document.js";
+import { describeSettings } from "./plugins.js";
+import { accountSchema, groupsSchema, hostSchema, tenantSchema } from "./schema.js";
+
+const PREFIX = "talon-imessage";
+
+export function variableName(...words: PropertyKey[]): string {
+  return words
+    .join("_")
+    .replace(/([a-z])([A-Z])/g, "$1_$2")
+    .replaceAll("-", "_")
+    .toUpperCase();
+}
+
+export function hasEnvironmentConfig(env: NodeJS.ProcessEnv): boolean {
+  return Boolean(env[variableName(PREFIX, "apiKey")]);
+}
+
+/** One tenant and one account, from variables: TALON_IMESSAGE_<KEY>, and <PROVIDER>_<KEY> for the provider's own. */
+export function readEnvironment(env: NodeJS.ProcessEnv, plugins: ProviderPlugin[]): Source {
+  const read = (prefix: string, shape: object, except: string[] = []): Record<string, string> =>
+    Object.fromEntries(
+      Object.keys(shape).flatMap((key) => {
+        const value = env[variableName(prefix, key)];
+        return value && !except.includes(key) ? [[key, value]] : [];
+      }),
+    );
+  const common = read(PREFIX, accountSchema.shape, ["id", "tenant", "groups"]);
+  const candidates = plugins.filter((plugin) =>
+    common.provider
+      ? plugin.name === common.provider.toLowerCase()
+      : Object.keys(read(plugin.name, plugin.settings.shape)).length > 0,
+  );
+  const [plugin] = candidates;
+  if (!plugin || candidates.length > 1) {
+    const options = plugins.map((each) => {
+      const required = describeSettings(each).filter((setting) => setting.required);
+      return `  ${each.name}: ${required.map(({ key }) => variableName(each.name, key)).join(", ")}`;
+    });
+    throw new UserError(
+      `Set the variables of one provider, or choose one with ${variableName(PREFIX, "provider")}:\n${options.join("\n")}`,
+    );
+  }
+
+  const account = {
+    id: env[variableName(PREFIX, "accountId")] || plugin.name,
+    ...common,
+    provider: plugin.name,
+    groups: read(`${PREFIX}_groups`, groupsSchema.shape),
+    ...read(plugin.name, plugin.settings.shape),
+  };
+  return {
+    value: {
+      ...read(PREFIX, hostSchema.shape, ["tenants", "accounts", "plugins"]),
+      tenants: [{ id: "default", ...read(PREFIX, tenantSchema.shape, ["id"]) }],
+      accounts: [account],
+    },
+    placeOf(path) {
+      const keys = path.filter((key) => typeof key === "string" && key !== "tenants" && key !== "accounts");
+      return variableName(String(keys[0]) in plugin.settings.shape ? plugin.name : PREFIX, ...keys);
+    },
+  };
+}

@@ -1,0 +1,94 @@
+import { dirname, resolve } from "node:path";
+import type { z } from "zod";
+import type { ProviderPlugin } from "../provider/contract.js";
+import { UserError } from "../support/errors.js";
+import { keepSecret } from "../support/redact.js";
+import { type AccountSettings, parseAccount } from "./account.js";
+import { readDocument } from "./document.js";
+import { readEnvironment } from "./environment.js";
+import { describeIssue, type Issue, issuesOf, SettingsError, under } from "./issues.js";
+import { loadPlugins, type Plugins } from "./plugins.js";
+import { resolveReferences, type Surroundings } from "./references.js";
+import { hostSchema, tenantSchema } from "./schema.js";
+
+export interface Config extends Omit<z.output<typeof hostSchema>, "plugins" | "accounts"> {
+  plugins: Plugins;
+  accounts: AccountSettings[];
+}
+
+/** Reads a config file, or without one, the environment. Every fault is reported with its place. */
+export async function loadConfig(
+  file: string | undefined,
+  builtIn: ProviderPlugin[],
+  env = process.env,
+): Promise<Config> {
+  const source = file ? readDocument(file) : readEnvironment(env, builtIn);
+  try {
+    return await parseConfig(source.value, builtIn, { folder: resolve(file ? dirname(file) : "."), env });
+  } catch (error) {
+    if (!(error instanceof SettingsError)) throw error;
+    throw new UserError(
+      error.issues.map((issue) => `${source.placeOf(issue.path)}: ${describeIssue(issue)}`).join("\n"),
+    );
+  }
+}
+
+export async function parseConfig(
+  written: unknown,
+  builtIn: ProviderPlugin[],
+  surroundings: Surroundings,
+): Promise<Config> {
+  const { data: host, error } = hostSchema.safeParse(resolveReferences(written, surroundings));
+  if (!host)
+    throw new SettingsError(
+      issuesOf(error, (path) => Object.keys((path.length > 0 ? tenantSchema : hostSchema).shape)),
+    );
+
+  const plugins = await loadPlugins(builtIn, host.plugins, surroundings.folder);
+  const issues = [...repeats("tenants", host.tenants, "id"), ...repeats("tenants", host.tenants, "apiKey")];
+  if (host.database && !host.secretKey) {
+    issues.push({
+      path: ["database"],
+      message: "needs `secretKey` to be set too, so that every replica seals with the same key",
+    });
+  }
+  if (host.tenants.some((tenant) => tenant.apiKey === host.adminToken)) {
+    issues.push({ path: ["adminToken"], message: "must differ from every tenant's apiKey" });
+  }
+  const accounts = host.accounts.flatMap((entry, index) => {
+    try {
+      return parseAccount(entry, { plugins, tenants: host.tenants });
+    } catch (fault) {
+      if (!(fault instanceof SettingsError)) throw fault;
+      issues.push(...under(["accounts", index], fault.issues));
+      return [];
+    }
+  });
+  if (issues.length === 0) issues.push(...repeats("accounts", accounts, "id"));
+  if (issues.length > 0) throw new SettingsError(issues);
+
+  for (const value of [
+    host.secretKey,
+    host.adminToken,
+    host.alertUrl,
+    ...host.tenants.map((tenant) => tenant.apiKey),
+  ]) {
+    if (value) keepSecret(value);
+  }
+  return { ...host, dataDir: resolve(surroundings.folder, host.dataDir), plugins, accounts };
+}
+
+function repeats<Item>(listName: string, items: Item[], key: keyof Item & string): Issue[] {
+  return items.flatMap((item, index) => {
+    const firstUse = items.findIndex((other) => other[key] === item[key]);
+    return firstUse < index
+      ? { path: [listName, index, key], message: `is the same as in ${listName}[${firstUse}]; each needs its own` }
+      : [];
+  });
+}
+
+/** How this machine reaches the server. */
+export function localUrl({ host, port }: Config["listen"]): string {
+  const reachable = host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host;
+  return `http://${reachable.includes(":") ? `[${reachable}]` : reachable}:${port}`;
+}

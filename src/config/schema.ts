@@ -1,0 +1,120 @@
+import { z } from "zod";
+import { isRegion } from "../provider/address.js";
+import { choice, count, flag, list, secret, text, url } from "../provider/settings.js";
+import { LOG_LEVELS } from "../support/log.js";
+import { DAY } from "../support/time.js";
+
+const name = (): z.ZodType<string> =>
+  text().pipe(
+    z.string().regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "must be up to 63 letters, digits, dots, hyphens or underscores"),
+  );
+
+const listen = text().transform((value, context) => {
+  const [, host, port] = /^(?:\[?(.*?)\]?:)?(\d{1,5})$/.exec(value.trim()) ?? [];
+  if (port && Number(port) <= 65535 && !host?.includes("/")) return { host: host || "127.0.0.1", port: Number(port) };
+  context.addIssue({ code: "custom", message: "must be host:port, such as 127.0.0.1:8787" });
+  return z.NEVER;
+});
+
+export const tenantSchema = z.strictObject({
+  id: name().describe("A name for one Talon cluster or operator."),
+  apiKey: secret().describe("The key that this tenant's ConnectorClasses present."),
+  callbackTransport: choice(["auto", "grpc", "grpc-web", "json"])
+    .default("auto")
+    .describe("How to call Talon: `grpc`, `grpc-web`, `json`, or `auto` for the first of these that works."),
+  allowedHosts: list()
+    .default([])
+    .describe("Confines callback and file URLs to these hosts (`host`, `host:port` or `*.domain`). Empty allows any."),
+});
+
+export const hostSchema = z.strictObject({
+  $schema: text().optional().describe("For editors; not used."),
+  listen: listen.prefault("127.0.0.1:8787").describe("The address and port to serve on."),
+  publicUrl: url()
+    .optional()
+    .describe("How Talon reaches this host, for manifests and file links. Defaults to `listen`."),
+  dataDir: text()
+    .default("./data")
+    .describe("Holds the embedded store and generated keys. Relative to the config file."),
+  database: secret()
+    .refine((value) => /^postgres(ql)?:\/\//.test(value), "must start with postgres://")
+    .optional()
+    .describe("A `postgres://` URL. It replaces the embedded store, and replicas can share it."),
+  secretKey: secret()
+    .optional()
+    .describe("Seals stored credentials. Generated in `dataDir` if absent; required with `database`."),
+  adminToken: secret()
+    .optional()
+    .describe("For the admin API, the console and metrics. Generated in `dataDir` if absent."),
+  alertUrl: url().optional().describe("Gets a JSON POST when something needs the operator."),
+  logLevel: choice(LOG_LEVELS).default("info").describe("`debug`, `info`, `warn`, `error` or `silent`."),
+  retentionDays: count(7, 3650)
+    .default(7)
+    .describe("How long finished messages and linked files are kept. At least 7."),
+  maxQueuedPerTenant: count(1).default(250_000).describe("Deliveries are refused while a tenant has this many unsent."),
+  plugins: list()
+    .default([])
+    .describe("Further provider modules: package names, or paths relative to the config file."),
+  tenants: z
+    .array(tenantSchema, "must be a list of tenants")
+    .min(1, "needs at least one tenant")
+    .describe("One per Talon cluster or operator."),
+  accounts: z
+    .array(z.unknown(), "must be a list: start each account with `- id:`")
+    .default([])
+    .describe("The iMessage accounts. May be empty."),
+});
+
+export const groupsSchema = z.strictObject({
+  allow: list().default([]).describe('Chat GUIDs of the groups that are let in, with all their members, or `"*"`.'),
+  wakeWords: list()
+    .default([])
+    .describe("Only a message with one of these, or a reply to the agent, starts a turn. Empty means every message."),
+});
+
+/** The keys that every account has, whatever its provider. */
+export const accountSchema = z.strictObject({
+  id: name().describe("The account's name, and its `accountId` match field."),
+  provider: text()
+    .transform((value) => value.trim().toLowerCase())
+    .describe("The provider plugin's name."),
+  tenant: name().optional().describe("The tenant that owns it. Optional with one tenant."),
+  namespace: text().describe("The Talon namespace of its ConnectorClass."),
+  connectorClass: text().optional().describe("The ConnectorClass's name. Defaults to `imessage-<provider>`."),
+  allowFrom: list()
+    .default([])
+    .describe('Who may send DMs: numbers, e-mail addresses, or `"*"` for everyone. Empty is nobody.'),
+  region: text()
+    .transform((value) => value.toUpperCase())
+    .refine(isRegion, "must be a two-letter country code, such as US or GB")
+    .optional()
+    .describe("The country of numbers that are written without `+`, such as `US`."),
+  groups: groupsSchema.prefault({}).describe("Which groups are let in, and when the agent speaks there."),
+  mergeWindowMs: count()
+    .default(2500)
+    .describe("Texts from one sender this close together are one turn, up to 10 s. 0 is off."),
+  sendsPerMinute: count().default(30).describe("The most bubbles that one line sends in a minute. 0 is off."),
+  turnsPerMinute: count().default(20).describe("A chat that goes back and forth faster than this is paused. 0 is off."),
+  sendSettleMs: count(1)
+    .optional()
+    .describe("How long a text of unknown outcome may still appear. The default is the provider's."),
+  pollMs: count(10)
+    .optional()
+    .describe("How often to read the provider's log without a wake-up. The default is the provider's."),
+  maxAgeMs: count(1).default(DAY).describe("An older message or unsent reply becomes a dead letter."),
+  typing: flag().default(true).describe("Show the typing dots while the agent works."),
+  readReceipts: flag().default(true).describe("Mark admitted messages as read."),
+  edits: choice(["note", "events"])
+    .default("note")
+    .describe(
+      "A late edit or unsend is sent as a `note`, or as UPDATED and DELETED `events`, which Talon 0.2.11 refuses.",
+    ),
+  tapbacksStartTurns: flag().default(false).describe("A tapback on the agent's message starts a turn."),
+  bubblePerParagraph: flag().default(false).describe("Send each paragraph of a reply as its own bubble."),
+  errorNotice: text()
+    .default("Sorry, something went wrong on my side. Please send that again.")
+    .describe("What the person gets when the model fails."),
+  recoverReplies: flag().default(true).describe("Read Session transcripts for replies that Talon failed to post."),
+});
+
+export type Tenant = z.output<typeof tenantSchema>;
