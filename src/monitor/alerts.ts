@@ -1,0 +1,93 @@
+import type { Problem } from "../provider/problem.js";
+import { messageOf } from "../support/errors.js";
+import type { Logger } from "../support/log.js";
+import { Loop, UNTIL_WOKEN } from "../support/loop.js";
+import { redactedJson } from "../support/redact.js";
+import { SECOND, type Timings } from "../support/time.js";
+
+export type AlertKind =
+  | "account_down"
+  | "account_recovered"
+  | "dead_letter"
+  | "chat_paused"
+  | "key_expiring"
+  | "model_error"
+  | "provider_notice";
+
+/** Never holds a message's text. */
+export interface Alert extends Omit<Problem, "revoked"> {
+  kind: AlertKind;
+  /** The account's id, or for a key, the registration's. */
+  subject: string;
+}
+
+const TRIES = 5;
+
+/** Posts alerts. Each kind goes at most once an interval for each subject; the latest stands for the rest, with a count. */
+export class Alerts {
+  private readonly waiting = new Map<string, { alert: Alert; count: number; failures: number }>();
+  private readonly quietUntil = new Map<string, number>();
+  private readonly loop: Loop;
+
+  constructor(
+    private readonly url: string,
+    private readonly timings: Timings,
+    log: Logger,
+  ) {
+    const onError = (error: unknown): void => log.warn({ error: messageOf(error) }, "an alert could not be posted");
+    this.loop = new Loop(() => this.postDue(), { timings, onError });
+  }
+
+  raise(alert: Alert, count = 1): void {
+    const key = `${alert.kind} ${alert.subject}`;
+    const earlier = this.waiting.get(key)?.count ?? 0;
+    // Set anew, so that "down" and "recovered" go out in the order in which they last happened.
+    this.waiting.delete(key);
+    this.waiting.set(key, { alert, count: earlier + count, failures: 0 });
+    this.loop.wake();
+  }
+
+  stop(): Promise<void> {
+    return this.loop.stop();
+  }
+
+  private async postDue(): Promise<number> {
+    let restMs = UNTIL_WOKEN;
+    const heldBack = new Set<string>();
+    for (const [key, entry] of [...this.waiting]) {
+      const { kind, subject, reason, detail, remedy } = entry.alert;
+      const aboutState = kind === "account_down" || kind === "account_recovered";
+      const quietMs = (this.quietUntil.get(key) ?? 0) - Date.now();
+      if (quietMs > 0) restMs = Math.min(restMs, quietMs);
+      if (quietMs > 0 && aboutState) heldBack.add(subject);
+      if (quietMs > 0 || (aboutState && heldBack.has(subject))) continue;
+
+      const { count } = entry;
+      if (++entry.failures <= TRIES) {
+        await this.post({
+          kind,
+          subject,
+          reason,
+          detail,
+          remedy,
+          count,
+          text: `talon-imessage, ${subject}: ${detail}`,
+        });
+      }
+      const latest = this.waiting.get(key);
+      if (latest && latest !== entry) latest.count -= count;
+      else this.waiting.delete(key);
+      this.quietUntil.set(key, Date.now() + this.timings.alertIntervalMs);
+    }
+    return restMs;
+  }
+
+  private async post(body: object): Promise<void> {
+    const { default: axios } = await import("axios");
+    await axios.post(this.url, redactedJson({ ...body, at: new Date() }), {
+      headers: { "content-type": "application/json" },
+      maxRedirects: 0,
+      timeout: 5 * SECOND,
+    });
+  }
+}

@@ -1,0 +1,57 @@
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import type { Backlog } from "../store/reports.js";
+
+export interface Snapshot {
+  queued: Backlog[];
+  dead: Backlog[];
+  accounts: { id: string; status: string; reason: string }[];
+}
+
+/** Labels hold account ids and fixed words only: never an address or a chat. */
+export class Metrics {
+  private readonly registry = new Registry();
+  private processMetricsStarted = false;
+
+  readonly messages = new Counter(
+    this.define("messages_total", "Messages by what became of them.", "direction", "outcome"),
+  );
+  readonly attempts = new Counter(
+    this.define("failed_attempts_total", "Attempts that did not succeed.", "direction", "reason"),
+  );
+  readonly delay = new Histogram({
+    ...this.define("delay_seconds", "From being stored to being handed on.", "direction"),
+    buckets: [0.01, 0.05, 0.25, 1, 3, 10, 30, 120, 900, 3600],
+  });
+  private readonly depth = new Gauge(this.define("queue_depth", "Messages that are waiting.", "direction"));
+  private readonly age = new Gauge(this.define("queue_age_seconds", "How long the oldest has waited.", "direction"));
+  private readonly dead = new Gauge(this.define("dead_letters", "Dead letters that are kept.", "direction"));
+  private readonly state = new Gauge(this.define("account_state", "1 for each account's state.", "status", "reason"));
+
+  get contentType(): string {
+    return this.registry.contentType;
+  }
+
+  render({ queued, dead, accounts }: Snapshot): Promise<string> {
+    // They keep a timer running, which a host that nobody scrapes need not pay for.
+    if (!this.processMetricsStarted) collectDefaultMetrics({ register: this.registry });
+    this.processMetricsStarted = true;
+
+    for (const gauge of [this.depth, this.age, this.dead, this.state]) gauge.reset();
+    for (const { id: account, status, reason } of accounts) {
+      this.state.set({ account, status, reason }, 1);
+      for (const direction of ["in", "out"]) {
+        for (const gauge of [this.depth, this.age, this.dead]) gauge.set({ account, direction }, 0);
+      }
+    }
+    for (const { accountId: account, direction, count, oldest } of queued) {
+      this.depth.set({ account, direction }, count);
+      this.age.set({ account, direction }, (Date.now() - oldest) / 1000);
+    }
+    for (const { accountId: account, direction, count } of dead) this.dead.set({ account, direction }, count);
+    return this.registry.metrics();
+  }
+
+  private define(name: string, help: string, ...labels: string[]) {
+    return { name: `talon_imessage_${name}`, help, labelNames: ["account", ...labels], registers: [this.registry] };
+  }
+}

@@ -1,0 +1,104 @@
+import { createReadStream } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { Readable } from "node:stream";
+import type { ObjectRef } from "../gen/talon/data/data_pb.js";
+import {
+  CasService,
+  FileIndexPolicy,
+  FilePurpose,
+  type FileResponse,
+  FileRetention,
+  FileService,
+} from "../gen/talon/v1/files_pb.js";
+import { messageOf } from "../support/errors.js";
+import { MINUTE } from "../support/time.js";
+import { checkUrl } from "../support/url-guard.js";
+import { TalonError } from "./failure.js";
+import { guardedHttp } from "./http.js";
+import type { TalonLink } from "./link.js";
+
+/** The most that CreateFile takes. */
+export const INLINE_BYTES = 3 * 1024 * 1024;
+const TRANSFER_MS = 10 * MINUTE;
+
+export interface Upload {
+  path: string;
+  name: string;
+  mediaType: string;
+  bytes: number;
+  sha256: string;
+}
+
+/** Stores a file in the class's namespace. Its path there comes from its content, so a retry makes no second copy. */
+export async function uploadFile(link: TalonLink, file: Upload): Promise<ObjectRef> {
+  const place = {
+    namespace: link.registration.namespace,
+    path: `/imessage/${file.sha256}/${file.name}`,
+    mediaType: file.mediaType,
+    purpose: FilePurpose.ARTIFACT,
+    indexPolicy: FileIndexPolicy.NONE,
+    retention: FileRetention.RETAINED,
+  };
+  const { createFile, prepareFileUpload, completeFileUpload } = FileService.method;
+  if (file.bytes <= INLINE_BYTES) {
+    return objectOf(await link.call(createFile, { ...place, content: await readFile(file.path) }, MINUTE));
+  }
+
+  const expected = { expectedSizeBytes: BigInt(file.bytes), expectedSha256: file.sha256 };
+  const ticket = await link.call(prepareFileUpload, { ...place, ...expected }, MINUTE);
+  const content = createReadStream(file.path);
+  try {
+    const headers = { "content-length": String(file.bytes), ...ticket.requiredHeaders };
+    (
+      await transfer(link, ticket.signedUploadUrl, { method: ticket.method || "PUT", headers, data: content })
+    ).destroy();
+  } finally {
+    content.destroy();
+  }
+  return objectOf(await link.call(completeFileUpload, { uploadToken: ticket.uploadToken }, MINUTE));
+}
+
+function objectOf(response: FileResponse): ObjectRef {
+  const object = response.file?.status?.objectRef;
+  if (!object?.key) throw new TalonError("talon_error", "Talon stored the file but gave no key for it");
+  return object;
+}
+
+export interface RemoteFile {
+  key: string;
+  /** Used when there is no key. */
+  url?: string;
+  contentEncoding?: string;
+}
+
+/** The file's bytes as they are stored, and the encoding that they are stored in. */
+export async function fetchFile(link: TalonLink, file: RemoteFile): Promise<{ content: Readable; encoding: string }> {
+  if (!file.key) return { content: await transfer(link, file.url ?? ""), encoding: file.contentEncoding ?? "" };
+  const object = await link.call(CasService.method.getObject, { key: file.key }, 2 * MINUTE);
+  const content = object.signedUrl ? await transfer(link, object.signedUrl) : Readable.from([object.data]);
+  return { content, encoding: object.contentEncoding };
+}
+
+async function transfer(
+  link: TalonLink,
+  url: string,
+  request?: { method: string; headers: Record<string, string>; data: Readable },
+): Promise<Readable> {
+  try {
+    checkUrl(url, link.tenant.allowedHosts);
+  } catch (error) {
+    throw new TalonError("talon_refused", `The file's URL is refused: ${messageOf(error)}.`);
+  }
+  const signal = AbortSignal.timeout(TRANSFER_MS);
+  const { status, data } = await guardedHttp
+    .request<Readable>({ url, ...request, responseType: "stream", decompress: false, signal })
+    .catch((error: unknown) => {
+      throw new TalonError("talon_error", `The file's host did not answer: ${messageOf(error)}`);
+    });
+  if (status < 300) return data;
+  data.destroy();
+  throw new TalonError(
+    status >= 500 || status === 429 ? "talon_error" : "talon_refused",
+    `The file's host answered HTTP ${status}.`,
+  );
+}

@@ -1,0 +1,119 @@
+import { PartType, Role, type SessionMessage } from "../gen/talon/data/data_pb.js";
+import { SessionService } from "../gen/talon/v1/sessions_pb.js";
+import { SECOND } from "../support/time.js";
+import type { TalonLink } from "./link.js";
+
+export interface Agent {
+  namespace: string;
+  agent: string;
+}
+
+export interface SessionRef extends Agent {
+  id: string;
+}
+
+export interface Entry {
+  id: string;
+  /** Epoch microseconds. */
+  createdAt: number;
+  /** On a user message: the id of the event that brought it. */
+  event?: string;
+  reply?: Reply;
+}
+
+export interface Reply {
+  finished: boolean;
+  text: string;
+  /** What the model's failure said, if it failed. */
+  error?: string;
+  /** Talon does not post it, or leaves it to an operator's review. */
+  withheld: boolean;
+}
+
+export interface Transcript {
+  busy: boolean;
+  /** Oldest first. */
+  entries: Entry[];
+}
+
+const LABEL = "talon.impalasys.com/";
+const READ_TIMEOUT_MS = 5 * SECOND;
+/** Most reads need only the last few messages. */
+const [FIRST_PAGE, LATER_PAGES, MOST_PAGES] = [8, 100, 50];
+const SILENCE = /^(|\[SILENT\]|SILENT|NO_REPLY|NO REPLY)$/i;
+const ENDS_PREAMBLE = new Set([
+  PartType.REASONING,
+  PartType.TOOL_CALL,
+  PartType.TOOL_RESULT,
+  PartType.PERMISSION_REQUEST,
+  PartType.PERMISSION_RESULT,
+]);
+
+/** Reads back from the newest message, page by page, until one satisfies `farEnough`. */
+export async function readTranscript(
+  link: TalonLink,
+  session: SessionRef,
+  farEnough: (entry: Entry) => boolean,
+): Promise<Transcript> {
+  const transcript: Transcript = { busy: false, entries: [] };
+  let beforeMessageId: string | undefined;
+  for (let pages = 0; pages < MOST_PAGES; pages++) {
+    const pageSize = pages === 0 ? FIRST_PAGE : LATER_PAGES;
+    const request = { sessionId: session.id, agent: session.agent, ns: session.namespace, pageSize, beforeMessageId };
+    const page = await link.call(SessionService.method.listMessages, request, READ_TIMEOUT_MS);
+    const entries = page.items.flatMap(({ message }) => (message ? entryOf(message) : []));
+    if (pages === 0) transcript.busy = page.state === "PROCESSING";
+    transcript.entries.unshift(...entries);
+    beforeMessageId = page.nextBeforeMessageId ?? entries[0]?.id;
+    if (!page.hasMore || entries.some(farEnough)) break;
+  }
+  return transcript;
+}
+
+function entryOf(message: SessionMessage): Entry {
+  const entry = { id: message.id, createdAt: Number(message.createdAt) };
+  if (message.role === Role.USER) return { ...entry, event: message.labels[`${LABEL}connector-event`] };
+  return message.role === Role.ASSISTANT ? { ...entry, reply: replyOf(message) } : entry;
+}
+
+function replyOf({ parts, labels }: SessionMessage): Reply {
+  const final = parts.slice(parts.findLastIndex((part) => ENDS_PREAMBLE.has(part.partType)) + 1);
+  const joined = (...types: PartType[]): string =>
+    final
+      .filter((part) => types.includes(part.partType))
+      .map((part) => part.content.trim())
+      .filter(Boolean)
+      .join("\n");
+  const text = joined(PartType.TEXT, PartType.ERROR);
+  return {
+    finished: ["committed", "failed"].includes(labels["talon.session.projection_state"] ?? ""),
+    text,
+    error: joined(PartType.ERROR) || undefined,
+    withheld: SILENCE.test(text) || `${LABEL}connector-delivery-status` in labels,
+  };
+}
+
+export interface SessionOrigin extends SessionRef {
+  /** The event that created it. */
+  firstEvent: string | undefined;
+  replyMode: string;
+}
+
+/** An agent's Sessions that Talon made for this conversation, newest first. A Channel's private ones are left out. */
+export async function sessionsOfChat(
+  link: TalonLink,
+  { namespace, agent }: Agent,
+  chat: string,
+): Promise<SessionOrigin[]> {
+  const { sessions } = await link.call(SessionService.method.list, { ns: namespace, agent }, 2 * READ_TIMEOUT_MS);
+  return sessions
+    .filter(({ labels }) => labels[`${LABEL}external-conversation`] === chat && !(`${LABEL}channel-trigger` in labels))
+    .sort((a, b) => Number(b.updatedAt - a.updatedAt))
+    .map(({ sessionId, labels }) => ({
+      namespace,
+      agent,
+      id: sessionId,
+      firstEvent: labels[`${LABEL}connector-event`],
+      replyMode: labels[`${LABEL}connector-reply-mode`] ?? "",
+    }));
+}

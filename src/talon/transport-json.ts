@@ -1,0 +1,55 @@
+import { create, fromJsonString, toJsonString } from "@bufbuild/protobuf";
+import { messageOf, neverConnected } from "../support/errors.js";
+import { limits } from "../support/limits.js";
+import { type FailureKind, TalonError } from "./failure.js";
+import { guardedHttp } from "./http.js";
+import type { Endpoint, Transport } from "./transport.js";
+
+/** The protocol draft's routes. It has none for files or transcripts. */
+const ROUTES: Record<string, string> = { IngestMessageEvent: "message-events", ReportStatus: "status" };
+
+const KINDS: Record<number, FailureKind> = {
+  400: "talon_refused",
+  401: "callback_key_refused",
+  403: "callback_key_refused",
+  404: "talon_not_ready",
+  409: "talon_not_ready",
+  412: "talon_not_ready",
+  413: "talon_refused",
+  422: "talon_refused",
+  500: "talon_error",
+};
+
+export function jsonTransport(endpoint: Endpoint): Transport {
+  return {
+    async call(method, init, timeoutMs) {
+      const route = ROUTES[method.name];
+      if (!route) throw new TalonError("talon_unsupported", `${method.name} has no JSON route`);
+      const body = toJsonString(method.input, create(method.input, init));
+      const { status, headers, data } = await guardedHttp
+        .post<string>(`${endpoint.url.replace(/\/+$/, "")}/${route}`, Buffer.from(body), {
+          headers: { "content-type": "application/json", ...endpoint.headersFor(body) },
+          responseType: "text",
+          maxContentLength: limits.bodyBytes,
+          signal: AbortSignal.timeout(timeoutMs),
+        })
+        .catch((error: unknown) => {
+          throw new TalonError("talon_unreachable", messageOf(error), neverConnected(error) ? "nothing" : "other");
+        });
+
+      if (status >= 300) {
+        // A page from some proxy must not be taken as Talon's verdict on a message.
+        const fromTalon = String(headers["content-type"]).includes("json");
+        const kind = fromTalon || status === 401 ? KINDS[status] : undefined;
+        throw new TalonError(kind ?? "talon_unreachable", `HTTP ${status}`, kind && status !== 404 ? "talon" : "other");
+      }
+      try {
+        return fromJsonString(method.output, data, { ignoreUnknownFields: true });
+      } catch {
+        // The released Talon answers these routes with 200 and no body, and drops the message.
+        throw new TalonError("talon_unsupported", `HTTP ${status} without a JSON answer`, "other");
+      }
+    },
+    close() {},
+  };
+}

@@ -1,0 +1,19 @@
+import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+
+export type TransportName = "grpc" | "grpc-web" | "json";
+
+/** Calls Talon's methods in one way. Only a parsed answer is returned; all else throws TalonError. */
+export interface Transport {
+  call<Input extends DescMessage, Output extends DescMessage>(
+    method: DescMethodUnary<Input, Output>,
+    request: MessageInitShape<Input>,
+    timeoutMs: number,
+  ): Promise<MessageShape<Output>>;
+  close(): void;
+}
+
+export interface Endpoint {
+  /** As Talon registered it, ending in /v1/connectors. */
+  url: string;
+  headersFor(body: Uint8Array | string): Record<string, string>;
+}
