@@ -1,0 +1,200 @@
+/** Adds, changes and removes accounts while the host runs. */
+import { randomUUID } from "node:crypto";
+import { type AccountSettings, parseAccount } from "../config/account.js";
+import { isMapping } from "../config/issues.js";
+import { referenceIn } from "../config/references.js";
+import type { Monitor } from "../monitor/monitor.js";
+import { problemOf } from "../provider/problem.js";
+import {
+  type Binding,
+  bindingOfAccount,
+  createBinding,
+  retireBinding,
+  sameOwner,
+  updateBinding,
+} from "../store/bindings.js";
+import type { Sql } from "../store/sql.js";
+import { UserError } from "../support/errors.js";
+import { redact } from "../support/redact.js";
+import { atMost, backoff, SECOND, sleep, type Timings } from "../support/time.js";
+import { type Directory, ownerOf } from "./directory.js";
+import { claimIdentity, holderOf, identify } from "./identity.js";
+import { reportStatus } from "./status-reporter.js";
+
+export class EnrolmentError extends UserError {
+  constructor(
+    readonly code: "invalid_account" | "credentials_refused" | "account_exists" | "not_found" | "read_only",
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+/** Says nothing of who the owner is. */
+export class AlreadyConnectedError extends UserError {
+  constructor(readonly transferSupported: boolean) {
+    super(
+      `provider_account_already_connected: this identity has an owner. ${transferSupported ? "A transfer would move it." : "It cannot be transferred."}`,
+    );
+  }
+}
+
+const TRANSFERRED = { reason: "account_transferred", detail: "The account was moved to another owner." };
+const REMOVED = { reason: "account_removed", detail: "The account was removed." };
+const FAREWELL_TRIES = 10;
+const CONFIG_CLAIM_MS = 5 * SECOND;
+
+interface Departure {
+  binding: Binding;
+  reason: string;
+  abandoned: number;
+}
+
+export class Enrolment {
+  constructor(
+    private readonly directory: Directory,
+    private readonly host: { monitor: Monitor; timings: Timings; stopping: AbortSignal },
+  ) {}
+
+  async add(entry: unknown, transfer: boolean): Promise<string> {
+    const { settings, identity } = await this.check(entry);
+    const { id: accountId, provider } = settings;
+    await atMost(CONFIG_CLAIM_MS, this.letConfigAccountsClaim(provider));
+    const departure = await this.withRecord(entry, settings, async (tx, record) => {
+      const holder = await holderOf(tx, this.directory, { provider, identity });
+      if (holder && !(transfer && holder.record)) throw new AlreadyConnectedError(holder.record !== null);
+      const namesake = await bindingOfAccount(tx, accountId);
+      if (namesake && namesake.id !== holder?.id) {
+        if (namesake.record || this.directory.account(accountId)) {
+          throw new EnrolmentError("account_exists", `There is already an account "${accountId}".`);
+        }
+        await retireBinding(tx, namesake.id, REMOVED);
+      }
+      const abandoned = holder ? await retireBinding(tx, holder.id, TRANSFERRED) : 0;
+      await createBinding(
+        tx,
+        { ...ownerOf(settings), accountId, record, identity, notBefore: holder ? Date.now() : 0 },
+        holder,
+      );
+      return holder && { binding: holder, reason: TRANSFERRED.reason, abandoned };
+    });
+    await this.finish(departure);
+    return accountId;
+  }
+
+  /** Replaces some of an account's keys, such as its credentials, after proving that the result works. */
+  async update(id: string, changes: Record<string, unknown>): Promise<void> {
+    const { binding, record: oldRecord } = await this.changeable(id);
+    const { store, sealer } = this.directory;
+    const sealed = (await store.registry.read()).accounts[oldRecord]?.sealedEntry;
+    const entry = { ...(sealed ? JSON.parse(sealer.open(sealed)) : {}), ...changes };
+    const { settings, identity } = await this.check(entry);
+    if (settings.id !== id || !sameOwner(binding, ownerOf(settings))) {
+      throw new EnrolmentError(
+        "invalid_account",
+        "An account's id and owner cannot be changed. Add it again with a transfer.",
+      );
+    }
+    await this.withRecord(entry, settings, async (tx, record) => {
+      const holder = await holderOf(tx, this.directory, { provider: settings.provider, identity });
+      if (holder && holder.id !== binding.id) throw new AlreadyConnectedError(holder.record !== null);
+      await updateBinding(tx, binding.id, { record, identity });
+    });
+    await this.directory.changed();
+    await store.registry.put("accounts", oldRecord, undefined);
+  }
+
+  async setDisabled(id: string, disabled: boolean): Promise<void> {
+    const { binding } = await this.changeable(id);
+    await this.directory.store.journal.write((tx) => updateBinding(tx, binding.id, { disabled: Number(disabled) }));
+    await this.directory.changed();
+  }
+
+  /** Gives the number of queued messages that became dead letters. */
+  async remove(id: string): Promise<number> {
+    const leftTheConfig = !this.directory.account(id) && this.directory.bindings.find((each) => each.accountId === id);
+    const binding = leftTheConfig || (await this.changeable(id)).binding;
+    const abandoned = await this.directory.store.journal.write((tx) => retireBinding(tx, binding.id, REMOVED));
+    await this.finish({ binding, reason: REMOVED.reason, abandoned });
+    return abandoned;
+  }
+
+  /** An account in the config file comes first, even if it has not got as far as saying who it is. */
+  private async letConfigAccountsClaim(provider: string): Promise<void> {
+    await this.directory.refresh();
+    const unclaimed = this.directory
+      .accounts()
+      .filter(({ binding }) => binding.provider === provider && !binding.identity);
+    await Promise.allSettled(
+      unclaimed.map(async ({ binding, settings }) =>
+        claimIdentity(this.directory, binding, (await identify(settings)).id),
+      ),
+    );
+  }
+
+  private async changeable(id: string): Promise<{ binding: Binding; record: string }> {
+    const binding = await bindingOfAccount(this.directory.store.journal.sql, id);
+    if (!binding) throw new EnrolmentError("not_found", `There is no account "${id}".`);
+    if (!binding.record)
+      throw new EnrolmentError("read_only", `The account "${id}" is in the config file. Change it there and restart.`);
+    return { binding, record: binding.record };
+  }
+
+  private async check(entry: unknown): Promise<{ settings: AccountSettings; identity: string }> {
+    // Resolving one here would let a caller send the host's files and variables to a server of their choice.
+    if (isMapping(entry) && Object.values(entry).some(referenceIn)) {
+      throw new EnrolmentError(
+        "invalid_account",
+        "{env} and {file} work only in the config file. Give the value itself.",
+      );
+    }
+    const settings = parseAccount(entry, this.directory.config);
+    try {
+      return { settings, identity: (await identify(settings)).id };
+    } catch (error) {
+      const { reason, detail, remedy = "" } = problemOf(error);
+      throw new EnrolmentError("credentials_refused", redact(`${reason}: ${detail} ${remedy}`).trim());
+    }
+  }
+
+  /** The record is stored first and counts only once the journal names it, so a crash between the two changes nothing. */
+  private async withRecord<Result>(
+    entry: unknown,
+    { tenant }: AccountSettings,
+    bind: (tx: Sql, record: string) => Promise<Result>,
+  ): Promise<Result> {
+    const { store, sealer } = this.directory;
+    const record = randomUUID();
+    // The tenant is written out, so that adding a second one to the config does not orphan the account.
+    await store.registry.put("accounts", record, {
+      sealedEntry: sealer.seal(JSON.stringify({ ...(entry as object), tenant })),
+    });
+    try {
+      return await store.journal.write((tx) => bind(tx, record));
+    } catch (error) {
+      if (error instanceof UserError) await store.registry.put("accounts", record, undefined);
+      throw error;
+    }
+  }
+
+  private async finish(departure: Departure | undefined): Promise<void> {
+    await this.directory.changed();
+    if (!departure) return;
+    const { binding, reason, abandoned } = departure;
+    this.host.monitor.deadLetters(binding.accountId, { reason, count: abandoned });
+    void this.sayFarewell(binding, reason);
+    if (binding.record) await this.directory.store.registry.put("accounts", binding.record, undefined);
+  }
+
+  private async sayFarewell(binding: Binding, reason: string): Promise<void> {
+    const { timings, stopping } = this.host;
+    const link = this.directory.link(binding);
+    for (let tries = 1; link && tries <= FAREWELL_TRIES && !stopping.aborted; tries++) {
+      try {
+        return await reportStatus(link, binding.accountId, { status: "disabled", reason });
+      } catch {
+        await sleep(backoff(tries, timings), stopping);
+      }
+    }
+  }
+}

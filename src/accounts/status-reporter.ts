@@ -1,0 +1,110 @@
+import { ConnectorService } from "../gen/talon/v1/connectors_pb.js";
+import type { Monitor } from "../monitor/monitor.js";
+import { messageOf } from "../support/errors.js";
+import { Loop, UNTIL_WOKEN } from "../support/loop.js";
+import { SECOND, type Timings } from "../support/time.js";
+import { TalonError } from "../talon/failure.js";
+import type { TalonLink } from "../talon/link.js";
+import { NOT_REGISTERED, type Registration } from "../talon/registration.js";
+import { type AccountState, Health, STARTING } from "./health.js";
+
+export async function reportStatus(
+  link: TalonLink,
+  accountId: string,
+  { status, reason }: Pick<AccountState, "status" | "reason">,
+): Promise<void> {
+  const event = { registrationId: link.registration.registrationId, matchFields: { accountId }, status, reason };
+  await link.call(ConnectorService.method.reportStatus, event, 10 * SECOND);
+}
+
+export interface ReporterOptions {
+  accountId: string;
+  monitor: Monitor;
+  timings: Timings;
+  link(): TalonLink | undefined;
+  save(state: AccountState): Promise<void>;
+}
+
+/** Stores an account's state at once, and tells Talon and the operator once it has had a moment to settle. */
+export class StatusReporter {
+  readonly health = new Health(() => this.changed());
+  private readonly saving: Loop;
+  private readonly alerting: Loop;
+  private readonly reporting: Loop;
+  private reported: { registration: Registration; state: string } | undefined;
+  private alerted: { provider?: string; talon?: string } = {};
+
+  constructor(private readonly options: ReporterOptions) {
+    const { timings, monitor, accountId: account } = options;
+    const loop = (task: () => Promise<void> | void): Loop =>
+      new Loop(
+        async () => {
+          await task();
+          return UNTIL_WOKEN;
+        },
+        {
+          timings,
+          onError: (error) => monitor.log.debug({ account, error: messageOf(error) }, "the status is not out yet"),
+        },
+      );
+    this.saving = loop(() => options.save(this.health.state));
+    this.alerting = loop(() => this.alert());
+    this.reporting = loop(() => this.report());
+  }
+
+  /** Call at the start, and whenever Talon registers. */
+  registrationChanged(): void {
+    this.health.setTalon(this.options.link() ? undefined : NOT_REGISTERED);
+    if (this.health.state.reason !== STARTING.reason) this.reporting.retryNow();
+  }
+
+  async stop(): Promise<void> {
+    // A report in flight is not waited for: nothing depends on it.
+    void this.reporting.stop();
+    await Promise.all([this.saving.stop(), this.alerting.stop()]);
+  }
+
+  private changed(): void {
+    const { statusDebounceMs } = this.options.timings;
+    const firstGoodNews = !this.reported && this.health.state.status === "connected";
+    this.saving.wake();
+    this.alerting.wake(statusDebounceMs);
+    this.reporting.wake(firstGoodNews ? 0 : statusDebounceMs);
+  }
+
+  private async report(): Promise<void> {
+    const link = this.options.link();
+    if (!link) return;
+    const { status, reason } = this.health.state;
+    const news = { registration: link.registration, state: `${status} ${reason}` };
+    if (this.reported?.registration === news.registration && this.reported.state === news.state) return;
+    try {
+      await reportStatus(link, this.options.accountId, { status, reason });
+      this.reported = news;
+      this.health.setTalon(undefined);
+    } catch (error) {
+      if (error instanceof TalonError && error.isOutage) this.health.setTalon(error.problem);
+      throw error;
+    }
+  }
+
+  private alert(): void {
+    const { monitor, accountId: subject } = this.options;
+    const { talon, ...state } = this.health.state;
+    if (state.reason === STARTING.reason || state.status === "disabled") return;
+    const problems = {
+      provider: state.status === "connected" ? undefined : state,
+      talon: talon === NOT_REGISTERED ? undefined : talon,
+    };
+    const wasDown = this.alerted.provider ?? this.alerted.talon;
+    for (const side of ["provider", "talon"] as const) {
+      const problem = problems[side];
+      if (problem && problem.reason !== this.alerted[side])
+        monitor.alert({ kind: "account_down", subject, ...problem });
+      this.alerted[side] = problem?.reason;
+    }
+    if (wasDown && !problems.provider && !problems.talon) {
+      monitor.alert({ kind: "account_recovered", subject, reason: "ok", detail: "The account works again." });
+    }
+  }
+}

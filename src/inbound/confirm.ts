@@ -1,0 +1,94 @@
+/** Asks Talon's transcripts whether an event arrived, for when Talon's own answer cannot be trusted. */
+import type { AccountContext } from "../accounts/context.js";
+import { knownAgents, latestSession, type StoredSession } from "../store/sessions.js";
+import { sleep } from "../support/time.js";
+import { sameMessage } from "../talon/event-id.js";
+import { TalonError } from "../talon/failure.js";
+import type { TalonLink } from "../talon/link.js";
+import { type Agent, readTranscript, sessionsOfChat } from "../talon/transcript.js";
+import type { InboxRow } from "./inbox.js";
+
+export type SessionUsed = Pick<StoredSession, "id" | "namespace" | "agent" | "continuity" | "replyMode">;
+
+const CLOCK_SLACK_MS = 60_000;
+const CALL_TIMEOUT_MS = 5000;
+
+export class Confirmer {
+  constructor(
+    private readonly context: AccountContext,
+    private readonly isTyping: (chat: string) => boolean,
+  ) {}
+
+  /** The Session that provably has the message, or undefined. Throws while Talon cannot be asked. */
+  async sessionWith(link: TalonLink, row: InboxRow): Promise<SessionUsed | undefined> {
+    const { sql, binding } = this.context;
+    const giveUpAt = Date.now() + this.context.timings.stuckSessionMs;
+    const usual = await latestSession(sql, binding.id, row.chat);
+    if (usual && (await this.shows(link, usual, row, giveUpAt))) return usual;
+
+    // The cut call may have been the one that made the Session, and then we never learnt its id.
+    const agents = [...(await knownAgents(sql, binding.id)), ...((await orNothing(connectorAgents(link))) ?? [])];
+    for (const agent of new Map(agents.map((each) => [`${each.namespace}/${each.agent}`, each])).values()) {
+      const sessions = (await orNothing(sessionsOfChat(link, agent, row.chat))) ?? [];
+      const likely = sessions.find(({ firstEvent }) => sameMessage(firstEvent, row.key)) ?? sessions[0];
+      if (likely && likely.id !== usual?.id && (await this.shows(link, likely, row, giveUpAt)))
+        return { ...likely, continuity: "" };
+    }
+    return undefined;
+  }
+
+  /**
+   * A cut call can leave a Session busy with nobody working, and then the message in it is not
+   * answered. So it counts only once the Session is at rest or has replied, and a Session that stays
+   * busy is waited for only while its typing shows that the turn is merely long.
+   */
+  private async shows(
+    link: TalonLink,
+    session: Omit<SessionUsed, "continuity">,
+    row: InboxRow,
+    giveUpAt: number,
+  ): Promise<boolean> {
+    const { stopping, timings } = this.context;
+    const olderThanRow = (row.createdAt - CLOCK_SLACK_MS) * 1000;
+    for (;;) {
+      const transcript = await orNothing(
+        readTranscript(
+          link,
+          session,
+          (entry) => sameMessage(entry.event, row.key) || (!!entry.reply && entry.createdAt < olderThanRow),
+        ),
+      );
+      if (!transcript) return false;
+      const index = transcript.entries.findIndex((entry) => sameMessage(entry.event, row.key));
+      if (!transcript.busy) return index >= 0;
+      if (index >= 0 && transcript.entries.slice(index).some((entry) => entry.reply?.finished)) return true;
+      if (Date.now() >= giveUpAt && !this.isTyping(row.chat)) return false;
+      await sleep(timings.retryBaseMs, stopping);
+      stopping.throwIfAborted();
+    }
+  }
+}
+
+/** A Talon that will not answer this question is not one that is down. */
+async function orNothing<Value>(answer: Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await answer;
+  } catch (error) {
+    if (error instanceof TalonError && !error.isPassing) return undefined;
+    throw error;
+  }
+}
+
+async function connectorAgents(link: TalonLink): Promise<Agent[]> {
+  const { ResourceService } = await import("../gen/talon/v1/resources_pb.js");
+  const { namespace } = link.registration;
+  const { resources } = await link.call(
+    ResourceService.method.list,
+    { ns: namespace, kind: "Connector" },
+    CALL_TIMEOUT_MS,
+  );
+  return resources.flatMap(({ spec }) => {
+    const agent = spec?.kind.case === "connector" ? spec.kind.value.consumer?.session?.agent : undefined;
+    return agent ? { namespace: agent.namespace || namespace, agent: agent.name } : [];
+  });
+}

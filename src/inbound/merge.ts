@@ -1,0 +1,45 @@
+import { SECOND } from "../support/time.js";
+import type { InboxRow } from "./inbox.js";
+
+const LONGEST_MERGE_MS = 10 * SECOND;
+/** The most messages in one turn. */
+export const MERGE_LIMIT = 50;
+
+export interface Run {
+  /** The head of the queue, and what belongs with it. */
+  rows: [InboxRow, ...InboxRow[]];
+  /** Until this time, on our clock, another message could still join. */
+  openUntil: number;
+}
+
+/** Which messages belong together goes by the provider's timestamps, so a backlog merges as it would have live. */
+export function leadingRun([head, ...rest]: [InboxRow, ...InboxRow[]], windowMs: number): Run {
+  const rows: Run["rows"] = [head];
+  const first = head.body.change;
+  if (windowMs === 0 || first.kind !== "message") return { rows, openUntil: 0 };
+
+  let last = head;
+  for (const row of rest) {
+    const { change } = row.body;
+    const joins =
+      row.progress === null &&
+      change.kind === "message" &&
+      change.sender === first.sender &&
+      Math.abs(change.at - last.body.change.at) <= windowMs &&
+      change.at - first.at <= LONGEST_MERGE_MS;
+    if (!joins) return { rows, openUntil: 0 };
+    rows.push(row);
+    last = row;
+  }
+  const openUntil = Math.min(last.createdAt + windowMs, head.createdAt + LONGEST_MERGE_MS);
+  return { rows, openUntil: rows.length >= MERGE_LIMIT ? 0 : openUntil };
+}
+
+/** A letter or digit of a script that puts spaces between words. */
+const WORD_CHARACTER = String.raw`[[\p{L}\p{N}]--[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Thai}]]`;
+
+/** Matches any of the words, whole and in any letter case. */
+export function wakeWordPattern(words: string[]): RegExp {
+  const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
+  return new RegExp(`(?<!${WORD_CHARACTER})(?:${escaped.join("|")})(?!${WORD_CHARACTER})`, "iv");
+}

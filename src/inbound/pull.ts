@@ -1,0 +1,206 @@
+import type { AccountContext } from "../accounts/context.js";
+import { STARTING } from "../accounts/health.js";
+import type { Change, Receipt } from "../provider/changes.js";
+import type { Observer, Page } from "../provider/contract.js";
+import { type Problem, problemOf } from "../provider/problem.js";
+import { cursorsOf, noteLines, saveCursor } from "../store/bindings.js";
+import type { Sql } from "../store/sql.js";
+import { Loop, UNTIL_WOKEN } from "../support/loop.js";
+import { MINUTE } from "../support/time.js";
+import { type Admitted, admit } from "./admit.js";
+
+export interface PullHooks {
+  /** Runs in the page's transaction, and gives what to do once that has committed. */
+  applyReceipts(tx: Sql, receipts: Receipt[]): Promise<() => void>;
+  admitted(chat: string): void;
+  /** A line that could not be read can be read again. */
+  recovered(line: string): void;
+}
+
+const LIVE_EVENTS_MISSING: Problem = {
+  reason: "live_events_missing",
+  detail: "A message came with no live event. Polling still finds every message, a few seconds late.",
+  remedy: "It clears with the next live event. If it stays, restart the provider and check what stands between us.",
+};
+
+/** Keeps one reader going for each of the account's lines. */
+export class Puller implements Observer {
+  private readonly readers = new Map<string, LineReader>();
+  private readonly inventory: Loop;
+  private listed: { lines: string[]; asOf: number } | undefined;
+
+  constructor(
+    private readonly context: AccountContext,
+    private readonly hooks: PullHooks,
+  ) {
+    this.inventory = new Loop(() => this.matchReadersToLines(), context);
+    context.health.set("pull", "", STARTING);
+  }
+
+  lines(lines: string[], asOf: number): void {
+    this.listed = { lines, asOf };
+    this.inventory.wake();
+  }
+
+  wake(line: string): void {
+    this.readers.get(line)?.heard();
+  }
+
+  wakeAll(): void {
+    for (const reader of this.readers.values()) reader.heard();
+  }
+
+  live(line: string, problem?: Problem): void {
+    const { health } = this.context;
+    // Being connected again does not show that events come: only an event does.
+    if (problem || health.get("live", line) !== LIVE_EVENTS_MISSING) health.set("live", line, problem);
+    if (problem) this.readers.get(line)?.loop.wake();
+    else this.readers.get(line)?.reconnected();
+  }
+
+  /** Reads once more by this time, without counting as a live event. */
+  pullWithin(ms: number): void {
+    for (const reader of this.readers.values()) reader.loop.wake(ms);
+  }
+
+  async stop(): Promise<void> {
+    await this.inventory.stop();
+    await Promise.all([...this.readers.values()].map((reader) => reader.stop()));
+  }
+
+  private async matchReadersToLines(): Promise<number> {
+    if (!this.listed) return UNTIL_WOKEN;
+    const { lines, asOf } = this.listed;
+    const { binding, health } = this.context;
+    const cursors = await this.context.write(async (tx) => {
+      await noteLines(tx, binding.id, lines, asOf);
+      return cursorsOf(tx, binding.id);
+    });
+    for (const { line, cursor, since } of cursors) {
+      const reader = this.readers.get(line);
+      if (lines.includes(line) && !reader) {
+        this.readers.set(line, new LineReader(this.context, this.hooks, { line, cursor: cursor ?? undefined, since }));
+      } else if (!lines.includes(line) && reader) {
+        this.readers.delete(line);
+        await reader.stop();
+        health.forgetLine(line);
+      }
+    }
+    const none = {
+      reason: "no_lines",
+      detail: "The account has no line to text from.",
+      remedy: "Add a line at the provider.",
+    };
+    health.set("pull", "", lines.length === 0 ? none : undefined);
+    return UNTIL_WOKEN;
+  }
+}
+
+/** Reads one line's log from its stored cursor: at the start, on each wake-up, and on a timer. */
+class LineReader {
+  readonly loop: Loop;
+  private heardSinceLastPull = false;
+  /** Messages dated before this could not have been announced. */
+  private listeningSince = Date.now();
+  private muteTimer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly context: AccountContext,
+    private readonly hooks: PullHooks,
+    private readonly position: { line: string; cursor: string | undefined; since: number },
+  ) {
+    context.health.set("pull", position.line, STARTING);
+    this.loop = new Loop(() => this.pull(), { timings: context.timings, onError() {} });
+    this.loop.wake();
+  }
+
+  heard(): void {
+    const { health } = this.context;
+    this.heardSinceLastPull = true;
+    clearTimeout(this.muteTimer);
+    this.muteTimer = undefined;
+    if (health.get("live", this.position.line) === LIVE_EVENTS_MISSING)
+      health.set("live", this.position.line, undefined);
+    this.loop.wake();
+  }
+
+  reconnected(): void {
+    this.listeningSince = Date.now();
+    this.loop.retryNow();
+  }
+
+  async stop(): Promise<void> {
+    await this.loop.stop();
+    clearTimeout(this.muteTimer);
+  }
+
+  private async pull(): Promise<number> {
+    const { connection, health, settings, stopping } = this.context;
+    const { line } = this.position;
+    const announced = this.heardSinceLastPull;
+    this.heardSinceLastPull = false;
+    let page: Page;
+    try {
+      page = await connection.pull({ ...this.position });
+    } catch (error) {
+      this.heardSinceLastPull ||= announced;
+      if (!stopping.aborted) health.set("pull", line, problemOf(error));
+      throw error;
+    }
+
+    const stored = await this.store(page).catch((error: unknown) => {
+      this.heardSinceLastPull ||= announced;
+      this.context.onError(error);
+      health.set("pull", line, {
+        reason: "store_failing",
+        detail: "Messages cannot be stored.",
+        remedy: "Check the disk or the database.",
+      });
+      throw error;
+    });
+    if (health.get("pull", line)) {
+      health.set("pull", line, undefined);
+      this.hooks.recovered(line);
+    }
+    if (!announced && !this.heardSinceLastPull) this.suspectMuteSignal(stored);
+    this.heardSinceLastPull ||= announced && Boolean(page.more);
+    return page.more ? 0 : settings.pollMs;
+  }
+
+  /** Rows and cursor commit together, so a crash repeats a page and never skips one. */
+  private async store({ changes, cursor, notice }: Page): Promise<Admitted[]> {
+    if (changes.length === 0 && cursor === this.position.cursor) return [];
+    const { binding, monitor, settings } = this.context;
+    const { stored, afterCommit } = await this.context.write(async (tx) => {
+      await saveCursor(tx, { binding: binding.id, line: this.position.line, cursor });
+      const incoming = changes.filter((change) => change.kind !== "receipt");
+      const receipts = changes.filter((change: Change) => change.kind === "receipt");
+      return {
+        stored: await admit(tx, this.context, incoming),
+        afterCommit: await this.hooks.applyReceipts(tx, receipts),
+      };
+    });
+    this.position.cursor = cursor;
+
+    afterCommit();
+    if (notice) monitor.alert({ kind: "provider_notice", subject: settings.id, ...notice });
+    for (const { state, change } of stored) {
+      if (state !== "queued") monitor.count(settings.id, "in", state);
+      else this.hooks.admitted(change.chat.id);
+    }
+    return stored;
+  }
+
+  /** A quiet line proves nothing. A fresh message that only the timer found shows that live events are not coming. */
+  private suspectMuteSignal(stored: Admitted[]): void {
+    const { connection, health, timings } = this.context;
+    const { line } = this.position;
+    const since = Math.max(this.listeningSince, Date.now() - MINUTE);
+    if (!stored.some(({ change }) => change.kind === "message" && change.at > since)) return;
+    this.muteTimer ??= setTimeout(() => {
+      this.muteTimer = undefined;
+      if (!health.get("live", line)) health.set("live", line, LIVE_EVENTS_MISSING);
+      connection.rewatch?.(line);
+    }, timings.liveGraceMs);
+  }
+}

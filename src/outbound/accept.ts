@@ -1,0 +1,209 @@
+import type { Account, Directory } from "../accounts/directory.js";
+import type { ObjectRef } from "../gen/talon/data/data_pb.js";
+import type { ConnectorDeliveryRequest } from "../gen/talon/external/connectors_pb.js";
+import { safeFileName } from "../media/names.js";
+import { parseAddress } from "../provider/address.js";
+import type { Owner } from "../store/bindings.js";
+import { chatWith, getChat } from "../store/chats.js";
+import { findMessage, insertMessage } from "../store/messages.js";
+import { queuedDeliveries } from "../store/reports.js";
+import { limits } from "../support/limits.js";
+import { SECOND } from "../support/time.js";
+import { canonicalRegistrationId } from "../talon/registration.js";
+import { type OutboxRow, outboxScope, type Plan, type Reply, type ReplyFile } from "./outbox.js";
+
+/** Whose key opened the request, and at which provider's endpoint. */
+export type Endpoint = Omit<Owner, "registrationId">;
+
+export interface Answer {
+  accepted: boolean;
+  disposition: "accepted" | "duplicate" | "rejected";
+  error: string;
+}
+
+export const ACCEPTED: Answer = { accepted: true, disposition: "accepted", error: "" };
+
+export interface Refusal {
+  reason: string;
+  detail: string;
+}
+
+export function rejected({ reason, detail }: Refusal): Answer {
+  return { accepted: false, disposition: "rejected", error: `${reason}: ${detail}` };
+}
+
+type Addressed = Pick<ConnectorDeliveryRequest, "registrationId" | "matchFields" | "externalConversationId">;
+
+/** Takes responsibility for deliveries: one is on disk before it is answered. */
+export class Acceptor {
+  private readonly depths = new Map<string, { count: number; countedAt: number }>();
+
+  constructor(private readonly directory: Directory) {}
+
+  async accept(endpoint: Endpoint, request: ConnectorDeliveryRequest): Promise<Answer> {
+    const { deliveryId: key, externalConversationId } = request;
+    const reply = replyOf(request);
+    const target = contentFault(request) ?? (await this.accountFor(endpoint, request));
+    if ("reason" in target) {
+      const body = { ...reply, text: "", files: [] };
+      const draft = {
+        scope: outboxScope(endpoint),
+        key,
+        direction: "out",
+        binding: null,
+        chat: "",
+        state: "rejected",
+        body,
+      } as const;
+      const id = await this.directory.store.journal.write((tx) => insertMessage(tx, { ...draft, ...target }));
+      return id ? rejected(target) : this.repeat(endpoint, key);
+    }
+    // Not stored, so that the same delivery can come again once there is room.
+    if ((await this.isFull(endpoint.tenant)) && !(await this.find(endpoint, key))) {
+      return rejected({
+        reason: "queue_full",
+        detail: `This tenant has ${this.directory.config.maxQueuedPerTenant} unsent deliveries.`,
+      });
+    }
+    return (await this.enqueue(target, { key, to: externalConversationId, reply }))
+      ? ACCEPTED
+      : this.repeat(endpoint, key);
+  }
+
+  /** Gives the new row's id, or undefined for a repeat. */
+  async enqueue(
+    account: Account,
+    { key, to, reply }: { key: string; to: string; reply: Reply },
+  ): Promise<number | undefined> {
+    const { journal, signals } = this.directory.store;
+    const { binding } = account;
+    const chat = (await this.knownChat(account, to, "addressOnly")) ?? parseAddress(to, account.settings.region) ?? to;
+    const queue = { binding: binding.id, direction: "out", chat } as const;
+    const id = await journal.write((tx) =>
+      insertMessage(tx, { ...queue, scope: outboxScope(binding), key, state: "queued", body: reply }),
+    );
+    if (!id) return undefined;
+    const depth = this.depths.get(binding.tenant);
+    if (depth) depth.count++;
+    signals.publish({ kind: "queued", ...queue });
+    return id;
+  }
+
+  find(endpoint: Endpoint, deliveryId: string): Promise<OutboxRow | undefined> {
+    return findMessage<Reply, Plan>(this.directory.store.journal.sql, outboxScope(endpoint), deliveryId);
+  }
+
+  /** The account that a delivery or an activity is for. It never guesses. */
+  async accountFor(endpoint: Endpoint, request: Addressed): Promise<Account | Refusal> {
+    const found = await this.lookUpAccount(endpoint, request);
+    if (!("reason" in found) || !this.directory.store.shared) return found;
+    // Another replica may have taken the registration or the account a moment ago.
+    await this.directory.refresh();
+    return this.lookUpAccount(endpoint, request);
+  }
+
+  private async lookUpAccount(endpoint: Endpoint, request: Addressed): Promise<Account | Refusal> {
+    const owner = { ...endpoint, registrationId: canonicalRegistrationId(request.registrationId) ?? "" };
+    if (!this.directory.link(owner)) {
+      return {
+        reason: "unknown_registration",
+        detail: "This registrationId has not registered with this key at this endpoint.",
+      };
+    }
+    const accounts = this.directory.accountsOf(owner);
+    const { accountId } = request.matchFields;
+    if (accountId) {
+      const named = accounts.find(({ settings }) => settings.id === accountId);
+      return (
+        named ?? { reason: "unknown_account", detail: "No account with this accountId is bound to this registration." }
+      );
+    }
+    const [only, ...others] = accounts;
+    if (!only) return { reason: "unknown_account", detail: "No account is bound to this registration." };
+    if (others.length === 0) return only;
+
+    const known = await Promise.all(accounts.map((account) => this.knownChat(account, request.externalConversationId)));
+    const [owning, ...alsoOwning] = accounts.filter((_account, index) => known[index]);
+    if (owning && alsoOwning.length === 0) return owning;
+    return {
+      reason: "ambiguous_account",
+      detail: "Several accounts could send this. Add accountId to the Connector's matchFields.",
+    };
+  }
+
+  /** For a bare address, the DM in which that person last wrote. */
+  private async knownChat(
+    { binding, settings }: Account,
+    to: string,
+    scope?: "addressOnly",
+  ): Promise<string | undefined> {
+    const { sql } = this.directory.store.journal;
+    const address = parseAddress(to, settings.region);
+    if (address) return (await chatWith(sql, binding.id, address))?.id;
+    return scope ? undefined : (await getChat(sql, binding.id, to))?.id;
+  }
+
+  /** Talon logs anything but `accepted: true` as a failure, so a repeat is answered as the first one was. */
+  private async repeat(endpoint: Endpoint, key: string): Promise<Answer> {
+    const first = await this.find(endpoint, key);
+    const answer =
+      first?.state === "rejected" ? rejected({ reason: first.reason ?? "", detail: first.detail ?? "" }) : ACCEPTED;
+    return { ...answer, disposition: "duplicate" };
+  }
+
+  /** Counting takes as long as the queue is, so a running estimate decides when it is needed. */
+  private async isFull(tenant: string): Promise<boolean> {
+    const { config, store } = this.directory;
+    const depth = this.depths.get(tenant) ?? { count: 0, countedAt: 0 };
+    this.depths.set(tenant, depth);
+    const age = Date.now() - depth.countedAt;
+    if (age > 60 * SECOND || (depth.count >= config.maxQueuedPerTenant && age > depth.count / 100)) {
+      depth.countedAt = Date.now();
+      depth.count = await queuedDeliveries(store.journal.sql, tenant);
+    }
+    return depth.count >= config.maxQueuedPerTenant;
+  }
+}
+
+export function contentFault({
+  text,
+  attachments,
+  externalConversationId,
+}: Pick<ConnectorDeliveryRequest, "text" | "attachments" | "externalConversationId">): Refusal | undefined {
+  if (!externalConversationId.trim()) return { reason: "no_conversation", detail: "externalConversationId is empty." };
+  if (!text.trim() && attachments.length === 0)
+    return { reason: "nothing_to_send", detail: "It has no text and no attachment." };
+  if (text.length > limits.textLength)
+    return { reason: "text_too_long", detail: `The limit is ${limits.textLength} characters.` };
+  if (attachments.length > limits.attachmentsPerMessage) {
+    return { reason: "too_many_attachments", detail: `The limit is ${limits.attachmentsPerMessage}.` };
+  }
+  if (attachments.some(({ key, metadata }) => !key && !metadata.externalUrl)) {
+    return { reason: "bad_attachment", detail: "An attachment has neither a key nor metadata.externalUrl." };
+  }
+  return undefined;
+}
+
+function replyOf(request: ConnectorDeliveryRequest): Reply {
+  const { "talon.session": id, "talon.agent": agent, "talon.sessionMessage": sessionMessage } = request.labels;
+  return {
+    registrationId: canonicalRegistrationId(request.registrationId) ?? request.registrationId,
+    text: request.text,
+    files: request.attachments.map(fileOf),
+    // A Session's reply id names the conversation's first message, for ever.
+    replyTo: sessionMessage === undefined ? request.replyToExternalMessageId || undefined : undefined,
+    session: sessionMessage && id && agent ? { id, agent, namespace: request.namespace } : undefined,
+  };
+}
+
+function fileOf({ key, filename, mediaType, metadata, contentEncoding }: ObjectRef): ReplyFile {
+  // Messages goes by the extension to show a picture as one.
+  const extension = filename.includes(".") ? undefined : /^\w+\/(\w{2,4})$/.exec(mediaType)?.[1];
+  return {
+    key,
+    name: safeFileName(filename, extension),
+    mediaType: /^[\w.+-]+\/[\w.+-]+$/.test(mediaType) ? mediaType : "application/octet-stream",
+    url: key ? undefined : metadata.externalUrl,
+    contentEncoding: contentEncoding || undefined,
+  };
+}
