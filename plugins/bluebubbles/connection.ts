@@ -1,0 +1,124 @@
+import type {
+  Attachment,
+  Bubble,
+  Connection,
+  DoubtfulSend,
+  Download,
+  Finding,
+  Identity,
+  MessageRef,
+  Observer,
+  Page,
+  PullRequest,
+  Quoted,
+  Receipt,
+  SendResult,
+} from "../../src/provider/index.js";
+import { ONLY_LINE } from "../../src/provider/index.js";
+import { Client } from "./client.js";
+import { Contacts } from "./contacts.js";
+import { download } from "./files.js";
+import { LiveSignal } from "./live.js";
+import { LogReader } from "./pull.js";
+import { Outgoing } from "./send.js";
+import { Server } from "./server.js";
+import type { Settings } from "./settings.js";
+import { receiptOf } from "./translate.js";
+import type { WireChat } from "./wire.js";
+
+/** In order of preference. macOS 26 calls every chat `any`. */
+const SERVICES = ["any", "iMessage", "RCS", "SMS"];
+
+export class BlueBubblesConnection implements Connection {
+  private readonly client: Client;
+  private readonly server: Server;
+  private readonly reader: LogReader;
+  private readonly outgoing: Outgoing;
+  private readonly contacts: Contacts;
+  private live: LiveSignal | undefined;
+
+  constructor(private readonly settings: Settings) {
+    this.client = new Client(settings);
+    this.server = new Server(this.client, settings);
+    this.outgoing = new Outgoing(this.client, this.server);
+    this.reader = new LogReader(this.client, (row) => this.outgoing.sawRow(row));
+    this.contacts = new Contacts(this.client);
+  }
+
+  identify(): Promise<Identity> {
+    return this.server.identify();
+  }
+
+  watch(observer: Observer): void {
+    observer.lines([ONLY_LINE], Date.now());
+    this.live = new LiveSignal(this.settings, this.reader, observer);
+  }
+
+  rewatch(): void {
+    this.live?.reopen();
+  }
+
+  async pull(request: PullRequest): Promise<Page> {
+    const page = await this.reader.pull(request);
+    if (page.notice) this.outgoing.forgetMark();
+    return page;
+  }
+
+  prepare(): ReturnType<Outgoing["prepare"]> {
+    return this.outgoing.prepare();
+  }
+
+  send(bubble: Bubble): Promise<SendResult> {
+    return this.outgoing.send(bubble);
+  }
+
+  settle(send: DoubtfulSend): Promise<Finding> {
+    return this.outgoing.settle(send);
+  }
+
+  async findChat(address: string): Promise<string | undefined> {
+    for (const service of SERVICES) {
+      const chat = await this.client.find<WireChat | null>({
+        url: `/chat/${encodeURIComponent(`${service};-;${address}`)}`,
+      });
+      if (chat?.guid) return chat.guid;
+    }
+    return undefined;
+  }
+
+  download({ guid }: MessageRef, attachment: Attachment): Promise<Download> {
+    return download(this.client, guid, attachment);
+  }
+
+  async lookUp({ guid }: MessageRef): Promise<Quoted | undefined> {
+    const row = await this.client.message(guid);
+    return row && { text: row.text ?? "", fromMe: row.isFromMe, at: row.dateCreated ?? 0 };
+  }
+
+  async receipts(sent: MessageRef[]): Promise<Receipt[]> {
+    const where = { statement: "message.guid IN (:...guids)", args: { guids: sent.map(({ guid }) => guid) } };
+    return (await this.client.messages({ where, limit: sent.length })).flatMap((row) => receiptOf(row) ?? []);
+  }
+
+  contactName(address: string): Promise<string | undefined> {
+    return this.contacts.nameOf(address);
+  }
+
+  async setTyping(chatId: string, typing: boolean): Promise<void> {
+    if (typing) await this.tellHelper(chatId, "typing");
+    else this.live?.stopTyping(chatId);
+  }
+
+  markRead(chatId: string): Promise<void> {
+    return this.tellHelper(chatId, "read");
+  }
+
+  close(): void {
+    this.live?.close();
+  }
+
+  private async tellHelper(chatId: string, action: "typing" | "read"): Promise<void> {
+    if (this.server.privateApi)
+      await this.client.request({ method: "POST", url: `/chat/${encodeURIComponent(chatId)}/${action}`, data: {} });
+  }
+}

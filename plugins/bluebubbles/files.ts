@@ -1,0 +1,28 @@
+import type { Readable } from "node:stream";
+import { type Attachment, type Download, ProviderError } from "../../src/provider/index.js";
+import { type Client, problemWith } from "./client.js";
+import { FIRST_ATTACHMENT, isPreviewArtwork } from "./translate.js";
+
+const TRANSFER_COMPLETE = 5;
+const DOWNLOAD_MS = 10 * 60_000;
+
+/** No event says that a file has been linked or has finished, so its message is read again. */
+export async function download(client: Client, messageGuid: string, { id }: Attachment): Promise<Download> {
+  const linked = (await client.message(messageGuid))?.attachments ?? [];
+  const file = id === FIRST_ATTACHMENT ? linked[0] : linked.find(({ guid }) => guid === id);
+  if (file && isPreviewArtwork(file)) return { state: "ignored" };
+  if (!file || (file.transferState ?? TRANSFER_COMPLETE) !== TRANSFER_COMPLETE) return { state: "pending" };
+
+  // The server's conversion is wanted: it makes a voice note into audio that others can play.
+  const { status, data: content } = await client.request<Readable>({
+    url: `/attachment/${encodeURIComponent(file.guid)}/download`,
+    params: { force: "false" },
+    responseType: "stream",
+    timeout: 60_000,
+    signal: AbortSignal.timeout(DOWNLOAD_MS),
+  });
+  if (status === 200) return { state: "ready", name: file.transferName ?? undefined, content };
+  content.destroy();
+  if (status === 404 || status === 500) return { state: "pending" };
+  throw new ProviderError(problemWith(status));
+}

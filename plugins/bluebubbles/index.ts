@@ -1,0 +1,14 @@
+import { definePlugin, safeEqual } from "../../src/provider/index.js";
+import { settings } from "./settings.js";
+
+export default definePlugin({
+  name: "bluebubbles",
+  title: "BlueBubbles",
+  settings,
+  // A Private API send can block for about 185 s before its row appears.
+  defaults: { pollMs: 5000, sendSettleMs: 190_000 },
+  connect: async (own) => new (await import("./connection.js")).BlueBubblesConnection(own),
+  // BlueBubbles signs nothing, so the URL carries a token. It is not the password, which opens the whole Mac.
+  verifyWebhook: ({ webhookToken }, { query }) =>
+    webhookToken !== undefined && safeEqual(query.get("token") ?? "", webhookToken),
+});

@@ -1,0 +1,112 @@
+import type { Attachment, Change, Chat, GroupChange, Incoming, Receipt } from "../../src/provider/index.js";
+import type { WireAttachment, WireChat, WireMessage } from "./wire.js";
+
+const GROUP_STYLE = 43;
+const LINK_BALLOON = "com.apple.messages.URLBalloonProvider";
+/** By `itemType/groupActionType`. */
+const GROUP_CHANGES: Record<string, GroupChange["change"]> = {
+  "1/0": "added",
+  "1/1": "removed",
+  "2/0": "renamed",
+  "3/0": "left",
+  "3/1": "icon",
+  "3/2": "icon",
+};
+/** Stands for the file of a message that has no words and names no file yet. */
+export const FIRST_ATTACHMENT = "first";
+
+export function isPreviewArtwork({ transferName }: WireAttachment): boolean {
+  return transferName?.endsWith(".pluginPayloadAttachment") ?? false;
+}
+
+function chatOf(chat: WireChat | undefined): Chat {
+  const guid = chat?.guid ?? "";
+  const type = chat?.style === GROUP_STYLE ? "group" : "dm";
+  return {
+    id: guid,
+    guid,
+    type,
+    name: chat?.displayName || undefined,
+    ownAddress: chat?.lastAddressedHandle || undefined,
+  };
+}
+
+function happening(row: WireMessage): Pick<Incoming, "id" | "chat" | "sender" | "at"> {
+  const chat = chatOf(row.chats?.[0]);
+  // A row can lack its handle, and a DM's GUID names the other person.
+  const sender = row.handle?.address ?? (chat.type === "dm" ? chat.guid.split(";-;")[1] : undefined) ?? "";
+  return { id: row.guid, chat, sender, at: row.dateCreated ?? Date.now() };
+}
+
+function textOf(row: WireMessage): string {
+  return [row.subject, row.text?.replaceAll("\ufffc", "").trim()].filter(Boolean).join("\n");
+}
+
+function isUnsent(row: WireMessage): boolean {
+  return Boolean(row.dateEdited) && row.partCount === 0;
+}
+
+export function unsupported(row: WireMessage, what: string): Incoming {
+  return { ...happening(row), kind: "unsupported", what };
+}
+
+/** What a row says when it is first read. */
+export function translate(row: WireMessage): Change | undefined {
+  if (row.isFromMe) return receiptOf(row);
+  if (row.itemType) {
+    const change = GROUP_CHANGES[`${row.itemType}/${row.groupActionType}`];
+    if (!change) return unsupported(row, `item type ${row.itemType}/${row.groupActionType}`);
+    return { ...happening(row), kind: "group", change, subject: row.groupTitle ?? undefined };
+  }
+  if (row.associatedMessageType) return reactionOf(row, String(row.associatedMessageType));
+  if (isUnsent(row)) return unsupported(row, "unsent before it was read");
+
+  const [text, attachments] = [textOf(row), attachmentsOf(row)];
+  if (!text && attachments.length === 0) return unsupported(row, row.balloonBundleId ?? "no content");
+  return { ...happening(row), kind: "message", text, attachments, replyTo: row.threadOriginatorGuid ?? undefined };
+}
+
+/** What a row says when it is read again: an edit, an unsend or a receipt, none of which gets a row of its own. */
+export function revisionOf(row: WireMessage): Change | undefined {
+  if (row.isFromMe) return receiptOf(row);
+  if (!row.dateEdited) return undefined;
+  const revision = {
+    ...happening(row),
+    id: `${row.guid}:edit:${row.dateEdited}`,
+    at: row.dateEdited,
+    target: row.guid,
+  };
+  return isUnsent(row) ? { ...revision, kind: "unsend" } : { ...revision, kind: "edit", text: textOf(row) };
+}
+
+export function receiptOf({ guid, error, dateRead, dateDelivered, isDelivered }: WireMessage): Receipt | undefined {
+  if (dateRead) return { kind: "receipt", guid, status: "read" };
+  if (error) return { kind: "receipt", guid, status: "failed" };
+  return isDelivered || dateDelivered ? { kind: "receipt", guid, status: "delivered" } : undefined;
+}
+
+function reactionOf(row: WireMessage, type: string): Incoming {
+  const target = row.associatedMessageGuid?.replace(/^(p:\d+\/|bp:)/, "");
+  // An emoji tapback's emoji is only in its text, which is a sentence in the Mac's language.
+  const emoji = /\p{RGI_Emoji}/v.exec(row.text ?? "")?.[0] ?? "an emoji";
+  const reaction = /^[23]006$/.test(type) ? emoji : /^[23]007$/.test(type) ? "sticker" : /^-?([a-z]+)$/.exec(type)?.[1];
+  if (!target || !reaction) return unsupported(row, `associated message type ${type}`);
+  return { ...happening(row), kind: "reaction", target, reaction, removed: /^[-3]/.test(type) };
+}
+
+/** The body names a message's files before their rows are linked to it. */
+function attachmentsOf(row: WireMessage): Attachment[] {
+  const linked = row.attachments ?? [];
+  const attachments: Attachment[] = linked
+    .filter((file) => !isPreviewArtwork(file))
+    .map(({ guid, transferName, totalBytes }) => ({ id: guid, name: transferName ?? undefined, bytes: totalBytes }));
+  if (row.balloonBundleId !== LINK_BALLOON) {
+    const named = (row.attributedBody?.[0]?.runs ?? []).flatMap(
+      (run) => run.attributes?.__kIMFileTransferGUIDAttributeName ?? [],
+    );
+    for (const id of new Set(named)) if (!linked.some(({ guid }) => guid === id)) attachments.push({ id });
+  }
+  if (row.text === "" && !row.subject && !row.balloonBundleId && attachments.length + linked.length === 0)
+    attachments.push({ id: FIRST_ATTACHMENT });
+  return row.isAudioMessage ? attachments.map((attachment) => ({ ...attachment, voiceNote: true })) : attachments;
+}
