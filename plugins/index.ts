@@ -1,0 +1,5 @@
+import type { ProviderPlugin } from "../src/provider/index.js";
+import bluebubbles from "./bluebubbles/index.js";
+import photon from "./photon/index.js";
+
+export const builtInPlugins: ProviderPlugin[] = [bluebubbles, photon];

@@ -1,0 +1,104 @@
+/** The shared pool loses Photon's own error codes, so decisions go by the gRPC status. */
+import { IMessageError } from "@photon-ai/advanced-imessage/grpc";
+import { type NotSent, type Problem, problemOf, type SendResult } from "../../src/provider/index.js";
+
+export const GRPC = {
+  invalidArgument: 3,
+  deadlineExceeded: 4,
+  notFound: 5,
+  alreadyExists: 6,
+  permissionDenied: 7,
+  resourceExhausted: 8,
+  failedPrecondition: 9,
+  unavailable: 14,
+  unauthenticated: 16,
+  /** Not gRPC's: what the SDK gives when its own timeout fires. */
+  sdkTimeout: 23,
+} as const;
+
+export const LINE_GONE: Problem = {
+  reason: "line_not_found",
+  detail: "The project has no such line, and a reply never leaves from another number.",
+  remedy: "Retry it if the line comes back.",
+};
+
+export function grpcCodeOf(error: unknown): number | undefined {
+  return error instanceof IMessageError ? error.grpcCode : undefined;
+}
+
+export function isValidationError(error: unknown): boolean {
+  return grpcCodeOf(error) === GRPC.invalidArgument || grpcCodeOf(error) === GRPC.failedPrecondition;
+}
+
+/** Photon's own words are not passed on, since they may quote a message or a number. */
+export function problemWith(error: unknown): Problem {
+  if (!(error instanceof IMessageError)) return problemOf(error);
+  const cause = `gRPC status ${error.grpcCode}, ${error.code}`;
+  switch (error.grpcCode) {
+    case GRPC.unavailable:
+    case GRPC.deadlineExceeded:
+    case GRPC.sdkTimeout:
+      return {
+        reason: "unreachable",
+        detail: `Photon cannot be reached (${cause}).`,
+        remedy: "Check the network, and Photon's status.",
+        down: error.grpcCode === GRPC.unavailable,
+      };
+    case GRPC.unauthenticated:
+      return {
+        reason: "token_refused",
+        detail: `Photon refuses even a new token (${cause}).`,
+        remedy: "Check the project's standing at Photon.",
+        revoked: true,
+      };
+    case GRPC.resourceExhausted:
+      return {
+        reason: "rate_limited",
+        detail: `Photon is limiting this project (${cause}).`,
+        remedy: "It clears by itself. If it recurs, check what else uses the project.",
+      };
+    default:
+      return { reason: "provider_error", detail: `Photon failed (${cause}).` };
+  }
+}
+
+/** Undefined when the call may have taken effect. */
+export function certainFailure(error: unknown): NotSent | undefined {
+  const problem = problemWith(error);
+  const failed = (retry: NotSent["retry"], instead?: Partial<Problem>): NotSent => ({
+    outcome: "failed",
+    retry,
+    problem: { ...problem, ...instead },
+  });
+  // Without a token or a line, no call was made.
+  if (error instanceof Error && error.name === "ProviderError")
+    return failed(problem === LINE_GONE ? "never" : "outage");
+  if (!(error instanceof IMessageError)) return undefined;
+  switch (error.grpcCode) {
+    case GRPC.unauthenticated:
+      return failed("outage");
+    case GRPC.permissionDenied:
+      return failed("never", {
+        reason: "recipient_not_allowed",
+        detail: "Photon does not let this project text this recipient.",
+        remedy: "Add them as a user of the Photon project and have them text first, or use a dedicated line.",
+      });
+    case GRPC.resourceExhausted:
+      return { ...failed("later"), wholeLine: error.code === "dailyLimitExceeded" };
+    case GRPC.notFound:
+      return failed(error.code === "chatNotFound" ? "never" : "plain", { reason: "not_found" });
+    case GRPC.invalidArgument:
+    case GRPC.failedPrecondition:
+      return failed(error.code === "privateApiUnavailable" || error.code === "attachmentNotReady" ? "soon" : "plain", {
+        reason: "send_refused",
+      });
+    default:
+      return undefined;
+  }
+}
+
+export function judgeSendError(error: unknown): SendResult {
+  if (grpcCodeOf(error) === GRPC.alreadyExists || (error instanceof IMessageError && error.code === "duplicateMessage"))
+    return { outcome: "sent" };
+  return certainFailure(error) ?? { outcome: "unknown", problem: problemWith(error) };
+}

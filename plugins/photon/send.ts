@@ -1,0 +1,100 @@
+import { readFile } from "node:fs/promises";
+import type { Message, MessageListPage } from "@photon-ai/advanced-imessage/grpc";
+import {
+  type Bubble,
+  type DoubtfulSend,
+  type Finding,
+  type NotSent,
+  ProviderError,
+  type SendResult,
+  type Sent,
+} from "../../src/provider/index.js";
+import { type Client, parseChatId } from "./client.js";
+import { certainFailure, GRPC, grpcCodeOf, judgeSendError, problemWith } from "./errors.js";
+import { textOf } from "./translate.js";
+
+/** Photon does not say how long it keeps a key. Its sister service keeps them for an hour, in memory. */
+export const KEY_LIFETIME_MS = 10 * 60_000;
+/** Allowed between our clock and Photon's. */
+const CLOCK_SKEW_MS = 5000;
+const MOST_HISTORY_PAGES = 20;
+
+function sent({ guid, dateCreated }: Message): Sent {
+  return { outcome: "sent", guid, at: dateCreated.getTime() };
+}
+
+/** An upload has no idempotency key, so it is done once and its GUID is the memo. Alone, it sends nothing. */
+export async function prepare(
+  client: Client,
+  { chatId, file, memo }: Bubble,
+): Promise<{ outcome: "ready"; memo?: string } | NotSent> {
+  if (!file || memo) return { outcome: "ready", memo };
+  try {
+    return {
+      outcome: "ready",
+      memo: await client.upload(parseChatId(chatId).line, { fileName: file.name, data: await readFile(file.path) }),
+    };
+  } catch (error) {
+    const problem = problemWith(error);
+    return certainFailure(error) ?? { outcome: "failed", retry: problem.down ? "outage" : "soon", problem };
+  }
+}
+
+export async function send(client: Client, bubble: Bubble): Promise<SendResult> {
+  const { line, chatGuid } = parseChatId(bubble.chatId);
+  const options = { clientMessageId: bubble.key, replyTo: bubble.replyTo };
+  try {
+    const message = await client.call(line, ({ sdk }) =>
+      bubble.file
+        ? sdk.messages.sendAttachment(chatGuid, bubble.memo ?? "", options)
+        : sdk.messages.sendText(chatGuid, bubble.text, {
+            ...options,
+            formatting: bubble.styles.length > 0 ? bubble.styles : undefined,
+          }),
+    );
+    return sent(message);
+  } catch (error) {
+    const result = judgeSendError(error);
+    if (result.outcome !== "sent") return result;
+    // A duplicate names no message, and receipts and quotes need its GUID.
+    const earlier = {
+      ...bubble,
+      fileName: bubble.file?.name,
+      startedAt: Date.now() - KEY_LIFETIME_MS,
+      earlierGuids: [],
+    };
+    const found = await settle(client, earlier).catch(() => undefined);
+    return found?.outcome === "sent" ? found : result;
+  }
+}
+
+/** Photon's messages do not show their key, so this goes by content and time. */
+export async function settle(client: Client, doubtful: DoubtfulSend): Promise<Finding> {
+  const { line, chatGuid } = parseChatId(doubtful.chatId);
+  const isThisSend = ({ guid, content }: Message): boolean =>
+    !doubtful.earlierGuids.includes(guid) &&
+    (doubtful.fileName
+      ? content.attachments.some((file) => file.guid === doubtful.memo || file.fileName === doubtful.fileName)
+      : textOf(content) === textOf({ ...content, text: doubtful.text }));
+  try {
+    let page: MessageListPage | undefined;
+    for (let pages = 0; pages < MOST_HISTORY_PAGES; pages++) {
+      const filter = {
+        isFromMe: true,
+        after: new Date(doubtful.startedAt - CLOCK_SKEW_MS),
+        pageSize: 100,
+        pageToken: page?.nextPageToken,
+      };
+      page = await client.call(line, ({ sdk }) => sdk.messages.listInChat(chatGuid, filter));
+      const found = page.messages.find(isThisSend);
+      if (found) return sent(found);
+      if (!page.nextPageToken) return { outcome: "absent" };
+    }
+    return { outcome: "unsure" };
+  } catch (error) {
+    if (grpcCodeOf(error) === GRPC.notFound) return { outcome: "absent" };
+    const problem = problemWith(error);
+    if (problem.down || problem.revoked) throw new ProviderError(problem);
+    return { outcome: "unsure" };
+  }
+}

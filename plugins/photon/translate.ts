@@ -1,0 +1,115 @@
+import type { GroupEvent, LiveEvent, Message } from "@photon-ai/advanced-imessage/grpc";
+import type { Change, Chat, GroupChange, Incoming, Receipt } from "../../src/provider/index.js";
+import { chatIdOf } from "./client.js";
+import { SHARED_LINE } from "./tokens.js";
+
+function chatOf(line: string, guid: string): Chat {
+  const type = guid.includes(";+;") ? "group" : "dm";
+  return {
+    id: chatIdOf(line, guid),
+    guid,
+    type,
+    ownAddress: line === SHARED_LINE ? undefined : line,
+    matchFields: { line },
+  };
+}
+
+/** A DM's GUID names the other person, also where the event does not. */
+function senderIn(chatGuid: string, named: string | undefined): string {
+  return named ?? chatGuid.split(";-;")[1] ?? "";
+}
+
+/** U+FFFC marks where an attachment sits. */
+export function textOf({ text = "" }: Message["content"]): string {
+  return text.replaceAll("\ufffc", "").trim();
+}
+
+export function receiptOf({ guid, dateRead, dateDelivered, isDelivered, sendErrorCode }: Message): Receipt | undefined {
+  if (dateRead) return { kind: "receipt", guid, status: "read" };
+  if (sendErrorCode) return { kind: "receipt", guid, status: "failed" };
+  return isDelivered || dateDelivered ? { kind: "receipt", guid, status: "delivered" } : undefined;
+}
+
+export function translateMessage(line: string, chatGuid: string, message: Message): Change | undefined {
+  if (message.isFromMe) return receiptOf(message);
+  const happening = {
+    id: message.guid,
+    chat: chatOf(line, chatGuid),
+    sender: senderIn(chatGuid, message.sender?.address),
+    at: message.dateCreated.getTime(),
+  };
+  // Tapbacks and group changes also come as events of their own, which say more.
+  if (message.reactionTargetGuid) return { ...happening, kind: "unsupported", what: "a tapback's own row" };
+  if (message.isSystemMessage || message.itemType !== "normal")
+    return { ...happening, kind: "unsupported", what: `system message (${message.itemType})` };
+
+  const attachments = message.content.attachments
+    .filter(({ isHidden, fileName }) => !isHidden && !fileName.endsWith(".pluginPayloadAttachment"))
+    .map(({ guid, fileName, totalBytes }) => ({
+      id: guid,
+      name: fileName,
+      bytes: totalBytes,
+      voiceNote: message.isAudioMessage,
+    }));
+  const text = [message.subject, textOf(message.content)].filter(Boolean).join("\n");
+  if (!text && attachments.length === 0)
+    return { ...happening, kind: "unsupported", what: message.content.balloonBundleId ?? "no content" };
+  return {
+    ...happening,
+    kind: "message",
+    text,
+    attachments,
+    replyTo: message.replyTargetGuid ?? message.threadOriginatorGuid,
+  };
+}
+
+/** `log` makes a sequence number unique: every line counts by itself. */
+export function translate(line: string, log: string, event: LiveEvent): Change | undefined {
+  if (event.type === "message.received") return translateMessage(line, event.chatGuid, event.message);
+  // Our own read marks come back too, for incoming messages, which match nothing that we sent.
+  if (event.type === "message.read") return { kind: "receipt", guid: event.messageGuid, status: "read" };
+  if (event.isFromMe || event.type.startsWith("chat.")) return undefined;
+
+  const happening: Pick<Incoming, "id" | "chat" | "sender" | "at"> = {
+    id: `${log}:${event.sequence}:${event.occurredAt.getTime()}`,
+    chat: chatOf(line, event.chatGuid),
+    sender: senderIn(event.chatGuid, event.actor?.address),
+    at: event.occurredAt.getTime(),
+  };
+  switch (event.type) {
+    case "message.edited":
+      return { ...happening, kind: "edit", target: event.messageGuid, text: textOf(event.content) };
+    case "message.unsent":
+      return { ...happening, kind: "unsend", target: event.messageGuid };
+    case "message.reactionAdded":
+    case "message.reactionRemoved": {
+      const removed = event.type === "message.reactionRemoved";
+      return {
+        ...happening,
+        kind: "reaction",
+        target: event.messageGuid,
+        reaction: event.reaction.emoji ?? event.reaction.kind,
+        removed,
+      };
+    }
+    case "group.changed":
+      return { ...happening, kind: "group", ...groupChangeOf(event) };
+    default:
+      return { ...happening, kind: "unsupported", what: event.type };
+  }
+}
+
+function groupChangeOf({ change }: GroupEvent): Pick<GroupChange, "change" | "subject"> {
+  switch (change.type) {
+    case "displayNameChanged":
+      return { change: "renamed", subject: change.displayName };
+    case "participantAdded":
+      return { change: "added", subject: change.participant.address };
+    case "participantRemoved":
+      return { change: "removed", subject: change.participant.address };
+    case "participantLeft":
+      return { change: "left" };
+    default:
+      return { change: "icon" };
+  }
+}
