@@ -1,0 +1,19 @@
+import type { Directory } from "../accounts/directory.js";
+import { type AccountState, DISABLED, STARTING } from "../accounts/health.js";
+import type { Binding } from "../store/bindings.js";
+
+/** The state that the account's worker last stored, unless there is no worker to stand behind it. */
+export function accountState(directory: Directory, binding: Binding): AccountState {
+  if (!directory.account(binding.accountId)) {
+    const detail = "The config no longer has this account, or its tenant or plugin.";
+    return {
+      status: "disabled",
+      reason: "not_configured",
+      detail,
+      remedy: "Put it back, or run `talon-imessage accounts remove`.",
+      at: 0,
+    };
+  }
+  if (binding.disabled) return { status: "disabled", ...DISABLED, at: 0 };
+  return binding.holder && binding.health ? JSON.parse(binding.health) : { status: "degraded", ...STARTING, at: 0 };
+}

@@ -1,0 +1,105 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { Code, ConnectError, type ServiceImpl } from "@connectrpc/connect";
+import type { Account, Directory } from "../accounts/directory.js";
+import type { AccountSchema, AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { backlog, traffic } from "../store/reports.js";
+import { HOUR, MINUTE } from "../support/time.js";
+import { keyExpiry, keyWarning } from "../talon/registration.js";
+import { accountState } from "./account-state.js";
+import type { AdminServices } from "./services.js";
+
+export type Methods<Name extends keyof ServiceImpl<typeof AdminService>> = Pick<ServiceImpl<typeof AdminService>, Name>;
+
+/** An empty id means the only account. */
+export function accountNamed(directory: Directory, id: string): Account {
+  const accounts = directory.accounts();
+  const account = id ? directory.account(id) : accounts.length === 1 ? accounts[0] : undefined;
+  if (account) return account;
+  const known = `The accounts are: ${accounts.map(({ settings }) => settings.id).join(", ") || "none"}.`;
+  throw id
+    ? new ConnectError(`There is no account "${id}". ${known}`, Code.NotFound)
+    : new ConnectError(`Name an account. ${known}`, Code.InvalidArgument);
+}
+
+async function describeAccounts(directory: Directory): Promise<MessageInitShape<typeof AccountSchema>[]> {
+  const { sql } = directory.store.journal;
+  await directory.refresh();
+  const [allQueued, allDead] = [await backlog(sql, "queued"), await backlog(sql, "dead")];
+  return directory.bindings.map((binding) => {
+    const { accountId: id, provider, tenant, registrationId } = binding;
+    const { at: statusAt, ...state } = accountState(directory, binding);
+    const queued = allQueued.filter(({ accountId }) => accountId === id);
+    return {
+      ...{ id, provider, tenant, registrationId, statusAt, ...state },
+      registered: directory.link(binding) !== undefined,
+      fromConfig: binding.record === null,
+      queuedIn: queued.find(({ direction }) => direction === "in")?.count,
+      queuedOut: queued.find(({ direction }) => direction === "out")?.count,
+      oldestQueuedAt: queued.length > 0 ? Math.min(...queued.map(({ oldest }) => oldest)) : 0,
+      deadLetters: allDead.reduce((sum, { accountId, count }) => sum + (accountId === id ? count : 0), 0),
+    };
+  });
+}
+
+export function accountMethods({
+  directory,
+  enrolment,
+  isReady,
+}: AdminServices): Methods<"getStatus" | "getTraffic" | "addAccount" | "updateAccount" | "removeAccount"> {
+  const describe = async (id: string): Promise<MessageInitShape<typeof AccountSchema>> =>
+    (await describeAccounts(directory)).find((account) => account.id === id) ?? { id };
+
+  return {
+    async getStatus() {
+      const accounts = await describeAccounts(directory);
+      const registrations = directory.registrations().map((registration) => {
+        const {
+          tenant,
+          provider,
+          registrationId,
+          clusterId,
+          callbackBaseUrl: callbackUrl,
+          registeredAt,
+        } = registration;
+        return {
+          tenant,
+          provider,
+          registrationId,
+          clusterId,
+          callbackUrl,
+          registeredAt,
+          keyExpiresAt: keyExpiry(registration),
+          warning: keyWarning(registration),
+        };
+      });
+      return { ready: await isReady(), accounts, registrations };
+    },
+
+    async getTraffic() {
+      const count = HOUR / MINUTE;
+      const firstMinute = Math.floor(Date.now() / MINUTE) - count + 1;
+      const rows = await traffic(directory.store.journal.sql, firstMinute * MINUTE);
+      const minutes = Array.from({ length: count }, (_unused, index) => {
+        const of = (direction: string) =>
+          rows.find((row) => row.minute === firstMinute + index && row.direction === direction) ?? {
+            count: 0,
+            totalDelayMs: 0,
+          };
+        const [forwarded, sent] = [of("in"), of("out")];
+        const meanDelayMs = (forwarded.totalDelayMs + sent.totalDelayMs) / Math.max(1, forwarded.count + sent.count);
+        return { at: (firstMinute + index) * MINUTE, forwarded: forwarded.count, sent: sent.count, meanDelayMs };
+      });
+      return { minutes };
+    },
+
+    addAccount: async ({ account, transfer }) => describe(await enrolment.add(account, transfer)),
+
+    async updateAccount({ id, disabled, settings }) {
+      if (settings) await enrolment.update(id, settings);
+      if (disabled !== undefined) await enrolment.setDisabled(id, disabled);
+      return describe(id);
+    },
+
+    removeAccount: async ({ id }) => ({ count: await enrolment.remove(id) }),
+  };
+}

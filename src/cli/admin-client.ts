@@ -1,0 +1,32 @@
+import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import { findKey } from "../config/keys.js";
+import { localUrl } from "../config/load.js";
+import { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { UserError } from "../support/errors.js";
+import { MINUTE } from "../support/time.js";
+import type { Invocation } from "./invocation.js";
+
+export type AdminClient = Client<typeof AdminService>;
+
+export async function adminClient(run: Invocation, defaultTimeoutMs = MINUTE): Promise<AdminClient> {
+  const baseUrl = run.options.server ?? localUrl((await run.config()).listen);
+  const token =
+    (run.options.server && process.env.TALON_IMESSAGE_ADMIN_TOKEN) || (await findKey(await run.config(), "adminToken"));
+  const authorise: Interceptor = (next) => (request) => {
+    request.header.set("authorization", `Bearer ${token ?? ""}`);
+    return next(request).catch((error: unknown) => {
+      const { code, rawMessage } = ConnectError.from(error);
+      if (code === Code.Unauthenticated)
+        throw new UserError(`The host at ${baseUrl} refuses the admin token. Is it running with this config?`);
+      if (code !== Code.Unavailable && code !== Code.Unimplemented) throw error;
+      throw new UserError(
+        `No talon-imessage host answers at ${baseUrl} (${rawMessage || "refused"}). Start it with \`talon-imessage serve\`.`,
+      );
+    });
+  };
+  return createClient(
+    AdminService,
+    createConnectTransport({ baseUrl, httpVersion: "1.1", interceptors: [authorise], defaultTimeoutMs }),
+  );
+}

@@ -1,0 +1,160 @@
+import { create, equals, fromJson } from "@bufbuild/protobuf";
+import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
+import { createGrpcTransport } from "@connectrpc/connect-node";
+import { type Resource, ResourceManifestSchema, ResourceSpecSchema } from "../gen/talon/resources/resources_pb.js";
+import { ResourceService } from "../gen/talon/v1/resources_pb.js";
+import { url as urlSetting } from "../provider/settings.js";
+import { UserError } from "../support/errors.js";
+import { SECOND, sleep } from "../support/time.js";
+import { registrationIdOf } from "../talon/registration.js";
+import { adminClient } from "./admin-client.js";
+import type { Invocation } from "./invocation.js";
+import { chooseAccounts, type Manifest, manifestsFor, type RoutingOptions } from "./manifests.js";
+
+interface Options extends RoutingOptions {
+  talon: string;
+  token?: string;
+  reregister?: boolean;
+  yes?: boolean;
+}
+
+type Talon = Client<typeof ResourceService>;
+
+const READY_WITHIN_MS = 45 * SECOND;
+
+export async function connect(run: Invocation, options: Options): Promise<void> {
+  const config = await run.config();
+  const status = await (await adminClient(run)).getStatus({});
+  const accounts = chooseAccounts(
+    status.accounts.filter(({ reason }) => reason !== "not_configured"),
+    options,
+  );
+  const registered = new Set(accounts.filter((account) => account.registered).map((account) => account.registrationId));
+  const manifests = manifestsFor(config, accounts, { ...options, inlineKey: !options.apiKeyEnv });
+  const talon = talonClient(options);
+  await requireAgents(talon, manifests, options);
+
+  const results: { kind: string; namespace: string; name: string; action: string }[] = [];
+  for (const manifest of manifests) {
+    const { kind, metadata } = manifest;
+    const existing = await find(talon, kind, metadata);
+    const isRegistered = registered.has(registrationIdOf(metadata.namespace, metadata.name));
+    const cause = existing && whyApplyAgain(manifest, existing, { ...options, isRegistered });
+    if (cause && kind === "ConnectorClass")
+      await confirmWipe(run, `${kind} ${metadata.name} will be applied again, because ${cause}.`, options);
+    if (!existing || cause)
+      await talon.create({ ns: metadata.namespace, manifest: fromJson(ResourceManifestSchema, { ...manifest }) });
+    if (kind !== "Channel") await waitUntilReady(talon, manifest);
+    results.push({ kind, ...metadata, action: existing ? (cause ? "updated" : "unchanged") : "created" });
+  }
+  const lines = results.map(({ kind, namespace, name, action }) => `${kind} ${namespace}/${name}: ${action}`);
+  run.print({ resources: results }, [...lines, "", "Ready. Send a text to try it."].join("\n"));
+}
+
+function talonClient({ talon, token }: Options): Talon {
+  const baseUrl = urlSetting().safeParse(talon).data;
+  if (!baseUrl) throw new UserError("--talon must be the gateway's http or https URL.");
+  const authorise: Interceptor = (next) => (request) => {
+    if (token) request.header.set("authorization", `Bearer ${token}`);
+    return next(request).catch((error: unknown) => {
+      const { code, rawMessage, metadata } = ConnectError.from(error);
+      if (code === Code.Unauthenticated || code === Code.PermissionDenied) {
+        throw new UserError(
+          `Talon refuses ${token ? "the token" : "a call without a token"} (${rawMessage}). Set TALON_TOKEN to one that may write to the namespace.`,
+        );
+      }
+      if (metadata.has("grpc-status")) throw error;
+      throw new UserError(
+        `Talon does not answer gRPC at ${baseUrl} (${rawMessage}). Check that it is running, and --talon.`,
+      );
+    });
+  };
+  return createClient(
+    ResourceService,
+    createGrpcTransport({ baseUrl, interceptors: [authorise], defaultTimeoutMs: 15 * SECOND }),
+  );
+}
+
+async function find(
+  talon: Talon,
+  kind: string,
+  { namespace, name }: Manifest["metadata"],
+): Promise<Resource | undefined> {
+  try {
+    return (await talon.get({ ns: namespace, kind, name })).resource;
+  } catch (error) {
+    if (error instanceof ConnectError && error.code === Code.NotFound) return undefined;
+    throw error;
+  }
+}
+
+async function requireAgents(
+  talon: Talon,
+  manifests: Manifest[],
+  { agent, groupAgent = agent }: Options,
+): Promise<void> {
+  for (const namespace of new Set(manifests.map(({ metadata }) => metadata.namespace))) {
+    for (const name of new Set([agent, groupAgent])) {
+      if (await find(talon, "Agent", { namespace, name })) continue;
+      const { resources } = await talon.list({ ns: namespace, kind: "Agent" });
+      const known = resources.map(({ metadata }) => metadata?.name).join(", ") || "none";
+      throw new UserError(
+        `Talon has no agent "${name}" in the namespace ${namespace}. Its agents: ${known}. Nothing was changed.`,
+      );
+    }
+  }
+}
+
+function whyApplyAgain(
+  manifest: Manifest,
+  existing: Resource,
+  options: Options & { isRegistered: boolean },
+): string | undefined {
+  if (manifest.kind === "Channel") return undefined;
+  const isClass = manifest.kind === "ConnectorClass";
+  if (isClass && options.reregister) return "--reregister was given";
+  if (existing.status?.kind.value?.phase === "Error") return "it is in Error";
+  if (isClass && !options.isRegistered) return "it is not registered with this host";
+
+  const wanted = fromJson(ResourceSpecSchema, manifest.spec);
+  const actual = existing.spec ?? create(ResourceSpecSchema);
+  // A key that Talon reads from its own environment cannot be compared, and the registration shows that it works.
+  if (
+    wanted.kind.case === "connectorClass" &&
+    actual.kind.case === "connectorClass" &&
+    actual.kind.value.auth?.apiKey?.env &&
+    !options.apiKeyEnv
+  ) {
+    wanted.kind.value.auth = actual.kind.value.auth;
+  }
+  return equals(ResourceSpecSchema, wanted, actual) ? undefined : "it differs from what this config needs";
+}
+
+async function confirmWipe(run: Invocation, why: string, { yes }: Options): Promise<void> {
+  run.warn(`Warning: ${why} Every conversation then starts a new Session, without its memory.`);
+  if (yes || !process.stdin.isTTY) return;
+  const { confirm } = await import("@clack/prompts");
+  if ((await confirm({ message: "Go on?", initialValue: false })) !== true)
+    throw new UserError("The class was left as it is.");
+}
+
+async function waitUntilReady(talon: Talon, { kind, metadata, spec }: Manifest): Promise<void> {
+  const subject = `${kind} ${metadata.namespace}/${metadata.name}`;
+  for (const giveUpAt = Date.now() + READY_WITHIN_MS; Date.now() < giveUpAt; await sleep(100)) {
+    const resource = await find(talon, kind, metadata);
+    const progress = resource?.status?.kind.value;
+    if (!progress || progress.observedGeneration < (resource.metadata?.generation ?? 0n)) continue;
+    if (progress.phase === "Ready") return;
+    if (progress.phase !== "Error") continue;
+    const endpoint = spec.connectorClass?.runtime?.endpoint;
+    const hint = endpoint
+      ? `\nTalon must reach ${endpoint} with the tenant's apiKey. If it runs elsewhere, set publicUrl and listen.`
+      : "";
+    throw new UserError(
+      `${subject} is in Error: ${progress.conditions.map(({ message }) => message).join("; ")}${hint}`,
+    );
+  }
+  throw new UserError(
+    `${subject} was not Ready after ${READY_WITHIN_MS / SECOND} s. Check that Talon's worker is running.`,
+  );
+}

@@ -1,0 +1,79 @@
+import { Directory, ownerOf } from "../accounts/directory.js";
+import type { AccountSettings } from "../config/account.js";
+import { findKey } from "../config/keys.js";
+import type { Config } from "../config/load.js";
+import type { GetStatusResponse } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { openStore } from "../store/store.js";
+import { Sealer } from "../support/crypto.js";
+import { messageOf } from "../support/errors.js";
+import { SECOND } from "../support/time.js";
+import { adminClient } from "./admin-client.js";
+import { type Check, checkProvider, checkTalon, failed, passed } from "./doctor-checks.js";
+import type { Invocation } from "./invocation.js";
+
+const MARKS = { ok: "ok  ", warn: "warn", fail: "FAIL" };
+
+/** Reads the store and calls the provider and Talon itself, so it works with the server down. */
+export async function doctor(run: Invocation): Promise<void> {
+  const checks = await allChecks(run);
+  const ok = checks.every(({ result }) => result !== "fail");
+  const lines = checks.map(
+    ({ result, name, account, detail, fix }) =>
+      `${MARKS[result]}  ${account ? `${account}: ` : ""}${name}: ${detail}${fix ? `\n      Fix: ${fix}` : ""}`,
+  );
+  run.print({ ok, checks }, lines.join("\n"));
+  if (!ok) run.exitCode = 1;
+}
+
+async function allChecks(run: Invocation): Promise<Check[]> {
+  let config: Config;
+  try {
+    config = await run.config();
+  } catch (error) {
+    return [failed("config", { detail: messageOf(error), remedy: "Correct it, and run doctor again." })];
+  }
+  const checks = [passed("config", `${config.tenants.length} tenant(s), ${config.accounts.length} account(s).`)];
+
+  let status: GetStatusResponse | undefined;
+  try {
+    status = await (await adminClient(run, 10 * SECOND)).getStatus({});
+    checks.push(passed("server", "It is running."));
+  } catch (error) {
+    checks.push(failed("server", { detail: messageOf(error), remedy: "Run `talon-imessage serve` with this config." }));
+  }
+
+  let directory: Directory | undefined;
+  try {
+    directory = await openDirectory(config);
+    const writable = status?.ready ?? (await directory.store.journal.canWrite());
+    checks.push(
+      writable
+        ? passed("store", "It opens and takes writes.")
+        : failed("store", { detail: "It takes no writes.", remedy: "Free disk space, or check the database." }),
+    );
+  } catch (error) {
+    checks.push(failed("store", { detail: messageOf(error), remedy: "Check dataDir, database and secretKey." }));
+  }
+
+  const added = directory?.accounts().filter(({ binding }) => binding.record && !binding.disabled) ?? [];
+  const ofAccount = async (settings: AccountSettings): Promise<Check[]> => {
+    const reported = status?.accounts.find(({ id }) => id === settings.id);
+    const own = [
+      ...(await checkProvider(settings, reported)),
+      ...(directory ? await checkTalon(directory, settings.id, ownerOf(settings)) : []),
+    ];
+    return own.map((check) => ({ ...check, account: settings.id }));
+  };
+  checks.push(
+    ...(await Promise.all([...config.accounts, ...added.map(({ settings }) => settings)].map(ofAccount))).flat(),
+  );
+  await directory?.store.close();
+  return checks;
+}
+
+async function openDirectory(config: Config): Promise<Directory> {
+  const store = await openStore(config, "visitor");
+  const directory = new Directory(config, store, new Sealer((await findKey(config, "secretKey")) ?? ""));
+  await directory.refresh();
+  return directory;
+}

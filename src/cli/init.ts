@@ -1,0 +1,202 @@
+import { existsSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import * as prompts from "@clack/prompts";
+import { identify } from "../accounts/identity.js";
+import type { AccountSettings } from "../config/account.js";
+import { describeIssue, SettingsError, suggest } from "../config/issues.js";
+import { parseConfig } from "../config/load.js";
+import { describeSettings } from "../config/plugins.js";
+import type { ProviderPlugin } from "../provider/contract.js";
+import { problemOf } from "../provider/problem.js";
+import { randomToken } from "../support/crypto.js";
+import { UserError } from "../support/errors.js";
+import { writeDurably } from "../support/files.js";
+import { DEFAULT_CONFIG, type Invocation } from "./invocation.js";
+
+type Options = Record<string, string | undefined> & { listen: string; force?: boolean; skipCheck?: boolean };
+
+interface Question {
+  /** As the flag is spelt. */
+  key: string;
+  message: string;
+  secret?: boolean;
+  optional?: boolean;
+}
+
+const SECRETS = "secrets";
+
+export async function init(run: Invocation, options: Options): Promise<void> {
+  const file = run.options.config ?? DEFAULT_CONFIG;
+  if (existsSync(file) && !options.force) throw new UserError(`${file} already exists. Use --force to replace it.`);
+  const interactive = process.stdin.isTTY && !run.options.json;
+  const plugin = await chooseProvider(run.builtIn, options.provider, interactive);
+  const questions: Question[] = [
+    ...describeSettings(plugin)
+      .filter(({ required }) => required)
+      .map(({ key, description, secret }) => ({ key, message: description.replaceAll("`", ""), secret })),
+    { key: "namespace", message: "The Talon namespace that your agent is in." },
+    {
+      key: "allow",
+      message: "Who may text the agent? Numbers with +, or e-mail addresses, with commas between.",
+      optional: true,
+    },
+  ];
+  const missing = questions.filter(({ key, optional }) => options[key] === undefined && !optional);
+  if (missing.length > 0 && !interactive) {
+    const flags = missing.map(({ key }) => `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`);
+    throw new UserError(`There is no terminal to ask on, so these are needed: ${flags.join(", ")}.`);
+  }
+
+  let answers =
+    missing.length > 0
+      ? await ask(
+          questions.filter(({ key }) => options[key] === undefined),
+          options,
+        )
+      : options;
+  for (;;) {
+    try {
+      const account = await accountFrom(answers, plugin, run);
+      const warnings = options.skipCheck ? [] : await testProvider(account);
+      await writeConfig(file, account, answers);
+      const config = file === DEFAULT_CONFIG ? "" : ` --config ${file}`;
+      const next = `Next, start it and, in another terminal, connect it:\n  talon-imessage serve${config}\n  TALON_TOKEN=... talon-imessage connect${config} --talon URL --agent NAME`;
+      const tested = options.skipCheck ? [] : [`${plugin.title} accepts the credentials.`];
+      return run.print(
+        { config: file, warnings },
+        [...tested, ...warnings, `Wrote ${file}, with its secrets in ${join(dirname(file), SECRETS)}.`, "", next].join(
+          "\n",
+        ),
+      );
+    } catch (error) {
+      if (missing.length === 0 || !(error instanceof UserError)) throw error;
+      prompts.log.error(error.message);
+      answers = await ask(questions, answers);
+    }
+  }
+}
+
+function answered<Value>(answer: Value | symbol): Value {
+  if (typeof answer === "symbol") throw new Error("Cancelled. Nothing was written.");
+  return answer;
+}
+
+async function chooseProvider(
+  plugins: ProviderPlugin[],
+  typed: string | undefined,
+  interactive: boolean,
+): Promise<ProviderPlugin> {
+  const options = plugins.map(({ name, title }) => ({ value: name, label: title }));
+  const name =
+    typed ?? (interactive ? answered<string>(await prompts.select({ message: "Which provider?", options })) : "");
+  const plugin = plugins.find((each) => each.name === name.toLowerCase());
+  if (!plugin)
+    throw new UserError(
+      `--provider must name a provider. ${suggest(
+        name,
+        plugins.map((each) => each.name),
+      )}`,
+    );
+  return plugin;
+}
+
+async function ask(questions: Question[], earlier: Options): Promise<Options> {
+  const answers = { ...earlier };
+  for (const { key, message, secret, optional } of questions) {
+    const validate = (value: string | undefined): string | undefined =>
+      value || optional ? undefined : "This is needed.";
+    answers[key] = answered<string>(
+      await (secret
+        ? prompts.password({ message, validate })
+        : prompts.text({ message, validate, initialValue: earlier[key] })),
+    );
+  }
+  return answers;
+}
+
+/** The answers pass the same checks as a config file, so what is written will load. */
+async function accountFrom(answers: Options, plugin: ProviderPlugin, run: Invocation): Promise<AccountSettings> {
+  const own = Object.fromEntries(describeSettings(plugin).map(({ key }) => [key, answers[key]]));
+  const account = {
+    id: answers.id ?? plugin.name,
+    provider: plugin.name,
+    namespace: answers.namespace,
+    allowFrom: answers.allow || [],
+    ...own,
+  };
+  const draft = {
+    listen: answers.listen,
+    publicUrl: answers.publicUrl,
+    tenants: [{ id: "home", apiKey: randomToken() }],
+    accounts: [account],
+  };
+  try {
+    return (await parseConfig(draft, run.builtIn, { folder: ".", env: {} })).accounts[0] as AccountSettings;
+  } catch (error) {
+    if (!(error instanceof SettingsError)) throw error;
+    throw new UserError(
+      error.issues
+        .map(({ path, message }) => describeIssue({ path: path[0] === "accounts" ? path.slice(2) : path, message }))
+        .join("\n"),
+    );
+  }
+}
+
+async function testProvider(account: AccountSettings): Promise<string[]> {
+  try {
+    return ((await identify(account)).warnings ?? []).map(({ detail, remedy = "" }) => `Note: ${detail} ${remedy}`);
+  } catch (error) {
+    const { detail, remedy = "" } = problemOf(error);
+    throw new UserError(`${detail} ${remedy}`);
+  }
+}
+
+async function writeConfig(file: string, account: AccountSettings, answers: Options): Promise<void> {
+  const folder = join(dirname(file), SECRETS);
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  await writeFile(join(folder, ".gitignore"), "*\n");
+  const reference = (name: string): string => `{ file: ./${SECRETS}/${name} }`;
+  // Existing keys are kept: Talon holds one, and the store is sealed with another.
+  for (const name of ["api-key", "admin-token", "secret-key"]) {
+    if (!existsSync(join(folder, name))) await writeDurably(join(folder, name), `${randomToken()}\n`);
+  }
+  const own: string[] = [];
+  for (const { key, secret, description } of describeSettings(account.plugin).filter(
+    (each) => answers[each.key] !== undefined,
+  )) {
+    const name = `${account.id}-${key}`;
+    if (secret) await writeDurably(join(folder, name), `${account.own[key]}\n`);
+    own.push(`    # ${description}`, `    ${key}: ${secret ? reference(name) : JSON.stringify(account.own[key])}`);
+  }
+
+  const quoted = JSON.stringify;
+  await writeFile(
+    file,
+    `# talon-imessage. Secrets are in ./${SECRETS}, so this file can be shared.
+listen: ${quoted(answers.listen)}
+# How Talon reaches this host. If that is from another machine, set it, and listen on 0.0.0.0.
+${answers.publicUrl ? `publicUrl: ${quoted(answers.publicUrl)}` : "# publicUrl: https://imessage.example.com"}
+dataDir: ./data
+# Seals stored credentials. A backup is of no use without it.
+secretKey: ${reference("secret-key")}
+# Opens the console, at /console.
+adminToken: ${reference("admin-token")}
+
+# One for each Talon cluster.
+tenants:
+  - id: home
+    apiKey: ${reference("api-key")}
+
+accounts:
+  - id: ${quoted(account.id)}
+    provider: ${account.provider}
+    namespace: ${quoted(account.namespace)}
+${own.join("\n")}
+    # Who may text the agent; "*" is everyone. Others wait in \`talon-imessage senders\`.
+    allowFrom: ${quoted(account.allowFrom)}
+    # Groups are closed until they are listed. With wake words, the agent speaks only when called.
+    groups: { allow: [], wakeWords: [] }
+`,
+  );
+}

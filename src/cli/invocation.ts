@@ -1,0 +1,61 @@
+import { existsSync } from "node:fs";
+import type { Command } from "commander";
+import { hasEnvironmentConfig } from "../config/environment.js";
+import { type Config, loadConfig } from "../config/load.js";
+import type { ProviderPlugin } from "../provider/contract.js";
+import { UserError } from "../support/errors.js";
+
+export const DEFAULT_CONFIG = "talon-imessage.yaml";
+
+interface GlobalOptions {
+  config?: string;
+  server?: string;
+  json?: boolean;
+}
+
+/** One run of the program: what every command shares. */
+export class Invocation {
+  exitCode = 0;
+  private loaded: Promise<Config> | undefined;
+
+  constructor(
+    private readonly program: Command,
+    readonly builtIn: ProviderPlugin[],
+  ) {}
+
+  get options(): GlobalOptions {
+    return this.program.opts();
+  }
+
+  config(): Promise<Config> {
+    const file = this.options.config ?? (existsSync(DEFAULT_CONFIG) ? DEFAULT_CONFIG : undefined);
+    if (!file && !hasEnvironmentConfig(process.env)) {
+      throw new UserError(
+        `There is no ${DEFAULT_CONFIG} here. Run \`talon-imessage init\`, or name a file with --config.`,
+      );
+    }
+    this.loaded ??= loadConfig(file, this.builtIn);
+    return this.loaded;
+  }
+
+  /** Prints the data with --json, and the text without. */
+  print(data: unknown, text: string): void {
+    process.stdout.write(`${this.options.json ? JSON.stringify(data, null, 2) : printable(text)}\n`);
+  }
+
+  warn(text: string): void {
+    process.stderr.write(`${printable(text)}\n`);
+  }
+}
+
+/** What a stranger wrote must not drive the operator's terminal. */
+function printable(text: string): string {
+  return text.replace(/[^\P{Cc}\n]|[\u202a-\u202e\u2066-\u2069]/gu, "\ufffd");
+}
+
+export function withExamples(command: Command, ...examples: string[]): Command {
+  return command.addHelpText(
+    "after",
+    `\nExamples:\n${examples.map((example) => `  talon-imessage ${example}`).join("\n")}`,
+  );
+}

@@ -1,0 +1,151 @@
+import { stringify } from "yaml";
+import { ownerOf } from "../accounts/directory.js";
+import { type Config, localUrl } from "../config/load.js";
+import { endpointName } from "../config/plugins.js";
+import type {
+  ConnectorMatchIndexJson,
+  ConnectorSecretRefJson,
+  ResourceSpecJson,
+} from "../gen/talon/resources/resources_pb.js";
+import type { Owner } from "../store/bindings.js";
+import { UserError } from "../support/errors.js";
+import { SECOND } from "../support/time.js";
+import { adminClient } from "./admin-client.js";
+import type { Invocation } from "./invocation.js";
+
+export interface RoutingOptions {
+  agent: string;
+  groups: "session" | "channel" | "none";
+  groupAgent?: string;
+  channel: string;
+  tenant?: string;
+  account?: string;
+  apiKeyEnv?: string;
+  inlineKey?: boolean;
+}
+
+export interface Manifest {
+  apiVersion: string;
+  kind: "ConnectorClass" | "Connector" | "Channel";
+  metadata: { namespace: string; name: string };
+  /** Keyed by its kind, as the resource API takes it. */
+  spec: ResourceSpecJson;
+}
+
+export type RoutedAccount = Owner & { id: string };
+
+const API_VERSION = "talon.impalasys.com/v1";
+const DEFAULT_KEY_VARIABLE = "TALON_IMESSAGE_API_KEY";
+
+/** Most specific first. Every one has accountId, so that no route can catch another account's messages. */
+function matchIndexes(providerFields: string[]): ConnectorMatchIndexJson[] {
+  return [
+    { name: "chat", fields: ["accountId", "chatGuid"] },
+    { name: "sender", fields: ["accountId", "conversationType", "sender"] },
+    ...providerFields.flatMap((field) => [
+      { name: `${field}-type`, fields: ["accountId", field, "conversationType"] },
+      { name: field, fields: ["accountId", field] },
+    ]),
+    { name: "type", fields: ["accountId", "conversationType"] },
+    { name: "account", fields: ["accountId"] },
+  ];
+}
+
+/** A Talon is one tenant's, so the accounts of two are never mixed. */
+export function chooseAccounts<Chosen extends RoutedAccount>(
+  accounts: Chosen[],
+  { tenant, account }: RoutingOptions,
+): Chosen[] {
+  const chosen = accounts.filter((each) => (!tenant || each.tenant === tenant) && (!account || each.id === account));
+  const tenants = [...new Set(chosen.map((each) => each.tenant))];
+  if (chosen.length === 0) {
+    throw new UserError(
+      `No account matches. There are: ${accounts.map((each) => `${each.id} (tenant ${each.tenant})`).join(", ") || "none"}.`,
+    );
+  }
+  if (tenants.length > 1) throw new UserError(`Choose whose Talon this is with --tenant: ${tenants.join(" or ")}.`);
+  return chosen;
+}
+
+/** In the order in which they must be applied. */
+export function manifestsFor(config: Config, accounts: RoutedAccount[], options: RoutingOptions): Manifest[] {
+  const manifests = new Map<string, Manifest>();
+  for (const account of accounts) {
+    const [, namespace = "", , className = ""] = account.registrationId.split("/").map(decodeURIComponent);
+    const add = (kind: Manifest["kind"], name: string, spec: ResourceSpecJson): void => {
+      manifests.set(`${kind}/${namespace}/${name}`, {
+        apiVersion: API_VERSION,
+        kind,
+        metadata: { namespace, name },
+        spec,
+      });
+    };
+    const route = (
+      conversationType: string,
+      consumer: NonNullable<ResourceSpecJson["connector"]>["consumer"],
+    ): void => {
+      const matchFields = { accountId: account.id, conversationType };
+      add("Connector", `imessage-${account.id}-${conversationType}`, {
+        connector: { classRef: { name: className }, enabled: true, matchFields, consumer },
+      });
+    };
+
+    const endpoint = `${config.publicUrl ?? localUrl(config.listen)}/${endpointName({ name: account.provider })}`;
+    add("ConnectorClass", className, {
+      connectorClass: {
+        platform: "imessage",
+        runtime: { kind: "externalService", endpoint },
+        auth: { kind: "apiKey", apiKey: apiKeyOf(config, account, options) },
+        matchIndexes: matchIndexes(config.plugins.get(account.provider)?.matchFields ?? []),
+      },
+    });
+    route("dm", { session: { agent: { name: options.agent }, continuity: "reuse" } });
+    const agent = { name: options.groupAgent ?? options.agent };
+    if (options.groups === "session") route("group", { session: { agent, continuity: "reuse" } });
+    if (options.groups === "channel") {
+      add("Channel", options.channel, { channel: { title: "iMessage groups" } });
+      route("group", {
+        channel: { channel: { name: options.channel }, agent, continuity: "newPerMessage", replyPolicy: "thread" },
+      });
+    }
+  }
+  return [...manifests.values()];
+}
+
+function apiKeyOf(
+  { tenants }: Config,
+  { tenant }: RoutedAccount,
+  { inlineKey, apiKeyEnv }: RoutingOptions,
+): ConnectorSecretRefJson {
+  return inlineKey
+    ? { plain: tenants.find(({ id }) => id === tenant)?.apiKey }
+    : { env: apiKeyEnv ?? DEFAULT_KEY_VARIABLE };
+}
+
+export async function printManifests(run: Invocation, options: RoutingOptions): Promise<void> {
+  const config = await run.config();
+  // Only a running host knows the accounts that were added at run time.
+  const running = await (await adminClient(run, 5 * SECOND)).getStatus({}).catch(() => undefined);
+  const added = running?.accounts.filter((account) => !account.fromConfig) ?? [];
+  const accounts = chooseAccounts(
+    [...config.accounts.map((each) => ({ id: each.id, ...ownerOf(each) })), ...added],
+    options,
+  );
+  const documents = manifestsFor(config, accounts, options).map((manifest) => ({
+    ...manifest,
+    spec: Object.values(manifest.spec)[0],
+  }));
+  const notes = [
+    "# Applying a ConnectorClass again, even unchanged, starts every conversation on a new Session.",
+    ...(options.inlineKey
+      ? []
+      : [`# Talon's environment must have the tenant's apiKey in ${options.apiKeyEnv ?? DEFAULT_KEY_VARIABLE}.`]),
+  ];
+  run.print(
+    documents,
+    `${notes.join("\n")}\n${documents
+      .map((document) => stringify(document, { version: "1.1", aliasDuplicateObjects: false }))
+      .join("---\n")
+      .trimEnd()}`,
+  );
+}

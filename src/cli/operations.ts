@@ -1,0 +1,162 @@
+import { dirname, resolve } from "node:path";
+import { type DescMessage, type JsonObject, type MessageShape, toJson } from "@bufbuild/protobuf";
+import { readDocument } from "../config/document.js";
+import { isMapping } from "../config/issues.js";
+import { resolveReferences } from "../config/references.js";
+import * as api from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { UserError } from "../support/errors.js";
+import { SECOND, sleep } from "../support/time.js";
+import { type AdminClient, adminClient } from "./admin-client.js";
+import { accountsTable, journey, messagesTable, statusReport, table, time } from "./format.js";
+import type { Invocation } from "./invocation.js";
+
+type Request<Method extends keyof AdminClient> = Parameters<AdminClient[Method]>[0];
+
+/** What each operating command asks of the admin API, and prints. */
+export class Operations {
+  private constructor(
+    private readonly run: Invocation,
+    private readonly admin: AdminClient,
+  ) {}
+
+  static async open(run: Invocation): Promise<Operations> {
+    return new Operations(run, await adminClient(run));
+  }
+
+  async status(): Promise<void> {
+    const status = await this.admin.getStatus({});
+    const { ready, accounts, registrations } = status;
+    this.show(
+      api.GetStatusResponseSchema,
+      status,
+      `${statusReport(accounts, registrations)}${ready ? "" : "\n\nThe store cannot be written to."}`,
+    );
+    const failing = accounts.some(
+      (account) => account.status !== "disabled" && (account.status !== "connected" || account.talon),
+    );
+    if (!ready || failing) this.run.exitCode = 1;
+  }
+
+  async listAccounts(): Promise<void> {
+    const { accounts } = await this.admin.getStatus({});
+    const json = accounts.map((account) => toJson(api.AccountSchema, account, { alwaysEmitImplicit: true }));
+    this.run.print({ accounts: json }, accountsTable(accounts));
+  }
+
+  async addAccount(file: string, transfer?: boolean): Promise<void> {
+    const account = await this.admin.addAccount({ account: settingsIn(file), transfer });
+    this.show(api.AccountSchema, account, `Added ${account.id}. Give it its routes with \`talon-imessage connect\`.`);
+  }
+
+  async changeAccount(id: string, file: string): Promise<void> {
+    this.show(api.AccountSchema, await this.admin.updateAccount({ id, settings: settingsIn(file) }), `Updated ${id}.`);
+  }
+
+  async setDisabled(id: string, disabled: boolean): Promise<void> {
+    this.show(
+      api.AccountSchema,
+      await this.admin.updateAccount({ id, disabled }),
+      `${disabled ? "Disabled" : "Enabled"} ${id}.`,
+    );
+  }
+
+  async removeAccount(id: string): Promise<void> {
+    this.changed(await this.admin.removeAccount({ id }), `Removed ${id}. Queued messages that became dead letters`);
+  }
+
+  async listSenders(accountId: string): Promise<void> {
+    const list = await this.admin.listSenders({ accountId });
+    const rows = list.senders.map((each) => [
+      each.accountId,
+      each.subject,
+      each.name,
+      each.decision,
+      each.messages,
+      time(each.lastAt),
+    ]);
+    this.show(
+      api.ListSendersResponseSchema,
+      list,
+      table(["ACCOUNT", "SENDER", "NAME", "DECISION", "MESSAGES", "LAST"], rows, "Nobody is waiting."),
+    );
+  }
+
+  async decideSender(request: Request<"decideSender">): Promise<void> {
+    this.changed(
+      await this.admin.decideSender(request),
+      request.allow ? "Allowed. Messages released" : "Blocked. Messages discarded",
+    );
+  }
+
+  async listMessages(request: Request<"listMessages">): Promise<void> {
+    const list = await this.admin.listMessages(request);
+    this.show(api.ListMessagesResponseSchema, list, messagesTable(list.messages));
+  }
+
+  async trace(id: string): Promise<void> {
+    const message = await this.admin.getMessage({ id });
+    this.show(api.MessageSchema, message, journey(message));
+  }
+
+  async retry(request: Request<"retryMessages">): Promise<void> {
+    this.changed(await this.admin.retryMessages(request), "Queued again");
+  }
+
+  async drop(ids: string[]): Promise<void> {
+    this.changed(await this.admin.dropMessages({ ids }), "Dropped");
+  }
+
+  async listChats(accountId: string): Promise<void> {
+    const list = await this.admin.listChats({ accountId });
+    const rows = list.chats.map((each) => [
+      each.accountId,
+      each.id,
+      each.type,
+      each.name,
+      each.paused,
+      time(each.activeAt),
+    ]);
+    this.show(
+      api.ListChatsResponseSchema,
+      list,
+      table(["ACCOUNT", "CHAT", "TYPE", "NAME", "PAUSED", "ACTIVE"], rows, "No chats yet."),
+    );
+  }
+
+  async pauseChat(request: Request<"pauseChat">): Promise<void> {
+    this.show(api.ChangedSchema, await this.admin.pauseChat(request), request.paused ? "Paused." : "Resumed.");
+  }
+
+  async send(request: Request<"send">, waitSeconds: number): Promise<void> {
+    const giveUpAt = Date.now() + waitSeconds * SECOND;
+    let message = await this.admin.send(request);
+    while (message.state === "queued" && Date.now() < giveUpAt) {
+      await sleep(100);
+      message = await this.admin.getMessage({ id: message.id });
+    }
+    const { id, state, reason, detail } = message;
+    const sent = ["sent", "delivered", "read"].includes(state);
+    const outcome = state === "queued" ? "is still queued, and will go when it can" : "was not sent";
+    this.show(
+      api.MessageSchema,
+      message,
+      sent ? `Sent, as message ${id}.` : `Message ${id} ${outcome}. ${reason && `${reason}: `}${detail}`,
+    );
+    if (!sent) this.run.exitCode = 1;
+  }
+
+  private changed(result: api.Changed, what: string): void {
+    this.show(api.ChangedSchema, result, `${what}: ${result.count}.`);
+  }
+
+  private show<Schema extends DescMessage>(schema: Schema, message: MessageShape<Schema>, text: string): void {
+    this.run.print(toJson(schema, message, { alwaysEmitImplicit: true }), text);
+  }
+}
+
+/** References are resolved here, on the operator's side: the host does not read files for its callers. */
+function settingsIn(file: string): JsonObject {
+  const settings = resolveReferences(readDocument(file).value, { folder: resolve(dirname(file)), env: process.env });
+  if (!isMapping(settings)) throw new UserError(`${file} must hold one account's \`key: value\` lines.`);
+  return settings as JsonObject;
+}

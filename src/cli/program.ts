@@ -1,0 +1,43 @@
+import { createRequire } from "node:module";
+import { Command, CommanderError, Option } from "commander";
+import type { ProviderPlugin } from "../provider/contract.js";
+import { messageOf } from "../support/errors.js";
+import { DEFAULT_CONFIG, Invocation, withExamples } from "./invocation.js";
+import { addOperatingCommands } from "./operating-commands.js";
+import { addSetupCommands } from "./setup-commands.js";
+
+const EXIT = { failed: 1, usage: 2 };
+
+/** Gives the exit code. Each command loads its own code only when it runs, so that `serve` starts lean. */
+export async function runProgram(argv: string[], builtIn: ProviderPlugin[]): Promise<number> {
+  const { version } = createRequire(import.meta.url)("talon-imessage/package.json") as { version: string };
+  const program = new Command("talon-imessage")
+    .description("Gives Talon agents an iMessage line.")
+    .version(version)
+    .addOption(
+      new Option("-c, --config <file>", `the config file (default: ${DEFAULT_CONFIG})`).env("TALON_IMESSAGE_CONFIG"),
+    )
+    .option(
+      "--server <url>",
+      "the running host, if not at the config's address; its token is TALON_IMESSAGE_ADMIN_TOKEN",
+    )
+    .option("--json", "print JSON")
+    .configureHelp({ showGlobalOptions: true })
+    .showHelpAfterError("Add --help to see the options.")
+    .exitOverride();
+  withExamples(program, "init", "serve", "connect --talon http://127.0.0.1:50051 --agent assistant", "doctor");
+  const invocation = new Invocation(program, builtIn);
+  addSetupCommands(program, invocation);
+  addOperatingCommands(program, invocation);
+
+  try {
+    await program.parseAsync(argv);
+    return invocation.exitCode;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.usage;
+    const message = error instanceof Error && "rawMessage" in error ? String(error.rawMessage) : messageOf(error);
+    if (invocation.options.json) invocation.print({ error: message }, "");
+    invocation.warn(message);
+    return EXIT.failed;
+  }
+}

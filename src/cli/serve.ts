@@ -1,0 +1,22 @@
+import { startRuntime } from "../host/runtime.js";
+import { messageOf } from "../support/errors.js";
+import { createLogger } from "../support/log.js";
+import type { Invocation } from "./invocation.js";
+
+export async function serve(run: Invocation): Promise<void> {
+  // Stays installed, since a second signal must not cut the calls that the first one is waiting for.
+  const signalled = new Promise<string>((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
+  const config = await run.config();
+  const log = await createLogger(config.logLevel);
+  // Node would print these whole, and an HTTP client's error holds its credentials.
+  process.on("unhandledRejection", (error) => log.error({ error: messageOf(error) }, "a promise failed unobserved"));
+  process.on("uncaughtException", (error) => {
+    log.fatal({ stack: error.stack }, "stopping on an unexpected error");
+    process.exit(1);
+  });
+
+  const runtime = await startRuntime(config, log);
+  log.info({ signal: await signalled }, "stopping: calls in flight get up to 20 s");
+  await runtime.stop();
+  log.info("stopped");
+}

@@ -1,0 +1,88 @@
+import { type Command, Option } from "commander";
+import { variableName } from "../config/environment.js";
+import { describeSettings } from "../config/plugins.js";
+import { type Invocation, withExamples } from "./invocation.js";
+
+function withRoutingOptions(command: Command): Command {
+  return command
+    .requiredOption("--agent <name>", "the Talon agent that answers")
+    .addOption(
+      new Option("--groups <consumer>", "where groups go").choices(["session", "channel", "none"]).default("session"),
+    )
+    .option("--group-agent <name>", "another agent for groups")
+    .option("--channel <name>", "the Channel, with --groups channel", "imessage")
+    .option("--tenant <id>", "the tenant whose Talon this is; needed when there are several")
+    .option("--account <id>", "only this account")
+    .option("--api-key-env <name>", "the variable from which Talon reads the tenant's API key");
+}
+
+/** The commands that get a host going, and those that work on its store. None needs the server but `connect`. */
+export function addSetupCommands(program: Command, run: Invocation): void {
+  const init = program
+    .command("init")
+    .description("Ask a few questions, test the provider, and write a config")
+    .option("--provider <name>", run.builtIn.map(({ name }) => name).join(" or "))
+    .option("--namespace <name>", "the Talon namespace")
+    .option("--allow <addresses>", 'who may text the agent, with commas between, or "*"')
+    .option("--id <name>", "the account's id (default: the provider's name)")
+    .option("--listen <address>", "the address to serve on", "127.0.0.1:8787")
+    .option("--public-url <url>", "how Talon reaches this host (default: the listen address)")
+    .option("--skip-check", "do not test the provider")
+    .option("--force", "replace an existing config; its keys are kept")
+    .action(async (options) => (await import("./init.js")).init(run, options));
+  for (const plugin of run.builtIn) {
+    for (const { key, description } of describeSettings(plugin)) {
+      const flag = key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+      init.addOption(
+        new Option(`--${flag} <value>`, `${plugin.title}: ${description}`).env(variableName(plugin.name, key)),
+      );
+    }
+  }
+  const [example] = run.builtIn;
+  const exampleFlags = example
+    ? describeSettings(example)
+        .filter(({ required }) => required)
+        .map(({ key }) => `--${key} ${key.toUpperCase()}`)
+    : [];
+  withExamples(
+    init,
+    "init",
+    `init --provider ${example?.name} ${exampleFlags.join(" ")} --namespace acme --allow +15555550101`,
+  );
+
+  withExamples(program.command("serve"), "serve --config talon-imessage.yaml")
+    .description("Run the connector")
+    .action(async () => (await import("./serve.js")).serve(run));
+
+  withRoutingOptions(
+    withExamples(program.command("manifests"), "manifests --agent assistant --groups channel > imessage.yaml"),
+  )
+    .description("Print the ConnectorClass and Connectors, for `talon apply`")
+    .option("--inline-key", "print the API key itself, not a reference to a variable")
+    .action(async (options) => (await import("./manifests.js")).printManifests(run, options));
+
+  withRoutingOptions(
+    withExamples(program.command("connect"), "connect --talon http://127.0.0.1:50051 --agent assistant"),
+  )
+    .description("Apply the manifests to Talon, and wait until they are Ready")
+    .addOption(new Option("--talon <url>", "Talon's gateway").env("TALON_URL").makeOptionMandatory())
+    .addOption(new Option("--token <token>", "a Talon token that may write to the namespace").env("TALON_TOKEN"))
+    .option("--reregister", "apply the class even if it is unchanged, to renew the callback key")
+    .option("-y, --yes", "do not ask before applying a class again")
+    .action(async (options) => (await import("./connect.js")).connect(run, options));
+
+  withExamples(program.command("doctor"), "doctor", "doctor --json")
+    .description("Check everything from the config to Talon's routes, with a fix for each failure")
+    .action(async () => (await import("./doctor.js")).doctor(run));
+
+  const storage = () => import("./storage.js");
+  withExamples(program.command("backup <folder>"), "backup ./backups/monday")
+    .description("Copy the store to a new folder; safe while running")
+    .action(async (folder) => (await storage()).backup(run, folder));
+  withExamples(program.command("restore <folder>"), "restore ./backups/monday")
+    .description("Copy a backup into the config's store, which must be empty")
+    .action(async (folder) => (await storage()).restore(run, folder));
+  withExamples(program.command("migrate"), "migrate --config with-database.yaml")
+    .description("Move the embedded store in dataDir into the config's PostgreSQL database")
+    .action(async () => (await storage()).migrate(run));
+}

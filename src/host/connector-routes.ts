@@ -1,0 +1,133 @@
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import type { Directory } from "../accounts/directory.js";
+import type { Tenant } from "../config/schema.js";
+import {
+  ConnectorActivityRequestSchema,
+  ConnectorDeliveryRequestSchema,
+  RegisterClusterRequestSchema,
+} from "../gen/talon/external/connectors_pb.js";
+import type { Monitor } from "../monitor/monitor.js";
+import { ACCEPTED, type Acceptor, type Endpoint, rejected } from "../outbound/accept.js";
+import { deliveryStatus } from "../outbound/outbox.js";
+import type { ProviderPlugin } from "../provider/contract.js";
+import { canonicalRegistrationId, keyWarning } from "../talon/registration.js";
+import type { Gatekeeper } from "./auth.js";
+import { checkIds, HttpError, malformed, protoBody, rawBody } from "./http.js";
+import { PROTOCOL_VERSION, registrationFrom } from "./register.js";
+
+declare module "fastify" {
+  interface FastifyRequest {
+    /** Set on the routes that take a tenant's key. */
+    tenant: Tenant;
+  }
+}
+
+export interface ConnectorServices {
+  directory: Directory;
+  acceptor: Acceptor;
+  gatekeeper: Gatekeeper;
+  monitor: Monitor;
+}
+
+const DISCOVERY = {
+  protocolVersion: PROTOCOL_VERSION,
+  platform: "imessage",
+  capabilities: { deliveries: true, messageEvents: true, connectionStatus: true, attachments: true },
+  providerAccountConnectionPolicy: "exclusive",
+  supportsPartitionedConnections: false,
+  supportsFanout: false,
+};
+
+/** One provider's ConnectorClass endpoint. */
+export function connectorRoutes(
+  app: FastifyInstance,
+  plugin: ProviderPlugin,
+  { directory, acceptor, gatekeeper, monitor }: ConnectorServices,
+): void {
+  const { signals } = directory.store;
+  const endpointOf = ({ tenant }: FastifyRequest): Endpoint => ({ tenant: tenant.id, provider: plugin.name });
+  // Before the body is read, so that a stranger costs nothing.
+  const withTenantKey = {
+    onRequest: async (request: FastifyRequest): Promise<void> => {
+      request.tenant = gatekeeper.tenantOf(request);
+    },
+  };
+
+  app.get("/.well-known/talon-connector", async () => DISCOVERY);
+
+  app.post("/v1/clusters/register", withTenantKey, async (request) => {
+    const registration = registrationFrom(
+      protoBody(request, RegisterClusterRequestSchema),
+      request.tenant,
+      plugin.name,
+    );
+    await directory.register(registration);
+    const { tenant, registrationId } = registration;
+    const accounts = directory.accountsOf({
+      ...registration,
+      registrationId: canonicalRegistrationId(registrationId) ?? "",
+    }).length;
+    if (accounts > 0) monitor.log.info({ tenant, registrationId, accounts }, "Talon registered");
+    else
+      monitor.log.warn(
+        { tenant, registrationId },
+        "Talon registered, but no account has this namespace and connectorClass",
+      );
+    const warning = keyWarning(registration);
+    if (warning) monitor.alert({ kind: "key_expiring", subject: `${tenant}/${registrationId}`, ...warning });
+    return { registrationId };
+  });
+
+  app.post("/v1/deliveries", withTenantKey, async (request) => {
+    const delivery = protoBody(request, ConnectorDeliveryRequestSchema);
+    const { deliveryId, registrationId, externalConversationId } = delivery;
+    checkIds({ deliveryId }, { registrationId, externalConversationId });
+    const answer = await acceptor.accept(endpointOf(request), delivery);
+    if (answer.disposition === "rejected")
+      monitor.log.warn({ tenant: request.tenant.id, error: answer.error }, "a delivery was rejected");
+    return answer;
+  });
+
+  app.get<{ Params: { id: string }; Querystring: { registrationId?: unknown } }>(
+    "/v1/deliveries/:id",
+    withTenantKey,
+    async (request) => {
+      const { registrationId } = request.query;
+      if (typeof registrationId !== "string" || !registrationId)
+        throw malformed("The registrationId query parameter is required.");
+      const row = await acceptor.find(endpointOf(request), request.params.id);
+      if (row?.body.registrationId !== (canonicalRegistrationId(registrationId) ?? registrationId)) {
+        throw new HttpError(404, "unknown_delivery", "This registration has no delivery with this id.");
+      }
+      const { key: deliveryId, reason, detail, journey } = row;
+      return { deliveryId, status: deliveryStatus(row), reason, detail, updatedAtMs: journey.at(-1)?.at };
+    },
+  );
+
+  // The agent's turn waits for this answer, so nothing here waits for the provider.
+  app.post("/v1/activities", withTenantKey, async (request) => {
+    const activity = protoBody(request, ConnectorActivityRequestSchema);
+    const { externalConversationId: chat, kind, phase } = activity;
+    checkIds({ externalConversationId: chat });
+    const account = await acceptor.accountFor(endpointOf(request), activity);
+    if ("reason" in account) return rejected(account);
+    if (kind === "typing")
+      signals.publish({ kind, binding: account.binding.id, chat, typing: phase === "start" || phase === "active" });
+    return ACCEPTED;
+  });
+
+  app.post<{ Params: { accountId: string } }>("/webhooks/:accountId", async (request) => {
+    const account = directory.account(request.params.accountId);
+    const webhook = {
+      headers: request.headers,
+      query: new URL(request.url, "http://host").searchParams,
+      body: rawBody(request),
+    };
+    // An unknown account is answered like a bad signature, so that ids cannot be probed.
+    if (account?.settings.plugin !== plugin || !plugin.verifyWebhook?.(account.settings.own, webhook)) {
+      throw gatekeeper.refuse(request, "The webhook's signature or token is missing or wrong.");
+    }
+    signals.publish({ kind: "webhook", binding: account.binding.id });
+    return { accepted: true };
+  });
+}

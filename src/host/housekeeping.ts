@@ -1,0 +1,65 @@
+import { EXPIRED } from "../accounts/dead-letters.js";
+import { sweepSpool } from "../media/spool.js";
+import { abandonQueued } from "../store/messages.js";
+import { prune } from "../store/prune.js";
+import { backlog, queuedForRetired } from "../store/reports.js";
+import { messageOf } from "../support/errors.js";
+import { Loop } from "../support/loop.js";
+import { DAY } from "../support/time.js";
+import { keyWarning } from "../talon/registration.js";
+import type { WorkerHost } from "./worker.js";
+
+type Host = Omit<WorkerHost, "holdsLeases">;
+
+const EXPIRED_AT_ONCE = 500;
+
+/** What must happen with time alone, also for accounts that nobody is working. */
+export function startHousekeeping(host: Host): Loop {
+  const { directory, files, monitor, timings } = host;
+  const keyWarnedAt = new Map<string, number>();
+  const loop = new Loop(
+    async () => {
+      warnOfExpiringKeys(host, keyWarnedAt);
+      // Pruning goes first: on a full disk it is what makes room.
+      await prune(directory.store.journal, directory.config.retentionDays * DAY);
+      await expireQueued(host);
+      await sweepSpool(files.spoolDir);
+      return timings.housekeepingMs;
+    },
+    { timings, onError: (error) => monitor.log.warn({ error: messageOf(error) }, "housekeeping failed") },
+  );
+  loop.wake();
+  return loop;
+}
+
+function warnOfExpiringKeys({ directory, monitor }: Host, warnedAt: Map<string, number>): void {
+  for (const registration of directory.registrations()) {
+    const subject = `${registration.tenant}/${registration.registrationId}`;
+    const warning = keyWarning(registration);
+    if (!warning) warnedAt.delete(subject);
+    else if (Date.now() - (warnedAt.get(subject) ?? 0) > DAY) {
+      warnedAt.set(subject, Date.now());
+      monitor.alert({ kind: "key_expiring", subject, ...warning });
+    }
+  }
+}
+
+async function expireQueued({ directory, monitor }: Host): Promise<void> {
+  const { journal } = directory.store;
+  const waiting = new Set((await backlog(journal.sql, "queued")).map(({ accountId }) => accountId));
+  for (const { id: binding, accountId } of directory.bindings.filter((each) => waiting.has(each.accountId))) {
+    const freshBefore = Date.now() - (directory.account(accountId)?.settings.maxAgeMs ?? DAY);
+    for (let count = EXPIRED_AT_ONCE; count === EXPIRED_AT_ONCE; ) {
+      count = await journal.write((tx) => abandonQueued(tx, { binding, freshBefore, limit: EXPIRED_AT_ONCE }, EXPIRED));
+      monitor.deadLetters(accountId, { reason: EXPIRED.reason, count });
+    }
+  }
+  // A delivery can be accepted in the moment in which its account changes owner.
+  for (const { id: binding, accountId } of await queuedForRetired(journal.sql)) {
+    const cause = { reason: "owner_changed", detail: "The account had just left this registration." };
+    monitor.deadLetters(accountId, {
+      ...cause,
+      count: await journal.write((tx) => abandonQueued(tx, { binding }, cause)),
+    });
+  }
+}

@@ -1,0 +1,102 @@
+import type { AccountContext } from "../accounts/context.js";
+import { Forwarder } from "../inbound/forward.js";
+import { Puller } from "../inbound/pull.js";
+import { Manners } from "../outbound/manners.js";
+import { Receipts } from "../outbound/receipts.js";
+import { Recovery } from "../outbound/recover.js";
+import { Sender } from "../outbound/send.js";
+import { ONLY_LINE } from "../provider/contract.js";
+import { StaleError } from "../store/journal.js";
+import { busyQueues } from "../store/messages.js";
+import type { Signal } from "../store/signals.js";
+import { Lanes, type Next } from "../support/lanes.js";
+import { Loop, UNTIL_WOKEN } from "../support/loop.js";
+
+/** Joins one account's way in and way out. */
+export class Pipelines {
+  /** Wakes every chat that has something queued. */
+  readonly scan: Loop;
+  private readonly manners: Manners;
+  private readonly recovery: Recovery;
+  private readonly receipts: Receipts;
+  private readonly inbound: Lanes;
+  private readonly outboundByLine = new Map<string, Lanes>();
+  private puller: Puller | undefined;
+
+  constructor(private readonly context: AccountContext) {
+    this.manners = new Manners(context);
+    this.recovery = new Recovery(context);
+    this.receipts = new Receipts(context);
+    const forwarder = new Forwarder(context, {
+      pullWithin: (ms) => this.puller?.pullWithin(ms),
+      isTyping: (chat) => this.manners.isTyping(chat),
+      answerAwaited: () => this.recovery.loop.wake(context.timings.recoveryMs),
+    });
+    this.inbound = this.lanes((chat) => forwarder.step(chat));
+    this.scan = new Loop(async () => {
+      for (const { direction, chat } of await busyQueues(context.sql, context.binding.id))
+        context.wake(direction, chat);
+      return UNTIL_WOKEN;
+    }, context);
+    this.scan.wake();
+    this.recovery.loop.wake();
+  }
+
+  loggedIn(): void {
+    const { connection, health } = this.context;
+    this.puller = new Puller(this.context, {
+      applyReceipts: (tx, receipts) => this.receipts.apply(tx, receipts),
+      admitted: (chat) => {
+        this.inbound.wake(chat);
+        this.manners.markRead(chat);
+      },
+      recovered: (line) => {
+        const trouble = health.get("send", line);
+        if (trouble?.down || trouble?.revoked) health.set("send", line, undefined);
+        this.outboundByLine.get(line)?.resume();
+      },
+    });
+    connection.watch(this.puller);
+    this.receipts.loop.wake();
+    for (const lanes of this.outboundByLine.values()) lanes.resume();
+  }
+
+  registered(): void {
+    this.inbound.resume();
+    this.recovery.loop.retryNow();
+  }
+
+  signal(signal: Exclude<Signal, { kind: "directory" }>): void {
+    if (this.context.stopping.aborted) return;
+    if (signal.kind === "webhook") this.puller?.wakeAll();
+    else if (signal.kind === "typing") this.manners.setTyping(signal.chat, signal.typing);
+    else (signal.direction === "in" ? this.inbound : this.outboundFor(signal.chat)).wake(signal.chat);
+  }
+
+  /** Waits for calls that change something. Reads are simply left behind. */
+  async stop(): Promise<void> {
+    for (const reader of [this.puller, this.scan, this.recovery.loop, this.receipts.loop]) void reader?.stop();
+    await Promise.all([this.inbound, this.manners, ...this.outboundByLine.values()].map((part) => part.stop()));
+  }
+
+  private outboundFor(chat: string): Lanes {
+    const line = this.context.connection.lineOf?.(chat) ?? ONLY_LINE;
+    let lanes = this.outboundByLine.get(line);
+    if (!lanes) {
+      const receiptAwaited = (): void => this.receipts.loop.wake(this.context.timings.receiptsMs);
+      const sender = new Sender(this.context, line, { recovery: this.recovery, receiptAwaited });
+      lanes = this.lanes(async (each) => (this.puller ? sender.step(each) : "outage"));
+      this.outboundByLine.set(line, lanes);
+    }
+    return lanes;
+  }
+
+  /** A row that changed under a step, by an edit or an operator, is simply read again. */
+  private lanes(step: (chat: string) => Promise<Next>): Lanes {
+    const rereadIfStale = (error: unknown): Next => {
+      if (error instanceof StaleError) return "more";
+      throw error;
+    };
+    return new Lanes((chat) => step(chat).catch(rereadIfStale), this.context);
+  }
+}

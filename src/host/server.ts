@@ -1,0 +1,67 @@
+import { Readable } from "node:stream";
+import { type FastifyInstance, fastify } from "fastify";
+import type { AdminServices } from "../admin/services.js";
+import { endpointName } from "../config/plugins.js";
+import { findLinkedFile, readLinkedFile } from "../store/linked-files.js";
+import { limits } from "../support/limits.js";
+import { MINUTE } from "../support/time.js";
+import { type ConnectorServices, connectorRoutes } from "./connector-routes.js";
+import { errorHandler, HttpError } from "./http.js";
+import { operatorRoutes } from "./operator-routes.js";
+
+export function buildServer(services: ConnectorServices & AdminServices): FastifyInstance {
+  const { directory, monitor } = services;
+  const { sql } = directory.store.journal;
+  const handleError = errorHandler(monitor.log);
+  const app = fastify({
+    bodyLimit: limits.bodyBytes,
+    requestTimeout: MINUTE,
+    routerOptions: { maxParamLength: 9 * limits.idLength },
+    frameworkErrors: handleError,
+  });
+  // Bodies are parsed by each route: a webhook's signature is over the raw bytes.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser("*", { parseAs: "buffer" }, (_request, body, done) => done(null, body));
+  app.decorateRequest("tenant");
+  app.setErrorHandler(handleError);
+  const endpoints = [...directory.config.plugins.values()].map((plugin) => ({
+    plugin,
+    prefix: `/${endpointName(plugin)}`,
+  }));
+  app.setNotFoundHandler(() => {
+    const prefixes = endpoints.map(({ prefix }) => prefix).join(" or ");
+    throw new HttpError(
+      404,
+      "not_found",
+      `There is no such route. A ConnectorClass's endpoint must end in ${prefixes}.`,
+    );
+  });
+
+  app.get("/healthz", async () => ({ ok: true }));
+  app.get("/readyz", async (_request, reply) => {
+    const ready = await services.isReady();
+    return reply
+      .status(ready ? 200 : 503)
+      .send(ready ? { ready } : { ready, error: "The store cannot be written to." });
+  });
+
+  app.get<{ Params: { token: string } }>("/files/:token", async (request, reply) => {
+    const file = await findLinkedFile(sql, request.params.token);
+    if (!file) throw new HttpError(404, "unknown_file", "There is no such file, or its link has expired.");
+    const name = encodeURIComponent(file.name).replace(/['()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
+    // A sender chose these bytes, and they must never run as a page beside the console.
+    reply.headers({
+      "content-disposition": `attachment; filename*=UTF-8''${name}`,
+      "content-length": file.bytes,
+      "content-security-policy": "sandbox",
+      "x-content-type-options": "nosniff",
+      "cache-control": "private, no-store",
+    });
+    return reply.type(file.mediaType).send(Readable.from(readLinkedFile(sql, file.token), { objectMode: false }));
+  });
+
+  for (const { plugin, prefix } of endpoints)
+    app.register(async (scope) => connectorRoutes(scope, plugin, services), { prefix });
+  operatorRoutes(app, services);
+  return app;
+}

@@ -1,0 +1,145 @@
+import type { AccountContext, FileContext } from "../accounts/context.js";
+import type { Account, Directory } from "../accounts/directory.js";
+import { DISABLED, STARTING } from "../accounts/health.js";
+import { claimIdentity, connectTo } from "../accounts/identity.js";
+import { StatusReporter } from "../accounts/status-reporter.js";
+import type { Monitor } from "../monitor/monitor.js";
+import { problemOf } from "../provider/problem.js";
+import { updateBinding } from "../store/bindings.js";
+import { type Fence, FencedError, StaleError } from "../store/journal.js";
+import type { Signal } from "../store/signals.js";
+import type { Sql } from "../store/sql.js";
+import { messageOf } from "../support/errors.js";
+import { Loop, UNTIL_WOKEN } from "../support/loop.js";
+import { redactedJson } from "../support/redact.js";
+import { atMost, backoff, sleep, type Timings } from "../support/time.js";
+import type { Registration } from "../talon/registration.js";
+import { Pipelines } from "./pipelines.js";
+
+export interface WorkerHost {
+  directory: Directory;
+  monitor: Monitor;
+  timings: Timings;
+  files: FileContext;
+  holdsLeases(): boolean;
+}
+
+/** Works one account for as long as this process holds its lease: logs in, runs its pipelines, reports its state. */
+export class Worker {
+  private readonly stopping = new AbortController();
+  /** Fires when even an outcome is no longer worth waiting for the store. */
+  private readonly stopped = new AbortController();
+  private readonly reporter: StatusReporter;
+  private readonly login: Loop;
+  private running: { context: AccountContext; pipelines: Pipelines } | undefined;
+  private registration: Registration | undefined | null = null;
+
+  constructor(
+    readonly account: Account,
+    readonly fence: Fence,
+    private readonly host: WorkerHost,
+  ) {
+    const { binding, settings } = account;
+    const { directory, monitor, timings } = host;
+    this.reporter = new StatusReporter({
+      accountId: settings.id,
+      monitor,
+      timings,
+      link: () => directory.link(binding),
+      save: (state) => this.write((tx) => updateBinding(tx, binding.id, { health: redactedJson(state) })),
+    });
+    const { health } = this.reporter;
+    health.set("login", "", binding.disabled ? DISABLED : STARTING);
+    this.login = new Loop(() => this.logIn(), {
+      timings,
+      onError: (error) => health.set("login", "", problemOf(error)),
+    });
+    if (!binding.disabled) this.login.wake();
+    this.noticeRegistration();
+  }
+
+  noticeRegistration(): void {
+    const registration = this.host.directory.link(this.account.binding)?.registration;
+    if (registration === this.registration) return;
+    this.registration = registration;
+    this.reporter.registrationChanged();
+    this.running?.pipelines.registered();
+  }
+
+  signal(signal: Exclude<Signal, { kind: "directory" }>): void {
+    this.running?.pipelines.signal(signal);
+  }
+
+  /** Looks for queued work that no signal announced. */
+  rescan(): void {
+    this.running?.pipelines.scan.wake();
+  }
+
+  /** Calls in flight get a bounded time to finish. Those that do not are already on disk as in doubt. */
+  async stop(): Promise<void> {
+    this.stopping.abort();
+    void this.login.stop();
+    await atMost(this.host.timings.drainMs, Promise.all([this.running?.pipelines.stop(), this.reporter.stop()]));
+    this.stopped.abort();
+    await this.running?.context.connection.close();
+  }
+
+  private async logIn(): Promise<number> {
+    // The pipelines start first: what is already queued can go to Talon while the provider is down.
+    const { context, pipelines } = this.running ?? (await this.startPipelines());
+    const identity = await context.connection.identify();
+    this.stopping.signal.throwIfAborted();
+    await claimIdentity(this.host.directory, this.account.binding, identity.id);
+    this.stopping.signal.throwIfAborted();
+    context.ownAddresses = identity.addresses ?? [];
+    pipelines.loggedIn();
+    context.health.set("login", "", undefined);
+    return UNTIL_WOKEN;
+  }
+
+  private async startPipelines(): Promise<{ context: AccountContext; pipelines: Pipelines }> {
+    const { directory, monitor, timings, files } = this.host;
+    const { binding, settings } = this.account;
+    const connection = await connectTo(settings);
+    if (this.stopping.signal.aborted) await connection.close();
+    this.stopping.signal.throwIfAborted();
+    const context: AccountContext = {
+      binding,
+      settings,
+      connection,
+      monitor,
+      timings,
+      files,
+      ownAddresses: [],
+      health: this.reporter.health,
+      stopping: this.stopping.signal,
+      sql: directory.store.journal.sql,
+      write: (work) => this.write(work),
+      record: (work) => this.record(work),
+      holdsLease: () => this.host.holdsLeases(),
+      link: () => directory.link(binding),
+      wake: (direction, chat) => this.signal({ kind: "queued", binding: binding.id, direction, chat }),
+      onError: (error) => {
+        if (!(error instanceof FencedError))
+          monitor.log.error({ account: settings.id, error: messageOf(error) }, "a step failed and will be retried");
+      },
+    };
+    this.running = { context, pipelines: new Pipelines(context) };
+    return this.running;
+  }
+
+  private write<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
+    return this.host.directory.store.journal.write(work, this.fence);
+  }
+
+  private async record<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
+    for (let failures = 1; ; failures++) {
+      try {
+        return await this.write(work);
+      } catch (error) {
+        if (error instanceof StaleError || error instanceof FencedError || this.stopped.signal.aborted) throw error;
+        await sleep(backoff(failures, this.host.timings), this.stopped.signal);
+      }
+    }
+  }
+}
