@@ -1,0 +1,74 @@
+import { EventEmitter } from "node:events";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+
+export interface StoredMessage extends Record<string, unknown> {
+  guid: string;
+  chatGuids: string[];
+  isFromMe: boolean;
+  at: number;
+}
+
+export interface Frame {
+  sequence: bigint;
+  payload: { case: string; value: object };
+}
+
+/** One of Photon's servers: a log of events, the messages behind them, and its memory of idempotency keys. */
+export class Line extends EventEmitter<{ frame: [Frame] }> {
+  readonly messages = new Map<string, StoredMessage>();
+  readonly keys = new Map<string, StoredMessage | "in flight">();
+  log: Frame[] = [];
+  head: number;
+  /** A cursor below this is refused. */
+  retainedFrom = 0;
+
+  constructor(
+    readonly id: string,
+    public phone: string | null,
+    readonly shared: boolean,
+  ) {
+    super();
+    this.setMaxListeners(0);
+    this.head = shared ? 1_000_000_000 : 0;
+  }
+
+  chatId(chatGuid: string): string {
+    return this.shared ? chatGuid : `${this.phone}|${chatGuid}`;
+  }
+
+  append(
+    kind: string,
+    context: { chatGuid: string; from?: string; at?: number },
+    change: { case: string; value: object },
+  ): void {
+    // Other kinds of event, and on the shared pool other projects, use up sequence numbers.
+    this.head += 1 + (this.log.length % (this.shared ? 7 : 2));
+    const { chatGuid, from, at = Date.now() } = context;
+    const value = {
+      chatGuid,
+      occurredAt: timestampFromMs(at),
+      isFromMe: !from,
+      actor: from ? { address: from, service: 1 } : undefined,
+      change,
+    };
+    const frame = { sequence: BigInt(this.head), payload: { case: kind, value } };
+    this.log.push(frame);
+    this.emit("frame", frame);
+  }
+
+  framesAfter(sequence: bigint): Frame[] {
+    return this.log.slice(this.log.findLastIndex((frame) => frame.sequence <= sequence) + 1);
+  }
+
+  /** The log is lost and counts from the start again. The messages stay. */
+  resetLog(): void {
+    this.log = [];
+    this.head = 0;
+  }
+
+  /** Everything so far falls out of the log's retention. */
+  expireLog(): void {
+    this.log = [];
+    this.retainedFrom = this.head;
+  }
+}

@@ -1,0 +1,198 @@
+import { randomUUID } from "node:crypto";
+import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
+import { Code, ConnectError, type ConnectRouter, type HandlerContext } from "@connectrpc/connect";
+import { never } from "../net.js";
+import type { Outgoing } from "../simulator.js";
+import type { Frame, Line } from "./line.js";
+import { photonService } from "./protos.js";
+import type { PhotonSimulator } from "./simulator.js";
+
+interface SendRequest {
+  chatGuid: string;
+  text?: string;
+  clientMessageId?: string;
+  replyTo?: { messageGuid: string };
+  formatting?: Outgoing["styles"];
+  attachment?: { source: { value: string } };
+}
+
+interface ListRequest {
+  chatGuid?: string;
+  pageSize?: number;
+  pageToken?: string;
+  isFromMe?: boolean;
+  after?: Timestamp;
+}
+
+const MOST_CATCH_UPS = 16;
+const CHUNK_BYTES = 64 * 1024;
+const LATE_MS = 300;
+
+export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): void {
+  /** The shared pool loses Photon's own error codes. */
+  const refusal = (line: Line, status: Code, code: string, message = code): ConnectError =>
+    new ConnectError(message, status, line.shared ? {} : { "error-code": code });
+  const lineOf = (context: HandlerContext): Line => cloud.authenticate(context.requestHeader.get("authorization"));
+  const serve = (name: string, methods: object): unknown => router.service(photonService(name), methods);
+
+  async function send(request: SendRequest, context: HandlerContext) {
+    const line = lineOf(context);
+    const { chatGuid, text = "", clientMessageId: key = randomUUID() } = request;
+    cloud.keysSeen.push(key);
+    const earlier = line.keys.get(key);
+    if (earlier && earlier !== "in flight" && cloud.duplicatesGiveTheOriginal) return { message: earlier };
+    if (earlier) throw refusal(line, Code.AlreadyExists, "duplicateMessage");
+    if (cloud.strangers.has(chatGuid.split(";").at(-1) ?? ""))
+      throw refusal(line, Code.PermissionDenied, "unauthorized", "Target not allowed for this project");
+    if (cloud.quota) throw refusal(line, Code.ResourceExhausted, cloud.quota);
+    if (cloud.refusesStyles && request.formatting?.length) throw refusal(line, Code.InvalidArgument, "invalidArgument");
+
+    const store = () => {
+      const styles = request.formatting?.map(({ type, start, length }) => ({ type, start, length }));
+      const message = cloud.storeOutgoing(line, {
+        chatGuid,
+        text,
+        styles,
+        replyTo: request.replyTo?.messageGuid,
+        fileGuid: request.attachment?.source.value,
+      });
+      line.keys.set(key, message);
+      return message;
+    };
+    const fault = cloud.sendFault({ text, chatId: line.chatId(chatGuid) });
+    if (!fault) return { message: store() };
+    if (fault.startsWith("sent-but")) store();
+    if (fault === "error-then-sent") {
+      line.keys.set(key, "in flight");
+      setTimeout(store, LATE_MS);
+    }
+    if (fault === "sent-but-reset") cloud.dropConnections();
+    if (fault.endsWith("hang")) return never();
+    if (fault === "refused-for-good") throw refusal(line, Code.NotFound, "chatNotFound");
+    if (fault === "refused-for-now")
+      throw refusal(line, line.shared ? Code.Unavailable : Code.FailedPrecondition, "privateApiUnavailable");
+    throw refusal(line, Code.Internal, "internalError");
+  }
+
+  function list({ chatGuid, pageSize = 50, pageToken, isFromMe, after }: ListRequest, context: HandlerContext) {
+    const line = lineOf(context);
+    if (pageSize > 100) throw refusal(line, Code.InvalidArgument, "invalidArgument");
+    if (cloud.historyFails) throw refusal(line, Code.Internal, "databaseError");
+    const matching = [...line.messages.values()]
+      .filter(
+        (each) => (!chatGuid || each.chatGuids.includes(chatGuid)) && (isFromMe ?? each.isFromMe) === each.isFromMe,
+      )
+      .filter((each) => !after || each.at > timestampMs(after))
+      .reverse();
+    const to = Number(pageToken ?? 0) + pageSize;
+    return {
+      messages: matching.slice(to - pageSize, to),
+      nextPageToken: to < matching.length ? String(to) : undefined,
+    };
+  }
+
+  serve("MessageService", {
+    sendTextMessage: send,
+    sendAttachmentMessage: send,
+    listChatMessages: list,
+    listRecentMessages: list,
+    getMessage({ messageGuid }: { messageGuid: string }, context: HandlerContext) {
+      const line = lineOf(context);
+      if (!line.messages.has(messageGuid)) throw refusal(line, Code.NotFound, "messageNotFound");
+      return { message: line.messages.get(messageGuid) };
+    },
+    // Live only, with no sign of being ready.
+    async *subscribeMessageEvents(_request: object, context: HandlerContext) {
+      const line = lineOf(context);
+      const waiting: object[] = [];
+      let wake = (): void => {};
+      const push = (frame: object): void => {
+        if (!cloud.mute) waiting.push(frame);
+        wake();
+      };
+      const onFrame = (frame: Frame): unknown => frame.payload.case === "messageChanged" && push(frame);
+      const heartbeat = setInterval(() => push({ payload: { case: "heartbeat", value: {} } }), 30_000).unref();
+      line.on("frame", onFrame);
+      context.signal.addEventListener("abort", () => wake());
+      cloud.streamsOpened++;
+      try {
+        while (!context.signal.aborted) {
+          if (waiting.length === 0) {
+            await new Promise<void>((resolve) => {
+              wake = resolve;
+            });
+          }
+          yield* waiting.splice(0);
+        }
+      } finally {
+        clearInterval(heartbeat);
+        line.off("frame", onFrame);
+      }
+    },
+  });
+
+  serve("EventService", {
+    async *catchUpEvents({ afterSequence }: { afterSequence?: bigint }, context: HandlerContext) {
+      const line = lineOf(context);
+      const { catchUps } = cloud;
+      catchUps.begun++;
+      if (catchUps.fault === "refused" || catchUps.running >= MOST_CATCH_UPS)
+        throw refusal(line, Code.ResourceExhausted, "burstRateExceeded");
+      if (afterSequence !== undefined && afterSequence < line.retainedFrom)
+        throw refusal(line, Code.InvalidArgument, "invalidArgument");
+      catchUps.mostAtOnce = Math.max(catchUps.mostAtOnce, ++catchUps.running);
+      try {
+        const headSequence = BigInt(line.head);
+        yield* line.framesAfter(afterSequence ?? 0n);
+        if (catchUps.fault === "stalls")
+          await new Promise((resolve) => context.signal.addEventListener("abort", resolve));
+        catchUps.running--;
+        if (!catchUps.fault) yield { payload: { case: "complete", value: { headSequence } } };
+      } catch (error) {
+        catchUps.running--;
+        throw error;
+      }
+    },
+  });
+
+  serve("AttachmentService", {
+    getAttachmentInfo({ attachmentGuid }: { attachmentGuid: string }, context: HandlerContext) {
+      lineOf(context);
+      return { attachment: cloud.fileInfo(attachmentGuid) };
+    },
+    uploadAttachment({ fileName, data }: { fileName: string; data: Uint8Array }, context: HandlerContext) {
+      lineOf(context);
+      cloud.uploads++;
+      return { attachment: cloud.fileInfo(cloud.keep({ name: fileName, bytes: Buffer.from(data) })) };
+    },
+    async *downloadAttachment({ attachmentGuid }: { attachmentGuid: string }, context: HandlerContext) {
+      const [line, file] = [lineOf(context), cloud.files.get(attachmentGuid)];
+      if (!file || file.stillArriving) throw refusal(line, Code.FailedPrecondition, "attachmentNotReady");
+      cloud.downloads.push(file.name);
+      yield { payload: { case: "header", value: { attachment: cloud.fileInfo(attachmentGuid) } } };
+      for (let at = 0; at < file.bytes.length; at += CHUNK_BYTES)
+        yield { payload: { case: "primaryChunk", value: file.bytes.subarray(at, at + CHUNK_BYTES) } };
+      yield { payload: { case: "companionChunk", value: Buffer.from("a Live Photo's video") } };
+    },
+  });
+
+  serve("ChatService", {
+    createChat({ addresses }: { addresses: string[] }, context: HandlerContext) {
+      const line = lineOf(context);
+      if (line.shared) throw refusal(line, Code.InvalidArgument, "operationNotSupported");
+      return { chat: { guid: `any;-;${addresses[0]}`, service: 1 } };
+    },
+    async setTyping({ chatGuid, isTyping }: { chatGuid: string; isTyping: boolean }, context: HandlerContext) {
+      if (cloud.mannersHang) await never();
+      cloud.typing[isTyping ? "add" : "delete"](lineOf(context).chatId(chatGuid));
+      return {};
+    },
+    async markChatRead({ chatGuid }: { chatGuid: string }, context: HandlerContext) {
+      if (cloud.mannersHang) await never();
+      const line = lineOf(context);
+      cloud.markedRead.push(line.chatId(chatGuid));
+      line.append("chatChanged", { chatGuid }, { case: "markedRead", value: {} });
+      return {};
+    },
+  });
+}

@@ -1,0 +1,310 @@
+import { createHmac, randomUUID } from "node:crypto";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { fastifyConnectPlugin } from "@connectrpc/connect-fastify";
+import { fastify } from "fastify";
+import { freePort, Listener } from "../net.js";
+import type { IncomingFile, IncomingText, Outgoing, Simulator } from "../simulator.js";
+import { Line, type StoredMessage } from "./line.js";
+import { photonRoutes } from "./services.js";
+
+export interface PhotonOptions {
+  /** The numbers of dedicated lines. Without any, the project is on the shared pool. */
+  lines?: string[];
+  tokenSeconds?: number;
+  tls?: { key: string; cert: string };
+}
+
+const MINTS_PER_SECOND = 5;
+const REACTIONS = ["love", "like", "dislike", "laugh", "emphasize", "question"];
+
+/** Photon's cloud: the token service over HTTP/1, and every line behind one gRPC address, told apart by its token. */
+export class PhotonSimulator implements Simulator {
+  readonly projectId = randomUUID();
+  readonly projectSecret = `secret-${randomUUID()}`;
+  readonly lines: Line[] = [];
+  readonly files = new Map<string, IncomingFile>();
+  readonly sent: Outgoing[] = [];
+  readonly typing = new Set<string>();
+  readonly markedRead: string[] = [];
+  readonly downloads: string[] = [];
+  readonly keysSeen: string[] = [];
+  /** When each token request came. */
+  readonly mints: number[] = [];
+  /** Recipients whom the project may not text. */
+  readonly strangers = new Set<string>();
+  readonly catchUps = {
+    begun: 0,
+    running: 0,
+    mostAtOnce: 0,
+    fault: undefined as "refused" | "stalls" | "ends early" | undefined,
+  };
+  sendFault: Simulator["sendFault"] = () => undefined;
+  onSent: (outgoing: Outgoing) => void = () => {};
+  /** The error code of a quota that is used up. */
+  quota: string | undefined;
+  acceptsCredentials = true;
+  duplicatesGiveTheOriginal = false;
+  refusesStyles = false;
+  mute = false;
+  mannersHang = false;
+  historyFails = false;
+  streamsOpened = 0;
+  uploads = 0;
+  private readonly tokens = new Map<string, { line: Line; expiresAt: number }>();
+  private listeners: Listener[] = [];
+
+  private constructor(private readonly options: PhotonOptions) {
+    if (!options.lines) this.lines.push(new Line("shared", null, true));
+    for (const phone of options.lines ?? []) this.addLine(phone);
+  }
+
+  static async launch(options: PhotonOptions = {}): Promise<PhotonSimulator> {
+    const cloud = new PhotonSimulator(options);
+    const tokens = fastify();
+    tokens.post<{ Params: { id: string } }>("/projects/:id/imessage/tokens", (request, reply) => {
+      const { status, ...body } = cloud.mint(request.params.id, request.headers.authorization);
+      return reply.status(status).send({ succeed: status === 200, ...body });
+    });
+    const grpc = fastify({ http2: true, ...(options.tls && { https: options.tls }) });
+    grpc.register(fastifyConnectPlugin, {
+      routes: (router) => photonRoutes(router, cloud),
+      connect: false,
+      grpcWeb: false,
+    });
+    await Promise.all([tokens.ready(), grpc.ready()]);
+    cloud.listeners = [new Listener(tokens.server, await freePort()), new Listener(grpc.server, await freePort())];
+    await cloud.start();
+    return cloud;
+  }
+
+  get account() {
+    const { projectId, projectSecret, listeners, options } = this;
+    const grpcAddress = `${options.tls ? "localhost" : "127.0.0.1"}:${listeners[1]?.port}`;
+    return {
+      provider: "photon",
+      projectId,
+      projectSecret,
+      cloudUrl: listeners[0]?.url,
+      grpcAddress,
+      tls: Boolean(options.tls),
+    };
+  }
+
+  get liveConnections(): number {
+    return this.lines.reduce((count, line) => count + line.listenerCount("frame"), 0);
+  }
+
+  async start(): Promise<void> {
+    await Promise.all(this.listeners.map((listener) => listener.start()));
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.listeners.map((listener) => listener.stop()));
+  }
+
+  dropConnections(): void {
+    for (const listener of this.listeners) listener.dropConnections();
+  }
+
+  addLine(phone: string | null): Line {
+    const line = new Line(`line-${randomUUID().slice(0, 8)}`, phone, false);
+    this.lines.push(line);
+    return line;
+  }
+
+  removeLine(line: Line): void {
+    this.lines.splice(this.lines.indexOf(line), 1);
+  }
+
+  expireTokens(): void {
+    this.tokens.clear();
+  }
+
+  issueToken(line: Line): string {
+    const token = randomUUID();
+    this.tokens.set(token, { line, expiresAt: Date.now() + (this.options.tokenSeconds ?? 3600) * 1000 });
+    return token;
+  }
+
+  authenticate(header: string | null): Line {
+    const grant = this.tokens.get(header?.replace("Bearer ", "") ?? "");
+    if (grant && grant.expiresAt > Date.now() && this.acceptsCredentials && this.lines.includes(grant.line))
+      return grant.line;
+    throw new ConnectError("token expired", Code.Unauthenticated, { "error-code": "tokenExpired" });
+  }
+
+  text(message: IncomingText & { line?: Line; extra?: object }) {
+    const { from, text, group, at, line = this.lines[0] as Line } = message;
+    const chatGuid = group ? `any;+;${group}` : `any;-;${from}`;
+    const artwork = message.link
+      ? [{ name: `${randomUUID()}.pluginPayloadAttachment`, bytes: Buffer.from("artwork") }]
+      : [];
+    const attachments = [...(message.files ?? []), ...artwork].map((file) => this.fileInfo(this.keep(file)));
+    const content = { text: "\ufffc".repeat(message.files?.length ?? 0) + text, attachments };
+    const fields = { content, replyTargetGuid: message.replyTo, isAudioMessage: message.voiceNote, ...message.extra };
+    return { guid: this.write(line, { chatGuid, from, at }, fields).guid, chatId: line.chatId(chatGuid) };
+  }
+
+  finishTransfers(): void {
+    for (const file of this.files.values()) file.stillArriving = false;
+  }
+
+  edit(guid: string, text: string): void {
+    this.change(guid, "messageEdited", { content: { text }, editedAt: timestampFromMs(Date.now()) });
+  }
+
+  unsend(guid: string): void {
+    this.change(guid, "messageUnsent", { retractedAt: timestampFromMs(Date.now()) });
+  }
+
+  react({ from, target, reaction }: { from: string; target: string; reaction: string }): void {
+    const kind = REACTIONS.indexOf(reaction.replace("-", ""));
+    const value = { reaction: kind >= 0 ? { kind } : { kind: REACTIONS.length, emoji: reaction } };
+    this.change(target, reaction.startsWith("-") ? "reactionRemoved" : "reactionAdded", value, from);
+  }
+
+  renameGroup({ from, group, name }: { from: string; group: string; name: string }): void {
+    this.lines[0]?.append(
+      "groupChanged",
+      { chatGuid: `any;+;${group}`, from },
+      { case: "displayNameChanged", value: { displayName: name } },
+    );
+  }
+
+  oddity(from: string): void {
+    this.text({ from, text: "", extra: { itemType: 3 } });
+  }
+
+  /** Only a read has an event. */
+  receipt(guid: string, status: "delivered" | "read" | "failed"): void {
+    const now = timestampFromMs(Date.now());
+    Object.assign(
+      this.find(guid).message,
+      { delivered: { isDelivered: true }, read: { dateRead: now }, failed: { sendErrorCode: 22 } }[status],
+    );
+    if (status === "read") this.change(guid, "messageRead", { readAt: now });
+  }
+
+  /** The headers and body of a webhook, signed as Photon signs them. */
+  webhook(secret: string, at = Date.now()): { headers: Record<string, string>; body: string } {
+    const timestamp = String(Math.floor(at / 1000));
+    const body =
+      '{ "event":"messages",  "space":{"phone":"shared"}, "message":{"content":{"type":"text","text":"h\\u00e9"}} }';
+    const signature = `v0=${createHmac("sha256", secret).update(`v0:${timestamp}:${body}`).digest("hex")}`;
+    return {
+      body,
+      headers: {
+        "content-type": "application/json",
+        "x-spectrum-timestamp": timestamp,
+        "x-spectrum-signature": signature,
+      },
+    };
+  }
+
+  keep(file: IncomingFile): string {
+    const guid = `att-${randomUUID()}`;
+    this.files.set(guid, { ...file });
+    return guid;
+  }
+
+  fileInfo(guid: string) {
+    const { name, bytes, claimedBytes, stillArriving } = this.files.get(guid) as IncomingFile;
+    return {
+      guid,
+      fileName: name,
+      mimeType: "image/jpeg",
+      totalBytes: BigInt(claimedBytes ?? bytes.length),
+      transferState: stillArriving ? 1 : 5,
+    };
+  }
+
+  storeOutgoing(
+    line: Line,
+    send: Pick<Outgoing, "text" | "styles" | "replyTo"> & { chatGuid: string; fileGuid?: string },
+  ): StoredMessage {
+    const { chatGuid, text, styles, replyTo, fileGuid } = send;
+    const message = this.write(
+      line,
+      { chatGuid },
+      { content: { text, attachments: fileGuid ? [this.fileInfo(fileGuid)] : [] } },
+    );
+    const outgoing = {
+      guid: message.guid,
+      chatId: line.chatId(chatGuid),
+      text,
+      styles,
+      replyTo,
+      file: fileGuid ? this.files.get(fileGuid) : undefined,
+    };
+    this.sent.push(outgoing);
+    this.onSent(outgoing);
+    return message;
+  }
+
+  private write(
+    line: Line,
+    { chatGuid, from, at = Date.now() }: { chatGuid: string; from?: string; at?: number },
+    fields: object,
+  ): StoredMessage {
+    const guid = line.shared ? `spc-msg-${randomUUID()}` : randomUUID().toUpperCase();
+    const sender = from ? { address: from, service: 1 } : undefined;
+    const message = {
+      guid,
+      chatGuids: [chatGuid],
+      isFromMe: !from,
+      sender,
+      at,
+      dateCreated: timestampFromMs(at),
+      ...fields,
+    };
+    line.messages.set(guid, message);
+    line.append(
+      "messageChanged",
+      { chatGuid, from, at },
+      { case: "messageReceived", value: { message: { ...message } } },
+    );
+    return message;
+  }
+
+  private find(guid: string): { line: Line; message: StoredMessage } {
+    const line = this.lines.find((each) => each.messages.has(guid)) as Line;
+    return { line, message: line.messages.get(guid) as StoredMessage };
+  }
+
+  private change(messageGuid: string, kind: string, value: object, actor?: string): void {
+    const { line, message } = this.find(messageGuid);
+    const from = actor ?? (message.sender as { address: string } | undefined)?.address;
+    line.append(
+      "messageChanged",
+      { chatGuid: message.chatGuids[0] as string, from },
+      { case: kind, value: { messageGuid, ...value } },
+    );
+  }
+
+  private mint(
+    projectId: string,
+    authorization: string | undefined,
+  ): { status: number; data?: object; message?: string } {
+    this.mints.push(Date.now());
+    if (this.mints.slice(-MINTS_PER_SECOND - 1).filter((at) => at > Date.now() - 1000).length > MINTS_PER_SECOND)
+      return { status: 429, message: "Too many requests" };
+    const genuine =
+      projectId === this.projectId && authorization === `Basic ${btoa(`${this.projectId}:${this.projectSecret}`)}`;
+    if (!genuine || !this.acceptsCredentials) return { status: 401, message: "Invalid credentials" };
+    const expiresIn = this.options.tokenSeconds ?? 3600;
+    if (!this.options.lines)
+      return { status: 200, data: { type: "shared", token: this.issueToken(this.lines[0] as Line), expiresIn } };
+    const byLine = (value: (line: Line) => unknown): object =>
+      Object.fromEntries(this.lines.map((line) => [line.id, value(line)]));
+    return {
+      status: 200,
+      data: {
+        type: "dedicated",
+        auth: byLine((line) => this.issueToken(line)),
+        numbers: byLine((line) => line.phone),
+        expiresIn,
+      },
+    };
+  }
+}

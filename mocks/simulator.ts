@@ -1,0 +1,91 @@
+/** What tests, the demo and the chaos run do with a provider, whichever it is. */
+
+export interface IncomingText {
+  from: string;
+  text: string;
+  /** A group's id. Without one it is a DM. */
+  group?: string;
+  at?: number;
+  replyTo?: string;
+  files?: IncomingFile[];
+  voiceNote?: boolean;
+  /** A link balloon, with its preview artwork. */
+  link?: boolean;
+}
+
+export interface IncomingFile {
+  name: string;
+  bytes: Buffer;
+  /** The file is not there until `finishTransfers` is called. */
+  stillArriving?: boolean;
+  /** The size that the provider claims, if not the true one. */
+  claimedBytes?: number;
+}
+
+/** What reached a phone. */
+export interface Outgoing {
+  guid: string;
+  chatId: string;
+  text: string;
+  file?: { name: string; bytes: Buffer };
+  replyTo?: string;
+  styles?: { type: string; start: number; length: number }[];
+}
+
+export type SendFault =
+  /** The message goes, and the answer is an error. */
+  | "sent-but-error"
+  /** The message goes, and no answer ever comes. */
+  | "sent-but-hang"
+  /** The message goes, and the connection is cut. */
+  | "sent-but-reset"
+  /** The answer is an error, and the message goes a little later. */
+  | "error-then-sent"
+  /** The message does not go, and the error does not say so. */
+  | "lost-with-error"
+  | "lost-with-hang"
+  /** The message does not go, and the error says so. */
+  | "refused-for-now"
+  | "refused-for-good";
+
+/** The least that the contract suite needs. */
+export interface BasicSimulator {
+  /** The provider's part of an `accounts` entry. */
+  readonly account: Record<string, unknown>;
+  readonly sent: Outgoing[];
+  /** Decides each send's fate. */
+  sendFault: (send: { text: string; chatId: string }) => SendFault | undefined;
+  /** Live events are not sent, though the connection stays open. */
+  mute: boolean;
+  acceptsCredentials: boolean;
+  text(message: IncomingText): { guid: string; chatId: string };
+  /** Refuses connections and cuts those that are open. Texts still reach the log. */
+  stop(): Promise<void>;
+  start(): Promise<void>;
+}
+
+export interface Simulator extends BasicSimulator {
+  /** The chats that show the typing dots. */
+  readonly typing: Set<string>;
+  readonly markedRead: string[];
+  readonly downloads: string[];
+  /** Typing and read calls never answer. */
+  mannersHang: boolean;
+  /** History look-ups answer with an error. */
+  historyFails: boolean;
+  readonly liveConnections: number;
+  edit(guid: string, text: string): void;
+  unsend(guid: string): void;
+  react(reaction: { from: string; target: string; reaction: string }): void;
+  renameGroup(change: { from: string; group: string; name: string }): void;
+  /** Something of a kind that the connector does not know. */
+  oddity(from: string): void;
+  receipt(guid: string, status: "delivered" | "read" | "failed"): void;
+  finishTransfers(): void;
+  dropConnections(): void;
+}
+
+/** Gives each fault to one send, in order, and lets the rest through. */
+export function faults(...planned: (SendFault | undefined)[]): () => SendFault | undefined {
+  return () => planned.shift();
+}

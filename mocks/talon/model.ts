@@ -1,0 +1,98 @@
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { freePort, Listener } from "../net.js";
+
+interface ChatMessage {
+  role: string;
+  content: string | { type: string; text?: string; image_url?: { url: string } }[] | null;
+}
+
+/** What the model was asked: everything that came after its own last answer. */
+export interface Prompt {
+  texts: string[];
+  /** As data URLs. */
+  images: string[];
+  tools: string[];
+  afterToolCall: boolean;
+}
+
+export type Answer = string | { tool: string; args: object } | { failWith: string };
+
+export function echo(texts: string[]): string {
+  return `You said: ${texts.join(" | ")}`;
+}
+
+/** An OpenAI-style model on loopback. It echoes, and in a Channel it publishes the echo. */
+export class EchoModel {
+  readonly prompts: Prompt[] = [];
+  answer: (prompt: Prompt) => Answer | Promise<Answer> = EchoModel.usualAnswer;
+  private listener!: Listener;
+
+  static usualAnswer({ texts, tools, afterToolCall }: Prompt): Answer {
+    if (afterToolCall) return "A private note to self.";
+    return tools.includes("channel_publish")
+      ? { tool: "channel_publish", args: { content: "Published answer" } }
+      : echo(texts);
+  }
+
+  static async launch(): Promise<EchoModel> {
+    const model = new EchoModel();
+    const server = createServer(async (request, response) => {
+      const body = await json(request).catch(() => undefined);
+      if (!body) return response.destroy();
+      const prompt = promptOf(body as Parameters<typeof promptOf>[0]);
+      model.prompts.push(prompt);
+      const answer = await model.answer(prompt);
+      if (typeof answer === "object" && "failWith" in answer)
+        return response.writeHead(400).end(JSON.stringify({ error: { message: answer.failWith } }));
+      const delta =
+        typeof answer === "string"
+          ? { content: answer }
+          : {
+              tool_calls: [
+                {
+                  index: 0,
+                  id: "call_1",
+                  type: "function",
+                  function: { name: answer.tool, arguments: JSON.stringify(answer.args) },
+                },
+              ],
+            };
+      const events = [{ delta }, { delta: {}, finish_reason: typeof answer === "string" ? "stop" : "tool_calls" }];
+      const lines = [...events.map((choice) => JSON.stringify({ choices: [{ index: 0, ...choice }] })), "[DONE]"];
+      return response
+        .writeHead(200, { "content-type": "text/event-stream" })
+        .end(lines.map((line) => `data: ${line}\n\n`).join(""));
+    });
+    model.listener = new Listener(server, await freePort());
+    await model.listener.start();
+    return model;
+  }
+
+  get url(): string {
+    return this.listener.url;
+  }
+
+  stop(): Promise<void> {
+    return this.listener.stop();
+  }
+}
+
+function promptOf({
+  messages,
+  tools = [],
+}: {
+  messages: ChatMessage[];
+  tools?: { function: { name: string } }[];
+}): Prompt {
+  const fresh = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
+  const parts = fresh
+    .filter(({ role }) => role === "user")
+    .flatMap(({ content }) => (typeof content === "string" ? [{ type: "text", text: content }] : (content ?? [])));
+  return {
+    texts: parts.flatMap((part) => part.text ?? []),
+    images: parts.flatMap((part) => ("image_url" in part && part.image_url?.url) || []),
+    tools: tools.map((tool) => tool.function.name),
+    afterToolCall: fresh.some(({ role }) => role === "tool"),
+  };
+}

@@ -1,0 +1,329 @@
+import { createHash, randomUUID } from "node:crypto";
+import { create, fromJsonString, type MessageInitShape, toJson } from "@bufbuild/protobuf";
+import { Code, ConnectError, type ConnectRouter } from "@connectrpc/connect";
+import { fastifyConnectPlugin } from "@connectrpc/connect-fastify";
+import { type FastifyInstance, fastify } from "fastify";
+import {
+  type ConnectorMessageEvent,
+  ConnectorMessageEventResponseSchema,
+  ConnectorMessageEventSchema,
+  type ConnectorStatusEvent,
+  ConnectorStatusEventSchema,
+  ConnectorMessageEventKind as Kind,
+  ConnectorMessageEventStatus as Status,
+} from "../../src/gen/talon/external/connectors_pb.js";
+import { ConnectorService } from "../../src/gen/talon/v1/connectors_pb.js";
+import { CasService, FileService } from "../../src/gen/talon/v1/files_pb.js";
+import { ResourceService } from "../../src/gen/talon/v1/resources_pb.js";
+import { SessionService } from "../../src/gen/talon/v1/sessions_pb.js";
+import { API_KEY, NAMESPACE } from "../host.js";
+import { freePort, Listener } from "../net.js";
+import { echo } from "./model.js";
+import { type AgentBehaviour, Session } from "./session.js";
+
+type Response = MessageInitShape<typeof ConnectorMessageEventResponseSchema>;
+
+export interface StandInOptions {
+  /** The released Talon serves gRPC and gRPC-Web. `json` is the protocol's draft. */
+  transport?: "grpc" | "grpc-web" | "json";
+  /** An agent that says nothing, for tests of the way in alone. */
+  silent?: boolean;
+  namespace?: string;
+  apiKey?: string;
+}
+
+const AGENT = "assistant";
+const INLINE_BYTES = 3 * 1024 * 1024;
+
+/**
+ * Stands in for Talon where a test needs a fault. It dedupes, keeps transcripts and posts each reply
+ * once, as Talon does. Unlike Talon it is safe against cut calls, unless `intercept` makes it otherwise.
+ */
+export class TalonStandIn {
+  /** Every ingest call, and those that reached a consumer. */
+  readonly calls: ConnectorMessageEvent[] = [];
+  readonly events: ConnectorMessageEvent[] = [];
+  readonly statuses: ConnectorStatusEvent[] = [];
+  readonly usedIds = new Set<string>();
+  readonly sessions = new Map<string, Session>();
+  readonly objects = new Map<string, { data?: Uint8Array; signedUrl?: string; contentEncoding?: string }>();
+  /** The headers of each connector call, and over JSON, its body. */
+  readonly requests: { headers: Headers; body?: string }[] = [];
+  readonly namespace: string;
+  /** Runs first for each event. It answers in Talon's place by returning or throwing. */
+  intercept: (
+    event: ConnectorMessageEvent,
+    usual: () => Response,
+  ) => Response | undefined | Promise<Response | undefined> = () => undefined;
+  answer: AgentBehaviour["answer"] = echo;
+  /** The consumer's fields. `null` is a Channel, which has no transcript. */
+  consumer: { continuity: string; replyMode?: string } | null = { continuity: "reuse" };
+  routed = true;
+  transcriptsFail = false;
+  transcriptReads = 0;
+  /** Replies are written to the transcript, but their posts are lost. */
+  dropsPosts = false;
+  /** Where signed uploads go. Without it they are refused, as on local disk. */
+  uploadUrl: string | undefined;
+  /** The hosts that a post may go to. One is picked for each. */
+  hosts: string[] = [];
+  private readonly keys = new Map<string, string>();
+  private listener!: Listener;
+
+  private constructor(private readonly options: StandInOptions) {
+    this.namespace = options.namespace ?? NAMESPACE;
+  }
+
+  static async launch(options: StandInOptions = {}): Promise<TalonStandIn> {
+    const talon = new TalonStandIn(options);
+    const { transport = "grpc" } = options;
+    const app = (transport === "grpc" ? fastify({ http2: true }) : fastify()) as FastifyInstance;
+    if (transport === "json") talon.jsonRoutes(app);
+    else {
+      app.register(fastifyConnectPlugin, {
+        routes: (router) => talon.rpcRoutes(router),
+        connect: false,
+        grpc: transport === "grpc",
+      });
+      app.post("/v1/connectors/*", (_request, reply) => reply.header("grpc-status", "12").send());
+    }
+    await app.ready();
+    talon.listener = new Listener(app.server, await freePort());
+    await talon.start();
+    return talon;
+  }
+
+  get url(): string {
+    return this.listener.url;
+  }
+
+  start(): Promise<void> {
+    return this.listener.start();
+  }
+
+  stop(): Promise<void> {
+    return this.listener.stop();
+  }
+
+  dropConnections(): void {
+    this.listener.dropConnections();
+  }
+
+  registrationId(provider: string): string {
+    return `Namespace/${encodeURIComponent(this.namespace)}/ConnectorClass/imessage-${provider}`;
+  }
+
+  keyFor(provider: string): string | undefined {
+    return this.keys.get(this.registrationId(provider));
+  }
+
+  revokeKeys(): void {
+    this.keys.clear();
+  }
+
+  /** Registers with a new key. As in Talon, that forgets every event id. */
+  register(provider: string, { validDays = 365, ...overrides }: { validDays?: number } & Record<string, unknown> = {}) {
+    const claims = { exp: Math.floor(Date.now() / 1000) + validDays * 86_400, jti: randomUUID() };
+    const callbackAuthKey = [{ alg: "RS256" }, claims, "signature"]
+      .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
+      .join(".");
+    this.keys.set(this.registrationId(provider), callbackAuthKey);
+    this.usedIds.clear();
+    const callback = { callbackBaseUrl: `${this.url}/v1/connectors`, callbackAuthKind: "bearer", callbackAuthKey };
+    return this.post(provider, "clusters/register", {
+      clusterId: "talon-cluster",
+      protocolVersion: "v1",
+      ...callback,
+      ...overrides,
+    });
+  }
+
+  /** Posts to the connector, once. */
+  async post(
+    provider: string,
+    route: string,
+    body: object,
+  ): Promise<{ status: number; body: Record<string, unknown> }> {
+    const host = this.hosts[Math.floor(Math.random() * this.hosts.length)];
+    const response = await fetch(`${host}/imessage-${provider}/v1/${route}`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${this.options.apiKey ?? API_KEY}`, "content-type": "application/json" },
+      body: JSON.stringify({
+        registrationId: this.registrationId(provider),
+        namespace: this.namespace,
+        connectorClass: `imessage-${provider}`,
+        ...body,
+      }),
+      signal: AbortSignal.timeout(15_000),
+    });
+    return { status: response.status, body: (await response.json()) as Record<string, unknown> };
+  }
+
+  sessionFor(event: ConnectorMessageEvent): Session {
+    const reused = this.consumer?.continuity === "reuse" || this.consumer?.continuity === "pinned";
+    const key = reused
+      ? `${event.registrationId} ${event.externalConversationId} ${event.externalThreadId}`
+      : event.eventId;
+    const session = this.sessions.get(key) ?? new Session(event, this.options.silent ? undefined : this.agent);
+    this.sessions.set(key, session);
+    return session;
+  }
+
+  /** Posts a Session's reply. Its reply id names the conversation's first message, as Talon's does. */
+  postReply(session: Session, id: string, text: string) {
+    return this.postAbout(
+      session,
+      "deliveries",
+      { deliveryId: id, text, replyToExternalMessageId: session.first.externalMessageId },
+      { "talon.sessionMessage": id },
+    );
+  }
+
+  private postAbout({ id, first }: Session, route: string, body: object, labels = {}) {
+    return this.post(first.connectorClass.replace("imessage-", ""), route, {
+      ...body,
+      matchFields: { accountId: first.matchFields.accountId },
+      externalConversationId: first.externalConversationId,
+      externalThreadId: first.externalThreadId ?? first.externalMessageId,
+      labels: { "talon.session": id, "talon.agent": AGENT, "talon.connectorEvent": first.eventId, ...labels },
+    }).catch(() => undefined);
+  }
+
+  private readonly agent: AgentBehaviour = {
+    answer: (texts) => this.answer(texts),
+    typing: (session, phase) =>
+      this.postAbout(session, "activities", { activityId: randomUUID(), kind: "typing", phase }),
+    deliver: async (session, { id }, text) => {
+      const withheld = /^(|\[SILENT\]|SILENT|NO_REPLY|NO REPLY)$/i.test(text) || this.consumer?.replyMode;
+      if (!withheld && !this.dropsPosts) await this.postReply(session, id, text);
+    },
+  };
+
+  private authorise(headers: Headers): void {
+    const offered = headers.get("authorization")?.replace("Bearer ", "");
+    // Without a bearer it is the draft's hmac kind, whose signature the tests check themselves.
+    if (offered ? ![...this.keys.values()].includes(offered) : !headers.has("webhook-signature"))
+      throw new ConnectError("invalid token", Code.Unauthenticated);
+  }
+
+  private async ingest(event: ConnectorMessageEvent): Promise<Response> {
+    this.calls.push(event);
+    const usual = (): Response => this.dispatch(event);
+    return (await this.intercept(event, usual)) ?? usual();
+  }
+
+  private dispatch(event: ConnectorMessageEvent): Response {
+    if (event.eventKind !== Kind.CREATED)
+      throw new ConnectError("unsupported connector event_kind", Code.InvalidArgument);
+    if (!event.text && event.attachments.length === 0)
+      throw new ConnectError("text or an attachment is required", Code.InvalidArgument);
+    if (this.usedIds.has(event.eventId)) return { status: Status.DUPLICATE };
+    this.usedIds.add(event.eventId);
+    if (!this.routed) return { status: Status.UNMATCHED, reason: "unmatched" };
+    this.events.push(event);
+    if (!this.consumer) return { status: Status.ACCEPTED, consumer: { channel: { channel: { name: "room" } } } };
+    const session = this.sessionFor(event);
+    session.receive(event);
+    return {
+      status: Status.ACCEPTED,
+      consumer: {
+        session: { ...this.consumer, agent: { namespace: this.namespace, name: AGENT }, sessionId: session.id },
+      },
+    };
+  }
+
+  private rpcRoutes(router: ConnectRouter): void {
+    const checked =
+      <Request, Result>(handler: (request: Request) => Result, recorded = false) =>
+      (request: Request, { requestHeader }: { requestHeader: Headers }): Result => {
+        if (recorded) this.requests.push({ headers: requestHeader });
+        this.authorise(requestHeader);
+        return handler(request);
+      };
+    const stored = (key: string, data?: Uint8Array) => {
+      this.objects.set(key, { data });
+      return { file: { status: { objectRef: { key, sizeBytes: BigInt(data?.length ?? 0) } } } };
+    };
+    router.service(ConnectorService, {
+      ingestMessageEvent: checked((event) => this.ingest(event), true),
+      reportStatus: checked((status) => ({ accepted: this.statuses.push(status) > 0 }), true),
+    });
+    router.service(SessionService, {
+      list: checked(() => ({
+        sessions: [...this.sessions.values()].map(({ id, labels, messages }) => ({
+          sessionId: id,
+          labels,
+          updatedAt: messages.at(-1)?.createdAt,
+        })),
+      })),
+      listMessages: checked(({ sessionId, pageSize, beforeMessageId }) => {
+        this.transcriptReads++;
+        if (this.transcriptsFail) throw new ConnectError("database is locked", Code.Internal);
+        const session = [...this.sessions.values()].find(({ id }) => id === sessionId);
+        if (!session) throw new ConnectError("session not found", Code.NotFound);
+        const to = beforeMessageId
+          ? session.messages.findIndex(({ id }) => id === beforeMessageId)
+          : session.messages.length;
+        const page = session.messages.slice(Math.max(0, to - pageSize), to);
+        return {
+          state: session.state,
+          items: page.map((message) => ({ message })),
+          hasMore: to > pageSize,
+          nextBeforeMessageId: page[0]?.id,
+        };
+      }),
+    });
+    router.service(ResourceService, {
+      list: checked(() => {
+        const spec = {
+          kind: { case: "connector", value: { consumer: { session: { agent: { name: AGENT } } } } },
+        } as const;
+        return { resources: this.consumer ? [{ spec }] : [] };
+      }),
+    });
+    router.service(FileService, {
+      createFile: checked(({ path, content, mediaType }) => {
+        if (content.length > INLINE_BYTES || /\/\.{0,2}\/|[\\\p{Cc}]/u.test(path))
+          throw new ConnectError("invalid file", Code.InvalidArgument);
+        const response = stored(`cas/${createHash("sha256").update(path).update(content).digest("hex")}`, content);
+        return { file: { status: { objectRef: { ...response.file.status.objectRef, mediaType } } } };
+      }),
+      prepareFileUpload: checked(({ expectedSha256 }) => {
+        if (!this.uploadUrl) throw new ConnectError("signed uploads need object storage", Code.InvalidArgument);
+        return {
+          uploadToken: expectedSha256,
+          signedUploadUrl: this.uploadUrl,
+          method: "PUT",
+          requiredHeaders: { "x-checksum": expectedSha256 },
+        };
+      }),
+      completeFileUpload: checked(({ uploadToken }) => stored(`cas/${uploadToken}`)),
+    });
+    router.service(CasService, {
+      getObject: checked(
+        ({ key }) => this.objects.get(key) ?? Promise.reject(new ConnectError("no such object", Code.NotFound)),
+      ),
+    });
+  }
+
+  private jsonRoutes(app: FastifyInstance): void {
+    app.removeAllContentTypeParsers();
+    app.addContentTypeParser("application/json", { parseAs: "string" }, (_request, body, done) => done(null, body));
+    app.post<{ Body: string; Params: { route: string } }>(
+      "/v1/connectors/:route",
+      async ({ body, params, headers: plain }, reply) => {
+        const headers = new Headers(plain as Record<string, string>);
+        this.requests.push({ headers, body });
+        try {
+          this.authorise(headers);
+        } catch {
+          return reply.status(401).send({ error: "invalid token" });
+        }
+        if (params.route === "status")
+          return { accepted: this.statuses.push(fromJsonString(ConnectorStatusEventSchema, body)) > 0 };
+        const response = await this.ingest(fromJsonString(ConnectorMessageEventSchema, body));
+        return toJson(ConnectorMessageEventResponseSchema, create(ConnectorMessageEventResponseSchema, response));
+      },
+    );
+  }
+}
