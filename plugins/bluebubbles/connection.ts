@@ -106,7 +106,7 @@ export class BlueBubblesConnection implements Connection {
 
   async setTyping(chatId: string, typing: boolean): Promise<void> {
     if (typing) await this.tellHelper(chatId, "typing");
-    else this.live?.stopTyping(chatId);
+    else await this.live?.stopTyping(chatId);
   }
 
   markRead(chatId: string): Promise<void> {

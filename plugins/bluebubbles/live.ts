@@ -1,5 +1,5 @@
 import { io, type Socket } from "socket.io-client";
-import { backoff, type Observer, ONLY_LINE, type Problem } from "../../src/provider/index.js";
+import { backoff, type Observer, ONLY_LINE, type Problem, sleep } from "../../src/provider/index.js";
 import type { LogReader } from "./pull.js";
 import type { Settings } from "./settings.js";
 import type { WireMessage } from "./wire.js";
@@ -39,8 +39,8 @@ export class LiveSignal {
         observer.live(ONLY_LINE);
       });
     });
-    const lost = (): void => {
-      observer.live(ONLY_LINE, DOWN);
+    const lost = (cause: unknown): void => {
+      if (cause !== "io client disconnect") observer.live(ONLY_LINE, DOWN);
       this.after(backoff(++this.failures, RECONNECT), () => this.socket.connect());
     };
     this.socket.on("disconnect", lost).on("connect_error", lost);
@@ -57,8 +57,10 @@ export class LiveSignal {
   }
 
   /** Over REST, the call to stop typing starts it. */
-  stopTyping(chatGuid: string): void {
+  async stopTyping(chatGuid: string): Promise<void> {
     this.socket.emit("stopped-typing", { chatGuid });
+    // The server drops an event that arrives together with our goodbye, as it would at shutdown.
+    await sleep(100);
   }
 
   /** A dead link looks alive for three minutes. */

@@ -4,7 +4,10 @@ export const settings = z.object({
   url: setting
     .url()
     // People paste the address of a REST call, with its path and often its password.
-    .transform((url) => url.replace(/[?#].*$/, "").replace(/(\/api(\/v1(\/.*)?)?)?\/*$/i, ""))
+    .transform((typed) => {
+      const { origin, pathname } = new URL(typed);
+      return origin + pathname.replace(/(\/api(\/v1(\/.*)?)?)?\/*$/i, "");
+    })
     .describe("The BlueBubbles server's address, such as `http://mac.local:1234`."),
   password: setting.secret().describe("The server's password."),
   webhookToken: setting

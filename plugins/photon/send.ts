@@ -2,12 +2,14 @@ import { readFile } from "node:fs/promises";
 import type { Message, MessageListPage } from "@photon-ai/advanced-imessage/grpc";
 import {
   type Bubble,
+  backoff,
   type DoubtfulSend,
   type Finding,
   type NotSent,
   ProviderError,
   type SendResult,
   type Sent,
+  sleep,
 } from "../../src/provider/index.js";
 import { type Client, parseChatId } from "./client.js";
 import { certainFailure, GRPC, grpcCodeOf, judgeSendError, problemWith } from "./errors.js";
@@ -18,6 +20,7 @@ export const KEY_LIFETIME_MS = 10 * 60_000;
 /** Allowed between our clock and Photon's. */
 const CLOCK_SKEW_MS = 5000;
 const MOST_HISTORY_PAGES = 20;
+const CONFIRM = { tries: 6, retryBaseMs: 250, retryCapMs: 4000 };
 
 function sent({ guid, dateCreated }: Message): Sent {
   return { outcome: "sent", guid, at: dateCreated.getTime() };
@@ -40,31 +43,35 @@ export async function prepare(
   }
 }
 
+/**
+ * Photon also says "duplicate" while the first try is still in flight, and frees the key if that one
+ * fails. So a duplicate is given a moment to show in the history, which keeps the chat in order and
+ * gives its GUID. It counts as sent either way.
+ */
 export async function send(client: Client, bubble: Bubble): Promise<SendResult> {
+  for (let tries = 1; ; tries++) {
+    const result = await sendOnce(client, bubble);
+    if (result.outcome !== "sent" || result.guid || !bubble.doubt) return result;
+    const found = await settle(client, bubble.doubt).catch(() => undefined);
+    if (found?.outcome === "sent") return found;
+    if (found?.outcome !== "absent" || tries === CONFIRM.tries) return result;
+    await sleep(backoff(tries, CONFIRM));
+  }
+}
+
+async function sendOnce(client: Client, bubble: Bubble): Promise<SendResult> {
   const { line, chatGuid } = parseChatId(bubble.chatId);
   const options = { clientMessageId: bubble.key, replyTo: bubble.replyTo };
+  const formatting = bubble.styles.length > 0 ? bubble.styles : undefined;
   try {
     const message = await client.call(line, ({ sdk }) =>
       bubble.file
         ? sdk.messages.sendAttachment(chatGuid, bubble.memo ?? "", options)
-        : sdk.messages.sendText(chatGuid, bubble.text, {
-            ...options,
-            formatting: bubble.styles.length > 0 ? bubble.styles : undefined,
-          }),
+        : sdk.messages.sendText(chatGuid, bubble.text, { ...options, formatting }),
     );
     return sent(message);
   } catch (error) {
-    const result = judgeSendError(error);
-    if (result.outcome !== "sent") return result;
-    // A duplicate names no message, and receipts and quotes need its GUID.
-    const earlier = {
-      ...bubble,
-      fileName: bubble.file?.name,
-      startedAt: Date.now() - KEY_LIFETIME_MS,
-      earlierGuids: [],
-    };
-    const found = await settle(client, earlier).catch(() => undefined);
-    return found?.outcome === "sent" ? found : result;
+    return judgeSendError(error);
   }
 }
 

@@ -10,7 +10,7 @@ export interface AccountState extends Omit<Problem, "revoked" | "down"> {
 }
 
 /** What must work for an account to be connected, gravest first. All but the first are per line. */
-const ASPECTS = ["login", "pull", "send", "live"] as const;
+const ASPECTS = ["login", "pull", "send", "live", "mute"] as const;
 type Aspect = (typeof ASPECTS)[number];
 
 export const STARTING: Problem = { reason: "starting", detail: "Connecting to the provider." };

@@ -56,7 +56,7 @@ export const hostSchema = z.strictObject({
     .default([])
     .describe("Further provider modules: package names, or paths relative to the config file."),
   tenants: z
-    .array(tenantSchema, "must be a list of tenants")
+    .array(tenantSchema, "is required: a list in which each tenant has an `id` and an `apiKey`")
     .min(1, "needs at least one tenant")
     .describe("One per Talon cluster or operator."),
   accounts: z

@@ -112,7 +112,7 @@ function readiness({ journal }: Store): () => Promise<boolean> {
   let probe: Promise<boolean> | undefined;
   let provenAt = 0;
   return async () => {
-    if (!journal.lastFailure && Date.now() - provenAt < SECOND) return true;
+    if (!journal.isFailing && Date.now() - provenAt < SECOND) return true;
     probe ??= journal.canWrite().finally(() => {
       probe = undefined;
     });

@@ -51,9 +51,7 @@ export class Puller implements Observer {
   }
 
   live(line: string, problem?: Problem): void {
-    const { health } = this.context;
-    // Being connected again does not show that events come: only an event does.
-    if (problem || health.get("live", line) !== LIVE_EVENTS_MISSING) health.set("live", line, problem);
+    this.context.health.set("live", line, problem);
     if (problem) this.readers.get(line)?.loop.wake();
     else this.readers.get(line)?.reconnected();
   }
@@ -115,12 +113,11 @@ class LineReader {
   }
 
   heard(): void {
-    const { health } = this.context;
     this.heardSinceLastPull = true;
     clearTimeout(this.muteTimer);
     this.muteTimer = undefined;
-    if (health.get("live", this.position.line) === LIVE_EVENTS_MISSING)
-      health.set("live", this.position.line, undefined);
+    // Only an event shows that events come. Being connected again does not.
+    this.context.health.set("mute", this.position.line, undefined);
     this.loop.wake();
   }
 
@@ -199,7 +196,8 @@ class LineReader {
     if (!stored.some(({ change }) => change.kind === "message" && change.at > since)) return;
     this.muteTimer ??= setTimeout(() => {
       this.muteTimer = undefined;
-      if (!health.get("live", line)) health.set("live", line, LIVE_EVENTS_MISSING);
+      if (health.get("live", line)) return;
+      health.set("mute", line, LIVE_EVENTS_MISSING);
       connection.rewatch?.(line);
     }, timings.liveGraceMs);
   }

@@ -9,7 +9,7 @@ export function safeFileName(name: string | undefined, extension?: string): stri
   const plain = oneLine((name ?? "").toWellFormed())
     .replace(/\p{Cf}/gu, "")
     .replace(/[/\\:"<>[\]]/g, "_")
-    .replace(/^\.+/, "");
+    .replace(/^[.\s]+/, "");
   const own = /^\.\w{1,12}$/.test(extname(plain)) ? extname(plain) : "";
   const stem = [...plain.slice(0, plain.length - own.length)].slice(0, LONGEST_STEM).join("").trim();
   return `${stem || "file"}${extension ? `.${extension}` : own}`;

@@ -36,8 +36,6 @@ export class Recovery {
   readonly loop: Loop;
   private readonly startedAt = Date.now();
   private recheckedAll = false;
-  /** Chats whose transcripts have been read since we started, so that no restart hides a reply in them. */
-  private readonly caughtUp = new Set<string>();
 
   constructor(private readonly context: AccountContext) {
     this.loop = new Loop(() => this.checkAwaited(), { timings: context.timings, onError() {} });
@@ -52,14 +50,12 @@ export class Recovery {
     const { session, text } = head.body;
     const link = this.context.link();
     if (!session || !link) return true;
-    const suspect = text.includes("Error:");
     try {
       const sessions = (await sessionsToCheck(sql, { binding: binding.id, chat: head.chat, id: session.id })).filter(
         (each) => this.covers(each),
       );
       for (const each of sessions) await this.check(link, each);
-      this.caughtUp.add(head.chat);
-      if (!suspect) return true;
+      if (!text.includes("Error:")) return true;
       const { entries } = await readTranscript(link, session, (entry) => entry.id === head.key);
       const said = entries.find((entry) => entry.id === head.key)?.reply;
       await this.markFailure(head, said ? said.error : looksFailed(text));
@@ -67,7 +63,7 @@ export class Recovery {
     } catch (error) {
       if (!(error instanceof TalonError)) throw error;
       const patient = Date.now() - Math.max(head.createdAt, this.startedAt) < timings.transcriptPatienceMs;
-      if (error.isPassing && patient && (suspect || !this.caughtUp.has(head.chat))) return false;
+      if (error.isPassing && patient) return false;
       await this.markFailure(head, looksFailed(text));
       return true;
     }

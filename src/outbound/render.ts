@@ -164,8 +164,12 @@ function span(token: Token, around: { before: string; after: string }): Styled {
       // One tilde means "about".
       return token.raw.startsWith("~~") ? styled("strikethrough", inline(token.tokens)) : literal(token.raw);
     case "link":
-    case "image":
-      return link(token as Tokens.Link);
+    case "image": {
+      const rendered = link(token as Tokens.Link);
+      // A word that follows at once would become part of the URL.
+      const runsOn = rendered.text !== token.raw && /^[\p{L}\p{N}]/u.test(around.after);
+      return runsOn ? join([rendered, literal(" ")]) : rendered;
+    }
     case "codespan":
     case "escape":
       return literal(token.text);

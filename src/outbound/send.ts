@@ -14,7 +14,7 @@ import { bubbleRecord, type Current, Outcomes } from "./outcomes.js";
 import { Pacer } from "./pace.js";
 import { planOf } from "./plan.js";
 import type { Recovery } from "./recover.js";
-import { settle, settleWindowMs } from "./settle.js";
+import { type SendAgain, settle, settleWindowMs } from "./settle.js";
 
 const MOVED_AT_ONCE = 100;
 
@@ -66,7 +66,7 @@ export class Sender {
       });
     const current = { row, plan, part, bubble };
     if (plan.tries.doubt) return this.resolveDoubt(current, plan.tries.doubt);
-    return (await this.moveToFoundChat(chat)) ?? this.attempt(current, { keyed: false });
+    return (await this.moveToFoundChat(chat)) ?? this.attempt(current);
   }
 
   private queued(chat: string, limit: number): Promise<OutboxRow[]> {
@@ -123,7 +123,7 @@ export class Sender {
     }
   }
 
-  private async attempt(current: Current, { keyed }: { keyed: boolean }): Promise<Next> {
+  private async attempt(current: Current, again?: SendAgain): Promise<Next> {
     const { stopping } = this.context;
     const paceMs = this.pacer.reserve();
     if (paceMs > 0) await sleep(paceMs, stopping);
@@ -138,7 +138,7 @@ export class Sender {
         ? this.fewInMemory(() => this.prepare(current, bubble))
         : this.prepare(current, bubble));
       if (prepared.outcome === "failed") return await this.notSent(current, current.plan.tries, prepared);
-      return await this.send(current, { ...bubble, memo: prepared.memo }, keyed);
+      return await this.send(current, { ...bubble, memo: prepared.memo, doubt: again?.doubt }, again?.keyed ?? false);
     } finally {
       await discard(spooled);
     }

@@ -1,6 +1,6 @@
 /** Decides what to do about a send whose outcome is unknown. Sending blindly again is how people get two answers. */
 import type { AccountContext } from "../accounts/context.js";
-import type { Finding, NotSent, Sent } from "../provider/sending.js";
+import type { DoubtfulSend, Finding, NotSent, Sent } from "../provider/sending.js";
 import { bubblesBefore } from "../store/bubbles.js";
 import { DAY, SECOND } from "../support/time.js";
 import type { PlannedBubble, Tries } from "./outbox.js";
@@ -9,10 +9,17 @@ import type { PlannedBubble, Tries } from "./outbox.js";
 const FILE_PATIENCE = 7;
 const LONGEST_LOOK_INTERVAL_MS = 5 * SECOND;
 
+export interface SendAgain {
+  outcome: "send_again";
+  /** Whether the provider still knows the key, so that this cannot send it twice. */
+  keyed: boolean;
+  doubt: DoubtfulSend;
+}
+
 export type Verdict =
   | Sent
   | NotSent
-  | { outcome: "send_again"; keyed: boolean }
+  | SendAgain
   | { outcome: "look_again"; waitMs: number }
   | { outcome: "provider_down" }
   | { outcome: "give_up"; detail: string };
@@ -35,26 +42,21 @@ export async function settle(
   const { key, chatId, bubble, memo, doubt } = send;
   const earlier = await bubblesBefore(sql, { binding: binding.id, chat: chatId, time: Date.now() + DAY });
   const earlierGuids = earlier.flatMap(({ guid }) => guid ?? []);
+  const { text, file } = bubble;
+  const doubtful = { key, chatId, memo, text, fileName: file?.name, startedAt: doubt.since, earlierGuids };
   // Taken first: only a look that began after the window closed shows that the send is absent.
   const lookedAt = Date.now();
   let finding: Finding;
   try {
-    finding = await connection.settle({
-      key,
-      chatId,
-      memo,
-      text: bubble.text,
-      fileName: bubble.file?.name,
-      startedAt: doubt.since,
-      earlierGuids,
-    });
+    finding = await connection.settle(doubtful);
   } catch {
     return lookedAt - doubt.since > settings.maxAgeMs
       ? { outcome: "give_up", detail: "The provider stayed out of reach, so its history could not be read." }
       : { outcome: "provider_down" };
   }
   if (finding.outcome === "sent" || finding.outcome === "failed") return finding;
-  if (lookedAt - doubt.since < (connection.keyLifetimeMs ?? 0)) return { outcome: "send_again", keyed: true };
+  if (lookedAt - doubt.since < (connection.keyLifetimeMs ?? 0))
+    return { outcome: "send_again", keyed: true, doubt: doubtful };
 
   const waited = lookedAt - doubt.lastAt;
   const left = settleWindowMs(context, bubble) - waited;
@@ -68,5 +70,5 @@ export async function settle(
     return { outcome: "give_up", detail: "The provider's history cannot say whether it was sent." };
   if (doubt.unkeyed > 1)
     return { outcome: "give_up", detail: "It was sent twice with no answer, and is not in the provider's history." };
-  return { outcome: "send_again", keyed: false };
+  return { outcome: "send_again", keyed: false, doubt: doubtful };
 }

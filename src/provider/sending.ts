@@ -29,6 +29,8 @@ export interface Bubble {
   memo?: string;
   /** Give up waiting after this long; the outcome is then unknown. */
   timeoutMs: number;
+  /** Set when an earlier attempt may have gone. */
+  doubt?: DoubtfulSend;
 }
 
 export interface Sent {

@@ -3,7 +3,9 @@ import { z } from "zod";
 
 export function text(): z.ZodType<string> {
   return z
-    .union([z.string(), z.number(), z.boolean()], { error: expected("text") })
+    .union([z.string(), z.number(), z.boolean()], {
+      error: expected("text, or a reference: { env: NAME } or { file: PATH }"),
+    })
     .transform(String)
     .pipe(z.string().min(1, "must not be empty"));
 }

@@ -30,7 +30,7 @@ const PROBE_BYTES = 32 * 1024;
 export class Journal {
   private readonly waiting: Write[] = [];
   private flushing: Promise<void> | undefined;
-  private failure: unknown;
+  private failing = false;
 
   constructor(private readonly database: Database) {}
 
@@ -39,9 +39,9 @@ export class Journal {
     return this.database;
   }
 
-  /** Why the last write failed; undefined if it succeeded. */
-  get lastFailure(): unknown {
-    return this.failure;
+  /** A write has failed, and `canWrite` has not succeeded since. On a full disk small writes may still get through. */
+  get isFailing(): boolean {
+    return this.failing;
   }
 
   /** Resolves when the work is on disk, all or nothing. It may run twice, so it must touch nothing but `tx`. */
@@ -54,11 +54,14 @@ export class Journal {
 
   /** Finds out whether a write would succeed now. */
   async canWrite(): Promise<boolean> {
-    const filler = randomBytes(this.failure ? PROBE_BYTES / 2 : 8).toString("hex");
-    return this.write((tx) => writeMeta(tx, "probe", filler)).then(
-      () => true,
-      () => false,
-    );
+    const filler = randomBytes(this.failing ? PROBE_BYTES / 2 : 8).toString("hex");
+    try {
+      await this.write((tx) => writeMeta(tx, "probe", filler));
+      this.failing = false;
+    } catch {
+      this.failing = true;
+    }
+    return !this.failing;
   }
 
   async close(): Promise<void> {
@@ -92,10 +95,9 @@ export class Journal {
         }
         return settle;
       });
-      this.failure = undefined;
       for (const settle of outcomes) settle();
     } catch (error) {
-      if (!(error instanceof StaleError || error instanceof UserError)) this.failure = error;
+      if (!(error instanceof StaleError || error instanceof UserError)) this.failing = true;
       // One write's fault must not fail those that only shared its transaction.
       const innocent = culprit ? batch.filter((write) => write !== culprit) : [];
       this.waiting.unshift(...innocent);

@@ -18,7 +18,7 @@ export const defaultTimings = {
   /** Talon repeats `active` every 20 s, so two missed ones mean that the turn is gone. */
   typingTimeoutMs: 45 * SECOND,
   /** How long a reply waits for a transcript that could show an earlier reply. */
-  transcriptPatienceMs: 30 * SECOND,
+  transcriptPatienceMs: 20 * SECOND,
   recoveryMs: 3 * SECOND,
   receiptsMs: 2 * SECOND,
   /** How long after a poll found a message its live event may still come. */
