@@ -12,6 +12,7 @@ export interface Said {
 }
 
 export interface AgentBehaviour {
+  eventsPerTurn(): number;
   answer(texts: string[]): string | Said | Promise<string | Said>;
   typing(session: Session, phase: string): Promise<unknown>;
   deliver(session: Session, reply: SessionMessage, text: string): Promise<unknown>;
@@ -76,7 +77,7 @@ export class Session {
   private async work(): Promise<void> {
     this.working = true;
     while (this.queue.length > 0) {
-      const events = this.queue.splice(0);
+      const events = this.queue.splice(0, this.agent?.eventsPerTurn() ?? 1);
       for (const event of events) this.stick(event);
       if (!this.agent) continue;
       await this.agent.typing(this, "start");

@@ -58,6 +58,7 @@ export class TalonStandIn {
   answer: AgentBehaviour["answer"] = echo;
   /** The consumer's fields. `null` is a Channel, which has no transcript. */
   consumer: { continuity: string; replyMode?: string } | null = { continuity: "reuse" };
+  eventsPerTurn = Number.POSITIVE_INFINITY;
   routed = true;
   transcriptsFail = false;
   transcriptReads = 0;
@@ -190,6 +191,7 @@ export class TalonStandIn {
   }
 
   private readonly agent: AgentBehaviour = {
+    eventsPerTurn: () => this.eventsPerTurn,
     answer: (texts) => this.answer(texts),
     typing: (session, phase) =>
       this.postAbout(session, "activities", { activityId: randomUUID(), kind: "typing", phase }),

@@ -1,0 +1,160 @@
+/** What both stores must do. PostgreSQL is a real one. */
+import { afterAll, beforeAll, describe, expect, inject, it, onTestFinished } from "vitest";
+import { Postgres } from "../../mocks/postgres.js";
+import { faults } from "../../mocks/simulator.js";
+import { activeBindings, createBinding, retireBinding } from "../../src/store/bindings.js";
+import { copyStore } from "../../src/store/copy.js";
+import { FencedError, StaleError } from "../../src/store/journal.js";
+import { acquire, heartbeat, release } from "../../src/store/leases.js";
+import { findMessage, insertMessage, queuedIn, updateMessage } from "../../src/store/messages.js";
+import { writeMeta } from "../../src/store/migrations.js";
+import { prune } from "../../src/store/prune.js";
+import { openStore } from "../../src/store/store.js";
+import { DAY } from "../../src/support/time.js";
+import { pdf } from "../support/pictures.js";
+import { dump } from "../support/store.js";
+import { ADA, numbered, STRANGER, startWorld, temporaryFolder } from "../support/world.js";
+
+let postgres;
+beforeAll(async () => {
+  if (inject("postgres")) postgres = await Postgres.launch();
+});
+afterAll(() => postgres?.destroy());
+
+const OWNER = { accountId: "a", provider: "p", tenant: "t", registrationId: "r", record: null, identity: "me" };
+const QUEUE = { binding: 1, direction: "in", chat: "c" };
+const draft = (key, more) => ({ ...QUEUE, scope: "s", key, state: "queued", body: { key }, ...more });
+
+async function open(location) {
+  const store = await openStore(location);
+  onTestFinished(() => store.close().catch(() => {}));
+  return store;
+}
+
+for (const kind of ["SQLite", "PostgreSQL"]) {
+  const place = async () => ({
+    dataDir: temporaryFolder(),
+    database: kind === "SQLite" ? undefined : await postgres.createDatabase(),
+  });
+
+  describe.skipIf(kind === "PostgreSQL" && !inject("postgres"))(kind, () => {
+    it("keeps a queue in order, a key once, and any text whole, across a reopening", async () => {
+      const location = await place();
+      const first = await open(location);
+      const body = { text: "nul\0 lone\ud800 '; drop table messages; -- $1 ?" };
+      const ids = await Promise.all(
+        [...numbered(50), "m7"].map((key) => first.journal.write((tx) => insertMessage(tx, draft(key, { body })))),
+      );
+      await first.registry.put("accounts", "k", { sealedEntry: "x" });
+      await first.close();
+
+      const { journal, registry } = await open(location);
+      const queued = await queuedIn(journal.sql, QUEUE, 100);
+      expect([ids.at(-1), queued.map(({ key }) => key), queued[0].body]).toEqual([undefined, numbered(50), body]);
+      expect(queued[0].createdAt).toBeTypeOf("number");
+      expect((await registry.read()).accounts).toEqual({ k: { sealedEntry: "x" } });
+    });
+
+    it("commits a write whole or not at all, and one that fails does not fail its neighbours", async () => {
+      const { journal } = await open(await place());
+      const results = await Promise.allSettled(
+        numbered(3).map((key) =>
+          journal.write(async (tx) => {
+            await insertMessage(tx, draft(key));
+            if (key === "m1") await tx.execute("select * from nowhere", []);
+          }),
+        ),
+      );
+      expect(results.map(({ status }) => status)).toEqual(["fulfilled", "rejected", "fulfilled"]);
+      expect((await queuedIn(journal.sql, QUEUE, 10)).map(({ key }) => key)).toEqual(["m0", "m2"]);
+    });
+
+    it("refuses an update that was made from an outdated read", async () => {
+      const { journal } = await open(await place());
+      await journal.write((tx) => insertMessage(tx, draft("m")));
+      const row = await findMessage(journal.sql, "s", "m");
+      await journal.write((tx) => updateMessage(tx, row, { state: "skipped" }));
+      await expect(journal.write((tx) => updateMessage(tx, row, { state: "forwarded" }))).rejects.toThrow(StaleError);
+    });
+
+    it("gives an account to one living replica, and fences out the one before", async () => {
+      const { journal } = await open(await place());
+      await journal.write((tx) => createBinding(tx, OWNER));
+      const [{ id }] = await activeBindings(journal.sql);
+      const take = (replica) => journal.write((tx) => acquire(tx, replica, id));
+      const writeUnder = (fence) => journal.write((tx) => writeMeta(tx, "k", "v"), fence);
+      for (const replica of ["a", "b"]) await heartbeat(journal.sql, { id: replica, draining: false }, 60_000);
+
+      const first = await take("a");
+      expect(await take("b")).toBeUndefined();
+      await heartbeat(journal.sql, { id: "a", draining: false }, -1);
+      const second = await take("b");
+      await expect(writeUnder(first)).rejects.toThrow(FencedError);
+      await journal.write((tx) => release(tx, first));
+      await writeUnder(second);
+      await journal.write((tx) => retireBinding(tx, id, { reason: "r", detail: "d" }));
+      await expect(writeUnder(second)).rejects.toThrow(FencedError);
+    });
+
+    it("gives an identity one owner", async () => {
+      const { journal } = await open(await place());
+      await journal.write((tx) => createBinding(tx, OWNER));
+      await expect(journal.write((tx) => createBinding(tx, { ...OWNER, accountId: "b" }))).rejects.toThrow(/unique/i);
+    });
+
+    it("refuses a newer format, naming both", async () => {
+      const location = await place();
+      const store = await open(location);
+      await store.journal.write((tx) => writeMeta(tx, "format", "99"));
+      await store.close();
+      await expect(openStore(location)).rejects.toThrow(/journal has format 99, and this version .* format 1\./);
+    });
+
+    it("serves a host's whole day, and is copied to the other kind whole", async () => {
+      const { database } = await place();
+      const world = await startWorld({ config: { database, secretKey: "the-key" } });
+      const { phone, talon, admin } = world;
+      talon.dropsPosts = true;
+      phone.text({ from: STRANGER, text: "held" });
+      const { chatId } = await world.text(ADA, "", { files: [{ name: "big.pdf", bytes: pdf(3_200_000) }] });
+      await expect.poll(world.said).toHaveLength(1);
+      phone.sendFault = faults("refused-for-good");
+      const { id } = await world.deliver(chatId, "dead");
+      const { guid } = await world.reply(chatId, "sent");
+      phone.receipt(guid, "read");
+      await expect
+        .poll(async () => (await world.messages()).map(({ state }) => state))
+        .toEqual(["held", "forwarded", "sent", "dead", "read"]);
+      expect((await admin.getTraffic({})).minutes.reduce((sum, { sent }) => sum + sent, 0)).toBe(2);
+      expect((await admin.getStatus({})).accounts).toMatchObject([{ deadLetters: 1 }]);
+      expect((await admin.listChats({})).chats).toHaveLength(1);
+      await world.stop();
+
+      const source = await open({ dataDir: world.dataDir, database });
+      const target = {
+        dataDir: temporaryFolder(),
+        database: database || !postgres ? undefined : await postgres.createDatabase(),
+      };
+      const copy = await open(target);
+      await copyStore(source, copy);
+      expect(await dump(copy)).toEqual(await dump(source));
+      await expect(copyStore(source, copy)).rejects.toThrow("already holds data");
+      await copy.close();
+      await prune(source.journal, 7 * DAY, Date.now() + 31 * DAY);
+      expect(await dump(source)).toMatchObject({
+        messages: [],
+        bubbles: [],
+        files: [],
+        fileChunks: [],
+        sessions: [],
+        senders: [],
+      });
+
+      Object.assign(world.config, target);
+      await world.start();
+      await admin.retryMessages({ ids: [id] });
+      await world.reply(chatId, "on the copy");
+      expect(world.said().slice(1)).toEqual(["sent", "dead", "on the copy"]);
+    });
+  });
+}

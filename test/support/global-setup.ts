@@ -1,0 +1,25 @@
+import { findPostgres } from "../../mocks/postgres.js";
+import { findProgram } from "../../mocks/programs.js";
+import { installTalon } from "../../mocks/talon/install.js";
+
+async function findChromium() {
+  const path = process.env.CHROMIUM_PATH ?? findProgram(["chromium", "chromium-browser", "google-chrome"]);
+  if (!path) throw new Error("it is not on PATH, and CHROMIUM_PATH is not set");
+  return path;
+}
+
+/** Fetches or finds the real programs once. One that is missing skips its tests, loudly, and in CI fails the run. */
+export default async function setup({ provide }) {
+  const missing = [];
+  for (const [name, find] of Object.entries({ talon: installTalon, postgres: findPostgres, chromium: findChromium })) {
+    const found = await find().catch(
+      (error) => void missing.push(`SKIPPING the tests that need ${name}: ${error.message}`),
+    );
+    provide(name, found);
+  }
+  if (process.env.CI && missing.length > 0) throw new Error(`Nothing may be skipped in CI.\n${missing.join("\n")}`);
+  const shout = () =>
+    missing.length > 0 && console.warn(`\n${"!".repeat(80)}\n${missing.join("\n")}\n${"!".repeat(80)}\n`);
+  shout();
+  return shout;
+}

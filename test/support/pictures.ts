@@ -1,0 +1,21 @@
+import { createCipheriv } from "node:crypto";
+import { readFileSync } from "node:fs";
+import sharp from "sharp";
+
+/** A drawn 96 by 64 gradient. */
+export const HEIC = readFileSync(new URL("../fixtures/gradient.heic", import.meta.url));
+
+/** The same bytes every time, and they do not compress. */
+export function noise(bytes) {
+  return createCipheriv("aes-128-ctr", Buffer.alloc(16), Buffer.alloc(16)).update(Buffer.alloc(bytes));
+}
+
+export function png(width, height) {
+  return sharp(noise(width * height * 3), { raw: { width, height, channels: 3 } })
+    .png({ compressionLevel: 0 })
+    .toBuffer();
+}
+
+export function pdf(bytes) {
+  return Buffer.concat([Buffer.from("%PDF-1.7\n"), noise(bytes)]);
+}

@@ -1,0 +1,15 @@
+import { createHash } from "node:crypto";
+
+const TABLES = ["bindings", "cursors", "messages", "bubbles", "chats", "sessions", "senders", "files", "fileChunks"];
+
+/** Everything that a store keeps, in a form that compares across both kinds. */
+export async function dump({ database, registry }) {
+  const contents = { registry: await registry.read() };
+  for (const table of TABLES) {
+    const rows = await database.execute(`select * from "${table}" order by 1, 2`, []);
+    contents[table] = rows.map((row) =>
+      row.data ? { ...row, data: createHash("sha256").update(new Uint8Array(row.data)).digest("hex") } : row,
+    );
+  }
+  return contents;
+}

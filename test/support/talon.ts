@@ -1,0 +1,22 @@
+import { expect } from "vitest";
+import { AGENT, RealTalon } from "../../mocks/talon/real.js";
+import { accountFor, bluebubbles, started, startProgram } from "./world.js";
+
+export function connect(host, talon, ...flags) {
+  return host.cli(["connect", "--talon", talon.url, "--agent", AGENT, ...flags], { TALON_TOKEN: talon.token });
+}
+
+/** The built program between a simulator and the real Talon, connected as a user would do it. */
+export async function realWorld({ provider = bluebubbles, account, flags = [] } = {}) {
+  const [talon, phone] = await Promise.all([started(RealTalon.launch()), started(provider())]);
+  const host = await startProgram({ accounts: [accountFor(phone, account)] });
+  expect(await connect(host, talon, ...flags)).toMatchObject({ code: 0 });
+  return {
+    talon,
+    phone,
+    host,
+    said: () => phone.sent.map(({ text }) => text),
+    /** What the model was sent. */
+    prompted: () => talon.model.prompts.flatMap(({ texts }) => texts),
+  };
+}

@@ -1,0 +1,15 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.ts"],
+    globalSetup: "test/support/global-setup.ts",
+    setupFiles: "test/support/setup.ts",
+    testTimeout: 90_000,
+    hookTimeout: 90_000,
+    // Most tests wait on other processes, so there is room for more of them than there are cores.
+    maxWorkers: 3,
+    expect: { requireAssertions: true, poll: { timeout: 30_000, interval: 20 } },
+    server: { deps: { external: [/examples\//, /dist\//] } },
+  },
+});
