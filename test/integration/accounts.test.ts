@@ -1,0 +1,193 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it } from "vitest";
+import { ADMIN_TOKEN, API_KEY } from "../../mocks/host.js";
+import { TalonStandIn } from "../../mocks/talon/stand-in.js";
+import { ADA, accountFor, bluebubbles, numbered, PROVIDERS, quietWorld, started } from "../support/world.js";
+
+const TAKEN = {
+  error: "provider_account_already_connected",
+  providerAccountStatus: "connected",
+  transferSupported: true,
+};
+
+async function emptyWorld(options = {}) {
+  const world = await quietWorld({ ...options, config: { accounts: [], ...options.config } });
+  const add = async (settings = {}, phone = world.phone) => {
+    const response = await fetch(`${world.url}/v1/accounts`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${ADMIN_TOKEN}` },
+      body: JSON.stringify(accountFor(phone, settings)),
+    });
+    return { status: response.status, body: await response.json() };
+  };
+  return Object.assign(world, { add });
+}
+
+async function secondTalon(world, options) {
+  const talon = await started(TalonStandIn.launch({ silent: true, ...options }));
+  talon.hosts = [world.url];
+  await talon.register(world.phone.account.provider);
+  return talon;
+}
+
+describe.each(PROVIDERS)("an account on %s, added at run time", (_name, provider) => {
+  it("works at once and after a restart, and its credentials are sealed and never returned", async () => {
+    const { phone, add, admin, dataDir, heard, restart, text } = await emptyWorld({ provider });
+    const added = await add();
+    expect(added).toMatchObject({ status: 201, body: { id: "main" } });
+    await text(ADA, "one");
+    await restart();
+    await text(ADA, "two");
+    expect(heard()).toEqual(["one", "two"]);
+    const visible = JSON.stringify([
+      added,
+      await admin.getStatus({}),
+      readFileSync(join(dataDir, "registry.json"), "utf8"),
+    ]);
+    expect(visible).not.toContain(phone.account.password ?? phone.account.projectSecret);
+  });
+
+  it("has one owner when claims race, and the losers learn nothing", async () => {
+    const { add } = await emptyWorld({ provider });
+    const answers = await Promise.all(numbered(3).map((id) => add({ id, namespace: id })));
+    expect(answers.filter(({ status }) => status === 201)).toHaveLength(1);
+    expect(answers.filter(({ status }) => status !== 201)).toEqual(Array(2).fill({ status: 409, body: TAKEN }));
+  });
+
+  it("can be transferred: the old owner gets a status and dead letters, the new one nothing from before", async () => {
+    const tenants = [
+      { id: "home", apiKey: API_KEY },
+      { id: "other", apiKey: "other-key" },
+    ];
+    const world = await emptyWorld({ provider, config: { tenants } });
+    const { phone, talon, add, admin, fate } = world;
+    await add({ tenant: "home", pollMs: 600_000 });
+    const seen = await world.text(ADA, "the old owner's");
+    await admin.pauseChat({ chat: seen.chatId, paused: true });
+    const queued = phone.text({ from: ADA, text: "queued" });
+    await expect.poll(() => fate(queued.guid)).toMatch(/^queued/);
+    phone.mute = true;
+    phone.text({ from: ADA, text: "written but not yet read" });
+
+    const successor = await secondTalon(world, { apiKey: "other-key" });
+    expect((await add({ id: "moved", tenant: "other", transfer: true })).status).toBe(201);
+    phone.mute = false;
+    await world.text(ADA, "what was that?", { replyTo: seen.guid });
+
+    expect(successor.events.map(({ text }) => text)).toEqual(["[In reply to an earlier message]\nwhat was that?"]);
+    expect([world.heard(), await fate(queued.guid)]).toEqual([["the old owner's"], "dead: account_transferred"]);
+    await expect.poll(() => talon.statuses.at(-1)).toMatchObject({ status: "disabled", reason: "account_transferred" });
+    await expect(admin.retryMessages({ ids: [queued.guid] })).rejects.toThrow("former owner");
+    expect((await world.deliver(seen.chatId, "too late")).error).toMatch(/^unknown_account/);
+  });
+});
+
+describe("adding", () => {
+  it("is refused with the cause, and stores nothing", async () => {
+    const { add, dataDir } = await emptyWorld();
+    for (const [change, cause] of [
+      [{ password: "wrong" }, "bad_credentials"],
+      [{ pasword: "x" }, 'Did you mean "password"'],
+      [{ password: { env: "HOME" } }, "only in the config file"],
+      [{ tenant: "nobody" }, "not a tenant"],
+    ]) {
+      expect(await add(change)).toMatchObject({ status: 400, body: { error: expect.stringContaining(cause) } });
+    }
+    expect(JSON.parse(readFileSync(join(dataDir, "registry.json"), "utf8")).accounts).toEqual({});
+  });
+
+  it("knows an Apple identity at another URL, and without one goes by computer_id", async () => {
+    const { phone, add } = await emptyWorld();
+    const anonymous = { info: { detected_imessage: null, detected_icloud: null } };
+    const [sameIdentity, first, sameComputer] = await Promise.all(
+      [{ info: { detected_imessage: phone.ownAddress.toUpperCase() } }, anonymous, anonymous].map((options) =>
+        started(bluebubbles(options)),
+      ),
+    );
+    const statuses = [];
+    for (const [index, mac] of [phone, sameIdentity, first, sameComputer].entries())
+      statuses.push((await add({ id: `a${index}` }, mac)).status);
+    expect(statuses).toEqual([201, 409, 201, 409]);
+    expect((await add({ id: "a0" }, await started(bluebubbles()))).body.code).toBe("account_exists");
+  });
+});
+
+describe("changing an account", () => {
+  it("disables it with nothing lost, gives it new credentials, and removes it", async () => {
+    const { phone, talon, add, admin, deliver, heard, said, state, text } = await emptyWorld();
+    await add();
+    const { chatId } = await text(ADA, "hi");
+    await admin.updateAccount({ id: "main", disabled: true });
+    await expect.poll(() => [talon.statuses.at(-1).status, phone.liveConnections]).toEqual(["disabled", 0]);
+    phone.text({ from: ADA, text: "while off" });
+    await deliver(chatId, "waited");
+
+    await expect(admin.updateAccount({ id: "main", settings: { password: "rotated" } })).rejects.toThrow(
+      "bad_credentials",
+    );
+    await expect(admin.updateAccount({ id: "main", settings: { namespace: "other" } })).rejects.toThrow("transfer");
+    phone.password = "rotated";
+    await admin.updateAccount({ id: "main", settings: { password: "rotated" }, disabled: false });
+    await expect.poll(() => [heard(), said()]).toEqual([["hi", "while off"], ["waited"]]);
+    await expect.poll(state).toBe("connected: ok");
+
+    await admin.removeAccount({ id: "main" });
+    await expect.poll(() => [talon.statuses.at(-1).reason, phone.liveConnections]).toEqual(["account_removed", 0]);
+    expect((await add()).status).toBe(201);
+  });
+});
+
+describe("an account from the config file", () => {
+  it("cannot be changed or taken through the API", async () => {
+    const { phone, add, admin } = await emptyWorld({ config: {} }).then(async (world) => {
+      world.config.accounts = [accountFor(world.phone)];
+      await world.restart();
+      return world;
+    });
+    expect(await add({ id: "thief", transfer: true }, phone)).toEqual({
+      status: 409,
+      body: { ...TAKEN, transferSupported: false },
+    });
+    await expect(admin.updateAccount({ id: "main", disabled: true })).rejects.toThrow("config file");
+    await expect(admin.removeAccount({ id: "main" })).rejects.toThrow("config file");
+  });
+
+  it("hands over only its cursor when the config gives it another owner", async () => {
+    const world = await quietWorld();
+    const { phone, admin, fate } = world;
+    const { chatId } = await world.text(ADA, "the old owner's");
+    await admin.pauseChat({ chat: chatId, paused: true });
+    const queued = phone.text({ from: ADA, text: "queued" });
+    await expect.poll(() => fate(queued.guid)).toMatch(/^queued/);
+    const successor = await secondTalon(world, { namespace: "successor" });
+
+    await world.stop();
+    phone.text({ from: ADA, text: "past the cursor" });
+    world.config.accounts[0].namespace = "successor";
+    await world.start();
+    await expect.poll(() => successor.events.map(({ text }) => text)).toEqual(["past the cursor"]);
+    expect(await fate(queued.guid)).toBe("dead: owner_changed");
+  });
+
+  it("does not answer twice when it is listed twice", async () => {
+    const world = await quietWorld();
+    world.config.accounts.push(accountFor(world.phone, { id: "twin" }));
+    await world.restart();
+    await expect.poll(() => world.state("twin")).toBe("degraded: provider_account_already_connected");
+    await world.text(ADA, "hello");
+    expect(world.talon.calls).toHaveLength(1);
+  });
+
+  it("keeps its place while it is left out of the config", async () => {
+    const world = await quietWorld();
+    const { accounts } = world.config;
+    world.config.accounts = [];
+    await world.restart();
+    expect(await world.state()).toBe("disabled: not_configured");
+    world.phone.text({ from: ADA, text: "meanwhile" });
+    world.config.accounts = accounts;
+    await world.restart();
+    await expect.poll(world.heard).toEqual(["meanwhile"]);
+  });
+});

@@ -1,0 +1,164 @@
+import { createHash } from "node:crypto";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import sharp from "sharp";
+import { describe, expect, it } from "vitest";
+import { API_KEY } from "../../mocks/host.js";
+import { prune } from "../../src/store/prune.js";
+import { DAY } from "../../src/support/time.js";
+import { pdf, png } from "../support/pictures.js";
+import { ADA, BEN, numbered, PROVIDERS, quietWorld, receiver } from "../support/world.js";
+
+const MIB = 1024 * 1024;
+const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
+
+describe.each(PROVIDERS)("on %s", (_name, provider) => {
+  const world = (options = {}) => quietWorld({ provider, ...options });
+
+  it("uploads a file under the type of its bytes and a safe name, and names it in the text", async () => {
+    const { talon, dataDir, heard, text } = await world();
+    const bytes = await png(20, 20);
+    await text(ADA, "look", { files: [{ name: "../../a\n]b.HEIC", bytes }] });
+    const [attachment] = talon.events[0].attachments;
+    expect(heard()).toEqual(["look\n[Photo: _.._a _b.png (image/png, 2 kB)]"]);
+    expect([attachment.mediaType, sha256(talon.objects.get(attachment.key).data)]).toEqual([
+      "image/png",
+      sha256(bytes),
+    ]);
+    expect(readdirSync(join(dataDir, "spool"))).toEqual([]);
+  });
+
+  it("scales a photo over 3 MiB to fit", async () => {
+    const { talon, text } = await world();
+    await text(ADA, "", { files: [{ name: "big.png", bytes: await png(1500, 1000) }] });
+    const { data } = talon.objects.get(talon.events[0].attachments[0].key);
+    expect(data.length).toBeLessThanOrEqual(3 * MIB);
+    expect(await sharp(data).metadata()).toMatchObject({ format: "jpeg", width: 1500, height: 1000 });
+  });
+
+  it("waits for a file that is still arriving, keeps it with its caption, and holds up only its chat", async () => {
+    const { phone, heard, text } = await world();
+    phone.text({ from: ADA, text: "caption", files: [{ name: "a.pdf", bytes: pdf(10), stillArriving: true }] });
+    phone.text({ from: ADA, text: "after" });
+    await text(BEN, "other chat");
+    phone.finishTransfers();
+    await expect.poll(heard).toEqual(["other chat", "caption\n[File: a.pdf (application/pdf, 1 kB)]", "after"]);
+  });
+
+  it("tells the agent of a file that never came or is too large, and of a voice note", async () => {
+    const { phone, heard, text } = await world({ timings: { attachmentWaitMs: 200 } });
+    await text(ADA, "", { files: [{ name: "slow.pdf", bytes: pdf(10), stillArriving: true }] });
+    await text(ADA, "", { files: [{ name: "film.mov", bytes: pdf(10), claimedBytes: 101 * MIB }] });
+    await text(ADA, "", { voiceNote: true, files: [{ name: "Audio Message.caf", bytes: Buffer.from("caff\0\x01") }] });
+    expect(heard()).toEqual([
+      "[File: slow.pdf, not available because it did not arrive in time]",
+      "[File: film.mov, not available because it is over the limit of 100 MB]",
+      "[Voice note: Audio Message.caf (audio/x-caf, 1 kB)]",
+    ]);
+    expect(phone.downloads).toEqual(["Audio Message.caf"]);
+  });
+
+  it("sends a delivery's files after its text, from bytes or from a signed URL, decoded", async () => {
+    const { phone, talon, reply, text } = await world();
+    const storage = await receiver((_request, response) => response.end(gzipSync("second")));
+    talon.objects.set("a", { data: Buffer.from("first") });
+    talon.objects.set("b", { signedUrl: `${storage.url}/b?signature=x`, contentEncoding: "gzip" });
+    talon.objects.set("c", { data: Buffer.from("28b52ffd20052900007468697264", "hex"), contentEncoding: "zstd" });
+    const attachments = [
+      { key: "a", filename: '../"a".txt' },
+      { key: "b", mediaType: "image/png" },
+      { key: "c", filename: "c.txt" },
+    ];
+    await reply((await text(ADA, "hi")).chatId, "Here:", { attachments });
+    expect(phone.sent.map((sent) => sent.file?.bytes.toString() ?? sent.text)).toEqual([
+      "Here:",
+      "first",
+      "second",
+      "third",
+    ]);
+    expect(phone.sent.slice(1, 3).map(({ file }) => file.name)).toEqual([
+      expect.stringMatching(/^__a_[\w-]*\.txt$/),
+      expect.stringMatching(/^file[\w-]*\.png$/),
+    ]);
+    expect(storage.requests[0].headers.authorization).toBeUndefined();
+  });
+});
+
+describe("a large file", () => {
+  it("goes by Talon's signed upload where there is one", async () => {
+    const { talon, text } = await quietWorld();
+    const storage = await receiver();
+    talon.uploadUrl = `${storage.url}/put`;
+    const bytes = pdf(4 * MIB);
+    await text(ADA, "", { files: [{ name: "big.pdf", bytes }] });
+    const [{ method, headers, body }] = storage.requests;
+    expect([method, headers["x-checksum"], headers.authorization, sha256(body)]).toEqual([
+      "PUT",
+      sha256(bytes),
+      undefined,
+      sha256(bytes),
+    ]);
+    expect(talon.events[0].attachments[0].key).toBe(`cas/${sha256(bytes)}`);
+  });
+
+  it("otherwise gets a link of ours, which survives a restart and then expires", async () => {
+    const world = await quietWorld();
+    const bytes = pdf(4 * MIB);
+    await world.text(ADA, "", { files: [{ name: "büg's.pdf", bytes }] });
+    const { externalUrl, expiresAt } = world.talon.events[0].attachments[0].metadata;
+    expect(world.heard()).toEqual([
+      `[File: büg's.pdf (application/pdf, 4.2 MB), at ${externalUrl} until ${expiresAt}]`,
+    ]);
+    expect(externalUrl).toMatch(/\/files\/[\w-]{43}$/);
+
+    await world.restart();
+    const response = await fetch(externalUrl);
+    expect(response.headers.get("content-disposition")).toBe("attachment; filename*=UTF-8''b%C3%BCg%27s.pdf");
+    expect(sha256(Buffer.from(await response.arrayBuffer()))).toBe(sha256(bytes));
+    await prune(world.runtime.store.journal, 7 * DAY, Date.parse(expiresAt) + 1);
+    expect((await fetch(externalUrl)).status).toBe(404);
+  });
+
+  it("is cut off at the limit when its size was understated", async () => {
+    const { heard, text } = await quietWorld();
+    await text(ADA, "", { files: [{ name: "liar.bin", bytes: Buffer.alloc(100 * MIB + 1), claimedBytes: 10 }] });
+    expect(heard()).toEqual(["[File: liar.bin, not available because it is over the limit of 100 MB]"]);
+  });
+});
+
+it("names every attachment past the limit on their number", async () => {
+  const { talon, heard, text } = await quietWorld();
+  await text(ADA, "", { files: numbered(33).map((name) => ({ name, bytes: Buffer.from(name) })) });
+  expect(talon.events[0].attachments).toHaveLength(32);
+  expect(heard()[0].split("\n").at(-1)).toBe("[File: m32, not available because the message has too many]");
+});
+
+it("links a file when Talon speaks only the draft's JSON, which has no uploads", async () => {
+  const { talon, text } = await quietWorld({ talon: { transport: "json" } });
+  await text(ADA, "", { files: [{ name: "a.pdf", bytes: pdf(10) }] });
+  expect((await fetch(talon.events[0].attachments[0].metadata.externalUrl)).status).toBe(200);
+});
+
+it("makes a dead letter of a file that is missing, redirected or on a host that is not allowed", async () => {
+  const tenants = [{ id: "home", apiKey: API_KEY, allowedHosts: ["127.0.0.1"] }];
+  const { talon, deliver, delivery, text } = await quietWorld({ config: { tenants } });
+  const { chatId } = await text(ADA, "hi");
+  const elsewhere = await receiver();
+  const redirecting = await receiver((_request, response) =>
+    response.writeHead(302, { location: elsewhere.url }).end(),
+  );
+  talon.objects.set("redirected", { signedUrl: redirecting.url });
+  talon.objects.set("unlisted", { signedUrl: elsewhere.url.replace("127.0.0.1", "localhost") });
+  for (const [key, cause] of [
+    ["missing", "no such object"],
+    ["redirected", "HTTP 302"],
+    ["unlisted", "allowedHosts"],
+  ]) {
+    const { id } = await deliver(chatId, "", { attachments: [{ key }] });
+    await expect
+      .poll(() => delivery(id))
+      .toMatchObject({ status: "undeliverable", detail: expect.stringContaining(cause) });
+  }
+  expect(elsewhere.requests).toEqual([]);
+});

@@ -1,0 +1,232 @@
+import { describe, expect, it } from "vitest";
+import { faults } from "../../mocks/simulator.js";
+import { ADA, BEN, LINE, numbered, photon, quietWorld, receiver, startWorld } from "../support/world.js";
+
+const OTHER_LINE = "+15555550151";
+const cloud = (options, rest = {}) => quietWorld({ provider: () => photon(options), ...rest });
+const POLLING = { account: { pollMs: 100 } };
+
+describe("tokens", () => {
+  it("are renewed before they expire", async () => {
+    const { phone, heard, text } = await cloud({ tokenSeconds: 1 });
+    await expect.poll(() => phone.mints.length).toBeGreaterThan(2);
+    await text(ADA, "hello");
+    expect(heard()).toEqual(["hello"]);
+  });
+
+  it("are minted once for many calls that are refused together", async () => {
+    const { phone, deliver, said } = await cloud();
+    phone.expireTokens();
+    await Promise.all(numbered(20).map((text, index) => deliver(`any;-;+155555502${10 + index}`, text)));
+    await expect.poll(() => said().length).toBe(20);
+    expect(phone.mints).toHaveLength(2);
+  });
+
+  it("stay within the cloud's rate limit while the credentials are bad", async () => {
+    const { phone, state } = await cloud({}, { account: { pollMs: 10 } });
+    phone.acceptsCredentials = false;
+    await expect.poll(() => phone.mints.length).toBeGreaterThan(5);
+    expect(phone.mints[5] - phone.mints[0]).toBeGreaterThan(1000);
+    expect(await state()).toBe("revoked: bad_credentials");
+  });
+});
+
+describe("lines", () => {
+  it("answer one person on each of two lines, also after a restart", async () => {
+    const { phone, talon, reply, restart, text } = await cloud({ lines: [LINE, OTHER_LINE] });
+    const chats = [
+      await text(ADA, "one", { line: phone.lines[0] }),
+      await text(ADA, "two", { line: phone.lines[1] }),
+    ].map(({ chatId }) => chatId);
+    await restart();
+    for (const chatId of chats.toReversed()) await reply(chatId, "hello");
+    expect(chats).toEqual([`${LINE}|any;-;${ADA}`, `${OTHER_LINE}|any;-;${ADA}`]);
+    expect(phone.sent.map(({ chatId }) => chatId)).toEqual(chats.toReversed());
+    expect(talon.events.map(({ matchFields }) => [matchFields.line, matchFields.chatGuid])).toEqual(
+      [LINE, OTHER_LINE].map((line) => [line, `any;-;${ADA}`]),
+    );
+  });
+
+  it("come and go while we run: a new one loses no first message, and no reply leaves from another", async () => {
+    const { phone, deliver, delivery, heard, state } = await cloud({ lines: [LINE], tokenSeconds: 1 });
+    const line = phone.addLine(null);
+    await expect.poll(() => phone.mints.length).toBeGreaterThan(1);
+    line.phone = OTHER_LINE;
+    phone.text({ from: ADA, text: "a former owner's", line, at: Date.now() - 3_600_000 });
+    const { chatId } = phone.text({ from: ADA, text: "first", line });
+    await expect.poll(heard).toEqual(["first"]);
+
+    phone.removeLine(line);
+    const { id } = await deliver(chatId, "too late");
+    await expect.poll(() => delivery(id)).toMatchObject({ status: "undeliverable", reason: "line_not_found" });
+    await expect.poll(state).toBe("connected: ok");
+    expect(phone.sent).toEqual([]);
+  });
+
+  it("that were added while we were down lose nothing either", async () => {
+    const { phone, heard, start, stop } = await cloud({ lines: [LINE] });
+    await stop();
+    phone.text({ from: ADA, text: "first", line: phone.addLine(OTHER_LINE) });
+    await start();
+    await expect.poll(heard).toEqual(["first"]);
+  });
+
+  it("open a DM to a bare address", async () => {
+    const { phone, reply } = await cloud({ lines: [OTHER_LINE, LINE] });
+    await reply("+1 (555) 555-0102", "hello");
+    expect(phone.sent).toMatchObject([{ chatId: `${LINE}|any;-;${BEN}` }]);
+  });
+});
+
+describe("catch-ups", () => {
+  it("run one at a time under a flood of live events, and a long one is read in pieces", async () => {
+    const { phone, heard } = await cloud();
+    for (const text of numbered(1100)) phone.text({ from: ADA, text });
+    await expect.poll(heard, { timeout: 80_000 }).toEqual(numbered(1100));
+    expect(phone.catchUps.mostAtOnce).toBe(1);
+  });
+
+  it.each([
+    ["refused", "degraded: rate_limited"],
+    ["ends early", "degraded: catch_up_incomplete"],
+    ["stalls", "degraded: catch_up_incomplete"],
+  ])("move no cursor when one %s", async (fault, expected) => {
+    const { phone, heard, state } = await cloud({}, POLLING);
+    phone.catchUps.fault = fault;
+    phone.text({ from: ADA, text: "hello" });
+    await expect.poll(state).toBe(expected);
+    expect(heard()).toEqual([]);
+    phone.catchUps.fault = undefined;
+    phone.dropConnections();
+    await expect.poll(heard).toEqual(["hello"]);
+  });
+
+  it.each(["expireLog", "resetLog"])("backfill and report a cursor that is lost to %s", async (loss) => {
+    const alerts = await receiver();
+    const { phone, heard, start, stop, text } = await cloud({}, { config: { alertUrl: alerts.url } });
+    await text(ADA, "before");
+    await stop();
+    for (const each of numbered(130)) phone.text({ from: ADA, text: each });
+    phone.lines[0][loss]();
+    await start();
+    await text(ADA, "after");
+    expect(heard()).toEqual(["before", ...numbered(130), "after"]);
+    await expect
+      .poll(alerts.json)
+      .toContainEqual(expect.objectContaining({ kind: "provider_notice", reason: "cursor_rejected" }));
+  });
+
+  it("leave a quiet stream alone, and have a mute one reopened", async () => {
+    const { phone, said } = await startWorld({ provider: photon, ...POLLING });
+    await expect.poll(() => phone.catchUps.begun).toBeGreaterThan(15);
+    expect(phone.streamsOpened).toBe(1);
+    phone.mute = true;
+    phone.text({ from: ADA, text: "hello" });
+    await expect.poll(() => phone.streamsOpened).toBe(2);
+    expect(said()).toEqual(["You said: hello"]);
+    await expect.poll(() => phone.liveConnections).toBe(1);
+  });
+
+  it("are woken by a webhook that is signed over its raw body, and in time", async () => {
+    const { phone, endpoint, heard } = await cloud({}, { account: { webhookSecret: "whs", pollMs: 600_000 } });
+    const post = async (request) => (await fetch(`${endpoint}/webhooks/main`, { method: "POST", ...request })).status;
+    const good = phone.webhook("whs");
+    const reformatted = { ...good, body: JSON.stringify(JSON.parse(good.body)) };
+    for (const bad of [
+      phone.webhook("wrong"),
+      phone.webhook("whs", Date.now() - 310_000),
+      phone.webhook("whs", Date.now() + 310_000),
+      reformatted,
+      { body: good.body },
+    ]) {
+      expect(await post(bad)).toBe(401);
+    }
+    // The stream's own opening causes one more catch-up.
+    await expect.poll(() => phone.catchUps.begun).toBe(2);
+    phone.mute = true;
+    phone.text({ from: ADA, text: "hello" });
+    expect(await post(good)).toBe(200);
+    await expect.poll(heard).toEqual(["hello"]);
+  });
+});
+
+describe("sends", () => {
+  const chat = `any;-;${ADA}`;
+
+  it.each([
+    ["status 6 alone", {}, false],
+    ["duplicateMessage", { lines: [LINE] }, false],
+    ["the original result", { lines: [LINE] }, true],
+  ])(
+    "repeat their key after a lost acknowledgement, and count %s as sent",
+    async (_name, options, duplicatesGiveTheOriginal) => {
+      const { phone, reply, said, text } = await cloud(options);
+      Object.assign(phone, { sendFault: faults("sent-but-error"), historyFails: true, duplicatesGiveTheOriginal });
+      await reply((await text(ADA, "hi")).chatId, "once");
+      expect(said()).toEqual(["once"]);
+      expect(phone.keysSeen).toEqual(Array(2).fill(phone.keysSeen[0]));
+    },
+  );
+
+  it("are looked for in the history first, in case Photon has forgotten the key", async () => {
+    const { phone, deliver, said, start, statusOf, stop } = await cloud();
+    phone.sendFault = faults("sent-but-hang");
+    const { id } = await deliver(chat, "once");
+    await expect.poll(said).toEqual(["once"]);
+    await stop();
+    phone.lines[0].keys.clear();
+    await start();
+    await expect.poll(() => statusOf(id)).toBe("sent");
+    expect(said()).toEqual(["once"]);
+  });
+
+  it("are held as rate_limited while a quota is used up", async () => {
+    const { phone, deliver, said, state, statusOf } = await cloud({ lines: [LINE] });
+    phone.quota = "dailyLimitExceeded";
+    const { id } = await deliver(`${LINE}|${chat}`, "patience");
+    await expect.poll(() => statusOf(id)).toBe("rate_limited");
+    await expect.poll(state).toBe("degraded: rate_limited");
+    phone.quota = undefined;
+    await expect.poll(said).toEqual(["patience"]);
+    await expect.poll(state).toBe("connected: ok");
+  });
+
+  it("to someone who is not allowed are undeliverable with the remedy, and cost no token", async () => {
+    const { phone, deliver, delivery, state } = await cloud();
+    phone.strangers.add(ADA);
+    const { id } = await deliver(chat, "hello");
+    await expect
+      .poll(() => delivery(id))
+      .toMatchObject({
+        status: "undeliverable",
+        reason: "recipient_not_allowed",
+        detail: expect.stringContaining("Add them as a user"),
+      });
+    expect([await state(), phone.mints.length]).toEqual(["connected: ok", 1]);
+  });
+
+  it("carry native styles, and go once more, plain, when those are refused", async () => {
+    const { phone, reply } = await cloud();
+    await reply(chat, "  👋 **bold** and *slanted*");
+    phone.refusesStyles = true;
+    await reply(chat, "**bold**");
+    expect(phone.sent).toMatchObject([
+      {
+        text: "👋 bold and slanted",
+        styles: [
+          { type: "bold", start: 3, length: 4 },
+          { type: "italic", start: 12, length: 7 },
+        ],
+      },
+      { text: "bold", styles: [] },
+    ]);
+  });
+
+  it("upload a file once, however often its message is tried", async () => {
+    const { phone, talon, reply } = await cloud();
+    talon.objects.set("k", { data: Buffer.from("report") });
+    phone.sendFault = faults("lost-with-error", "sent-but-error");
+    await reply(chat, "", { attachments: [{ key: "k", filename: "report.pdf" }] });
+    expect([phone.uploads, phone.sent.length]).toEqual([1, 1]);
+  });
+});

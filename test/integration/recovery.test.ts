@@ -1,0 +1,161 @@
+import { describe, expect, it } from "vitest";
+import { LABEL } from "../../mocks/talon/session.js";
+import { PartType } from "../../src/gen/talon/data/data_pb.js";
+import { ADA, numbered, quietWorld, receiver, startWorld } from "../support/world.js";
+
+const NOTICE = "Sorry, something went wrong on my side. Please send that again.";
+
+/** A conversation whose Session the test writes replies into by hand. */
+async function conversation(options, consumer) {
+  const world = await quietWorld(options);
+  if (consumer) world.talon.consumer = consumer;
+  const { chatId } = await world.text(ADA, "question");
+  const [session] = world.talon.sessions.values();
+  const posted = async (said) => {
+    const reply = session.addReply(said);
+    await world.talon.postReply(session, reply.id, reply.parts.map(({ content }) => content).join("\n"));
+    return reply;
+  };
+  return { ...world, chatId, session, posted };
+}
+
+describe("replies that Talon dropped", () => {
+  it("are sent after a restart, in order, over several pages, and once", async () => {
+    const { talon, session, posted, said, start, stop } = await conversation();
+    await posted("live");
+    await expect.poll(said).toEqual(["live"]);
+    await stop();
+    const dropped = numbered(30).map((text) => session.addReply(text));
+    await start();
+    await expect.poll(said).toEqual(["live", ...numbered(30)]);
+    expect((await talon.postReply(session, dropped[0].id, "m0")).body).toMatchObject({
+      accepted: true,
+      disposition: "duplicate",
+    });
+  });
+
+  it("are found while an answer is awaited", async () => {
+    const { phone, talon, said } = await startWorld();
+    talon.dropsPosts = true;
+    phone.text({ from: ADA, text: "hello" });
+    await expect.poll(said).toEqual(["You said: hello"]);
+  });
+
+  it("are found in per-message Sessions too", async () => {
+    const { talon, said, text } = await startWorld();
+    Object.assign(talon, { dropsPosts: true, consumer: { continuity: "" } });
+    await text(ADA, "one");
+    await expect.poll(said).toEqual(["You said: one"]);
+  });
+
+  it("go before a live reply that comes after them", async () => {
+    const { session, posted, said } = await conversation({ timings: { recoveryMs: 600_000 } });
+    session.addReply("dropped");
+    await posted("live");
+    await expect.poll(said).toEqual(["dropped", "live"]);
+  });
+
+  it("make a live reply wait for a transcript that cannot be read just now", async () => {
+    const { talon, session, posted, said } = await conversation({ timings: { recoveryMs: 600_000 } });
+    talon.transcriptsFail = true;
+    session.addReply("dropped");
+    await posted("live");
+    await expect.poll(() => talon.transcriptReads).toBeGreaterThan(1);
+    talon.transcriptsFail = false;
+    await expect.poll(said).toEqual(["dropped", "live"]);
+  });
+
+  it("do not make it wait for ever", async () => {
+    const { talon, posted, said } = await conversation({ timings: { transcriptPatienceMs: 100 } });
+    talon.transcriptsFail = true;
+    await posted("live");
+    await expect.poll(said).toEqual(["live"]);
+  });
+
+  it("leave out what Talon withholds, what is unfinished or in review, and all but the final text", async () => {
+    const { session, posted, said } = await conversation();
+    for (const silence of ["", "[silent]", "Silent", "NO_REPLY", " no reply "]) session.addReply(silence);
+    session.addReply({
+      parts: [[PartType.TEXT, "unfinished"]],
+      labels: { "talon.session.projection_state": "in_progress" },
+    });
+    session.addReply({
+      parts: [[PartType.TEXT, "in review"]],
+      labels: { [`${LABEL}connector-delivery-status`]: "pending_review" },
+    });
+    const { TEXT, REASONING, TOOL_RESULT, USAGE } = PartType;
+    session.addReply({
+      parts: [
+        [TEXT, "Let me look."],
+        [REASONING, "hmm"],
+        [TOOL_RESULT, "42"],
+        [TEXT, " It is "],
+        [USAGE, "9"],
+        [TEXT, "42."],
+      ],
+    });
+    await posted("live");
+    await expect.poll(said).toEqual(["It is\n42.", "live"]);
+  });
+
+  it("leave out everything from before our first event", async () => {
+    const { talon, said, text } = await quietWorld();
+    talon.intercept = (event) => void talon.sessionFor(event).addReply("from another time");
+    await text(ADA, "question");
+    [...talon.sessions.values()][0].addReply("answer");
+    await expect.poll(said).toEqual(["answer"]);
+  });
+
+  it.each([
+    ["a pinned Session", { continuity: "pinned" }, {}],
+    [
+      "a Session that is pinned without saying so",
+      { continuity: "" },
+      { [`${LABEL}connector-event`]: "someone else's" },
+    ],
+    ["a Session in review mode", { continuity: "reuse", replyMode: "hold_for_review" }, {}],
+    ["another chat's Session", undefined, { [`${LABEL}external-conversation`]: "another chat" }],
+    ["a Channel's private Session", undefined, { [`${LABEL}channel-trigger`]: "mention" }],
+  ])("are never taken from %s", async (_name, consumer, labels) => {
+    const { session, posted, said } = await conversation({}, consumer);
+    Object.assign(session.labels, labels);
+    session.addReply("not ours to send");
+    await posted("live");
+    await expect.poll(said).toEqual(["live"]);
+  });
+});
+
+describe("a model's failure", () => {
+  const failure = {
+    parts: [
+      [PartType.TEXT, "So far so good"],
+      [PartType.ERROR, "Error: vendor says quota exceeded"],
+    ],
+  };
+
+  it("is one plain notice for the person, and whole for the operator", async () => {
+    const alerts = await receiver();
+    const { admin, posted, said } = await conversation({ config: { alertUrl: alerts.url } });
+    const { id } = await posted(failure);
+    await expect.poll(said).toEqual([NOTICE]);
+    expect((await admin.getMessage({ id })).journey).toContainEqual(
+      expect.objectContaining({ outcome: "model_error", detail: "Error: vendor says quota exceeded" }),
+    );
+    await expect.poll(alerts.json).toMatchObject([{ kind: "model_error" }]);
+  });
+
+  it("gets the configured notice also when it is recovered, or its Session is not one that we recover from", async () => {
+    const { session, said } = await conversation({ account: { errorNotice: "Oups." } });
+    session.addReply(failure);
+    await expect.poll(said).toEqual(["Oups."]);
+    const other = await conversation({ account: { recoverReplies: false } });
+    await other.posted(failure);
+    await expect.poll(other.said).toEqual([NOTICE]);
+  });
+
+  it("is not seen in an ordinary answer about an error", async () => {
+    const { posted, said } = await conversation();
+    await posted("Error: ENOENT means that the file is missing.");
+    await expect.poll(said).toEqual(["Error: ENOENT means that the file is missing."]);
+  });
+});

@@ -1,0 +1,80 @@
+import fc from "fast-check";
+import { afterEach, beforeEach, describe, expect, it, vi } from "vitest";
+import { never } from "../../mocks/net.js";
+import { Pacer } from "../../src/outbound/pace.js";
+import { Lanes } from "../../src/support/lanes.js";
+import { Loop, UNTIL_WOKEN } from "../../src/support/loop.js";
+import { backoff, defaultTimings as timings } from "../../src/support/time.js";
+import { numbered } from "../support/world.js";
+
+const options = { timings, onError() {} };
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+it("backs off by doubling, with jitter, up to a cap", () => {
+  const waits = Array.from({ length: 200 }, () => backoff(3, timings));
+  expect([Math.min(...waits) >= 500, Math.max(...waits) <= 1000, new Set(waits).size > 20]).toEqual([true, true, true]);
+  expect(backoff(5000, timings)).toBeLessThanOrEqual(timings.retryCapMs);
+});
+
+describe("a loop", () => {
+  it("runs once more for any number of wake-ups during a run", async () => {
+    const task = vi.fn(() => new Promise((resolve) => setTimeout(resolve, 100, UNTIL_WOKEN)));
+    const loop = new Loop(task, options);
+    for (const _each of numbered(5)) loop.wake();
+    await vi.advanceTimersByTimeAsync(10_000);
+    expect(task).toHaveBeenCalledTimes(2);
+  });
+
+  it("is not hurried by wake-ups while it fails", async () => {
+    const task = vi.fn().mockRejectedValue(new Error("down"));
+    const loop = new Loop(task, options);
+    for (const _each of numbered(1000)) {
+      loop.wake();
+      await vi.advanceTimersByTimeAsync(10);
+    }
+    expect(task.mock.calls.length).toBeLessThan(9);
+  });
+});
+
+describe("lanes", () => {
+  it("let a chat past hundreds that hang", async () => {
+    const step = vi.fn(async (chat) => (chat === "healthy" ? "idle" : never()));
+    const lanes = new Lanes(step, options);
+    for (const chat of [...numbered(300), "healthy"]) lanes.wake(chat);
+    await vi.advanceTimersByTimeAsync(2000);
+    expect(step).toHaveBeenLastCalledWith("healthy");
+  });
+
+  it("send one scout at a time during an outage, and all go on when it ends", async () => {
+    let down = true;
+    const step = vi.fn(async () => (down ? "outage" : "idle"));
+    const lanes = new Lanes(step, options);
+    for (const chat of numbered(1000)) lanes.wake(chat);
+    await vi.advanceTimersByTimeAsync(60_000);
+    expect(step.mock.calls.length).toBeLessThan(1020);
+    step.mockClear();
+    down = false;
+    await vi.advanceTimersByTimeAsync(10_000);
+    expect(step).toHaveBeenCalledTimes(1000);
+  });
+});
+
+it("paces so that no minute holds more than the allowance, and the first send never waits", () => {
+  fc.assert(
+    fc.property(
+      fc.integer({ min: 1, max: 90 }),
+      fc.array(fc.integer({ min: 0, max: 3000 }), { minLength: 100, maxLength: 200 }),
+      (perMinute, gaps) => {
+        const pacer = new Pacer(perMinute);
+        let now = 0;
+        const sendTimes = gaps.map((gap) => {
+          now += gap;
+          return now + pacer.reserve(now);
+        });
+        expect(sendTimes[0]).toBeCloseTo(gaps[0]);
+        expect(sendTimes.slice(perMinute).every((at, index) => at - sendTimes[index] > 59_999)).toBe(true);
+      },
+    ),
+  );
+});
