@@ -1,0 +1,29 @@
+import { describe, expect, it } from "vitest";
+import { runChaos } from "./run.js";
+import { compare, passes } from "./tally.js";
+
+const SHORT = { messages: 400, chats: 20, kills: 4 };
+
+it("counts a loss, a repeat and a swap", () => {
+  expect(compare(new Map([["c", ["a", "b", "c", "d"]]]), new Map([["c", ["b", "a", "a", "d"]]]))).toEqual({
+    total: 4,
+    lost: 1,
+    repeated: 1,
+    reordered: 1,
+  });
+});
+
+describe("a short chaos run", { timeout: 300_000 }, () => {
+  it("loses, repeats and reorders nothing", async () => {
+    const clean = { total: 400, lost: 0, repeated: 0, reordered: 0 };
+    expect(await runChaos(SHORT)).toMatchObject({ toTalon: clean, toPhones: clean, kills: 4, deadLetters: [] });
+  });
+
+  it.each([
+    ["recovery", "lost"],
+    ["history-check", "repeated"],
+  ])("fails without %s", async (without, harm) => {
+    const result = await runChaos({ ...SHORT, without, quietMs: 8000 });
+    expect([passes(result), result.toPhones[harm] > 0]).toEqual([false, true]);
+  });
+});

@@ -1,0 +1,182 @@
+/** Runs the built program under faults, and counts from outside it what was lost, repeated or reordered. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { BlueBubblesSimulator } from "../../mocks/bluebubbles/simulator.js";
+import { HostProcess, NAMESPACE } from "../../mocks/host.js";
+import { until } from "../../mocks/net.js";
+import { PhotonSimulator } from "../../mocks/photon/simulator.js";
+import { Postgres } from "../../mocks/postgres.js";
+import { tally } from "./tally.js";
+import { realSide, standInSide } from "./talon-side.js";
+
+const LIES = ["sent-but-error", "sent-but-hang", "sent-but-reset", "error-then-sent", "refused-for-now"];
+const LOSSES = ["lost-with-error", "lost-with-hang"];
+const FAULTY_SENDS = 0.04;
+
+function seeded(seed) {
+  let state = seed % 2_147_483_647 || 1;
+  return () => {
+    state = (state * 48_271) % 2_147_483_647;
+    return state / 2_147_483_647;
+  };
+}
+
+/** The seed fixes the schedule of texts and faults. How they interleave with the program is up to the machine. */
+export async function runChaos({
+  seed = 1,
+  messages = 5000,
+  chats = 100,
+  kills = 50,
+  replicas = 1,
+  talon = "stand-in",
+  without,
+  quietMs = 60_000,
+}) {
+  const [schedule, sendDice] = [seeded(seed * 7919), seeded(seed * 104_729)];
+  const pick = (items, dice = schedule) => items[Math.floor(dice() * items.length)];
+  const cleanups = [];
+  const keep = async (launching) => {
+    const thing = await launching;
+    cleanups.push(() => (thing.destroy ? thing.destroy() : thing.stop()));
+    return thing;
+  };
+
+  try {
+    const phones = await Promise.all(
+      [
+        BlueBubblesSimulator.launch(),
+        PhotonSimulator.launch(),
+        PhotonSimulator.launch({ lines: ["+15555550150", "+15555550151"] }),
+      ].map(keep),
+    );
+    const settings = {
+      namespace: NAMESPACE,
+      allowFrom: ["*"],
+      mergeWindowMs: 0,
+      sendsPerMinute: 0,
+      turnsPerMinute: 0,
+      sendSettleMs: 3000,
+      recoverReplies: without !== "recovery",
+    };
+    const config = { accounts: phones.map((phone, index) => ({ id: `a${index}`, ...settings, ...phone.account })) };
+    if (replicas > 1)
+      Object.assign(config, {
+        database: await (await keep(Postgres.launch())).createDatabase(),
+        secretKey: "chaos-key",
+      });
+    const hosts = await Promise.all(Array.from({ length: replicas }, () => keep(HostProcess.create(config))));
+    for (const host of hosts)
+      if (without === "history-check")
+        host.nodeOptions = ["--import", new URL("./without-history-check.js", import.meta.url).href];
+    await Promise.all(hosts.map((host) => host.start()));
+    await hosts[0].connected();
+
+    const answeredAt = new Map();
+    const answer = async (texts) => {
+      await sleep(sendDice() * 400);
+      const text = `Reply ${answeredAt.size} to ${texts.join(" ")}`;
+      answeredAt.set(text, Date.now());
+      return text;
+    };
+    const side = await (talon === "real" ? realSide : standInSide)({ hosts, answer, keep });
+
+    const counts = { kills: 0, drops: 0, outages: 0, faultySends: 0 };
+    const faulted = new Set();
+    let disturbedAt = 0;
+    for (const phone of phones) {
+      phone.sendFault = ({ text }) => {
+        if (faulted.has(text) || sendDice() > FAULTY_SENDS) return undefined;
+        faulted.add(text);
+        counts.faultySends++;
+        // A send that vanishes twice ends as `unknown`, by design. So one that a kill may have cut is only lied about.
+        return pick(answeredAt.get(text) > disturbedAt ? [...LIES, ...LOSSES] : LIES, sendDice);
+      };
+    }
+
+    const written = new Map();
+    let count = 0;
+    const write = () => {
+      const chat = Math.floor(schedule() * chats);
+      const phone = phones[chat % 2 === 0 ? 0 : 1 + ((chat >> 1) % 2)];
+      const text = `text-${count++}`;
+      const { chatId } = phone.text({
+        from: `person${chat}@example.com`,
+        text,
+        line: phone.lines?.[(chat >> 2) % phone.lines.length],
+      });
+      written.set(chatId, [...(written.get(chatId) ?? []), text]);
+    };
+    const outage = async (server, ms) => {
+      counts.outages++;
+      await server.stop();
+      await sleep(ms);
+      await server.start();
+    };
+
+    const startedAt = Date.now();
+    for (let round = 1; round <= kills; round++) {
+      const roundMs = 1500 + schedule() * 2500 + (replicas > 1 ? 3000 : 0);
+      const [victim, dropped, down] = [
+        pick(hosts),
+        pick([...phones, side.server]),
+        pick([...phones, side.server, side.server, undefined, undefined]),
+      ];
+      const [killAt, dropAt, downAt, downMs] = [
+        0.4 + 0.6 * schedule(),
+        schedule(),
+        schedule() / 2,
+        200 + 1000 * schedule(),
+      ];
+      const disturb = async (at, action) => {
+        await sleep(at * roundMs);
+        disturbedAt = Date.now() + 50;
+        await action();
+      };
+      const texts = async () => {
+        const due = Math.round((messages * round) / kills);
+        for (const gap = (roundMs + 500) / (due - count); count < due; await sleep(gap)) write();
+      };
+      await Promise.all([
+        texts(),
+        disturb(killAt, async () => {
+          counts.kills++;
+          await victim.stop("SIGKILL");
+          await victim.start();
+        }),
+        dropped && disturb(dropAt, () => dropped.dropConnections(counts.drops++)),
+        down && disturb(downAt, () => outage(down, downMs)),
+      ]);
+      disturbedAt = Date.now();
+    }
+
+    const measure = async () =>
+      tally(
+        written,
+        await side.record(),
+        phones.flatMap(({ sent }) => sent),
+      );
+    let [last, changedAt] = ["", Date.now()];
+    await until(
+      "the run to settle",
+      async () => {
+        await sleep(1000);
+        const result = await measure();
+        const { accounts } = await hosts[0].admin.getStatus({});
+        if (JSON.stringify(result) !== last) [last, changedAt] = [JSON.stringify(result), Date.now()];
+        const done =
+          result.toTalon.lost + result.toPhones.lost + result.unanswered === 0 &&
+          accounts.every((each) => each.queuedIn + each.queuedOut === 0);
+        return done || Date.now() - changedAt > quietMs;
+      },
+      900_000,
+    );
+    const dead = (await hosts[0].admin.listMessages({ state: "dead" })).messages;
+    return {
+      ...(await measure()),
+      ...counts,
+      deadLetters: dead.map(({ reason }) => reason),
+      seconds: Math.round((Date.now() - startedAt) / 1000),
+    };
+  } finally {
+    await Promise.all(cleanups.map((cleanup) => cleanup()));
+  }
+}

@@ -1,0 +1,28 @@
+/** Compares, chat by chat, what should have arrived with what did. One that arrives in the wrong chat is lost. */
+export function compare(expected, actual) {
+  const result = { total: 0, lost: 0, repeated: 0, reordered: 0 };
+  for (const [chat, texts] of expected) {
+    const arrived = actual.get(chat) ?? [];
+    const firsts = [...new Set(arrived)];
+    const places = firsts.map((text) => texts.indexOf(text));
+    result.total += texts.length;
+    result.lost += texts.filter((text) => !firsts.includes(text)).length;
+    result.repeated += arrived.length - firsts.length;
+    result.reordered += places.filter((place, index) => place < Math.max(...places.slice(0, index))).length;
+  }
+  return result;
+}
+
+export function tally(written, { heard, replied }, sent) {
+  const onPhones = new Map();
+  for (const { chatId, text } of sent) onPhones.set(chatId, [...(onPhones.get(chatId) ?? []), text]);
+  const answered = new Set(sent.flatMap(({ text }) => text.match(/text-\d+/g) ?? []));
+  const unanswered = [...written.values()].flat().filter((text) => !answered.has(text)).length;
+  return { toTalon: compare(written, heard), toPhones: compare(replied, onPhones), unanswered };
+}
+
+/** The real Talon can force a repeat: after a cut call it does not always let receipt be shown. */
+export function passes({ toTalon, toPhones, unanswered }, talon) {
+  const faults = [unanswered, toTalon.lost, toTalon.reordered, toPhones.lost, toPhones.repeated, toPhones.reordered];
+  return faults.every((count) => count === 0) && (talon === "real" || toTalon.repeated === 0);
+}
