@@ -131,6 +131,14 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
     },
   });
 
+  // Other clients also listen to these. Group changes are served by catch-up alone.
+  async function* quiet(_request: object, { signal }: HandlerContext) {
+    yield { payload: { case: "heartbeat", value: {} } };
+    await new Promise((resolve) => signal.addEventListener("abort", resolve));
+  }
+  serve("GroupService", { subscribeGroupEvents: quiet });
+  serve("PollService", { subscribePollEvents: quiet });
+
   serve("EventService", {
     async *catchUpEvents({ afterSequence }: { afterSequence?: bigint }, context: HandlerContext) {
       const line = lineOf(context);

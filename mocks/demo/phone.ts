@@ -1,0 +1,43 @@
+import { readFileSync } from "node:fs";
+import { fastify } from "fastify";
+import type { Outgoing, Simulator } from "../simulator.js";
+
+export interface Bubble {
+  line: string;
+  mine: boolean;
+  text: string;
+}
+
+type Lines = Record<string, Simulator & { onSent(outgoing: Outgoing): void }>;
+
+/** Serves a page with a simulated phone beside the console. */
+export async function servePhone(lines: Lines, { you, consoleUrl }: { you: string; consoleUrl: string }) {
+  const bubbles: Bubble[] = [];
+  const add = (bubble: Bubble): void => {
+    bubbles.push(bubble);
+    phone.onBubble(bubble);
+  };
+  for (const [line, simulator] of Object.entries(lines)) {
+    simulator.onSent = ({ chatId, text }) => chatId.includes(you) && add({ line, mine: false, text });
+  }
+
+  const app = fastify({ forceCloseConnections: true });
+  app.get("/", (_request, reply) => reply.type("text/html").send(readFileSync(new URL("phone.html", import.meta.url))));
+  app.get("/state", async () => ({
+    consoleUrl,
+    bubbles,
+    typing: Object.keys(lines).filter((line) => lines[line]?.typing.size),
+  }));
+  app.post<{ Body: Bubble }>("/text", async ({ body }) => phone.write(body.line, body.text));
+
+  const phone = {
+    url: await app.listen({ host: "127.0.0.1", port: 0 }),
+    onBubble(_bubble: Bubble): void {},
+    write(line: string, text: string): void {
+      lines[line]?.text({ from: you, text });
+      add({ line, mine: true, text });
+    },
+    stop: () => app.close(),
+  };
+  return phone;
+}
