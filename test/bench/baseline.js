@@ -1,0 +1,92 @@
+// What the program is measured against. Each stores nothing, signs nothing and retries nothing.
+import { createClient } from "@connectrpc/connect";
+import { createGrpcTransport } from "@connectrpc/connect-node";
+import { ConnectorService } from "../../dist/src/gen/talon/v1/connectors_pb.js";
+
+const { kind, port, account, talonUrl, token = "key", spectrum, chats, perChat } = JSON.parse(process.argv[2]);
+const talon = createClient(ConnectorService, createGrpcTransport({ baseUrl: talonUrl }));
+
+const queues = new Map();
+function inOrder(chat, work) {
+  queues.set(chat, (queues.get(chat) ?? Promise.resolve()).then(work));
+}
+
+function ingest({ guid, chat, sender, text }) {
+  const event = {
+    ...{
+      eventId: guid,
+      eventKind: 1,
+      externalMessageId: guid,
+      externalConversationId: chat,
+      conversationType: "dm",
+      text,
+    },
+    registrationId: "Namespace/acme/ConnectorClass/imessage-bluebubbles",
+    matchFields: { accountId: "main", chatGuid: chat, conversationType: "dm", sender },
+    sender: { externalId: sender, address: sender, kind: "user" },
+    eventTimeMs: BigInt(Date.now()),
+  };
+  return talon.ingestMessageEvent(event, { headers: { authorization: `Bearer ${token}` } });
+}
+
+const kinds = {
+  /** Socket event to gRPC, delivery to REST, ordered per chat. */
+  async relay() {
+    const [{ default: axios }, { fastify }, { io }] = await Promise.all([
+      import("axios"),
+      import("fastify"),
+      import("socket.io-client"),
+    ]);
+    const socket = io(account.url, { query: { password: encodeURI(account.password) }, transports: ["websocket"] });
+    socket.on("new-message", ({ guid, chats: [chat], handle, text, isFromMe }) => {
+      if (!isFromMe) inOrder(chat.guid, () => ingest({ guid, chat: chat.guid, sender: handle.address, text }));
+    });
+    const mac = axios.create({
+      baseURL: `${account.url}/api/v1`,
+      params: { password: account.password },
+      maxRedirects: 0,
+      proxy: false,
+    });
+    const app = fastify();
+    app.post(
+      "/imessage-bluebubbles/v1/deliveries",
+      async ({ body: { deliveryId: tempGuid, externalConversationId: chatGuid, text: message } }) => {
+        inOrder(`out ${chatGuid}`, () =>
+          mac.post("/message/text", { chatGuid, message, tempGuid, method: "private-api" }),
+        );
+        return { accepted: true, disposition: "accepted" };
+      },
+    );
+    await app.listen({ host: "127.0.0.1", port });
+  },
+
+  /** The same, with Photon's spectrum-ts as the source. */
+  async spectrum() {
+    const [{ Spectrum }, { imessage }] = await Promise.all([
+      import(`${spectrum}/core/dist/index.js`),
+      import(`${spectrum}/imessage/dist/index.js`),
+    ]);
+    const app = await Spectrum({ providers: [imessage.config({ clients: [account] })], telemetry: false });
+    for await (const [space, message] of app.messages) {
+      inOrder(space.id, () =>
+        ingest({ guid: message.id, chat: space.id, sender: message.sender.id, text: message.content.text }),
+      );
+    }
+  },
+
+  /** Calls Talon with no provider at all, and prints the messages a second. */
+  async direct() {
+    const times = [];
+    const drain = async (sender) => {
+      for (let index = 0; index < perChat; index++) {
+        await ingest({ guid: `${sender}-${index}`, chat: `iMessage;-;${sender}`, sender, text: `message ${index}` });
+        times.push(performance.now());
+      }
+    };
+    await Promise.all(chats.map(drain));
+    console.log(((times.length - 1) / (times.at(-1) - times[0])) * 1000);
+    process.exit();
+  },
+};
+
+await kinds[kind]();

@@ -1,0 +1,70 @@
+import { cpus } from "node:os";
+import { Command } from "commander";
+import { median } from "./rig.js";
+import { besideStuck, idle, startUp, withFinished, withQueued } from "./scale.js";
+import { deliveries, drainIntoTalon, inbound, loneText, photonInbound } from "./throughput.js";
+
+const atLeast = (figure, ratio) => ({
+  text: `${figure} at least ${ratio}x`,
+  met: (a, b) => a[figure] / b[figure] >= ratio,
+});
+const within = (figure, ratio) => ({
+  text: `${figure} within ${ratio}x`,
+  met: (a, b) => a[figure] / b[figure] <= ratio,
+});
+const under = (figure, limit) => ({ text: `${figure} under ${limit}`, met: (a) => a[figure] < limit });
+
+/** Each measures its first side against its second. */
+const MEASURES = {
+  inbound: { run: inbound, sides: ["ours", "relay"], targets: [atLeast("perSecond", 0.9)] },
+  photon: { run: photonInbound, sides: ["ours", "spectrum-ts"], targets: [atLeast("perSecond", 1)] },
+  deliveries: { run: deliveries, sides: ["ours", "relay"], targets: [atLeast("perSecond", 0.8)] },
+  lone: { run: loneText, sides: ["ours", "relay"], targets: [within("medianMs", 3), within("p99Ms", 3)] },
+  drain: { run: drainIntoTalon, sides: ["ours", "direct"], targets: [atLeast("perSecond", 0.9)] },
+  queued: { run: withQueued, sides: [100_000, 10_000], targets: [within("cpuUs", 1.3), within("rssMb", 1.1)] },
+  finished: { run: withFinished, sides: [1_000_000, 100_000], targets: [within("cpuUs", 1.3), within("rssMb", 1.1)] },
+  stuck: { run: besideStuck, sides: [10_000, 0], targets: [within("medianMs", 1.5)] },
+  many: { run: idle, sides: [500], targets: [under("rssMb", 400), under("cpuPercent", 25)] },
+  one: { run: idle, sides: [1], targets: [under("rssMb", 120)] },
+  start: { run: startUp, sides: ["ours", "bare Fastify"], targets: [within("ms", 3)] },
+};
+
+const command = new Command("npm run bench --")
+  .argument("[measures...]", Object.keys(MEASURES).join(", "))
+  .option("--rounds <n>", "how often each side is measured", Number, 3)
+  .parse();
+const unknown = command.args.find((name) => !(name in MEASURES));
+if (unknown) command.error(`There is no measure "${unknown}".`);
+const { rounds } = command.opts();
+
+console.log(
+  `${cpus().length} x ${cpus()[0].model}, Node ${process.version}; medians of ${rounds} rounds, with their range`,
+);
+for (const name of command.args.length > 0 ? command.args : Object.keys(MEASURES)) {
+  const { run, sides, targets } = MEASURES[name];
+  const samples = sides.map(() => []);
+  for (let round = 0; round < rounds; round++) {
+    // The sides take turns, and take turns at going first.
+    for (const index of round % 2 ? [...sides.keys()].reverse() : sides.keys())
+      samples[index].push(await run(sides[index]));
+  }
+  const figures = Object.keys(samples[0][0]);
+  const medians = samples.map((results) =>
+    Object.fromEntries(figures.map((figure) => [figure, median(results.map((result) => result[figure]))])),
+  );
+  const short = (value) => Number(value.toPrecision(3));
+  console.log(`\n${name}`);
+  for (const figure of figures) {
+    const cells = sides.map((side, index) => {
+      const values = samples[index].map((result) => result[figure]);
+      return `${side}: ${short(medians[index][figure])} (${short(Math.min(...values))}-${short(Math.max(...values))})`.padEnd(
+        34,
+      );
+    });
+    console.log(
+      `  ${figure.padEnd(11)}${cells.join("")}${medians[1] ? `${(medians[0][figure] / medians[1][figure]).toFixed(2)}x` : ""}`,
+    );
+  }
+  for (const { text, met } of targets) console.log(`  ${met(...medians) ? "met   " : "MISSED"} ${text}`);
+}
+process.exit();

@@ -1,0 +1,121 @@
+/** The program against itself, with more in its store or more accounts. */
+import { spawn } from "node:child_process";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { freePort, until } from "../../mocks/net.js";
+import { end, ROOT } from "../../mocks/programs.js";
+import { openStore } from "../../src/store/store.js";
+import { accountOn, deliverer, flow, program, register, scoped, sink, usage } from "./rig.js";
+import { CHATS, fastMac, inboundFlow, loneWaits, MEASURED, onBlueBubbles, WARM_UP } from "./throughput.js";
+
+/** Fills a stopped host's journal with copies of its first message, under random keys, over all the chats. */
+async function fill(host, count, state) {
+  const store = await openStore({ dataDir: join(host.folder, "data") });
+  await store.database.execute("pragma cache_size = -1000000", []);
+  await store.database.execute(
+    `with recursive n(i) as (select 1 union all select i + 1 from n where i < ${count})
+     insert into messages (scope, key, direction, binding, chat, state, position, "createdAt", "freshAt", "finishedAt", body, progress, journey)
+     select scope, hex(randomblob(18)), direction, binding, chat || (i % ${CHATS.length}), '${state}', position, "createdAt", "freshAt",
+       ${state === "queued" ? "null, body, null" : '"finishedAt", body, progress'}, journey
+     from n, (select * from messages limit 1)`,
+    [],
+  );
+  await store.database.execute("pragma wal_checkpoint(truncate)", []);
+  await store.close();
+}
+
+async function filled(count, state, keep) {
+  const { mac, talon, subject } = await onBlueBubbles("ours", keep);
+  await new Promise(
+    (onEvent) =>
+      Object.assign(talon, { onEvent }) &&
+      mac.text({ from: CHATS[0], text: "This is a message of an ordinary length." }),
+  );
+  await subject.stop();
+  await fill(subject, count, state);
+  return { mac, talon, subject };
+}
+
+export const withQueued = (count) =>
+  scoped(async (keep) => {
+    const { talon, subject } = await filled(count, "queued", keep);
+    await talon.stop();
+    await subject.start();
+    const drain = (messages) =>
+      flow({
+        pid: subject.child.pid,
+        count: messages,
+        window: 0,
+        start() {},
+        arrival: (onEvent) => Object.assign(talon, { onEvent }),
+      });
+    await Promise.all([drain(WARM_UP), talon.start()]);
+    return drain(MEASURED);
+  });
+
+export const withFinished = (count) =>
+  scoped(async (keep) => {
+    const { mac, talon, subject } = await filled(count, "forwarded", keep);
+    await (await subject.start()).connected();
+    await until("the socket", () => mac.liveConnections > 0);
+    return inboundFlow(mac, talon, subject.child.pid);
+  });
+
+/** The stuck messages are replies, in 1,000 chats, for a Mac that is off. */
+export const besideStuck = (count) =>
+  scoped(async (keep) => {
+    const [mac, dead, talon] = [await keep(fastMac()), await keep(fastMac()), await keep(sink())];
+    const host = await (
+      await keep(program({ accounts: [accountOn(mac), accountOn(dead, { id: "dead" })] }))
+    ).connected();
+    await register(host, "bluebubbles", talon.url);
+    await dead.stop();
+    const posters = await Promise.all(CHATS.map(() => keep(deliverer(host.port))));
+    await Promise.all(
+      Array.from({ length: count }, (_unused, index) =>
+        posters[index % posters.length].deliver(`d${index}`, `iMessage;-;${index % 1000}`, "dead"),
+      ),
+    );
+    return loneWaits(mac, talon);
+  });
+
+export const idle = (accounts) =>
+  scoped(async (keep) => {
+    const [mac, talon] = [await keep(fastMac()), await keep(sink())];
+    // One simulator plays every Mac, so it gives each caller an identity of its own.
+    let logins = 0;
+    Object.defineProperty(mac.info, "detected_imessage", {
+      enumerable: true,
+      get: () => `agent${logins++}@example.com`,
+    });
+    mac.text({ from: CHATS[0], text: "history", at: Date.now() - 86_400_000 });
+    const host = await keep(
+      program({ accounts: Array.from({ length: accounts }, (_unused, index) => accountOn(mac, { id: `a${index}` })) }),
+    );
+    await register(host, "bluebubbles", talon.url);
+    await until("every socket", () => mac.liveConnections === accounts, 120_000);
+    await sleep(15_000);
+    const before = usage(host.child.pid);
+    await sleep(15_000);
+    const after = usage(host.child.pid);
+    await host.connected();
+    return { rssMb: Math.max(before.rssMb, after.rssMb), cpuPercent: (after.cpuMs - before.cpuMs) / 150 };
+  });
+
+/** From the process being spawned to its first 200. Ours starts on a store that it has used before. */
+export const startUp = (side) =>
+  scoped(async (keep) => {
+    const { subject } = await onBlueBubbles("ours", keep);
+    await subject.stop();
+    const port = side === "ours" ? subject.port : await freePort();
+    const bare = `import { fastify } from "fastify"; fastify().get("/readyz", async () => ({})).listen({ host: "127.0.0.1", port: ${port} });`;
+    const args =
+      side === "ours"
+        ? [subject.program, "serve", "--config", subject.configFile]
+        : ["--input-type=module", "-e", bare];
+    const startedAt = performance.now();
+    const child = spawn(process.execPath, args, { cwd: ROOT, stdio: "ignore" });
+    await keep({ stop: () => end(child, "SIGKILL") });
+    await until("readiness", async () => (await fetch(`http://127.0.0.1:${port}/readyz`)).ok);
+    return { ms: performance.now() - startedAt };
+  });
