@@ -1,5 +1,5 @@
 import type { Selectable } from "kysely";
-import { first, prepared, query, run, type Sql } from "./sql.js";
+import { first, prepared, preparedOne, query, run, type Sql } from "./sql.js";
 import type { BubbleStatus, BubblesTable } from "./tables.js";
 
 /** What we put on a person's screen. Kept to recognise echoes, quotes and receipts. */
@@ -15,12 +15,12 @@ export const saveBubble = prepared(
       ),
 );
 
-const selectByGuid = prepared(({ binding, guid }: { binding: number; guid: string }) =>
+const selectByGuid = preparedOne(({ binding, guid }: { binding: number; guid: string }) =>
   query.selectFrom("bubbles").selectAll().where("binding", "=", binding).where("guid", "=", guid),
 );
 
-export async function findBubble(sql: Sql, binding: number, guid: string): Promise<SentBubble | undefined> {
-  return (await selectByGuid(sql, { binding, guid }))[0];
+export function findBubble(sql: Sql, binding: number, guid: string): Promise<SentBubble | undefined> {
+  return selectByGuid(sql, { binding, guid });
 }
 
 /** A chat's newest bubbles that were begun by the given time. */

@@ -1,5 +1,5 @@
 import { sql as raw, type Selectable } from "kysely";
-import { first, prepared, query, run, type Sql } from "./sql.js";
+import { first, prepared, preparedOne, query, run, type Sql } from "./sql.js";
 import type { ChatsTable } from "./tables.js";
 
 export type StoredChat = Selectable<ChatsTable>;
@@ -13,12 +13,12 @@ export const noteChat = prepared(({ binding, id, type, name, peer, activeAt }: O
     ),
 );
 
-const selectChat = prepared(({ binding, id }: { binding: number; id: string }) =>
+const selectChat = preparedOne(({ binding, id }: { binding: number; id: string }) =>
   query.selectFrom("chats").selectAll().where("binding", "=", binding).where("id", "=", id),
 );
 
-export async function getChat(sql: Sql, binding: number, id: string): Promise<StoredChat | undefined> {
-  return (await selectChat(sql, { binding, id }))[0];
+export function getChat(sql: Sql, binding: number, id: string): Promise<StoredChat | undefined> {
+  return selectChat(sql, { binding, id });
 }
 
 /** The DM in which this person last wrote. */

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { UserError } from "../support/errors.js";
 import { writeMeta } from "./migrations.js";
-import { type Database, prepared, query, type Sql } from "./sql.js";
+import { type Database, preparedOne, query, type Sql } from "./sql.js";
 
 /** The right to work an account. Writes made under it fail once another holder has taken over. */
 export interface Fence {
@@ -111,12 +111,12 @@ async function currentLeases(tx: Sql, batch: Write[]): Promise<Set<string | null
   const bindings = new Set(batch.flatMap((write) => write.fence?.binding ?? []));
   const leases = new Set<string | null>();
   for (const id of [...bindings].sort((a, b) => a - b)) {
-    const [row] = await (tx.dialect === "postgres" ? lockLease : readLease)(tx, { id });
+    const row = await (tx.dialect === "postgres" ? lockLease : readLease)(tx, { id });
     if (row) leases.add(row.lease);
   }
   return leases;
 }
 
 const selectLease = (id: number) => query.selectFrom("bindings").select("lease").where("id", "=", id);
-const readLease = prepared(({ id }: { id: number }) => selectLease(id));
-const lockLease = prepared(({ id }: { id: number }) => selectLease(id).forShare());
+const readLease = preparedOne(({ id }: { id: number }) => selectLease(id));
+const lockLease = preparedOne(({ id }: { id: number }) => selectLease(id).forShare());

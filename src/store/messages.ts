@@ -3,7 +3,7 @@ import { limits } from "../support/limits.js";
 import { redact } from "../support/redact.js";
 import { shorten } from "../support/text.js";
 import { StaleError } from "./journal.js";
-import { prepared, query, run, type Sql } from "./sql.js";
+import { prepared, preparedOne, query, run, type Sql } from "./sql.js";
 import type { Direction, MessageState, MessagesTable } from "./tables.js";
 
 /** One thing that happened to a message. */
@@ -52,7 +52,7 @@ export interface Draft<Body> {
 
 type NewRow = Required<Omit<Insertable<MessagesTable>, "id" | "revision" | "parent" | "progress">>;
 
-const insertRow = prepared((row: NewRow) => {
+const insertRow = preparedOne((row: NewRow) => {
   const { scope, key, direction, binding, chat, state, reason, detail, position } = row;
   const { createdAt, freshAt, finishedAt, body, journey } = row;
   return query
@@ -80,7 +80,7 @@ const insertRow = prepared((row: NewRow) => {
 /** Gives the new row's id, or undefined if the key was taken. */
 export async function insertMessage<Body>(tx: Sql, draft: Draft<Body>): Promise<number | undefined> {
   const now = Date.now();
-  const [inserted] = await insertRow(tx, {
+  const inserted = await insertRow(tx, {
     ...draft,
     reason: draft.reason ?? null,
     detail: safeDetail(draft.detail) ?? null,
@@ -107,16 +107,27 @@ export interface Patch<Body, Progress> {
   freshAt?: number;
 }
 
-const updateRow = prepared((row: Omit<Row, "scope" | "key" | "direction" | "binding" | "createdAt">) => {
-  const { state, reason, detail, chat, position, parent, freshAt, finishedAt, body, progress, journey } = row;
-  return query
-    .updateTable("messages")
-    .set({ state, reason, detail, chat, position, parent, freshAt, finishedAt, body, progress, journey })
-    .set("revision", raw`"revision" + 1`)
-    .where("id", "=", row.id)
-    .where("revision", "=", row.revision)
-    .returning("id");
-});
+const CHANGEABLE = ["state", "reason", "detail", "chat", "position", "parent", "freshAt", "finishedAt", "body", "progress", "journey"] as const;
+const updates = new Map<string, (sql: Sql, row: Partial<Row>) => Promise<unknown>>();
+
+/** One statement for each set of columns: a column that is written unchanged still costs its index an update. */
+function updateOf(columns: string[]): (sql: Sql, row: Partial<Row>) => Promise<unknown> {
+  const shape = columns.join();
+  let update = updates.get(shape);
+  if (!update) {
+    update = preparedOne((row: Partial<Row>) =>
+      query
+        .updateTable("messages")
+        .set(Object.fromEntries(columns.map((column) => [column, row[column as keyof Row]])))
+        .set("revision", raw`"revision" + 1`)
+        .where("id", "=", row.id as number)
+        .where("revision", "=", row.revision as number)
+        .returning("id"),
+    );
+    updates.set(shape, update);
+  }
+  return update;
+}
 
 /** Gives the message as it now is. Throws StaleError if someone else changed it since it was read. */
 export async function updateMessage<Body, Progress>(
@@ -132,14 +143,15 @@ export async function updateMessage<Body, Progress>(
     next.detail = detail ?? null;
     next.journey = extend(message.journey, { at: now, outcome: patch.reason, detail });
   }
-  const updated = await updateRow(tx, {
-    ...next,
-    body: JSON.stringify(next.body),
-    progress: next.progress === null ? null : JSON.stringify(next.progress),
-    journey: JSON.stringify(next.journey),
-  });
-  if (updated.length === 0) throw new StaleError(`message ${message.id} was changed by someone else`);
-  return { ...next, revision: message.revision + 1 };
+  const row: Record<string, unknown> = {};
+  for (const column of CHANGEABLE) {
+    const value = next[column];
+    if (value !== message[column]) row[column] = typeof value === "object" && value ? JSON.stringify(value) : value;
+  }
+  const updated = await updateOf(Object.keys(row))(tx, Object.assign(row, { id: message.id, revision: message.revision }));
+  if (!updated) throw new StaleError(`message ${message.id} was changed by someone else`);
+  next.revision++;
+  return next;
 }
 
 function safeDetail(detail: string | undefined): string | undefined {
@@ -152,7 +164,7 @@ function extend(journey: Step[], step: Step): Step[] {
   return steps.length > limits.journeySteps ? steps.toSpliced(limits.journeySteps / 2, 1) : steps;
 }
 
-const selectByKey = prepared(({ scope, key }: { scope: string; key: string }) =>
+const selectByKey = preparedOne(({ scope, key }: { scope: string; key: string }) =>
   query.selectFrom("messages").selectAll().where("key", "=", key).where("scope", "=", scope),
 );
 
@@ -161,14 +173,14 @@ export async function findMessage<Body, Progress>(
   scope: string,
   key: string,
 ): Promise<Stored<Body, Progress> | undefined> {
-  const [row] = await selectByKey(sql, { scope, key });
+  const row = await selectByKey(sql, { scope, key });
   return row && decode(row);
 }
 
-const selectById = prepared(({ id }: { id: number }) => query.selectFrom("messages").selectAll().where("id", "=", id));
+const selectById = preparedOne(({ id }: { id: number }) => query.selectFrom("messages").selectAll().where("id", "=", id));
 
 export async function getMessage<Body, Progress>(sql: Sql, id: number): Promise<Stored<Body, Progress> | undefined> {
-  const [row] = await selectById(sql, { id });
+  const row = await selectById(sql, { id });
   return row && decode(row);
 }
 
@@ -190,18 +202,18 @@ const inQueue = (state: MessageState, { binding, direction, chat }: Queue) =>
     .orderBy("id");
 
 const selectQueued = prepared((input: Queue & { limit: number }) => inQueue("queued", input).limit(input.limit));
+const selectHead = preparedOne((input: Queue) => inQueue("queued", input).limit(1));
 const selectContext = prepared((input: Queue) => inQueue("context", input));
+const selectAnyContext = preparedOne((input: Queue) => inQueue("context", input).limit(1));
 
-export async function queuedIn<Body, Progress>(
-  sql: Sql,
-  queue: Queue,
-  limit: number,
-): Promise<Stored<Body, Progress>[]> {
-  return (await selectQueued(sql, { ...queue, limit })).map((row) => decode(row));
+export async function queuedIn<Body, Progress>(sql: Sql, queue: Queue, limit: number): Promise<Stored<Body, Progress>[]> {
+  const rows = limit === 1 ? [await selectHead(sql, queue)] : await selectQueued(sql, { ...queue, limit });
+  return rows.filter((row) => row !== undefined).map((row) => decode(row));
 }
 
 export async function contextIn<Body, Progress>(sql: Sql, queue: Queue): Promise<Stored<Body, Progress>[]> {
-  return (await selectContext(sql, queue)).map((row) => decode(row));
+  // There is nearly always none, which is cheaper to ask.
+  return (await selectAnyContext(sql, queue)) ? (await selectContext(sql, queue)).map((row) => decode(row)) : [];
 }
 
 /** Every chat of a binding that has something queued. */

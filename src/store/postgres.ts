@@ -36,6 +36,10 @@ export class PostgresDatabase implements Database {
     return this.executeOn(this.pool, text, parameters);
   }
 
+  async executeOne(text: string, parameters: readonly unknown[]): Promise<unknown> {
+    return (await this.execute(text, parameters))[0];
+  }
+
   transaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
     // The timeout ends the transaction of a replica that froze, whose locks would hold up its successor.
     return this.within("begin; set local idle_in_transaction_session_timeout = '3s'", work);
@@ -85,6 +89,7 @@ export class PostgresDatabase implements Database {
       const result = await work({
         dialect: this.dialect,
         execute: (text, values) => this.executeOn(client, text, values),
+        executeOne: async (text, values) => (await this.executeOn(client, text, values))[0],
       });
       await client.query("commit");
       return result;

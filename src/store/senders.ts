@@ -1,17 +1,17 @@
 import { sql as raw, type Selectable } from "kysely";
 import { decode, inState, type Stored } from "./messages.js";
-import { prepared, query, run, type Sql } from "./sql.js";
+import { preparedOne, query, run, type Sql } from "./sql.js";
 import type { Decision, SendersTable } from "./tables.js";
 
 export type StoredSender = Selectable<SendersTable>;
 type SenderKey = Pick<StoredSender, "binding" | "subject">;
 
-const selectDecision = prepared(({ binding, subject }: SenderKey) =>
+const selectDecision = preparedOne(({ binding, subject }: SenderKey) =>
   query.selectFrom("senders").select("decision").where("binding", "=", binding).where("subject", "=", subject),
 );
 
 export async function decisionOn(sql: Sql, binding: number, subject: string): Promise<Decision | undefined> {
-  return (await selectDecision(sql, { binding, subject }))[0]?.decision;
+  return (await selectDecision(sql, { binding, subject }))?.decision;
 }
 
 /** Lists a stranger, and gives how many messages they have now written. */

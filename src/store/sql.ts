@@ -25,6 +25,8 @@ export type Dialect = "sqlite" | "postgres";
 export interface Sql {
   readonly dialect: Dialect;
   execute(text: string, parameters: readonly unknown[]): Promise<unknown[]>;
+  /** For a statement that gives at most one row. SQLite's driver does these at a fraction of the cost. */
+  executeOne(text: string, parameters: readonly unknown[]): Promise<unknown>;
 }
 
 export interface Database extends Sql {
@@ -52,16 +54,24 @@ class Placeholder {
  * A statement that is built once, for the paths that every message takes: building one costs more
  * than running it. `build` gets placeholders, so it must only pass them on, never look at them.
  */
-export function prepared<Input extends object, Row>(
-  build: (input: Input) => Compilable<Row>,
-): (sql: Sql, input: Input) => Promise<Row[]> {
-  let compiled: CompiledQuery<Row> | undefined;
-  return (sql, input) => {
+export function prepared<Input extends object, Row>(build: (input: Input) => Compilable<Row>) {
+  const bind = binder(build);
+  return (sql: Sql, input: Input) => sql.execute(...bind(input)) as Promise<Row[]>;
+}
+
+export function preparedOne<Input extends object, Row>(build: (input: Input) => Compilable<Row>) {
+  const bind = binder(build);
+  return (sql: Sql, input: Input) => sql.executeOne(...bind(input)) as Promise<Row | undefined>;
+}
+
+function binder<Input extends object>(build: (input: Input) => Compilable): (input: Input) => [string, unknown[]] {
+  let compiled: CompiledQuery | undefined;
+  return (input) => {
     compiled ??= build(new Proxy({} as Input, { get: (_target, name) => new Placeholder(String(name)) })).compile();
     const values = compiled.parameters.map((value) =>
       storable(value instanceof Placeholder ? input[value.name as keyof Input] : value),
     );
-    return sql.execute(compiled.sql, values) as Promise<Row[]>;
+    return [compiled.sql, values];
   };
 }
 

@@ -16,12 +16,33 @@ function openPrivate(path: string): Libsql.Database {
   return new Libsql(path);
 }
 
+type Values = readonly unknown[];
+
+interface Statement {
+  native: Libsql.Statement<unknown[]>;
+  givesRows: boolean;
+}
+
+function allRows({ native, givesRows }: Statement, values: Values): unknown[] {
+  if (givesRows) return native.all(values);
+  native.run(values);
+  return [];
+}
+
+function oneRow({ native }: Statement, values: Values): unknown {
+  return native.get(values);
+}
+
 export class SqliteDatabase implements Database {
   readonly dialect = "sqlite";
   private readonly connection: Libsql.Database;
-  private readonly statements = new Map<string, (parameters: readonly unknown[]) => unknown[]>();
+  private readonly statements = new Map<string, Statement>();
   private openTransaction: Promise<unknown> | undefined;
-  private readonly tx: Sql = { dialect: this.dialect, execute: async (text, values) => this.executeNow(text, values) };
+  private readonly tx: Sql = {
+    dialect: this.dialect,
+    execute: async (text, values) => this.use(text, allRows, values),
+    executeOne: async (text, values) => this.use(text, oneRow, values),
+  };
 
   constructor(path: string) {
     this.connection = openPrivate(path);
@@ -35,7 +56,12 @@ export class SqliteDatabase implements Database {
   async execute(text: string, parameters: readonly unknown[]): Promise<unknown[]> {
     // There is one connection, and a reader must not see what may yet be rolled back.
     while (this.openTransaction) await this.openTransaction;
-    return this.executeNow(text, parameters);
+    return this.use(text, allRows, parameters);
+  }
+
+  async executeOne(text: string, parameters: readonly unknown[]): Promise<unknown> {
+    while (this.openTransaction) await this.openTransaction;
+    return this.use(text, oneRow, parameters);
   }
 
   transaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
@@ -56,9 +82,9 @@ export class SqliteDatabase implements Database {
     while (this.openTransaction) await this.openTransaction;
     const result = Promise.resolve().then(async () => {
       try {
-        this.executeNow(begin, []);
+        this.use(begin, allRows, []);
         const value = await work(this.tx);
-        this.executeNow("commit", []);
+        this.use("commit", allRows, []);
         return value;
       } catch (error) {
         // On a full disk SQLite has rolled back by itself.
@@ -72,28 +98,23 @@ export class SqliteDatabase implements Database {
     return result;
   }
 
-  private executeNow(text: string, parameters: readonly unknown[]): unknown[] {
+  private use<Result>(text: string, how: (statement: Statement, values: Values) => Result, values: Values): Result {
     const statement = this.statements.get(text) ?? this.prepare(text);
     try {
-      return statement(parameters);
+      return how(statement, values);
     } catch (error) {
       this.statements.delete(text);
       throw error;
     }
   }
 
-  private prepare(text: string): (parameters: readonly unknown[]) => unknown[] {
+  private prepare(text: string): Statement {
     if (!this.connection.open) throw new Error("the journal is closed");
     if (this.statements.size >= CACHED_STATEMENTS) this.statements.clear();
-    const statement = this.connection.prepare(text.replace(/\$\d+/g, "?"));
-    const givesRows = /^(select|explain|pragma)\b| returning /.test(text);
-    const execute = (parameters: readonly unknown[]): unknown[] => {
-      if (givesRows) return statement.all(parameters);
-      statement.run(parameters);
-      return [];
-    };
-    this.statements.set(text, execute);
-    return execute;
+    const native = this.connection.prepare(text.replace(/\$\d+/g, "?"));
+    const statement = { native, givesRows: /^(select|explain|pragma)\b| returning /.test(text) };
+    this.statements.set(text, statement);
+    return statement;
   }
 }
 

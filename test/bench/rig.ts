@@ -133,6 +133,7 @@ export function flow({ pid, count, window, start, arrival }) {
       resolve({
         perSecond: (count / ms) * 1000,
         cpuUs: ((after.cpuMs - before.cpuMs) / count) * 1000,
+        load: (after.cpuMs - before.cpuMs) / ms,
         rigLoad: (rig.user + rig.system) / 1000 / ms,
         rssMb: after.rssMb,
       });

@@ -123,7 +123,7 @@ export const photonInbound = (side) =>
     ]);
     const tls = { key: readFileSync(key, "utf8"), cert: readFileSync(cert, "utf8") };
     const [cloud, talon] = [await keep(PhotonSimulator.launch({ lines: ["+15555550150"], tls })), await keep(sink())];
-    const env = { NODE_EXTRA_CA_CERTS: cert, SPECTRUM_CLOUD_URL: cloud.account.cloudUrl };
+    const env = { GRPC_DEFAULT_SSL_ROOTS_FILE_PATH: cert, SPECTRUM_CLOUD_URL: cloud.account.cloudUrl };
     const account = {
       address: cloud.account.grpcAddress,
       token: cloud.issueToken(cloud.lines[0]),
