@@ -69,8 +69,7 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
     if (fault === "sent-but-reset") cloud.dropConnections();
     if (fault.endsWith("hang")) return never();
     if (fault === "refused-for-good") throw refusal(line, Code.NotFound, "chatNotFound");
-    if (fault === "refused-for-now")
-      throw refusal(line, line.shared ? Code.Unavailable : Code.FailedPrecondition, "privateApiUnavailable");
+    if (fault === "refused-for-now") throw refusal(line, Code.FailedPrecondition, "privateApiUnavailable");
     throw refusal(line, Code.Internal, "internalError");
   }
 
@@ -188,6 +187,7 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
     createChat({ addresses }: { addresses: string[] }, context: HandlerContext) {
       const line = lineOf(context);
       if (line.shared) throw refusal(line, Code.InvalidArgument, "operationNotSupported");
+      if (cloud.quota) throw refusal(line, Code.ResourceExhausted, cloud.quota);
       return { chat: { guid: `any;-;${addresses[0]}`, service: 1 } };
     },
     async setTyping({ chatGuid, isTyping }: { chatGuid: string; isTyping: boolean }, context: HandlerContext) {

@@ -20,7 +20,7 @@ const http = axios.create({
 export const BAD_PASSWORD: Problem = {
   reason: "bad_credentials",
   detail: "BlueBubbles refuses the password.",
-  remedy: "Use the password from the server's settings. The server drops leading zeros from one that is all digits.",
+  remedy: "Use the password from the server's settings.",
   revoked: true,
 };
 
@@ -68,11 +68,30 @@ export interface MessageQuery {
 
 /** BlueBubbles' REST API. */
 export class Client {
-  constructor(private readonly settings: Settings) {}
+  /** The spelling that the server last took. */
+  password: string;
+
+  constructor(private readonly settings: Settings) {
+    this.password = settings.password;
+  }
 
   /** Gives whatever the server answered, and throws only NoAnswerError. */
   async request<Body>(config: AxiosRequestConfig & { url: string }): Promise<{ status: number; data: Body }> {
-    const query = new URLSearchParams({ ...config.params, password: this.settings.password });
+    const { password } = this;
+    const answer = await this.requestWith<Body>(password, config);
+    // The server keeps an all-digit password as a number, without its leading zeros.
+    const typed = this.settings.password;
+    const other = password === typed ? typed.replace(/^0+(?=\d+$)/, "") : typed;
+    if (answer.status !== 401 || other === password) return answer;
+    this.password = other;
+    return this.requestWith(other, config);
+  }
+
+  private async requestWith<Body>(
+    password: string,
+    config: AxiosRequestConfig & { url: string },
+  ): Promise<{ status: number; data: Body }> {
+    const query = new URLSearchParams({ ...config.params, password });
     const url = `${this.settings.url}/api/v1${config.url}?${query.toString().replaceAll("+", "%20")}`;
     try {
       return await http.request<Body>({ timeout: TIMEOUT_MS, ...config, params: undefined, url });

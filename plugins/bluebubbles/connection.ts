@@ -51,7 +51,7 @@ export class BlueBubblesConnection implements Connection {
 
   watch(observer: Observer): void {
     observer.lines([ONLY_LINE], Date.now());
-    this.live = new LiveSignal(this.settings, this.reader, observer);
+    this.live = new LiveSignal({ ...this.settings, password: this.client.password }, this.reader, observer);
   }
 
   rewatch(): void {
@@ -105,8 +105,9 @@ export class BlueBubblesConnection implements Connection {
   }
 
   async setTyping(chatId: string, typing: boolean): Promise<void> {
-    if (typing) await this.tellHelper(chatId, "typing");
-    else await this.live?.stopTyping(chatId);
+    // Only the socket can stop the dots, so without it they are not started.
+    if (!typing) await this.live?.stopTyping(chatId);
+    else if (this.live?.connected) await this.tellHelper(chatId, "typing");
   }
 
   markRead(chatId: string): Promise<void> {

@@ -56,6 +56,10 @@ export class LiveSignal {
     onRow("message-send-error", (row) => reader.announceRevision(row));
   }
 
+  get connected(): boolean {
+    return this.socket.connected;
+  }
+
   /** Over REST, the call to stop typing starts it. */
   async stopTyping(chatGuid: string): Promise<void> {
     this.socket.emit("stopped-typing", { chatGuid });

@@ -54,8 +54,9 @@ export class LogReader {
     if ((row.isFromMe || row.dateEdited) && this.revised.size < PAGE) this.revised.add(row.originalROWID);
   }
 
-  /** After a reconnection the database may be another one. */
+  /** After a reconnection the database may be another one, and edits may have gone unannounced. */
   distrustEvents(): void {
+    this.activeAt = Date.now();
     this.announced.clear();
     this.queriedAt = Number.NEGATIVE_INFINITY;
   }

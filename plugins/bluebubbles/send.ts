@@ -98,9 +98,17 @@ export class Outgoing {
     }
 
     const row = answer.data?.data;
-    if (answer.status !== 200) return judgeRefusal(answer.status, String(answer.data?.error?.message ?? ""));
+    if (answer.status !== 200) {
+      const refusal = judgeRefusal(answer.status, String(answer.data?.error?.message ?? ""));
+      const mayBeAnothers = refusal === MARKED_FAILED && method === "apple-script" && !/[A-Za-z0-9]/.test(bubble.text);
+      return mayBeAnothers ? inDoubt("The failure may be another message's.") : refusal;
+    }
     if (!row?.guid) return inDoubt("The answer named no message.");
-    if (opensChat) return { outcome: "sent" };
+    if (opensChat) {
+      // The answer is the chat. Only with the message's own row can a late failure be noticed.
+      const found = await this.settle({ ...bubble, startedAt: 0, earlierGuids: [] }).catch(() => undefined);
+      return found?.outcome === "sent" || found?.outcome === "failed" ? found : { outcome: "sent" };
+    }
     // AppleScript sends are matched to rows by their ASCII letters, so this may be another message's row.
     if (method === "apple-script" && !bubble.file && !sameText(row.text, bubble.text))
       return inDoubt("The answer named another message.");
@@ -150,7 +158,8 @@ export class Outgoing {
 
     const sent = matches.find((row) => !row.error);
     if (sent) return { outcome: "sent", guid: sent.guid, at: sent.dateCreated ?? undefined };
-    if (matches.length > 0) return MARKED_FAILED;
+    // With AppleScript the server tries again by itself, so a failed row is not the last word.
+    if (matches.length > 0 && this.server.privateApi) return MARKED_FAILED;
     // A row that has no chat yet may be ours, and in a rebuilt database the mark means nothing.
     const unlinked = alike.some(({ guid }) => !detailed.some((row) => row.guid === guid));
     const rebuilt = mark.guid !== undefined && (await this.client.message(mark.guid))?.originalROWID !== mark.row;

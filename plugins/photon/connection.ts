@@ -88,7 +88,7 @@ export class PhotonConnection implements Connection {
     } catch (error) {
       // The send then meets the same refusal, and reports it.
       const retry = certainFailure(error)?.retry;
-      if (retry === "never" || retry === "plain") return usual;
+      if (retry && retry !== "outage") return usual;
       throw error;
     }
   }

@@ -88,10 +88,11 @@ export function certainFailure(error: unknown): NotSent | undefined {
     case GRPC.notFound:
       return failed(error.code === "chatNotFound" ? "never" : "plain", { reason: "not_found" });
     case GRPC.invalidArgument:
-    case GRPC.failedPrecondition:
-      return failed(error.code === "privateApiUnavailable" || error.code === "attachmentNotReady" ? "soon" : "plain", {
-        reason: "send_refused",
-      });
+    case GRPC.failedPrecondition: {
+      const codeIsLost = error.code === "internalError" && error.grpcCode === GRPC.failedPrecondition;
+      const mayPass = codeIsLost || error.code === "privateApiUnavailable" || error.code === "attachmentNotReady";
+      return failed(mayPass ? "soon" : "plain", { reason: "send_refused" });
+    }
     default:
       return undefined;
   }

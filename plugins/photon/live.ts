@@ -6,6 +6,8 @@ const RECONNECT = { retryBaseMs: 500, retryCapMs: 15_000 };
 const MUTE_MS = 90_000;
 /** A stream gives no sign of being ready, so one that has lasted this long is taken to be. */
 const PROBATION_MS = 300;
+/** Streams that keep ending sooner than this are failing, though each one opens. */
+const STABLE_MS = 10_000;
 const DOWN: Problem = {
   reason: "live_events_down",
   detail: "Photon's live stream is down. Polling still finds every message, some seconds late.",
@@ -26,6 +28,7 @@ export class LiveSignal {
   }
 
   reopen(): void {
+    this.failures = 0;
     this.closeStream?.();
   }
 
@@ -50,10 +53,8 @@ export class LiveSignal {
     if (this.closed.signal.aborted) return;
     const close = (): void => void stream.close().catch(() => {});
     const watchdog = setTimeout(close, MUTE_MS);
-    const probation = setTimeout(() => {
-      this.failures = 0;
-      this.observer.live(this.line);
-    }, PROBATION_MS);
+    const probation = setTimeout(() => this.observer.live(this.line), PROBATION_MS);
+    const openedAt = Date.now();
     const stream = sdk.messages.subscribeEvents({ onHeartbeat: () => watchdog.refresh() });
     this.closeStream = close;
     try {
@@ -64,6 +65,7 @@ export class LiveSignal {
     } finally {
       clearTimeout(watchdog);
       clearTimeout(probation);
+      if (Date.now() - openedAt > STABLE_MS) this.failures = 0;
       close();
     }
   }

@@ -15,9 +15,9 @@ interface Cursor {
   at: number;
 }
 
-const PAGE = 1000;
+const PAGE = 500;
 /** A catch-up has no deadline of its own, and Photon's streams can go mute without closing. */
-const DEADLINE = { silenceMs: 20_000, totalMs: 120_000 };
+const DEADLINE = { silenceMs: 20_000, firstSilenceMs: 90_000, totalMs: 120_000 };
 /** How far before the last event to read again when a cursor is lost. GUIDs weed out the repeats. */
 const BACKFILL_OVERLAP_MS = 10 * 60_000;
 
@@ -36,7 +36,10 @@ export async function pull(client: Client, { line, cursor: stored, since }: Pull
 /** Undefined when Photon does not know the cursor. */
 async function catchUp({ sdk, log }: Line, line: string, cursor: Cursor): Promise<Page | undefined> {
   const stream = sdk.events.catchUp(cursor.sequence);
-  const silence = setTimeout(() => stream.close(), DEADLINE.silenceMs);
+  const silence = setTimeout(
+    () => stream.close(),
+    cursor.sequence === undefined ? DEADLINE.firstSilenceMs : DEADLINE.silenceMs,
+  );
   const total = setTimeout(() => stream.close(), DEADLINE.totalMs);
   const changes: Change[] = [];
   let { at } = cursor;

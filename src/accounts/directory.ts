@@ -40,6 +40,7 @@ export class Directory {
   private readonly oneAtATime = pLimit(1);
   private readonly links = new Map<string, TalonLink>();
   private readonly parsedRecords = new Map<string, AccountSettings>();
+  private nextRefresh: Promise<void> | undefined;
   private byId = new Map<string, Account>();
   private byOwner = new Map<string, Account[]>();
   /** Also those that this config cannot run, such as an account that was taken out of the file. */
@@ -109,8 +110,10 @@ export class Directory {
     this.store.signals.publish({ kind: "directory" });
   }
 
+  /** Callers share a refresh that has not begun, so a flood of them costs two. */
   refresh(): Promise<void> {
-    return this.oneAtATime(async () => {
+    this.nextRefresh ??= this.oneAtATime(async () => {
+      this.nextRefresh = undefined;
       // Bindings first: a record is always written before the binding that names it.
       const bindings = await activeBindings(this.store.journal.sql);
       const { registrations, accounts: records } = await this.store.registry.read();
@@ -128,6 +131,7 @@ export class Directory {
         this.byOwner.set(keyOf(binding), [...this.accountsOf(binding), account]);
       }
     });
+    return this.nextRefresh;
   }
 
   close(): void {

@@ -18,7 +18,7 @@ import { UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
 import { atMost, backoff, SECOND, sleep, type Timings } from "../support/time.js";
 import { type Directory, ownerOf } from "./directory.js";
-import { claimIdentity, holderOf, identify } from "./identity.js";
+import { claimIdentity, hasLeftConfig, holderOf, identify, REMOVED } from "./identity.js";
 import { reportStatus } from "./status-reporter.js";
 
 export class EnrolmentError extends UserError {
@@ -40,7 +40,6 @@ export class AlreadyConnectedError extends UserError {
 }
 
 const TRANSFERRED = { reason: "account_transferred", detail: "The account was moved to another owner." };
-const REMOVED = { reason: "account_removed", detail: "The account was removed." };
 const FAREWELL_TRIES = 10;
 const CONFIG_CLAIM_MS = 5 * SECOND;
 
@@ -61,11 +60,12 @@ export class Enrolment {
     const { id: accountId, provider } = settings;
     await atMost(CONFIG_CLAIM_MS, this.letConfigAccountsClaim(provider));
     const departure = await this.withRecord(entry, settings, async (tx, record) => {
-      const holder = await holderOf(tx, this.directory, { provider, identity });
-      if (holder && !(transfer && holder.record)) throw new AlreadyConnectedError(holder.record !== null);
+      const holder = await holderOf(tx, provider, identity);
+      const movable = holder && ((transfer && holder.record) || hasLeftConfig(this.directory, holder));
+      if (holder && !movable) throw new AlreadyConnectedError(holder.record !== null);
       const namesake = await bindingOfAccount(tx, accountId);
       if (namesake && namesake.id !== holder?.id) {
-        if (namesake.record || this.directory.account(accountId)) {
+        if (!hasLeftConfig(this.directory, namesake)) {
           throw new EnrolmentError("account_exists", `There is already an account "${accountId}".`);
         }
         await retireBinding(tx, namesake.id, REMOVED);
@@ -96,7 +96,7 @@ export class Enrolment {
       );
     }
     await this.withRecord(entry, settings, async (tx, record) => {
-      const holder = await holderOf(tx, this.directory, { provider: settings.provider, identity });
+      const holder = await holderOf(tx, settings.provider, identity);
       if (holder && holder.id !== binding.id) throw new AlreadyConnectedError(holder.record !== null);
       await updateBinding(tx, binding.id, { record, identity });
     });
@@ -127,7 +127,7 @@ export class Enrolment {
       .filter(({ binding }) => binding.provider === provider && !binding.identity);
     await Promise.allSettled(
       unclaimed.map(async ({ binding, settings }) =>
-        claimIdentity(this.directory, binding, (await identify(settings)).id),
+        claimIdentity({ ...this.host, directory: this.directory }, binding, (await identify(settings)).id),
       ),
     );
   }

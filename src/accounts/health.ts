@@ -9,11 +9,16 @@ export interface AccountState extends Omit<Problem, "revoked" | "down"> {
   at: number;
 }
 
-/** What must work for an account to be connected, gravest first. All but the first are per line. */
-const ASPECTS = ["login", "pull", "send", "live", "mute"] as const;
+/** What must work for an account to be connected, gravest first. Most are per line. */
+const ASPECTS = ["login", "pull", "send", "delivery", "live", "mute"] as const;
 type Aspect = (typeof ASPECTS)[number];
 
 export const STARTING: Problem = { reason: "starting", detail: "Connecting to the provider." };
+export const STORE_FAILING: Problem = {
+  reason: "store_failing",
+  detail: "Messages cannot be stored.",
+  remedy: "Free disk space, or check the database.",
+};
 export const DISABLED: Problem = {
   reason: "disabled_by_operator",
   detail: "The account is switched off. Messages and replies wait.",

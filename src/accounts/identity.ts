@@ -1,7 +1,8 @@
 import type { AccountSettings } from "../config/account.js";
+import type { Monitor } from "../monitor/monitor.js";
 import type { Connection, Identity } from "../provider/contract.js";
 import { ProviderError } from "../provider/problem.js";
-import { type Binding, bindingOfIdentity, retireBinding, updateBinding } from "../store/bindings.js";
+import { type Binding, bindingOfIdentity, handOverCursors, retireBinding, updateBinding } from "../store/bindings.js";
 import { takeTurn } from "../store/migrations.js";
 import type { Sql } from "../store/sql.js";
 import type { Directory } from "./directory.js";
@@ -20,31 +21,45 @@ export async function identify(settings: AccountSettings): Promise<Identity> {
   }
 }
 
-/** Who holds an identity. An account that was taken out of the config file gives it up. */
-export async function holderOf(
-  tx: Sql,
-  directory: Directory,
-  { provider, identity }: { provider: string; identity: string },
-): Promise<Binding | undefined> {
+const TAKEN = {
+  reason: "provider_account_already_connected",
+  detail: "Another account here is already connected to the same identity at the provider.",
+  remedy: "Remove one of the two accounts.",
+};
+export const REMOVED = { reason: "account_removed", detail: "The account was removed." };
+
+/** Who holds an identity. Other claims wait until this transaction ends. */
+export async function holderOf(tx: Sql, provider: string, identity: string): Promise<Binding | undefined> {
   await takeTurn(tx);
-  const holder = await bindingOfIdentity(tx, provider, identity);
-  if (!holder || holder.record || directory.config.accounts.some(({ id }) => id === holder.accountId)) return holder;
-  await retireBinding(tx, holder.id, { reason: "account_removed", detail: "The account was taken out of the config." });
-  return undefined;
+  return bindingOfIdentity(tx, provider, identity);
 }
 
-/** Two accounts on one identity would each answer every text, so the second is kept from working. */
-export async function claimIdentity(directory: Directory, binding: Binding, identity: string): Promise<void> {
+/** An account that was taken out of the config file gives up its id and its identity to whoever asks. */
+export function hasLeftConfig({ config }: Directory, { record, accountId }: Binding): boolean {
+  return !record && !config.accounts.some(({ id }) => id === accountId);
+}
+
+/**
+ * Two accounts on one identity would each answer every text, so the second is kept from working.
+ * One that was only renamed in the config goes on from its old cursor.
+ */
+export async function claimIdentity(
+  { directory, monitor }: { directory: Directory; monitor: Monitor },
+  binding: Binding,
+  identity: string,
+): Promise<void> {
   if (binding.identity === identity) return;
-  const claimed = await directory.store.journal.write(async (tx) => {
-    const holder = await holderOf(tx, directory, { provider: binding.provider, identity });
-    if (!holder) await updateBinding(tx, binding.id, { identity });
-    return !holder || holder.id === binding.id;
+  const { taken, predecessor, abandoned } = await directory.store.journal.write(async (tx) => {
+    const holder = await holderOf(tx, binding.provider, identity);
+    const predecessor = holder?.id === binding.id ? undefined : holder;
+    if (predecessor && !hasLeftConfig(directory, predecessor)) return { taken: true };
+    const abandoned = predecessor && (await retireBinding(tx, predecessor.id, REMOVED));
+    if (predecessor) await handOverCursors(tx, predecessor.id, binding.id);
+    await updateBinding(tx, binding.id, { identity, historyFrom: predecessor && binding.createdAt });
+    return { predecessor, abandoned };
   });
-  if (claimed) return;
-  throw new ProviderError({
-    reason: "provider_account_already_connected",
-    detail: "Another account here is already connected to the same identity at the provider.",
-    remedy: "Remove one of the two accounts.",
-  });
+  if (taken) throw new ProviderError(TAKEN);
+  if (!predecessor) return;
+  binding.historyFrom = binding.createdAt;
+  monitor.deadLetters(predecessor.accountId, { reason: REMOVED.reason, count: abandoned });
 }

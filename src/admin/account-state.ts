@@ -1,5 +1,5 @@
 import type { Directory } from "../accounts/directory.js";
-import { type AccountState, DISABLED, STARTING } from "../accounts/health.js";
+import { type AccountState, DISABLED, STARTING, STORE_FAILING } from "../accounts/health.js";
 import type { Binding } from "../store/bindings.js";
 
 /** The state that the account's worker last stored, unless there is no worker to stand behind it. */
@@ -15,5 +15,7 @@ export function accountState(directory: Directory, binding: Binding): AccountSta
     };
   }
   if (binding.disabled) return { status: "disabled", ...DISABLED, at: 0 };
+  // What is stored could not be brought up to date.
+  if (directory.store.journal.isFailing) return { status: "degraded", ...STORE_FAILING, at: 0 };
   return binding.holder && binding.health ? JSON.parse(binding.health) : { status: "degraded", ...STARTING, at: 0 };
 }

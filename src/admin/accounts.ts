@@ -51,6 +51,7 @@ export function accountMethods({
 
   return {
     async getStatus() {
+      const ready = await isReady();
       const accounts = await describeAccounts(directory);
       const registrations = directory.registrations().map((registration) => {
         const {
@@ -72,7 +73,7 @@ export function accountMethods({
           warning: keyWarning(registration),
         };
       });
-      return { ready: await isReady(), accounts, registrations };
+      return { ready, accounts, registrations };
     },
 
     async getTraffic() {

@@ -25,7 +25,11 @@ export function addSetupCommands(program: Command, run: Invocation): void {
     .option("--namespace <name>", "the Talon namespace")
     .option("--allow <addresses>", 'who may text the agent, with commas between, or "*"')
     .option("--id <name>", "the account's id (default: the provider's name)")
-    .option("--listen <address>", "the address to serve on", "127.0.0.1:8787")
+    .addOption(
+      new Option("--listen <address>", "the address to serve on")
+        .env("TALON_IMESSAGE_LISTEN")
+        .default("127.0.0.1:8787"),
+    )
     .option("--public-url <url>", "how Talon reaches this host (default: the listen address)")
     .option("--skip-check", "do not test the provider")
     .option("--force", "replace an existing config; its keys are kept")

@@ -46,7 +46,7 @@ export function operatorRoutes(app: FastifyInstance, services: AdminServices & {
 
   app.get("/metrics", withAdminToken, async (_request, reply) => {
     const { sql } = directory.store.journal;
-    await directory.refresh();
+    await Promise.all([directory.refresh(), services.isReady()]);
     const accounts = directory.bindings.map((binding) => ({
       id: binding.accountId,
       ...accountState(directory, binding),

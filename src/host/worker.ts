@@ -89,7 +89,7 @@ export class Worker {
     const { context, pipelines } = this.running ?? (await this.startPipelines());
     const identity = await context.connection.identify();
     this.stopping.signal.throwIfAborted();
-    await claimIdentity(this.host.directory, this.account.binding, identity.id);
+    await claimIdentity(this.host, this.account.binding, identity.id);
     this.stopping.signal.throwIfAborted();
     context.ownAddresses = identity.addresses ?? [];
     pipelines.loggedIn();

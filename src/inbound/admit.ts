@@ -1,8 +1,8 @@
 import type { AccountContext } from "../accounts/context.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Edit, Incoming, Message, Reaction, Unsend } from "../provider/changes.js";
-import { bubblesBefore, findBubble } from "../store/bubbles.js";
-import { insertMessage, updateMessage } from "../store/messages.js";
+import { bubblesBefore, FILE_BUBBLE, findBubble } from "../store/bubbles.js";
+import { insertMessage, replaceBody, updateMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
 import type { MessageState } from "../store/tables.js";
 import { limits } from "../support/limits.js";
@@ -84,19 +84,17 @@ function skipped(change: Incoming, reason: string): Admitted {
 }
 
 /** When the owner texts the account's own address, each of our replies comes back as incoming. */
-async function isEcho(
-  tx: Sql,
-  { binding, ownAddresses }: Context,
-  { chat, sender, text, at }: Message,
-): Promise<boolean> {
+async function isEcho(tx: Sql, { binding, ownAddresses, settings }: Context, message: Message): Promise<boolean> {
+  const { chat, sender, text, at } = message;
   const fromOurselves = [chat.ownAddress, ...ownAddresses].some((own) => own && normaliseAddress(own) === sender);
-  if (!text || (!fromOurselves && [...text].length < SHORTEST_FOREIGN_ECHO)) return false;
+  if (!fromOurselves && [...text].length < SHORTEST_FOREIGN_ECHO) return false;
   const recent = await bubblesBefore(tx, { binding: binding.id, chat: chat.id, time: at + ECHO_WINDOW_MS });
-  // One that is still being sent has no time from the provider yet, and its echo can arrive first.
-  return recent.some(
-    (bubble) =>
-      bubble.text.trim() === text.trim() && (bubble.status === "sending" || bubble.sentAt >= at - ECHO_WINDOW_MS),
-  );
+  return recent.some((bubble) => {
+    const same = text ? bubble.text.trim() === text.trim() : bubble.text.startsWith(FILE_BUBBLE);
+    // One that is still being sent has no time from the provider yet, and its echo can arrive first.
+    const lastPossible = bubble.sentAt + (bubble.status === "sending" ? settings.sendSettleMs : 0);
+    return same && lastPossible >= at - ECHO_WINDOW_MS;
+  });
 }
 
 async function reactionStartsTurn(tx: Sql, { binding, settings }: Context, reaction: Reaction): Promise<boolean> {
@@ -128,8 +126,7 @@ async function judgeRevision(
     await updateMessage(tx, target, change.kind === "edit" ? { body } : { body, state: "skipped", reason: "unsent" });
     return { change: withoutContent(change), state: "merged", reason: "applied" };
   }
-  // A row that is being forwarded belongs to its lane.
-  if (target.state !== "queued") await updateMessage(tx, target, { body });
+  await replaceBody(tx, target.id, body);
   const revision = { ...change, sender: change.sender || original.sender };
   return allowed ? { change: revision, before, state: "queued" } : skipped(withoutContent(change), "not_allowed");
 }

@@ -2,12 +2,14 @@ import { createReadStream } from "node:fs";
 import { toJson } from "@bufbuild/protobuf";
 import pLimit from "p-limit";
 import type { AccountContext } from "../accounts/context.js";
+import { isExpired } from "../accounts/dead-letters.js";
 import { type ObjectRefJson, ObjectRefSchema } from "../gen/talon/data/data_pb.js";
 import { kindOf } from "../media/file-kind.js";
 import { describeSize, safeFileName } from "../media/names.js";
 import { fitPhoto, isViewable } from "../media/photo.js";
 import { discard, type Spooled, spool, TooLargeError } from "../media/spool.js";
 import type { Attachment } from "../provider/changes.js";
+import { ONLY_LINE } from "../provider/contract.js";
 import { CHUNK_BYTES, saveLinkedFile } from "../store/linked-files.js";
 import { limits } from "../support/limits.js";
 import { backoff, sleep } from "../support/time.js";
@@ -59,7 +61,7 @@ export class Attacher {
 
   /** A message's row can exist before its file does, so this waits, for a bounded time. */
   private async fetch(row: InboxRow, attachment: Attachment): Promise<Fetched> {
-    const { connection, files, stopping, timings } = this.context;
+    const { connection, files, health, settings, stopping, timings } = this.context;
     if (!connection.download) return { missing: "this provider gives no files" };
     if ((attachment.bytes ?? 0) > limits.fileBytes) return { missing: new TooLargeError().message };
     let giveUpAt = Math.max(row.createdAt, row.freshAt) + timings.attachmentWaitMs;
@@ -72,8 +74,9 @@ export class Attacher {
           return { ...(await spool(files.spoolDir, download.content)), name: download.name };
       } catch (error) {
         if (error instanceof TooLargeError) return { missing: error.message };
-        // A message that waited in the queue still deserves to outlast a hiccup.
-        if (tries === 1) giveUpAt = Date.now() + timings.attachmentWaitMs;
+        // The wait is for the file. It does not run while the provider is down, or before the first try.
+        const isDown = health.get("pull", connection.lineOf?.(row.chat) ?? ONLY_LINE)?.down;
+        if (tries === 1 || (isDown && !isExpired(row, settings))) giveUpAt = Date.now() + timings.attachmentWaitMs;
       }
       if (Date.now() >= giveUpAt) return { missing: "it did not arrive in time" };
       await sleep(Math.min(backoff(Math.min(tries, 4), timings), giveUpAt - Date.now()), stopping);

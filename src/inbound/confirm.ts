@@ -2,7 +2,7 @@
 import type { AccountContext } from "../accounts/context.js";
 import { knownAgents, latestSession, type StoredSession } from "../store/sessions.js";
 import { sleep } from "../support/time.js";
-import { sameMessage } from "../talon/event-id.js";
+import { eventId, sameMessage } from "../talon/event-id.js";
 import { TalonError } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
 import { type Agent, readTranscript, sessionsOfChat } from "../talon/transcript.js";
@@ -30,11 +30,15 @@ export class Confirmer {
     const agents = [...(await knownAgents(sql, binding.id)), ...((await orNothing(connectorAgents(link))) ?? [])];
     for (const agent of new Map(agents.map((each) => [`${each.namespace}/${each.agent}`, each])).values()) {
       const sessions = (await orNothing(sessionsOfChat(link, agent, row.chat))) ?? [];
-      const likely = sessions.find(({ firstEvent }) => sameMessage(firstEvent, row.key)) ?? sessions[0];
+      const likely = sessions.find(({ firstEvent }) => this.isEventOf(row, firstEvent)) ?? sessions[0];
       if (likely && likely.id !== usual?.id && (await this.shows(link, likely, row, giveUpAt)))
         return { ...likely, continuity: "" };
     }
     return undefined;
+  }
+
+  private isEventOf(row: InboxRow, event: string | undefined): boolean {
+    return sameMessage(event, eventId(this.context.settings.id, row.key));
   }
 
   /**
@@ -55,11 +59,11 @@ export class Confirmer {
         readTranscript(
           link,
           session,
-          (entry) => sameMessage(entry.event, row.key) || (!!entry.reply && entry.createdAt < olderThanRow),
+          (entry) => this.isEventOf(row, entry.event) || (!!entry.reply && entry.createdAt < olderThanRow),
         ),
       );
       if (!transcript) return false;
-      const index = transcript.entries.findIndex((entry) => sameMessage(entry.event, row.key));
+      const index = transcript.entries.findIndex((entry) => this.isEventOf(row, entry.event));
       if (!transcript.busy) return index >= 0;
       if (index >= 0 && transcript.entries.slice(index).some((entry) => entry.reply?.finished)) return true;
       if (Date.now() >= giveUpAt && !this.isTyping(row.chat)) return false;

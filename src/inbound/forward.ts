@@ -24,6 +24,8 @@ import { TurnMaker } from "./turn.js";
 const INGEST_TIMEOUT_MS = 2 * MINUTE;
 /** A message that Talon keeps failing on must not block its chat for good. */
 const MOST_STRIKES = 20;
+/** Applying a class again takes its routes and its readiness away for a moment, before we hear of it. */
+const TRIES_PAST_A_MOMENT = 3;
 
 export interface ForwardHooks {
   pullWithin(ms: number): void;
@@ -77,7 +79,8 @@ export class Forwarder {
       return next;
     } catch (error) {
       if (!(error instanceof TalonError)) throw error;
-      if (error.isOutage) health.setTalon(error.problem);
+      const lasting = error.kind === "talon_not_ready" && (attempt?.turn.failures ?? 0) >= TRIES_PAST_A_MOMENT;
+      if (error.isOutage || lasting) health.setTalon(error.problem);
       return attempt ? this.failed(attempt, error) : "outage";
     }
   }
@@ -126,7 +129,9 @@ export class Forwarder {
           reason: "unmatched",
           detail: "No Connector matches. Apply one (`talon-imessage connect`), then retry.",
         };
-        const routesMayCome = Date.now() - link.registration.registeredAt < this.context.timings.routeGraceMs;
+        const routesMayCome =
+          turn.failures < TRIES_PAST_A_MOMENT ||
+          Date.now() - link.registration.registeredAt < this.context.timings.routeGraceMs;
         return routesMayCome ? this.retry(attempt, cause, { newId: true }) : bury(this.context, head, cause);
       }
       case Status.IGNORED:
@@ -183,7 +188,7 @@ export class Forwarder {
       await updateMessage(tx, head, { state: "forwarded", reason });
       if (!session) return;
       const writtenAt = Date.now();
-      const lastEvent = eventId(head.key, turn.generation);
+      const lastEvent = eventId(settings.id, head.key, turn.generation);
       await noteSession(tx, {
         ...session,
         binding: binding.id,

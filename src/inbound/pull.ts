@@ -1,5 +1,5 @@
 import type { AccountContext } from "../accounts/context.js";
-import { STARTING } from "../accounts/health.js";
+import { STARTING, STORE_FAILING } from "../accounts/health.js";
 import type { Change, Receipt } from "../provider/changes.js";
 import type { Observer, Page } from "../provider/contract.js";
 import { type Problem, problemOf } from "../provider/problem.js";
@@ -51,9 +51,14 @@ export class Puller implements Observer {
   }
 
   live(line: string, problem?: Problem): void {
-    this.context.health.set("live", line, problem);
-    if (problem) this.readers.get(line)?.loop.wake();
-    else this.readers.get(line)?.reconnected();
+    const { health } = this.context;
+    const reader = this.readers.get(line);
+    const isBack = !problem && health.get("pull", line)?.down;
+    health.set("live", line, problem);
+    if (reader && !problem) reader.listeningSince = Date.now();
+    // Only an outage is known to be over. A provider that refuses reads is still backed off from.
+    if (isBack) reader?.loop.retryNow();
+    else reader?.loop.wake();
   }
 
   /** Reads once more by this time, without counting as a live event. */
@@ -99,7 +104,7 @@ class LineReader {
   readonly loop: Loop;
   private heardSinceLastPull = false;
   /** Messages dated before this could not have been announced. */
-  private listeningSince = Date.now();
+  listeningSince = Date.now();
   private muteTimer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -119,11 +124,6 @@ class LineReader {
     // Only an event shows that events come. Being connected again does not.
     this.context.health.set("mute", this.position.line, undefined);
     this.loop.wake();
-  }
-
-  reconnected(): void {
-    this.listeningSince = Date.now();
-    this.loop.retryNow();
   }
 
   async stop(): Promise<void> {
@@ -148,11 +148,7 @@ class LineReader {
     const stored = await this.store(page).catch((error: unknown) => {
       this.heardSinceLastPull ||= announced;
       this.context.onError(error);
-      health.set("pull", line, {
-        reason: "store_failing",
-        detail: "Messages cannot be stored.",
-        remedy: "Check the disk or the database.",
-      });
+      health.set("pull", line, STORE_FAILING);
       throw error;
     });
     if (health.get("pull", line)) {

@@ -67,6 +67,8 @@ export type OutboxRow = Stored<Reply, Plan>;
 export const NO_TRIES: Tries = { failures: 0, strikes: 0 };
 /** The position of a reply that has begun: nothing may be put ahead of it. */
 export const BEGUN = 0;
+/** When this many replies in a row fail, it is not their recipients. */
+export const FAILING_REPLIES = 3;
 export const UNKNOWN_OUTCOME = "unknown_outcome";
 export const RATE_LIMITED = "rate_limited";
 

@@ -2,18 +2,24 @@ import type { AccountContext } from "../accounts/context.js";
 import { bury } from "../accounts/dead-letters.js";
 import type { Problem } from "../provider/problem.js";
 import type { NotSent, Sent } from "../provider/sending.js";
-import { type SentBubble, saveBubble } from "../store/bubbles.js";
+import { FILE_BUBBLE, type SentBubble, saveBubble } from "../store/bubbles.js";
 import { updateMessage } from "../store/messages.js";
 import type { Next } from "../support/lanes.js";
 import { backoff } from "../support/time.js";
-import { NO_TRIES, type OutboxRow, type Plan, type PlannedBubble, RATE_LIMITED, type Tries } from "./outbox.js";
+import {
+  FAILING_REPLIES,
+  NO_TRIES,
+  type OutboxRow,
+  type Plan,
+  type PlannedBubble,
+  RATE_LIMITED,
+  type Tries,
+} from "./outbox.js";
 import { reflectReceipts } from "./receipts.js";
 
 const MOST_STRIKES = 5;
 /** Quotas run by the hour or the day, so the wait grows to this many times the first. */
 const LONGEST_QUOTA_HOLD = 32;
-/** When this many replies in a row fail, it is not their recipients. */
-const FAILING_REPLIES = 3;
 
 /** The bubble that is next in a reply. */
 export interface Current {
@@ -27,7 +33,7 @@ export function bubbleRecord(
   { row, part, bubble }: Current,
   state: Pick<SentBubble, "status"> & Partial<SentBubble>,
 ): SentBubble {
-  const text = bubble.file ? `[File: ${bubble.file.name}]` : bubble.text;
+  const text = bubble.file ? `${FILE_BUBBLE}${bubble.file.name}]` : bubble.text;
   return {
     message: row.id,
     part,
@@ -84,6 +90,7 @@ export class Outcomes {
     }
     if (retry === "later") {
       if (wholeLine) this.context.health.set("send", this.line, problem);
+      else this.noteTrouble(row, problem);
       const holdMs = backoff(failures, {
         retryBaseMs: timings.quotaHoldMs,
         retryCapMs: LONGEST_QUOTA_HOLD * timings.quotaHoldMs,
@@ -97,8 +104,11 @@ export class Outcomes {
     if (retry === "soon") this.noteTrouble(row, problem);
     const strikes = tries.strikes + 1;
     if (retry === "soon" && strikes < MOST_STRIKES) {
+      // The last try is plain, in case its styles or its thread are the cause.
+      const plain = tries.plain || strikes === MOST_STRIKES - 1;
       return this.again(current, problem, {
         ...tries,
+        plain,
         failures,
         strikes,
         retryAt: Date.now() + backoff(strikes + 2, timings),

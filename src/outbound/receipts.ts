@@ -16,9 +16,14 @@ import type { Sql } from "../store/sql.js";
 import type { BubbleStatus } from "../store/tables.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { DAY, HOUR } from "../support/time.js";
-import type { OutboxRow, Plan, Reply } from "./outbox.js";
+import { FAILING_REPLIES, type OutboxRow, type Plan, type Reply } from "./outbox.js";
 
 const ASKED_AT_ONCE = 100;
+const NOT_ARRIVING = {
+  reason: "deliveries_failing",
+  detail: "The provider takes our messages, and then marks one after another as not delivered.",
+  remedy: "Check that the account is signed in to iMessage. This clears when a message is delivered.",
+};
 /** Receipts come in any order, and a message never goes back. One that was delivered cannot fail. */
 const RANK: Record<BubbleStatus, number> = { sending: 0, sent: 1, failed: 2, delivered: 3, read: 4 };
 
@@ -52,6 +57,7 @@ export async function reflectReceipts(tx: Sql, row: OutboxRow): Promise<boolean>
 
 export class Receipts {
   readonly loop: Loop;
+  private failuresInARow = 0;
 
   constructor(private readonly context: AccountContext) {
     this.loop = new Loop(() => this.askProvider(), { timings: context.timings, onError() {} });
@@ -59,16 +65,21 @@ export class Receipts {
 
   /** Gives what to do once the transaction has committed. */
   async apply(tx: Sql, receipts: Receipt[]): Promise<() => void> {
-    const { binding, monitor, settings } = this.context;
-    let count = 0;
+    const { binding, health, monitor, settings } = this.context;
+    let [count, delivered] = [0, false];
     for (const { guid, status } of receipts) {
       const bubble = await findBubble(tx, binding.id, guid);
       if (!bubble || RANK[status] <= RANK[bubble.status]) continue;
+      delivered ||= status !== "failed";
       await saveBubble(tx, { ...bubble, status, checkAt: status === "delivered" ? bubble.checkAt : null });
       const row = await getMessage<Reply, Plan>(tx, bubble.message);
       if (row && (await reflectReceipts(tx, row))) count++;
     }
-    return () => monitor.deadLetters(settings.id, { direction: "out", reason: "delivery_failed", count });
+    return () => {
+      monitor.deadLetters(settings.id, { direction: "out", reason: "delivery_failed", count });
+      this.failuresInARow = delivered ? 0 : this.failuresInARow + count;
+      health.set("delivery", "", this.failuresInARow >= FAILING_REPLIES ? NOT_ARRIVING : undefined);
+    };
   }
 
   /** No provider announces every receipt, and a failure least of all. */

@@ -3,7 +3,7 @@
  * The transcripts still have them.
  */
 import type { AccountContext } from "../accounts/context.js";
-import { findMessage, insertMessage, UNPLACED, updateMessage } from "../store/messages.js";
+import { findMessage, insertMessage, queuedIn, UNPLACED, updateMessage } from "../store/messages.js";
 import {
   awaitedSessions,
   recheckSessions,
@@ -27,6 +27,7 @@ import {
 import { type OutboxRow, outboxScope, type Plan, type Reply } from "./outbox.js";
 
 const SESSIONS_AT_ONCE = 16;
+const PLACED_AT_ONCE = 500;
 /** The wait between looks grows with the wait for an answer, up to this many times the shortest. */
 const LONGEST_INTERVAL = 10;
 
@@ -98,10 +99,12 @@ export class Recovery {
           if (this.covers(session)) return await this.check(link, session);
           await write((tx) => scheduleSessionCheck(tx, { ...session, checkAt: null }));
         } catch (error) {
-          if (!(error instanceof TalonError) || (error.isOutage && error.kind !== "talon_unsupported")) throw error;
-          await write((tx) =>
-            scheduleSessionCheck(tx, { ...session, checkAt: error.isPassing ? this.nextLook(session) : null }),
-          );
+          if (!(error instanceof TalonError)) throw error;
+          const isDown = error.isOutage && error.kind !== "talon_unsupported";
+          // Put back either way, so that a Session which cannot be read does not keep the others from their turn.
+          const checkAt = isDown || error.isPassing ? this.nextLook(session) : null;
+          await write((tx) => scheduleSessionCheck(tx, { ...session, checkAt }));
+          if (error.heardFrom === "nothing") throw error;
         }
       }),
     );
@@ -119,6 +122,7 @@ export class Recovery {
     const received = await Promise.all(owed.map(({ id }) => findMessage(sql, outboxScope(binding), id)));
     const mayRecover = received.includes(undefined) && (await isThisChats(link, session));
     await write(async (tx) => {
+      if (owed.length > 0) await this.keepPlacesOfOthers(tx, session.chat);
       let position = 0;
       for (const entry of owed) {
         position = Math.max(position + 1, entry.createdAt);
@@ -132,6 +136,15 @@ export class Recovery {
       });
     });
     if (mayRecover) this.context.wake("out", session.chat);
+  }
+
+  /** Deliveries that are in no transcript go by when they came, on the same scale, so that none is overtaken. */
+  private async keepPlacesOfOthers(tx: Sql, chat: string): Promise<void> {
+    const queue = { binding: this.context.binding.id, direction: "out", chat } as const;
+    for (const row of await queuedIn<Reply, Plan>(tx, queue, PLACED_AT_ONCE)) {
+      const isOther = row.position === UNPLACED && (row.progress || !row.body.session);
+      if (isOther) await updateMessage(tx, row, { position: row.createdAt * 1000 });
+    }
   }
 
   /** Gives a reply its place in the chat's queue, by the transcript's order. One that never came is queued there. */

@@ -17,6 +17,11 @@ import type { Recovery } from "./recover.js";
 import { type SendAgain, settle, settleWindowMs } from "./settle.js";
 
 const MOVED_AT_ONCE = 100;
+const LEASE_LAPSED: NotSent = {
+  outcome: "failed",
+  retry: "outage",
+  problem: { reason: "lease_lapsed", detail: "This replica could not be sure that it still held the account." },
+};
 
 export interface SendHooks {
   recovery: Recovery;
@@ -182,6 +187,7 @@ export class Sender {
   /** The doubt goes on disk first. Wherever we die after that, the next start looks in the history before sending. */
   private async send(before: Current, bubble: Bubble, keyed: boolean): Promise<Next> {
     const { connection, holdsLease, monitor, settings, write } = this.context;
+    if (!holdsLease()) return { waitMs: SECOND };
     const tries = { ...before.plan.tries, memo: bubble.memo, retryAt: undefined };
     const now = Date.now();
     const doubt = {
@@ -190,7 +196,7 @@ export class Sender {
       unkeyed: (tries.doubt?.unkeyed ?? 0) + Number(!keyed),
     };
     const plan = { ...before.plan, tries: { ...tries, doubt } };
-    const modelError = before.row.progress ? undefined : before.row.body.modelError;
+    const modelError = before.row.position === BEGUN ? undefined : before.row.body.modelError;
     const row = await write(async (tx) => {
       await saveBubble(tx, bubbleRecord(before, { status: "sending" }));
       const noted = modelError
@@ -208,9 +214,9 @@ export class Sender {
         remedy,
       });
     }
-    if (!holdsLease()) return "more";
 
     const current = { ...before, row, plan };
+    if (!holdsLease()) return this.outcomes.failed(current, tries, LEASE_LAPSED);
     const result = await connection
       .send(bubble)
       .catch((error: unknown): SendResult => ({ outcome: "unknown", problem: problemOf(error) }));

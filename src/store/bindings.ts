@@ -37,9 +37,19 @@ export async function createBinding(tx: Sql, binding: NewBinding, predecessor?: 
       .values({ ...binding, ...times })
       .returning("id"),
   );
-  if (!created || predecessor?.provider !== binding.provider) return;
-  for (const cursor of await cursorsOf(tx, predecessor.id)) {
-    await run(tx, query.insertInto("cursors").values({ ...cursor, binding: created.id, since: now }));
+  if (created && predecessor?.provider === binding.provider) await handOverCursors(tx, predecessor.id, created.id);
+}
+
+export async function handOverCursors(tx: Sql, from: number, to: number): Promise<void> {
+  for (const cursor of await cursorsOf(tx, from)) {
+    const row = { ...cursor, binding: to, since: Date.now() };
+    await run(
+      tx,
+      query
+        .insertInto("cursors")
+        .values(row)
+        .onConflict((conflict) => conflict.doNothing()),
+    );
   }
 }
 

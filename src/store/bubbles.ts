@@ -5,6 +5,9 @@ import type { BubbleStatus, BubblesTable } from "./tables.js";
 /** What we put on a person's screen. Kept to recognise echoes, quotes and receipts. */
 export type SentBubble = Selectable<BubblesTable>;
 
+/** How the text of a bubble that is a file begins. */
+export const FILE_BUBBLE = "[File: ";
+
 export const saveBubble = prepared(
   ({ message, part, binding, chat, text, guid, status, sentAt, checkAt }: SentBubble) =>
     query

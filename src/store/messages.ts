@@ -107,7 +107,19 @@ export interface Patch<Body, Progress> {
   freshAt?: number;
 }
 
-const CHANGEABLE = ["state", "reason", "detail", "chat", "position", "parent", "freshAt", "finishedAt", "body", "progress", "journey"] as const;
+const CHANGEABLE = [
+  "state",
+  "reason",
+  "detail",
+  "chat",
+  "position",
+  "parent",
+  "freshAt",
+  "finishedAt",
+  "body",
+  "progress",
+  "journey",
+] as const;
 const updates = new Map<string, (sql: Sql, row: Partial<Row>) => Promise<unknown>>();
 
 /** One statement for each set of columns: a column that is written unchanged still costs its index an update. */
@@ -148,10 +160,24 @@ export async function updateMessage<Body, Progress>(
     const value = next[column];
     if (value !== message[column]) row[column] = typeof value === "object" && value ? JSON.stringify(value) : value;
   }
-  const updated = await updateOf(Object.keys(row))(tx, Object.assign(row, { id: message.id, revision: message.revision }));
+  const updated = await updateOf(Object.keys(row))(
+    tx,
+    Object.assign(row, { id: message.id, revision: message.revision }),
+  );
   if (!updated) throw new StaleError(`message ${message.id} was changed by someone else`);
   next.revision++;
   return next;
+}
+
+/** Does not count as an update, so a lane that is working on the message is not disturbed. */
+export async function replaceBody(tx: Sql, id: number, body: unknown): Promise<void> {
+  await run(
+    tx,
+    query
+      .updateTable("messages")
+      .set({ body: JSON.stringify(body) })
+      .where("id", "=", id),
+  );
 }
 
 function safeDetail(detail: string | undefined): string | undefined {
@@ -177,7 +203,9 @@ export async function findMessage<Body, Progress>(
   return row && decode(row);
 }
 
-const selectById = preparedOne(({ id }: { id: number }) => query.selectFrom("messages").selectAll().where("id", "=", id));
+const selectById = preparedOne(({ id }: { id: number }) =>
+  query.selectFrom("messages").selectAll().where("id", "=", id),
+);
 
 export async function getMessage<Body, Progress>(sql: Sql, id: number): Promise<Stored<Body, Progress> | undefined> {
   const row = await selectById(sql, { id });
@@ -206,7 +234,11 @@ const selectHead = preparedOne((input: Queue) => inQueue("queued", input).limit(
 const selectContext = prepared((input: Queue) => inQueue("context", input));
 const selectAnyContext = preparedOne((input: Queue) => inQueue("context", input).limit(1));
 
-export async function queuedIn<Body, Progress>(sql: Sql, queue: Queue, limit: number): Promise<Stored<Body, Progress>[]> {
+export async function queuedIn<Body, Progress>(
+  sql: Sql,
+  queue: Queue,
+  limit: number,
+): Promise<Stored<Body, Progress>[]> {
   const rows = limit === 1 ? [await selectHead(sql, queue)] : await selectQueued(sql, { ...queue, limit });
   return rows.filter((row) => row !== undefined).map((row) => decode(row));
 }
@@ -237,7 +269,10 @@ export async function abandonQueued(
 ): Promise<number> {
   let select = query.selectFrom("messages").selectAll().where(inState("queued")).where("binding", "=", binding);
   // One that is under way is left to its lane, which knows whether it arrived.
-  if (freshBefore) select = select.where("freshAt", "<", freshBefore).where("progress", "is", null);
+  if (freshBefore)
+    select = select
+      .where("freshAt", "<", freshBefore)
+      .where(raw`coalesce(reason, '')`, "not in", ["in_flight", "in_doubt"]);
   const rows = await run(tx, limit ? select.limit(limit) : select);
   for (const row of rows) await updateMessage(tx, decode(row), { state: "dead", ...cause });
   return rows.length;

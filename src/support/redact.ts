@@ -9,6 +9,7 @@ export function keepSecret(value: string): void {
   for (const form of [value, encodeURIComponent(value), encodeURI(value)]) secrets.add(form);
 }
 
+const FIXED_WORDS = new Set(["status", "reason", "kind", "level"]);
 const CREDENTIALS: [RegExp, string][] = [
   [/\b(password|token|secret|signature|guid)=[^&\s"']+/gi, "$1=[secret]"],
   [/\b(Bearer|Basic) [\w.~+/=-]{8,}/g, "$1 [secret]"],
@@ -26,7 +27,9 @@ export function redact(text: string): string {
   return result.replace(EMAIL, "$1…@…").replace(PHONE, "…$1$2");
 }
 
-/** JSON with every string in it redacted. */
+/** JSON with its strings redacted, but for the fields that programs go by, which hold only our own words. */
 export function redactedJson(value: unknown): string {
-  return JSON.stringify(value, (_key, item: unknown) => (typeof item === "string" ? redact(item) : item));
+  return JSON.stringify(value, (key, item: unknown) =>
+    typeof item === "string" && !FIXED_WORDS.has(key) ? redact(item) : item,
+  );
 }

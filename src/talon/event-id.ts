@@ -1,10 +1,13 @@
-/** Talon uses an id up even when it drops the event, so each resend is a new generation of the message's id. */
-export function eventId(guid: string, generation: number): string {
-  return generation === 0 ? guid : `${guid}~r${generation}`;
+/**
+ * The account is in the id because Talon dedupes by class, and two accounts in one group see the same GUID.
+ * Talon uses an id up even when it drops the event, so each resend is a new generation.
+ */
+export function eventId(accountId: string, guid: string, generation = 0): string {
+  return `${guid}~${accountId}${generation === 0 ? "" : `~${generation}~`}`;
 }
 
 /** Whether two event ids are generations of one message. */
 export function sameMessage(left: string | undefined, right: string): boolean {
-  const guidOf = (id: string): string => id.replace(/~r\d+$/, "");
-  return left !== undefined && guidOf(left) === guidOf(right);
+  const firstOf = (id: string): string => id.replace(/~\d+~$/, "");
+  return left !== undefined && firstOf(left) === firstOf(right);
 }

@@ -89,7 +89,9 @@ export class TalonLink {
       transport =
         name === "json"
           ? import("./transport-json.js").then(({ jsonTransport }) => jsonTransport(endpoint))
-          : import("./transport-grpc.js").then((grpc) => (name === "grpc" ? grpc.grpcTransport : grpc.grpcWebTransport)(endpoint));
+          : import("./transport-grpc.js").then((grpc) =>
+              (name === "grpc" ? grpc.grpcTransport : grpc.grpcWebTransport)(endpoint),
+            );
       this.transports.set(key, transport);
     }
     return transport;

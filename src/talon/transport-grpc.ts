@@ -127,7 +127,8 @@ function messageIn({ headers, body }: Answer): Uint8Array {
     const cause = status === 0 || status === 200 ? "the call ended with no gRPC status" : `HTTP ${status}`;
     throw findTrailerError(metadata) ?? new ConnectError(cause, codeFromHttpStatus(status));
   }
-  const isOneFrame = body.length >= FRAME_HEADER_BYTES && body[0] === 0 && body.readUInt32BE(1) === body.length - FRAME_HEADER_BYTES;
+  const isOneFrame =
+    body.length >= FRAME_HEADER_BYTES && body[0] === 0 && body.readUInt32BE(1) === body.length - FRAME_HEADER_BYTES;
   if (!isOneFrame) throw new ConnectError("the answer holds no message", Code.Unimplemented);
   return body.subarray(FRAME_HEADER_BYTES);
 }

@@ -29,7 +29,7 @@ describe.each(SUBJECTS)("$name", ({ name: _name, ...subject }) => {
     expect(phone.sent[0]).toMatchObject({ chatId });
     expect(phone.sent[0].replyTo).toBeUndefined();
     expect(talon.events[0]).toMatchObject({
-      eventId: guid,
+      eventId: `${guid}~main`,
       externalMessageId: guid,
       externalConversationId: chatId,
       conversationType: "dm",

@@ -179,6 +179,29 @@ describe("an account from the config file", () => {
     expect(world.talon.calls).toHaveLength(1);
   });
 
+  it("loses nothing when it is renamed", async () => {
+    const world = await quietWorld();
+    await world.text(ADA, "before");
+    await world.stop();
+    world.phone.text({ from: ADA, text: "meanwhile" });
+    world.config.accounts[0].id = "renamed";
+    await world.start();
+    await expect.poll(world.heard).toEqual(["before", "meanwhile"]);
+  });
+
+  it("hears a group's message also when another account of its class is in that group", async () => {
+    const world = await quietWorld({ account: { groups: { allow: "*" } } });
+    const other = await started(bluebubbles());
+    world.config.accounts.push(accountFor(other, { id: "other", groups: { allow: "*" }, pollMs: 50 }));
+    await world.restart();
+    await world.connected("other");
+    const { guid, chatId } = await world.text(ADA, "hello both", { group: "g" });
+    other.database.insert({ guid, chat: chatId, from: ADA, text: "hello both" });
+    await expect
+      .poll(() => world.talon.events.map(({ matchFields }) => matchFields.accountId))
+      .toEqual(["main", "other"]);
+  });
+
   it("keeps its place while it is left out of the config", async () => {
     const world = await quietWorld();
     const { accounts } = world.config;

@@ -127,6 +127,23 @@ describe("a large file", () => {
   });
 });
 
+it("does not give up on a file while the provider is down", async () => {
+  const { phone, fate, heard, register, state } = await quietWorld({
+    register: false,
+    account: { pollMs: 20 },
+    timings: { attachmentWaitMs: 100 },
+  });
+  const { guid } = phone.text({ from: ADA, text: "", files: [{ name: "a.pdf", bytes: pdf(10) }] });
+  await expect.poll(() => fate(guid)).toMatch(/^queued/);
+  await phone.stop();
+  await expect.poll(state).toBe("degraded: unreachable");
+  await register();
+  const pastTheWait = Date.now() + 500;
+  await expect.poll(Date.now).toBeGreaterThan(pastTheWait);
+  await phone.start();
+  await expect.poll(heard).toEqual(["[File: a.pdf (application/pdf, 1 kB)]"]);
+});
+
 it("names every attachment past the limit on their number", async () => {
   const { talon, heard, text } = await quietWorld();
   await text(ADA, "", { files: numbered(33).map((name) => ({ name, bytes: Buffer.from(name) })) });

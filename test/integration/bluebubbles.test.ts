@@ -6,7 +6,7 @@ const mac = (options, rest = {}) => quietWorld({ provider: () => bluebubbles(opt
 const POLLING = { account: { pollMs: 100 } };
 
 describe("reading the Mac", () => {
-  it.each(["100%", "a+b&c#d", "p w/é?=", "%41", "12345"])(
+  it.each(["100%", "a+b&c#d", "p w/é?=", "%41", "0071"])(
     "works with the password %s, over REST and the socket",
     async (password) => {
       const { phone, heard, text } = await mac({ password }, { account: { pollMs: 600_000 } });
@@ -230,6 +230,13 @@ describe("sending from the Mac", () => {
       `iMessage;-;${BEN}`,
       "iMessage;-;new@example.com",
     ]);
+  });
+
+  it("notices when the first message of a new chat fails late", async () => {
+    const { phone, reply, statusOf } = await mac();
+    const { id, guid } = await reply(BEN, "hello");
+    phone.receipt(guid, "failed");
+    await expect.poll(() => statusOf(id)).toBe("undeliverable");
   });
 
   it("on macOS 26 does not thread by default, and opens a chat once although AppleScript reports an error", async () => {

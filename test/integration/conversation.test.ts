@@ -14,7 +14,7 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
       const { guid } = phone.text({ from: ADA, text: "summarise this", at });
       phone.text({ from: ADA, text: "https://example.com/a_b", link: true, at: at + 900 });
       await expect.poll(heard).toEqual(["summarise this\nhttps://example.com/a_b"]);
-      expect(talon.events[0]).toMatchObject({ eventId: guid, attachments: [] });
+      expect(talon.events[0]).toMatchObject({ eventId: `${guid}~main`, attachments: [] });
       expect(phone.downloads).toEqual([]);
     });
 
@@ -196,6 +196,28 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
     });
   });
 
+  it("is not connected while reply after reply fails late", async () => {
+    const { phone, reply, state, text } = await world();
+    const { chatId } = await text(ADA, "hi");
+    for (const each of numbered(3)) phone.receipt((await reply(chatId, each)).guid, "failed");
+    await expect.poll(state).toBe("degraded: deliveries_failing");
+    phone.receipt((await reply(chatId, "arrives")).guid, "delivered");
+    await expect.poll(state).toBe("connected: ok");
+  });
+
+  it("ends on the right text when an edit is taken back while Talon is down", async () => {
+    const { phone, talon, fate, heard, messages } = await world();
+    await talon.stop();
+    const { guid } = phone.text({ from: ADA, text: "Monday" });
+    await expect.poll(() => fate(guid)).toBe("queued: talon_unreachable");
+    for (const [index, text] of ["Tuesday", "Monday"].entries()) {
+      phone.edit(guid, text);
+      await expect.poll(messages).toHaveLength(index + 2);
+    }
+    await talon.start();
+    await expect.poll(() => heard()[2]).toBe('[Edited their message "Tuesday" to say:]\nMonday');
+  });
+
   describe("manners", () => {
     it("shows the dots during a turn, stops them after a silent one, and marks the chat read", async () => {
       const { phone, talon, said } = await startWorld({ provider });
@@ -216,6 +238,7 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
         [{}, (each) => each.stop()],
       ]) {
         const each = await world({}, { timings });
+        await expect.poll(() => each.phone.liveConnections).toBe(1);
         await each.post("activities", {
           externalConversationId: (await each.text(ADA, "hi")).chatId,
           kind: "typing",

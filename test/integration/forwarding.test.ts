@@ -139,14 +139,9 @@ describe("Talon's answers", () => {
     expect((await admin.retryMessages({ all: true, reason: "unmatched" })).count).toBe(3);
     await expect.poll(heard).toEqual(numbered(3));
     const { journey } = await admin.getMessage({ id: guids[0] });
-    expect(journey.map(({ outcome }) => outcome)).toEqual([
-      "stored",
-      "in_flight",
-      "unmatched",
-      "retried",
-      "in_flight",
-      "accepted",
-    ]);
+    expect(journey.map(({ outcome }) => outcome).join(" ")).toMatch(
+      /^stored (in_flight unmatched ){4}retried in_flight accepted$/,
+    );
   });
 
   it.each([
@@ -179,14 +174,19 @@ describe("Talon's answers", () => {
     const { phone, talon, account, heard, register } = await quietWorld();
     talon.revokeKeys();
     phone.text({ from: ADA, text: "hello" });
-    await expect
-      .poll(account)
-      .toMatchObject({
-        queuedIn: 1,
-        talon: { reason: "callback_key_refused", remedy: expect.stringContaining("--reregister") },
-      });
+    await expect.poll(account).toMatchObject({
+      queuedIn: 1,
+      talon: { reason: "callback_key_refused", remedy: expect.stringContaining("--reregister") },
+    });
     await register();
     await expect.poll(heard).toEqual(["hello"]);
+  });
+
+  it("tells the operator of a class that stays missing", async () => {
+    const { phone, talon, account } = await quietWorld();
+    talon.intercept = fail(Code.NotFound);
+    phone.text({ from: ADA, text: "hello" });
+    await expect.poll(account).toMatchObject({ queuedIn: 1, talon: { reason: "talon_not_ready" } });
   });
 
   it("lets no bad message block its chat for good", async () => {
@@ -219,7 +219,7 @@ describe("a call that is cut", () => {
     );
     const { guid } = await text(ADA, "second");
     expect(heard()).toEqual(["first", "second"]);
-    expect(talon.events[1].eventId).toBe(`${guid}~r1`);
+    expect(talon.events[1].eventId).toBe(`${guid}~main~1~`);
   });
 
   it("frees a stuck Session with a new event", async () => {

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { faults } from "../../mocks/simulator.js";
+import { openStore } from "../../src/store/store.js";
 import { ADA, BEN, LINE, numbered, photon, quietWorld, receiver, startWorld } from "../support/world.js";
 
 const OTHER_LINE = "+15555550151";
@@ -178,6 +179,26 @@ describe("sends", () => {
     await start();
     await expect.poll(() => statusOf(id)).toBe("sent");
     expect(said()).toEqual(["once"]);
+  });
+
+  it("after a gap that outlasts the key are not sent again when the history cannot say", async () => {
+    const { phone, dataDir, deliver, said, start, statusOf, stop } = await cloud();
+    phone.sendFault = ({ text }) => (text === "went" ? "sent-but-hang" : "lost-with-hang");
+    const ids = [(await deliver(chat, "went")).id, (await deliver(`any;-;${BEN}`, "vanished")).id];
+    await expect.poll(() => phone.keysSeen).toHaveLength(2);
+    await stop();
+    const store = await openStore({ dataDir });
+    const longAgo = Date.now() - 3_600_000;
+    await store.database.execute(
+      `update messages set progress = json_set(progress, '$.tries.doubt.since', ${longAgo}, '$.tries.doubt.lastAt', ${longAgo})`,
+      [],
+    );
+    await store.close();
+    phone.lines[0].keys.clear();
+    Object.assign(phone, { sendFault: faults(), historyFails: true });
+    await start();
+    for (const id of ids) await expect.poll(() => statusOf(id)).toBe("unknown");
+    expect(said()).toEqual(["went"]);
   });
 
   it("are held as rate_limited while a quota is used up", async () => {

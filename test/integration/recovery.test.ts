@@ -55,6 +55,17 @@ describe("replies that Talon dropped", () => {
     await expect.poll(said).toEqual(["dropped", "live"]);
   });
 
+  it("do not overtake another delivery that was accepted before them", async () => {
+    const { phone, chatId, session, deliver, fate, said, state } = await conversation({ account: { pollMs: 50 } });
+    await phone.stop();
+    await expect.poll(state).toBe("degraded: unreachable");
+    await deliver(chatId, "from a Workflow");
+    const { id } = session.addReply("dropped");
+    await expect.poll(() => fate(id)).toBe("queued: recovered");
+    await phone.start();
+    await expect.poll(said).toEqual(["from a Workflow", "dropped"]);
+  });
+
   it("make a live reply wait for a transcript that cannot be read just now", async () => {
     const { talon, session, posted, said } = await conversation({ timings: { recoveryMs: 600_000 } });
     talon.transcriptsFail = true;

@@ -69,7 +69,7 @@ describe("the store", () => {
     expect((await world.post("deliveries", delivery)).status).toBe(503);
     await expect.poll(() => world.logs.join()).toContain("a step failed");
     expect([await ready(), await ready(), await ready()]).toEqual([503, 503, 503]);
-    expect(world.heard()).toEqual(["hi"]);
+    expect([world.heard(), await world.state()]).toEqual([["hi"], "degraded: store_failing"]);
 
     await database.execute("pragma max_page_count = 1000000", []);
     await expect.poll(ready).toBe(200);
@@ -99,16 +99,14 @@ describe("the operator", () => {
     const alerts = await receiver();
     const { phone } = await quietWorld({ account: { pollMs: 100 }, config: { alertUrl: alerts.url } });
     await phone.stop();
-    await expect
-      .poll(alerts.json)
-      .toContainEqual(
-        expect.objectContaining({
-          kind: "account_down",
-          subject: "main",
-          reason: "unreachable",
-          remedy: expect.any(String),
-        }),
-      );
+    await expect.poll(alerts.json).toContainEqual(
+      expect.objectContaining({
+        kind: "account_down",
+        subject: "main",
+        reason: "unreachable",
+        remedy: expect.any(String),
+      }),
+    );
     await phone.start();
     await expect.poll(() => alerts.json().at(-1).kind).toBe("account_recovered");
   });

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { afterEach, beforeEach, describe, expect, it, vi } from "vitest";
 import { never } from "../../mocks/net.js";
+import { LiveSignal } from "../../plugins/photon/live.js";
 import { Pacer } from "../../src/outbound/pace.js";
 import { Lanes } from "../../src/support/lanes.js";
 import { Loop, UNTIL_WOKEN } from "../../src/support/loop.js";
@@ -58,6 +59,23 @@ describe("lanes", () => {
     await vi.advanceTimersByTimeAsync(10_000);
     expect(step).toHaveBeenCalledTimes(1000);
   });
+});
+
+it("reopens a Photon stream after three missed heartbeats, and leaves one with heartbeats alone", async () => {
+  const streams = [];
+  const subscribeEvents = ({ onHeartbeat }) => {
+    streams.push({ onHeartbeat, close: vi.fn(async () => {}), [Symbol.asyncIterator]: () => ({ next: never }) });
+    return streams.at(-1);
+  };
+  const client = { call: (_line, action) => action({ sdk: { messages: { subscribeEvents } } }) };
+  new LiveSignal(client, "shared", { live() {}, wake() {} });
+  for (const _beat of numbered(10)) {
+    await vi.advanceTimersByTimeAsync(30_000);
+    streams[0].onHeartbeat();
+  }
+  expect(streams[0].close).not.toHaveBeenCalled();
+  await vi.advanceTimersByTimeAsync(90_000);
+  expect(streams[0].close).toHaveBeenCalled();
 });
 
 it("paces so that no minute holds more than the allowance, and the first send never waits", () => {
