@@ -14,7 +14,7 @@ import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { redactedJson } from "../support/redact.js";
 import { atMost, backoff, sleep, type Timings } from "../support/time.js";
 import type { Registration } from "../talon/registration.js";
-import { Pipelines } from "./pipelines.js";
+import type { Pipelines } from "./pipelines.js";
 
 export interface WorkerHost {
   directory: Directory;
@@ -100,6 +100,8 @@ export class Worker {
   private async startPipelines(): Promise<{ context: AccountContext; pipelines: Pipelines }> {
     const { directory, monitor, timings, files } = this.host;
     const { binding, settings } = this.account;
+    // Loaded here, after the host is ready: taking a delivery needs none of it.
+    const { Pipelines } = await import("./pipelines.js");
     const connection = await connectTo(settings);
     if (this.stopping.signal.aborted) await connection.close();
     this.stopping.signal.throwIfAborted();

@@ -1,5 +1,7 @@
-import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { createRequire } from "node:module";
 import type { Backlog } from "../store/reports.js";
+
+const load = (): typeof import("prom-client") => createRequire(import.meta.url)("prom-client");
 
 export interface Snapshot {
   queued: Backlog[];
@@ -9,23 +11,28 @@ export interface Snapshot {
 
 /** Labels hold account ids and fixed words only: never an address or a chat. */
 export class Metrics {
-  private readonly registry = new Registry();
+  private readonly prom = load();
+  private readonly registry = new this.prom.Registry();
   private processMetricsStarted = false;
 
-  readonly messages = new Counter(
+  readonly messages = new this.prom.Counter(
     this.define("messages_total", "Messages by what became of them.", "direction", "outcome"),
   );
-  readonly attempts = new Counter(
+  readonly attempts = new this.prom.Counter(
     this.define("failed_attempts_total", "Attempts that did not succeed.", "direction", "reason"),
   );
-  readonly delay = new Histogram({
+  readonly delay = new this.prom.Histogram({
     ...this.define("delay_seconds", "From being stored to being handed on.", "direction"),
     buckets: [0.01, 0.05, 0.25, 1, 3, 10, 30, 120, 900, 3600],
   });
-  private readonly depth = new Gauge(this.define("queue_depth", "Messages that are waiting.", "direction"));
-  private readonly age = new Gauge(this.define("queue_age_seconds", "How long the oldest has waited.", "direction"));
-  private readonly dead = new Gauge(this.define("dead_letters", "Dead letters that are kept.", "direction"));
-  private readonly state = new Gauge(this.define("account_state", "1 for each account's state.", "status", "reason"));
+  private readonly depth = new this.prom.Gauge(this.define("queue_depth", "Messages that are waiting.", "direction"));
+  private readonly age = new this.prom.Gauge(
+    this.define("queue_age_seconds", "How long the oldest has waited.", "direction"),
+  );
+  private readonly dead = new this.prom.Gauge(this.define("dead_letters", "Dead letters that are kept.", "direction"));
+  private readonly state = new this.prom.Gauge(
+    this.define("account_state", "1 for each account's state.", "status", "reason"),
+  );
 
   get contentType(): string {
     return this.registry.contentType;
@@ -33,7 +40,7 @@ export class Metrics {
 
   render({ queued, dead, accounts }: Snapshot): Promise<string> {
     // They keep a timer running, which a host that nobody scrapes need not pay for.
-    if (!this.processMetricsStarted) collectDefaultMetrics({ register: this.registry });
+    if (!this.processMetricsStarted) this.prom.collectDefaultMetrics({ register: this.registry });
     this.processMetricsStarted = true;
 
     for (const gauge of [this.depth, this.age, this.dead, this.state]) gauge.reset();

@@ -6,7 +6,7 @@ import { Metrics } from "./metrics.js";
 
 /** The one place that tells the operator what happened: in the log, in metrics and by alert. */
 export class Monitor {
-  readonly metrics = new Metrics();
+  private loadedMetrics: Metrics | undefined;
   private readonly alerts: Alerts | undefined;
 
   constructor(
@@ -15,6 +15,12 @@ export class Monitor {
     timings: Timings,
   ) {
     this.alerts = alertUrl ? new Alerts(alertUrl, timings, log) : undefined;
+  }
+
+  /** Made at the first use, so that the library is no part of the start. */
+  get metrics(): Metrics {
+    this.loadedMetrics ??= new Metrics();
+    return this.loadedMetrics;
   }
 
   count(account: string, direction: Direction, outcome: string, count = 1): void {

@@ -23,6 +23,8 @@ interface Statement {
   givesRows: boolean;
 }
 
+type Reader<Result> = (statement: Statement, values: Values) => Result;
+
 function allRows({ native, givesRows }: Statement, values: Values): unknown[] {
   if (givesRows) return native.all(values);
   native.run(values);
@@ -37,6 +39,8 @@ export class SqliteDatabase implements Database {
   readonly dialect = "sqlite";
   private readonly connection: Libsql.Database;
   private readonly statements = new Map<string, Statement>();
+  /** Kept apart: after `all`, libsql runs a statement's next `get` with the old parameters. */
+  private readonly oneRowStatements = new Map<string, Statement>();
   private openTransaction: Promise<unknown> | undefined;
   private readonly tx: Sql = {
     dialect: this.dialect,
@@ -50,6 +54,8 @@ export class SqliteDatabase implements Database {
       pragma busy_timeout = 1000;
       pragma journal_mode = wal;
       pragma synchronous = full;
+      pragma cache_size = -16000;
+      pragma wal_autocheckpoint = 4000;
       pragma journal_size_limit = 16777216;`);
   }
 
@@ -75,6 +81,7 @@ export class SqliteDatabase implements Database {
   async close(): Promise<void> {
     while (this.openTransaction) await this.openTransaction;
     this.statements.clear();
+    this.oneRowStatements.clear();
     if (this.connection.open) this.connection.close();
   }
 
@@ -98,23 +105,22 @@ export class SqliteDatabase implements Database {
     return result;
   }
 
-  private use<Result>(text: string, how: (statement: Statement, values: Values) => Result, values: Values): Result {
-    const statement = this.statements.get(text) ?? this.prepare(text);
+  private use<Result>(text: string, read: Reader<Result>, values: Values): Result {
+    const cache = read === oneRow ? this.oneRowStatements : this.statements;
+    let statement = cache.get(text);
+    if (!statement) {
+      if (!this.connection.open) throw new Error("the journal is closed");
+      if (cache.size >= CACHED_STATEMENTS) cache.clear();
+      const native = this.connection.prepare(text.replace(/\$\d+/g, "?"));
+      statement = { native, givesRows: /^(select|explain|pragma)\b| returning /.test(text) };
+      cache.set(text, statement);
+    }
     try {
-      return how(statement, values);
+      return read(statement, values);
     } catch (error) {
-      this.statements.delete(text);
+      cache.delete(text);
       throw error;
     }
-  }
-
-  private prepare(text: string): Statement {
-    if (!this.connection.open) throw new Error("the journal is closed");
-    if (this.statements.size >= CACHED_STATEMENTS) this.statements.clear();
-    const native = this.connection.prepare(text.replace(/\$\d+/g, "?"));
-    const statement = { native, givesRows: /^(select|explain|pragma)\b| returning /.test(text) };
-    this.statements.set(text, statement);
-    return statement;
   }
 }
 

@@ -94,12 +94,12 @@ export const idle = (accounts) =>
     );
     await register(host, "bluebubbles", talon.url);
     await until("every socket", () => mac.liveConnections === accounts, 120_000);
-    await sleep(15_000);
-    const before = usage(host.child.pid);
-    await sleep(15_000);
-    const after = usage(host.child.pid);
+    await sleep(10_000);
+    const early = usage(host.child.pid);
+    await sleep(35_000);
+    const settled = usage(host.child.pid);
     await host.connected();
-    return { rssMb: Math.max(before.rssMb, after.rssMb), cpuPercent: (after.cpuMs - before.cpuMs) / 150 };
+    return { rssMb: settled.rssMb, earlyRssMb: early.rssMb, cpuPercent: (settled.cpuMs - early.cpuMs) / 350 };
   });
 
 /** From the process being spawned to its first 200. Ours starts on a store that it has used before. */

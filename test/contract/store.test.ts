@@ -69,6 +69,13 @@ for (const kind of ["SQLite", "PostgreSQL"]) {
       expect((await queuedIn(journal.sql, QUEUE, 10)).map(({ key }) => key)).toEqual(["m0", "m2"]);
     });
 
+    it("finds one chat's head right after listing another's queue", async () => {
+      const { journal } = await open(await place());
+      await journal.write((tx) => insertMessage(tx, draft("m")));
+      await queuedIn(journal.sql, { ...QUEUE, chat: "another" }, 100);
+      expect(await queuedIn(journal.sql, QUEUE, 1)).toMatchObject([{ key: "m" }]);
+    });
+
     it("refuses an update that was made from an outdated read", async () => {
       const { journal } = await open(await place());
       await journal.write((tx) => insertMessage(tx, draft("m")));

@@ -7,7 +7,7 @@ function duration(ms: number): string {
   return ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`;
 }
 
-/** Messages a minute as stacked bars, and their mean delay as a line on its own scale. */
+/** Messages a minute as stacked bars, and their mean delay as a line above them. */
 export function trafficChart(minutes: TrafficMinute[]): HTMLElement {
   const total = (value: (minute: TrafficMinute) => number): number =>
     minutes.reduce((sum, minute) => sum + value(minute), 0);
@@ -20,7 +20,7 @@ export function trafficChart(minutes: TrafficMinute[]): HTMLElement {
     Math.max(1, ...minutes.map(({ meanDelayMs }) => meanDelayMs)),
   ];
   const bars = minutes.flatMap((minute, index) => {
-    const [lower, upper] = [(0.75 * HEIGHT * minute.forwarded) / busiest, (0.75 * HEIGHT * minute.sent) / busiest];
+    const [lower, upper] = [(0.6 * HEIGHT * minute.forwarded) / busiest, (0.6 * HEIGHT * minute.sent) / busiest];
     const column = { x: index * COLUMN + 1, width: COLUMN - 2 };
     const title = (): SVGElement =>
       svg(
@@ -36,7 +36,7 @@ export function trafficChart(minutes: TrafficMinute[]): HTMLElement {
   // An idle minute has no delay, so the line breaks there.
   const line = minutes.map((minute, index) => {
     const previous = minutes[index - 1];
-    const point = `${(index + 0.5) * COLUMN} ${HEIGHT - 2 - (0.94 * HEIGHT * minute.meanDelayMs) / slowest}`;
+    const point = `${(index + 0.5) * COLUMN} ${0.33 * HEIGHT - (0.3 * HEIGHT * minute.meanDelayMs) / slowest}`;
     return countOf(minute) === 0 ? "" : previous && countOf(previous) > 0 ? `L${point}` : `M${point}h0`;
   });
 

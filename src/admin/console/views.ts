@@ -105,7 +105,9 @@ export function registrationList(registrations: Registration[]): HTMLElement {
           (_whole, namespace) => `${decodeURIComponent(namespace)} / `,
         ),
       ),
-      muted(
+      h(
+        "p",
+        { class: "muted" },
         `tenant ${each.tenant} · since ${day(each.registeredAt)}`,
         each.keyExpiresAt > 0 && ` · key valid until ${day(each.keyExpiresAt)}`,
       ),
