@@ -148,17 +148,18 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
       if (afterSequence !== undefined && afterSequence < line.retainedFrom)
         throw refusal(line, Code.InvalidArgument, "invalidArgument");
       catchUps.mostAtOnce = Math.max(catchUps.mostAtOnce, ++catchUps.running);
-      try {
-        const headSequence = BigInt(line.head);
-        yield* line.framesAfter(afterSequence ?? 0n);
-        if (catchUps.fault === "stalls")
-          await new Promise((resolve) => context.signal.addEventListener("abort", resolve));
-        catchUps.running--;
-        if (!catchUps.fault) yield { payload: { case: "complete", value: { headSequence } } };
-      } catch (error) {
-        catchUps.running--;
-        throw error;
-      }
+      let counted = true;
+      const ended = (): void => {
+        if (counted) catchUps.running--;
+        counted = false;
+      };
+      context.signal.addEventListener("abort", ended);
+      const headSequence = BigInt(line.head);
+      yield* line.framesAfter(afterSequence ?? 0n);
+      if (catchUps.fault === "stalls")
+        await new Promise((resolve) => context.signal.addEventListener("abort", resolve));
+      ended();
+      if (!catchUps.fault) yield { payload: { case: "complete", value: { headSequence } } };
     },
   });
 

@@ -15,7 +15,7 @@ const HINTS: Record<string, string> = {
   MULTIPLE_DOCS: "The file must hold one document; remove the --- line.",
 };
 const QUOTE_HINT =
-  'Check the indentation, and put quotes around a value that starts with a symbol or holds ": ", such as "*".';
+  'Check the indentation, look for stray text or no-break spaces, and put quotes around a value that starts with a symbol or holds ": ", such as "*".';
 
 export function readText(path: string): string {
   try {

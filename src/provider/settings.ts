@@ -26,7 +26,7 @@ export function count(min = 0, max = 2 ** 31 - 1): z.ZodType<number> {
         z.number(),
         z
           .string()
-          .regex(/^\s*\d+\s*$/, { error: expected("a whole number, with no unit") })
+          .regex(/^\s*\d+(\.0+)?\s*$/, { error: expected("a whole number, with no unit") })
           .transform(Number),
       ],
       { error: expected("a whole number") },
