@@ -1,0 +1,103 @@
+/** The JSON Schema and the tables of docs/configuration.md, from the schemas that the program itself uses. */
+import { z } from "zod";
+import { builtInPlugins } from "../plugins/index.js";
+import { accountSchema, groupsSchema, hostSchema, tenantSchema } from "../src/config/schema.js";
+
+type Schema = z.core.JSONSchema.JSONSchema;
+
+const REFERENCE: Schema = {
+  description: "Takes the value from an environment variable or a file.",
+  type: "object",
+  properties: { env: { type: "string" }, file: { type: "string" } },
+  additionalProperties: false,
+  minProperties: 1,
+  maxProperties: 1,
+};
+
+function defaultOf(field: z.ZodType): unknown {
+  return field instanceof z.ZodPrefault ? field.def.defaultValue : field.safeParse(undefined).data;
+}
+
+function objectSchema(shape: Record<string, z.ZodType>, nested: Record<string, Schema> = {}): Schema {
+  const properties = Object.entries(shape).map(([key, field]) => {
+    const {
+      $schema: _dialect,
+      description,
+      default: _default,
+      secret: _secret,
+      ...own
+    } = z.toJSONSchema(field, { io: "input" });
+    return [
+      key,
+      {
+        description,
+        default: defaultOf(field),
+        ...(nested[key] ?? { anyOf: [own, { $ref: "#/definitions/reference" }] }),
+      },
+    ];
+  });
+  const required = Object.keys(shape).filter((key) => !shape[key]?.safeParse(undefined).success);
+  return { type: "object", properties: Object.fromEntries(properties), required, additionalProperties: false };
+}
+
+export function jsonSchema(): string {
+  const groups = objectSchema(groupsSchema.shape);
+  const anyCase = (name: string): string =>
+    `^${name.replace(/[a-z]/g, (letter) => `[${letter}${letter.toUpperCase()}]`)}$`;
+  // An account of a provider from `plugins:` has keys that cannot be known here, so only the built-in ones are closed.
+  const account = {
+    ...objectSchema(accountSchema.shape, {
+      groups,
+      provider: { type: "string", examples: builtInPlugins.map(({ name }) => name) },
+    }),
+    additionalProperties: true,
+    allOf: builtInPlugins.map(({ name, settings }) => {
+      const own = objectSchema(settings.shape as Record<string, z.ZodType>);
+      const properties = {
+        ...Object.fromEntries(Object.keys(accountSchema.shape).map((key) => [key, true])),
+        ...own.properties,
+      };
+      return {
+        anyOf: [
+          { properties: { provider: { not: { type: "string", pattern: anyCase(name) } } } },
+          { ...own, properties },
+        ],
+      };
+    }),
+  } as Schema;
+  const lists = {
+    tenants: { type: "array", minItems: 1, items: objectSchema(tenantSchema.shape) },
+    accounts: { type: "array", items: account },
+  } as const;
+  const root = objectSchema(hostSchema.shape, lists);
+  return `${JSON.stringify({ $schema: "http://json-schema.org/draft-07/schema#", title: "talon-imessage", ...root, definitions: { reference: REFERENCE } }, null, 2)}\n`;
+}
+
+function table(shape: Record<string, z.ZodType>, prefix = ""): string[] {
+  return Object.entries(shape).flatMap(([key, field]) => {
+    if (key === "groups") return table(groupsSchema.shape, "groups.");
+    const value = defaultOf(field);
+    const shown =
+      value === undefined
+        ? field.safeParse(undefined).success
+          ? ""
+          : "required"
+        : `\`${typeof value === "string" ? value : JSON.stringify(value)}\``;
+    return `| \`${prefix}${key}\` | ${shown} | ${field.description} |`;
+  });
+}
+
+/** Rewrites each table that stands under a `<!-- keys: NAME -->` line. */
+export function withCurrentTables(page: string): string {
+  const shapes: Record<string, Record<string, z.ZodType>> = {
+    host: hostSchema.shape,
+    tenant: tenantSchema.shape,
+    account: accountSchema.shape,
+  };
+  for (const { name, settings } of builtInPlugins) shapes[name] = settings.shape as Record<string, z.ZodType>;
+  return page.replace(/<!-- keys: (\w+) -->\n(\|.*\n)*/g, (_whole, name: string) =>
+    [`<!-- keys: ${name} -->`, "| Key | Default | Meaning |", "|---|---|---|", ...table(shapes[name] ?? {}), ""].join(
+      "\n",
+    ),
+  );
+}

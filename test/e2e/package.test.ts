@@ -1,0 +1,91 @@
+import { cpSync, existsSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, inject, it } from "vitest";
+import { PostboxSimulator } from "../../mocks/example/simulator.js";
+import { HostProcess } from "../../mocks/host.js";
+import { exec, ROOT } from "../../mocks/programs.js";
+import { TalonStandIn } from "../../mocks/talon/stand-in.js";
+import { ADA, accountFor, bluebubbles, photon, started, temporaryFolder } from "../support/world.js";
+
+/** The project's files in a folder of their own, so that building them disturbs no other test. */
+async function copyOfProject() {
+  const folder = temporaryFolder();
+  const { stdout } = await exec("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], { cwd: ROOT });
+  for (const file of stdout.split("\0"))
+    if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(folder, file));
+  return folder;
+}
+
+const SOURCES = {
+  async "npm pack"(cwd) {
+    symlinkSync(join(ROOT, "node_modules"), join(cwd, "node_modules"));
+    await exec("npm", ["pack"], { cwd });
+    return join(
+      cwd,
+      readdirSync(cwd).find((name) => name.endsWith(".tgz")),
+    );
+  },
+  async "a git URL"(cwd) {
+    const identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"];
+    for (const args of [["init"], ["add", "."], [...identity, "commit", "-m", "Copy"]])
+      await exec("git", args, { cwd });
+    return `git+file://${cwd}`;
+  },
+};
+
+it.each(Object.keys(SOURCES))(
+  "installed from %s, it answers texts, exports its types and holds no mocks",
+  { timeout: 600_000 },
+  async (source) => {
+    const [talon, ...phones] = await Promise.all(
+      [TalonStandIn.launch(), bluebubbles(), photon(), PostboxSimulator.launch()].map(started),
+    );
+    const host = await started(
+      HostProcess.create({
+        plugins: ["./postbox.mjs"],
+        accounts: phones.map((phone) => accountFor(phone, { id: phone.account.provider })),
+      }),
+    );
+    const cwd = host.folder;
+    writeFileSync(join(cwd, "package.json"), "{}");
+    await exec("npm", ["install", "--prefer-offline", await SOURCES[source](await copyOfProject())], { cwd });
+    const files = readdirSync(join(cwd, "node_modules/talon-imessage"), { recursive: true });
+    expect(files.filter((file) => /^(dist\/)?(mocks|test)/.test(file))).toEqual([]);
+
+    cpSync(join(ROOT, "examples/postbox-plugin.js"), join(cwd, "postbox.mjs"));
+    host.program = join(cwd, "node_modules/.bin/talon-imessage");
+    await (await host.start()).connected();
+    talon.hosts = [host.url];
+    for (const phone of phones) {
+      await talon.register(phone.account.provider);
+      phone.text({ from: ADA, text: "hello" });
+      await expect.poll(() => phone.sent).toMatchObject([{ text: "You said: hello" }]);
+    }
+    expect((await fetch(`${host.url}/console/app.js`)).status).toBe(200);
+
+    const usage = `import { CallbackVerifier } from "talon-imessage";
+    import type { SendResult } from "talon-imessage/plugin";
+    new CallbackVerifier("key").verify("", {});
+    // @ts-expect-error
+    export const result: SendResult = { outcome: "perhaps" };`;
+    writeFileSync(join(cwd, "usage.mts"), usage);
+    const options = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", "usage.mts"];
+    await expect(exec(join(ROOT, "node_modules/.bin/tsc"), options, { cwd })).resolves.toMatchObject({ stdout: "" });
+  },
+);
+
+describe("the demo, without a terminal", () => {
+  const demo = (env) =>
+    exec(join(ROOT, "node_modules/.bin/tsx"), ["mocks/demo/main.ts"], { cwd: ROOT, env: { ...process.env, ...env } });
+  const EXCHANGE = /agent {2}You said: Hello over BlueBubbles[\s\S]*agent {2}You said: Hello over Photon/;
+
+  it.skipIf(!inject("talon"))("shows an exchange on both providers through the real Talon, and exits 0", async () => {
+    expect((await demo()).stdout).toMatch(new RegExp(`real Talon is running[\\s\\S]*${EXCHANGE.source}`));
+  });
+
+  it("uses the stand-in where Talon cannot run, and says so", async () => {
+    expect((await demo({ TALON_NODE_PATH: "/nowhere" })).stdout).toMatch(
+      new RegExp(`stand-in is used[\\s\\S]*${EXCHANGE.source}`),
+    );
+  });
+});
