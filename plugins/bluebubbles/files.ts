@@ -1,7 +1,7 @@
 import type { Readable } from "node:stream";
-import { type Attachment, type Download, ProviderError } from "../../src/provider/index.js";
+import { type Attachment, type Download, isPreviewArtwork, ProviderError } from "../../src/provider/index.js";
 import { type Client, problemWith } from "./client.js";
-import { FIRST_ATTACHMENT, isPreviewArtwork } from "./translate.js";
+import { FIRST_ATTACHMENT } from "./translate.js";
 
 const TRANSFER_COMPLETE = 5;
 const DOWNLOAD_MS = 10 * 60_000;
@@ -10,7 +10,7 @@ const DOWNLOAD_MS = 10 * 60_000;
 export async function download(client: Client, messageGuid: string, { id }: Attachment): Promise<Download> {
   const linked = (await client.message(messageGuid))?.attachments ?? [];
   const file = id === FIRST_ATTACHMENT ? linked[0] : linked.find(({ guid }) => guid === id);
-  if (file && isPreviewArtwork(file)) return { state: "ignored" };
+  if (file && isPreviewArtwork(file.transferName)) return { state: "ignored" };
   if (!file || (file.transferState ?? TRANSFER_COMPLETE) !== TRANSFER_COMPLETE) return { state: "pending" };
 
   // The server's conversion is wanted: it makes a voice note into audio that others can play.

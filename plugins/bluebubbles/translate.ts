@@ -1,5 +1,6 @@
 import type { Attachment, Change, Chat, GroupChange, Incoming, Receipt } from "../../src/provider/index.js";
-import type { WireAttachment, WireChat, WireMessage } from "./wire.js";
+import { isPreviewArtwork, peerOf, receiptFrom, withoutAttachmentMarks } from "../../src/provider/index.js";
+import type { WireChat, WireMessage } from "./wire.js";
 
 const GROUP_STYLE = 43;
 const LINK_BALLOON = "com.apple.messages.URLBalloonProvider";
@@ -15,10 +16,6 @@ const GROUP_CHANGES: Record<string, GroupChange["change"]> = {
 /** Stands for the file of a message that has no words and names no file yet. */
 export const FIRST_ATTACHMENT = "first";
 
-export function isPreviewArtwork({ transferName }: WireAttachment): boolean {
-  return transferName?.endsWith(".pluginPayloadAttachment") ?? false;
-}
-
 function chatOf(chat: WireChat | undefined): Chat {
   const guid = chat?.guid ?? "";
   const type = chat?.style === GROUP_STYLE ? "group" : "dm";
@@ -33,13 +30,12 @@ function chatOf(chat: WireChat | undefined): Chat {
 
 function happening(row: WireMessage): Pick<Incoming, "id" | "chat" | "sender" | "at"> {
   const chat = chatOf(row.chats?.[0]);
-  // A row can lack its handle, and a DM's GUID names the other person.
-  const sender = row.handle?.address ?? (chat.type === "dm" ? chat.guid.split(";-;")[1] : undefined) ?? "";
+  const sender = row.handle?.address ?? peerOf(chat.guid);
   return { id: row.guid, chat, sender, at: row.dateCreated ?? Date.now() };
 }
 
 function textOf(row: WireMessage): string {
-  return [row.subject, row.text?.replaceAll("\ufffc", "").trim()].filter(Boolean).join("\n");
+  return [row.subject, withoutAttachmentMarks(row.text ?? "")].filter(Boolean).join("\n");
 }
 
 function isUnsent(row: WireMessage): boolean {
@@ -80,9 +76,7 @@ export function revisionOf(row: WireMessage): Change | undefined {
 }
 
 export function receiptOf({ guid, error, dateRead, dateDelivered, isDelivered }: WireMessage): Receipt | undefined {
-  if (dateRead) return { kind: "receipt", guid, status: "read" };
-  if (error) return { kind: "receipt", guid, status: "failed" };
-  return isDelivered || dateDelivered ? { kind: "receipt", guid, status: "delivered" } : undefined;
+  return receiptFrom(guid, { read: dateRead, failed: error, delivered: isDelivered || dateDelivered });
 }
 
 function reactionOf(row: WireMessage, type: string): Incoming {
@@ -98,7 +92,7 @@ function reactionOf(row: WireMessage, type: string): Incoming {
 function attachmentsOf(row: WireMessage): Attachment[] {
   const linked = row.attachments ?? [];
   const attachments: Attachment[] = linked
-    .filter((file) => !isPreviewArtwork(file))
+    .filter((file) => !isPreviewArtwork(file.transferName))
     .map(({ guid, transferName, totalBytes }) => ({ id: guid, name: transferName ?? undefined, bytes: totalBytes }));
   if (row.balloonBundleId !== LINK_BALLOON) {
     const named = (row.attributedBody?.[0]?.runs ?? []).flatMap(

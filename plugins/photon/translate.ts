@@ -1,5 +1,6 @@
 import type { GroupEvent, LiveEvent, Message } from "@photon-ai/advanced-imessage/grpc";
 import type { Change, Chat, GroupChange, Incoming, Receipt } from "../../src/provider/index.js";
+import { isPreviewArtwork, peerOf, receiptFrom, withoutAttachmentMarks } from "../../src/provider/index.js";
 import { chatIdOf } from "./client.js";
 import { SHARED_LINE } from "./tokens.js";
 
@@ -14,20 +15,12 @@ function chatOf(line: string, guid: string): Chat {
   };
 }
 
-/** A DM's GUID names the other person, also where the event does not. */
-function senderIn(chatGuid: string, named: string | undefined): string {
-  return named ?? chatGuid.split(";-;")[1] ?? "";
-}
-
-/** U+FFFC marks where an attachment sits. */
-export function textOf({ text = "" }: Message["content"]): string {
-  return text.replaceAll("\ufffc", "").trim();
+export function textOf({ text }: Message["content"]): string {
+  return withoutAttachmentMarks(text ?? "");
 }
 
 export function receiptOf({ guid, dateRead, dateDelivered, isDelivered, sendErrorCode }: Message): Receipt | undefined {
-  if (dateRead) return { kind: "receipt", guid, status: "read" };
-  if (sendErrorCode) return { kind: "receipt", guid, status: "failed" };
-  return isDelivered || dateDelivered ? { kind: "receipt", guid, status: "delivered" } : undefined;
+  return receiptFrom(guid, { read: dateRead, failed: sendErrorCode, delivered: isDelivered || dateDelivered });
 }
 
 export function translateMessage(line: string, chatGuid: string, message: Message): Change | undefined {
@@ -35,7 +28,7 @@ export function translateMessage(line: string, chatGuid: string, message: Messag
   const happening = {
     id: message.guid,
     chat: chatOf(line, chatGuid),
-    sender: senderIn(chatGuid, message.sender?.address),
+    sender: message.sender?.address ?? peerOf(chatGuid),
     at: message.dateCreated.getTime(),
   };
   // Tapbacks and group changes also come as events of their own, which say more.
@@ -44,7 +37,7 @@ export function translateMessage(line: string, chatGuid: string, message: Messag
     return { ...happening, kind: "unsupported", what: `system message (${message.itemType})` };
 
   const attachments = message.content.attachments
-    .filter(({ isHidden, fileName }) => !isHidden && !fileName.endsWith(".pluginPayloadAttachment"))
+    .filter(({ isHidden, fileName }) => !isHidden && !isPreviewArtwork(fileName))
     .map(({ guid, fileName, totalBytes }) => ({
       id: guid,
       name: fileName,
@@ -73,7 +66,7 @@ export function translate(line: string, log: string, event: LiveEvent): Change |
   const happening: Pick<Incoming, "id" | "chat" | "sender" | "at"> = {
     id: `${log}:${event.sequence}:${event.occurredAt.getTime()}`,
     chat: chatOf(line, event.chatGuid),
-    sender: senderIn(event.chatGuid, event.actor?.address),
+    sender: event.actor?.address ?? peerOf(event.chatGuid),
     at: event.occurredAt.getTime(),
   };
   switch (event.type) {

@@ -30,7 +30,12 @@ async function describeAccounts(directory: Directory): Promise<MessageInitShape<
     const { at: statusAt, ...state } = accountState(directory, binding);
     const queued = allQueued.filter(({ accountId }) => accountId === id);
     return {
-      ...{ id, provider, tenant, registrationId, statusAt, ...state },
+      id,
+      provider,
+      tenant,
+      registrationId,
+      statusAt,
+      ...state,
       registered: directory.link(binding) !== undefined,
       fromConfig: binding.record === null,
       queuedIn: queued.find(({ direction }) => direction === "in")?.count,

@@ -30,7 +30,15 @@ function describe(row: Listed): MessageInitShape<typeof MessageSchema> {
   const { direction, key, chat, state, createdAt, journey } = row;
   const { sender, text } = contentOf(row);
   return {
-    ...{ id: String(row.id), direction, key, chat, state, createdAt, journey, sender, text: text.toWellFormed() },
+    id: String(row.id),
+    direction,
+    key,
+    chat,
+    state,
+    createdAt,
+    journey,
+    sender,
+    text: text.toWellFormed(),
     accountId: row.accountId ?? "",
     reason: row.reason ?? "",
     detail: row.parent ? `Went to Talon as part of message ${row.parent}.` : (row.detail ?? ""),

@@ -77,7 +77,8 @@ export class Acceptor {
   ): Promise<number | undefined> {
     const { journal, signals } = this.directory.store;
     const { binding } = account;
-    const chat = (await this.knownChat(account, to, "addressOnly")) ?? parseAddress(to, account.settings.region) ?? to;
+    const address = parseAddress(to, account.settings.region);
+    const chat = address ? ((await this.knownChat(account, address)) ?? address) : to;
     const queue = { binding: binding.id, direction: "out", chat } as const;
     const id = await journal.write((tx) =>
       insertMessage(tx, { ...queue, scope: outboxScope(binding), key, state: "queued", body: reply }),
@@ -132,15 +133,10 @@ export class Acceptor {
   }
 
   /** For a bare address, the DM in which that person last wrote. */
-  private async knownChat(
-    { binding, settings }: Account,
-    to: string,
-    scope?: "addressOnly",
-  ): Promise<string | undefined> {
+  private async knownChat({ binding, settings }: Account, to: string): Promise<string | undefined> {
     const { sql } = this.directory.store.journal;
     const address = parseAddress(to, settings.region);
-    if (address) return (await chatWith(sql, binding.id, address))?.id;
-    return scope ? undefined : (await getChat(sql, binding.id, to))?.id;
+    return (await (address ? chatWith(sql, binding.id, address) : getChat(sql, binding.id, to)))?.id;
   }
 
   /** Talon logs anything but `accepted: true` as a failure, so a repeat is answered as the first one was. */

@@ -136,13 +136,14 @@ export class Sender {
 
     const { file } = current.bubble;
     const spooled = file && (await this.fewInMemory(() => this.fetch(current)));
-    if (spooled && "outcome" in spooled) return this.notSent(current, current.plan.tries, spooled, "elsewhere");
+    // That is Talon's failure, and says nothing about the line.
+    if (spooled && "outcome" in spooled) return this.outcomes.failed(current, current.plan.tries, spooled);
     try {
       const bubble = this.bubbleFor(current, spooled);
       const prepared = await (file
         ? this.fewInMemory(() => this.prepare(current, bubble))
         : this.prepare(current, bubble));
-      if (prepared.outcome === "failed") return await this.notSent(current, current.plan.tries, prepared);
+      if (prepared.outcome === "failed") return await this.providerFailed(current, current.plan.tries, prepared);
       return await this.send(current, { ...bubble, memo: prepared.memo, doubt: again?.doubt }, again?.keyed ?? false);
     } finally {
       await discard(spooled);
@@ -222,12 +223,12 @@ export class Sender {
       .catch((error: unknown): SendResult => ({ outcome: "unknown", problem: problemOf(error) }));
     if (result.outcome === "sent") return this.outcomes.sent(current, result);
     return result.outcome === "failed"
-      ? this.notSent(current, tries, result)
+      ? this.providerFailed(current, tries, result)
       : this.outcomes.unknown(current, result.problem);
   }
 
-  private notSent(current: Current, tries: Tries, failure: NotSent, cause?: "elsewhere"): Promise<Next> {
-    if (failure.retry === "outage" && !cause) this.context.health.set("send", this.line, failure.problem);
+  private providerFailed(current: Current, tries: Tries, failure: NotSent): Promise<Next> {
+    if (failure.retry === "outage") this.context.health.set("send", this.line, failure.problem);
     return this.outcomes.failed(current, tries, failure);
   }
 }

@@ -1,7 +1,7 @@
 import { type Styled, slice, trimmed } from "./render.js";
 
 /** In UTF-16 units. */
-export const LONGEST_BUBBLE = 4000;
+const LONGEST_BUBBLE = 4000;
 
 /** Where to cut, best first: each matches up to the cut. None can match inside a URL, bar the sentence marks of CJK. */
 const BREAKS = [/\n\s*\n/g, /\n/g, /[.!?…]["')\]”’]?\s|[。！？]/g, /\s/g];

@@ -6,6 +6,7 @@ export { backoff, sleep } from "../support/time.js";
 export * from "./address.js";
 export type * from "./changes.js";
 export * from "./contract.js";
+export * from "./imessage.js";
 export * from "./problem.js";
 export type * from "./sending.js";
 export * as setting from "./settings.js";

@@ -58,7 +58,7 @@ const MIGRATIONS: ((types: (typeof TYPES)[Dialect]) => string[])[] = [
 
 export const JOURNAL_FORMAT = MIGRATIONS.length;
 
-export async function readMeta(sql: Sql, key: string): Promise<string | undefined> {
+async function readMeta(sql: Sql, key: string): Promise<string | undefined> {
   return (await first(sql, query.selectFrom("meta").select("value").where("key", "=", key)))?.value;
 }
 

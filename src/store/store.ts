@@ -24,7 +24,7 @@ export interface StoreLocation {
 }
 
 export const JOURNAL_FILE = "journal.db";
-export const REGISTRY_FILE = "registry.json";
+const REGISTRY_FILE = "registry.json";
 
 /** A `visitor` only looks, so it takes no lock and can open a store that a server is using. */
 export async function openStore(location: StoreLocation, role: "owner" | "visitor" = "owner"): Promise<Store> {

@@ -2,8 +2,6 @@ import { lookup } from "node:dns";
 import { BlockList, isIP, type LookupFunction } from "node:net";
 import { UserError } from "./errors.js";
 
-export class ForbiddenUrlError extends UserError {}
-
 // Private and loopback addresses stay open: that is where self-hosters keep Talon.
 const forbidden = new BlockList();
 forbidden.addSubnet("169.254.0.0", 16);
@@ -29,15 +27,15 @@ function hostMatches(url: URL, pattern: string): boolean {
 
 /** Checks a URL that a tenant gave us. An empty `allowedHosts` allows any host that is not forbidden. */
 export function checkUrl(text: string, allowedHosts: readonly string[]): URL {
-  if (!URL.canParse(text)) throw new ForbiddenUrlError("it is not a URL");
+  if (!URL.canParse(text)) throw new UserError("it is not a URL");
   const url = new URL(text);
-  if (url.protocol !== "http:" && url.protocol !== "https:") throw new ForbiddenUrlError("it must be http or https");
-  if (url.username || url.password) throw new ForbiddenUrlError("it must not hold credentials");
+  if (url.protocol !== "http:" && url.protocol !== "https:") throw new UserError("it must be http or https");
+  if (url.username || url.password) throw new UserError("it must not hold credentials");
   if (isForbidden(url.hostname.replace(/^\[|[\].]$/g, ""))) {
-    throw new ForbiddenUrlError(`${url.hostname} is a link-local or cloud metadata address`);
+    throw new UserError(`${url.hostname} is a link-local or cloud metadata address`);
   }
   if (allowedHosts.length > 0 && !allowedHosts.some((pattern) => hostMatches(url, pattern))) {
-    throw new ForbiddenUrlError(`${url.host} is not in the tenant's allowedHosts`);
+    throw new UserError(`${url.host} is not in the tenant's allowedHosts`);
   }
   return url;
 }
@@ -49,7 +47,7 @@ export function guardedLookup(resolve: LookupFunction = lookup): LookupFunction 
       if (error) return callback(error, found, family);
       const addresses = typeof found === "string" ? [found] : found.map((entry) => entry.address);
       const refusal = addresses.some(isForbidden)
-        ? new ForbiddenUrlError(`${hostname} resolves to a link-local or cloud metadata address`)
+        ? new UserError(`${hostname} resolves to a link-local or cloud metadata address`)
         : null;
       callback(refusal, found, family);
     });

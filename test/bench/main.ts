@@ -1,7 +1,7 @@
 import { cpus } from "node:os";
 import { Command } from "commander";
 import { median } from "./rig.js";
-import { besideStuck, idle, startUp, withFinished, withQueued } from "./scale.js";
+import { besideStuck, idle, startUp, takeover, withFinished, withQueued } from "./scale.js";
 import { deliveries, drainIntoTalon, inbound, loneText, photonInbound } from "./throughput.js";
 
 const atLeast = (figure, ratio) => ({
@@ -26,6 +26,7 @@ const MEASURES = {
   stuck: { run: besideStuck, sides: [10_000, 0], targets: [within("medianMs", 1.5)] },
   many: { run: idle, sides: [500], targets: [under("rssMb", 400), under("cpuPercent", 25)] },
   one: { run: idle, sides: [1], targets: [under("rssMb", 120)] },
+  takeover: { run: takeover, sides: ["SIGKILL", "SIGTERM"], targets: [under("ms", 10_000)] },
   start: { run: startUp, sides: ["ours", "bare Fastify"], targets: [within("ms", 3)] },
 };
 

@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { freePort, until } from "../../mocks/net.js";
+import { Postgres } from "../../mocks/postgres.js";
 import { end, ROOT } from "../../mocks/programs.js";
 import { openStore } from "../../src/store/store.js";
 import { accountOn, deliverer, flow, program, register, scoped, sink, usage } from "./rig.js";
@@ -100,6 +101,20 @@ export const idle = (accounts) =>
     const settled = usage(host.child.pid);
     await host.connected();
     return { rssMb: settled.rssMb, earlyRssMb: early.rssMb, cpuPercent: (settled.cpuMs - early.cpuMs) / 350 };
+  });
+
+/** From the signal to the next text reaching Talon through the other of two replicas. */
+export const takeover = (signal) =>
+  scoped(async (keep) => {
+    const [postgres, mac, talon] = [await keep(Postgres.launch()), await keep(fastMac()), await keep(sink())];
+    const config = { database: await postgres.createDatabase(), secretKey: "bench-key", accounts: [accountOn(mac)] };
+    const holder = await (await keep(program(config))).connected();
+    await register(holder, "bluebubbles", talon.url);
+    await keep(program(config));
+    const startedAt = performance.now();
+    await holder.stop(signal);
+    await new Promise((onEvent) => Object.assign(talon, { onEvent }) && mac.text({ from: CHATS[0], text: "hello" }));
+    return { ms: performance.now() - startedAt };
   });
 
 /** From the process being spawned to its first 200. Ours starts on a store that it has used before. */
