@@ -17,7 +17,9 @@ export const settings = z.object({
   threadedReplies: setting
     .flag()
     .optional()
-    .describe("Whether to thread replies. The default is on, except from macOS 26, where a threaded send may hang."),
+    .describe(
+      "Whether to thread replies: `true` or `false`. The default is `true`, except from macOS 26, where a threaded send may hang.",
+    ),
 });
 
 export type Settings = z.output<typeof settings>;

@@ -16,7 +16,7 @@ export const settings = z.object({
     .describe("Turns the webhook on: the `signingSecret` that Photon showed for it."),
   cloudUrl: setting.url().default("https://spectrum.photon.codes").describe("Overrides Photon's token service."),
   grpcAddress: setting.text().optional().describe("Overrides the gRPC `host:port` of every line."),
-  tls: setting.flag().default(true).describe("Whether gRPC uses TLS."),
+  tls: setting.flag().default(true).describe("Whether gRPC uses TLS: `true` or `false`."),
 });
 
 export type Settings = z.output<typeof settings>;

@@ -32,6 +32,7 @@ export class StatusReporter {
   private readonly alerting: Loop;
   private readonly reporting: Loop;
   private reported: { registration: Registration; state: string } | undefined;
+  private greeted = false;
   private alerted: { provider?: string; talon?: string } = {};
 
   constructor(private readonly options: ReporterOptions) {
@@ -103,6 +104,13 @@ export class StatusReporter {
         monitor.alert({ kind: "account_down", subject, ...problem });
       this.alerted[side] = problem?.reason;
     }
+    if (!wasDown && !problems.provider && !this.greeted) {
+      monitor.log.info(
+        { account: subject },
+        `the account is connected${talon === NOT_REGISTERED ? `. ${talon.detail} ${talon.remedy}` : ""}`,
+      );
+    }
+    this.greeted = true;
     if (wasDown && !problems.provider && !problems.talon) {
       monitor.alert({ kind: "account_recovered", subject, reason: "ok", detail: "The account works again." });
     }

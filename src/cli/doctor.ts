@@ -30,7 +30,7 @@ async function allChecks(run: Invocation): Promise<Check[]> {
   try {
     config = await run.config();
   } catch (error) {
-    return [failed("config", { detail: messageOf(error), remedy: "Correct it, and run doctor again." })];
+    return [failed("config", { detail: messageOf(error), remedy: "Do as it says, and run doctor again." })];
   }
   const checks = [passed("config", `${config.tenants.length} tenant(s), ${config.accounts.length} account(s).`)];
 
@@ -39,7 +39,9 @@ async function allChecks(run: Invocation): Promise<Check[]> {
     status = await (await adminClient(run, 10 * SECOND)).getStatus({});
     checks.push(passed("server", "It is running."));
   } catch (error) {
-    checks.push(failed("server", { detail: messageOf(error), remedy: "Run `talon-imessage serve` with this config." }));
+    checks.push(
+      failed("server", { detail: messageOf(error), remedy: "The other checks do not need it, but texts do." }),
+    );
   }
 
   let directory: Directory | undefined;

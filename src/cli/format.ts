@@ -27,12 +27,13 @@ export function accountsTable(accounts: Account[]): string {
     each.tenant,
     each.status,
     each.reason,
+    each.talon?.reason ?? "ok",
     each.queuedIn,
     each.queuedOut,
     each.deadLetters,
   ]);
   return table(
-    ["ACCOUNT", "PROVIDER", "TENANT", "STATUS", "REASON", "IN", "OUT", "DEAD"],
+    ["ACCOUNT", "PROVIDER", "TENANT", "STATUS", "REASON", "TALON", "IN", "OUT", "DEAD"],
     rows,
     "There are no accounts yet. Add one with `talon-imessage accounts add`.",
   );
@@ -49,7 +50,7 @@ export function statusReport(accounts: Account[], registrations: Registration[])
   ]);
   return [
     accountsTable(accounts),
-    table(["TENANT", "REGISTRATION", "REGISTERED", "KEY EXPIRES"], rows, "Talon has not registered yet."),
+    table(["TENANT", "REGISTRATION", "REGISTERED", "KEY EXPIRES"], rows, "No registrations."),
     ...accounts.flatMap((each) =>
       [...(each.status === "connected" ? [] : [each]), ...(each.talon ? [each.talon] : [])].map((problem) =>
         explain(each.id, problem),

@@ -7,74 +7,85 @@ import type { AccountSettings } from "../config/account.js";
 import { describeIssue, SettingsError, suggest } from "../config/issues.js";
 import { parseConfig } from "../config/load.js";
 import { describeSettings } from "../config/plugins.js";
+import { parseAddress } from "../provider/address.js";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { problemOf } from "../provider/problem.js";
 import { randomToken } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { writeDurably } from "../support/files.js";
-import { DEFAULT_CONFIG, type Invocation } from "./invocation.js";
+import { DEFAULT_CONFIG, flagFor, type Invocation } from "./invocation.js";
 
-type Options = Record<string, string | undefined> & { listen: string; force?: boolean; skipCheck?: boolean };
+type Answers = Record<string, string | undefined>;
+type Options = Answers & { force?: boolean; skipCheck?: boolean };
 
 interface Question {
-  /** As the flag is spelt. */
+  /** The key of its flag. */
   key: string;
   message: string;
   secret?: boolean;
-  optional?: boolean;
+  /** Says what is wrong with an answer. Without it, any answer but an empty one will do. */
+  check?(answer: string): string | undefined;
 }
+
+const TALON_QUESTIONS: Question[] = [
+  { key: "namespace", message: "The Talon namespace that your agent is in." },
+  {
+    key: "allow",
+    message: "Who may text the agent? Numbers or e-mail addresses, with commas between.",
+    check(answer) {
+      const wrong = answer.split(",").find((typed) => !["", "*"].includes(typed.trim()) && !parseAddress(typed));
+      return (
+        wrong && `${wrong.trim()} is no e-mail address, and a number needs + and its country code, as in +15555550101.`
+      );
+    },
+  },
+];
 
 const SECRETS = "secrets";
 
 export async function init(run: Invocation, options: Options): Promise<void> {
   const file = run.options.config ?? DEFAULT_CONFIG;
   if (existsSync(file) && !options.force) throw new UserError(`${file} already exists. Use --force to replace it.`);
-  const interactive = process.stdin.isTTY && !run.options.json;
+  const interactive = Boolean(process.stdin.isTTY) && !run.options.json;
   const plugin = await chooseProvider(run.builtIn, options.provider, interactive);
-  const questions: Question[] = [
-    ...describeSettings(plugin)
-      .filter(({ required }) => required)
-      .map(({ key, description, secret }) => ({ key, message: description.replaceAll("`", ""), secret })),
-    { key: "namespace", message: "The Talon namespace that your agent is in." },
-    {
-      key: "allow",
-      message: "Who may text the agent? Numbers with +, or e-mail addresses, with commas between.",
-      optional: true,
-    },
-  ];
-  const missing = questions.filter(({ key, optional }) => options[key] === undefined && !optional);
-  if (missing.length > 0 && !interactive) {
-    const flags = missing.map(({ key }) => `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`);
-    throw new UserError(`There is no terminal to ask on, so these are needed: ${flags.join(", ")}.`);
+  const providerQuestions = describeSettings(plugin)
+    .filter(({ required }) => required)
+    .map(({ key, description, secret }): Question => ({ key, message: description.replaceAll("`", ""), secret }));
+  const unanswered = (questions: Question[]): Question[] => questions.filter(({ key }) => options[key] === undefined);
+  const missing = unanswered([...providerQuestions, ...TALON_QUESTIONS]).filter(({ check }) => !check);
+  const asking = missing.length > 0;
+  if (asking && !interactive) {
+    throw new UserError(
+      `There is no terminal to ask on, so these are needed: ${missing.map(({ key }) => flagFor(key)).join(", ")}.`,
+    );
   }
 
-  let answers =
-    missing.length > 0
-      ? await ask(
-          questions.filter(({ key }) => options[key] === undefined),
-          options,
-        )
-      : options;
-  for (;;) {
+  let answers = await ask(unanswered(providerQuestions), options);
+  let warnings: string[] | undefined = options.skipCheck ? [] : undefined;
+  while (!warnings) {
     try {
-      const account = await accountFrom(answers, plugin, run);
-      const warnings = options.skipCheck ? [] : await testProvider(account);
-      await writeConfig(file, account, answers);
-      const config = file === DEFAULT_CONFIG ? "" : ` --config ${file}`;
-      const next = `Next, start it and, in another terminal, connect it:\n  talon-imessage serve${config}\n  TALON_TOKEN=... talon-imessage connect${config} --talon URL --agent NAME`;
-      const tested = options.skipCheck ? [] : [`${plugin.title} accepts the credentials.`];
-      return run.print(
-        { config: file, warnings },
-        [...tested, ...warnings, `Wrote ${file}, with its secrets in ${join(dirname(file), SECRETS)}.`, "", next].join(
-          "\n",
-        ),
-      );
+      warnings = await testProvider(await accountFrom({ namespace: "not-asked-yet", ...answers }, plugin, run));
     } catch (error) {
-      if (missing.length === 0 || !(error instanceof UserError)) throw error;
-      prompts.log.error(error.message);
-      answers = await ask(questions, answers);
+      if (!asking || !(error instanceof UserError)) throw error;
+      prompts.log.error(`${error.message}\nTry again, or quit with Ctrl-C. --skip-check writes the config untested.`);
+      answers = await ask(providerQuestions, answers);
     }
   }
+  if (asking) answers = await ask(unanswered(TALON_QUESTIONS), answers);
+  await writeConfig(file, await accountFrom(answers, plugin, run), answers);
+  if (asking) prompts.outro("Done.");
+
+  const config = file === DEFAULT_CONFIG ? "" : ` --config ${file}`;
+  const report = [
+    ...(options.skipCheck ? [] : [`${plugin.title} accepts the credentials.`]),
+    ...warnings,
+    `Wrote ${file}. Its keys are in the folder ${SECRETS}/ beside it, and admin-token opens the console.`,
+    "",
+    "Next, start it and, in another terminal, connect it:",
+    `  talon-imessage serve${config}`,
+    `  TALON_TOKEN=... talon-imessage connect${config} --talon URL --agent NAME`,
+  ];
+  run.print({ config: file, warnings }, report.join("\n"));
 }
 
 function answered<Value>(answer: Value | symbol): Value {
@@ -101,11 +112,10 @@ async function chooseProvider(
   return plugin;
 }
 
-async function ask(questions: Question[], earlier: Options): Promise<Options> {
+async function ask(questions: Question[], earlier: Answers): Promise<Answers> {
   const answers = { ...earlier };
-  for (const { key, message, secret, optional } of questions) {
-    const validate = (value: string | undefined): string | undefined =>
-      value || optional ? undefined : "This is needed.";
+  for (const { key, message, secret, check } of questions) {
+    const validate = (value = ""): string | undefined => (check ? check(value) : value ? undefined : "This is needed.");
     answers[key] = answered<string>(
       await (secret
         ? prompts.password({ message, validate })
@@ -116,7 +126,7 @@ async function ask(questions: Question[], earlier: Options): Promise<Options> {
 }
 
 /** The answers pass the same checks as a config file, so what is written will load. */
-async function accountFrom(answers: Options, plugin: ProviderPlugin, run: Invocation): Promise<AccountSettings> {
+async function accountFrom(answers: Answers, plugin: ProviderPlugin, run: Invocation): Promise<AccountSettings> {
   const own = Object.fromEntries(describeSettings(plugin).map(({ key }) => [key, answers[key]]));
   const account = {
     id: answers.id ?? plugin.name,
@@ -152,7 +162,7 @@ async function testProvider(account: AccountSettings): Promise<string[]> {
   }
 }
 
-async function writeConfig(file: string, account: AccountSettings, answers: Options): Promise<void> {
+async function writeConfig(file: string, account: AccountSettings, answers: Answers): Promise<void> {
   const folder = join(dirname(file), SECRETS);
   await mkdir(folder, { recursive: true, mode: 0o700 });
   await writeFile(join(folder, ".gitignore"), "*\n");

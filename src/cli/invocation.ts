@@ -53,6 +53,10 @@ function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n]|[\u202a-\u202e\u2066-\u2069]/gu, "\ufffd");
 }
 
+export function flagFor(key: string): string {
+  return `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
 export function withExamples(command: Command, ...examples: string[]): Command {
   return command.addHelpText(
     "after",

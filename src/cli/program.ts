@@ -35,7 +35,7 @@ export async function runProgram(argv: string[], builtIn: ProviderPlugin[]): Pro
     return invocation.exitCode;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.usage;
-    const message = error instanceof Error && "rawMessage" in error ? String(error.rawMessage) : messageOf(error);
+    const message = messageOf(error);
     if (invocation.options.json) invocation.print({ error: message }, "");
     invocation.warn(message);
     return EXIT.failed;

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { variableName } from "../config/environment.js";
 import { describeSettings } from "../config/plugins.js";
-import { type Invocation, withExamples } from "./invocation.js";
+import { flagFor, type Invocation, withExamples } from "./invocation.js";
 
 function withRoutingOptions(command: Command): Command {
   return command
@@ -36,9 +36,8 @@ export function addSetupCommands(program: Command, run: Invocation): void {
     .action(async (options) => (await import("./init.js")).init(run, options));
   for (const plugin of run.builtIn) {
     for (const { key, description } of describeSettings(plugin)) {
-      const flag = key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
       init.addOption(
-        new Option(`--${flag} <value>`, `${plugin.title}: ${description}`).env(variableName(plugin.name, key)),
+        new Option(`${flagFor(key)} <value>`, `${plugin.title}: ${description}`).env(variableName(plugin.name, key)),
       );
     }
   }
@@ -46,7 +45,7 @@ export function addSetupCommands(program: Command, run: Invocation): void {
   const exampleFlags = example
     ? describeSettings(example)
         .filter(({ required }) => required)
-        .map(({ key }) => `--${key} ${key.toUpperCase()}`)
+        .map(({ key }) => `${flagFor(key)} ${key.toUpperCase()}`)
     : [];
   withExamples(
     init,
@@ -71,7 +70,10 @@ export function addSetupCommands(program: Command, run: Invocation): void {
     .description("Apply the manifests to Talon, and wait until they are Ready")
     .addOption(new Option("--talon <url>", "Talon's gateway").env("TALON_URL").makeOptionMandatory())
     .addOption(new Option("--token <token>", "a Talon token that may write to the namespace").env("TALON_TOKEN"))
-    .option("--reregister", "apply the class even if it is unchanged, to renew the callback key")
+    .option(
+      "--reregister",
+      "apply the class even if it is unchanged, to renew the callback key; every conversation then starts a new Session",
+    )
     .option("-y, --yes", "do not ask before applying a class again")
     .action(async (options) => (await import("./connect.js")).connect(run, options));
 

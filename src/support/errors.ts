@@ -6,6 +6,8 @@ export class UserError extends Error {
 /** Only ever log this, never the error itself: HTTP clients hang credentials on their errors. */
 export function messageOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
+  // An RPC error's own message begins with its code in brackets.
+  if ("rawMessage" in error && error.rawMessage) return String(error.rawMessage);
   return error.message || systemCodeOf(error) || error.name;
 }
 

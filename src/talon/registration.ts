@@ -52,5 +52,6 @@ export function keyWarning(registration: Registration): Problem | undefined {
 export const NOT_REGISTERED: Problem = {
   reason: "not_registered",
   detail: "Talon has not registered this account's ConnectorClass yet. Messages wait until it does.",
-  remedy: "Run `talon-imessage connect`, and check that the account's namespace and connectorClass match the class.",
+  remedy:
+    "Run `talon-imessage connect --talon URL --agent NAME`. If a class is applied already, check its namespace and name.",
 };
