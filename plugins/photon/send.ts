@@ -52,9 +52,10 @@ export async function send(client: Client, bubble: Bubble): Promise<SendResult> 
   for (let tries = 1; ; tries++) {
     const result = await sendOnce(client, bubble);
     if (result.outcome !== "sent" || result.guid || !bubble.doubt) return result;
-    const found = await settle(client, bubble.doubt).catch(() => undefined);
-    if (found?.outcome === "sent") return found;
-    if (found?.outcome !== "absent" || tries === CONFIRM.tries) return result;
+    // If Photon goes down just now this throws, and the send is settled when it is back.
+    const found = await settle(client, bubble.doubt);
+    if (found.outcome === "sent") return found;
+    if (found.outcome !== "absent" || tries === CONFIRM.tries) return result;
     await sleep(backoff(tries, CONFIRM));
   }
 }

@@ -157,10 +157,7 @@ export class Recovery {
     const { binding } = this.context;
     const { position } = how;
     const scope = outboxScope(binding);
-    const row = await findMessage<Reply, Plan>(tx, scope, key);
-    if (row?.state === "queued" && row.binding === binding.id && row.position === UNPLACED && !row.progress) {
-      await updateMessage(tx, row, { position, body: { ...row.body, modelError: reply.error } });
-    } else if (!row && how.mayRecover) {
+    if (how.mayRecover) {
       const body: Reply = {
         registrationId: binding.registrationId,
         text: reply.text,
@@ -169,7 +166,15 @@ export class Recovery {
       };
       const freshAt = createdAt > 0 ? createdAt / 1000 : session.writtenAt;
       const queue = { binding: binding.id, direction: "out", chat: session.chat } as const;
-      await insertMessage(tx, { ...queue, scope, key, state: "queued", reason: "recovered", position, freshAt, body });
+      // The insert goes first. Looking first would miss a post that another replica is storing just now.
+      if (
+        await insertMessage(tx, { ...queue, scope, key, state: "queued", reason: "recovered", position, freshAt, body })
+      )
+        return;
+    }
+    const row = await findMessage<Reply, Plan>(tx, scope, key);
+    if (row?.state === "queued" && row.binding === binding.id && row.position === UNPLACED && !row.progress) {
+      await updateMessage(tx, row, { position, body: { ...row.body, modelError: reply.error } });
     }
   }
 

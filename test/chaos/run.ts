@@ -81,14 +81,21 @@ export async function runChaos({
 
     const counts = { kills: 0, drops: 0, outages: 0, faultySends: 0 };
     const faulted = new Set();
+    /** When each send that vanished is due to go again. */
+    const resendsDue = new Map();
+    const resendIsNear = () => [...resendsDue.values()].some((at) => Date.now() > at - 500 && Date.now() < at + 5000);
     let disturbedAt = 0;
     for (const phone of phones) {
       phone.sendFault = ({ text }) => {
+        resendsDue.delete(text);
         if (faulted.has(text) || sendDice() > FAULTY_SENDS) return undefined;
         faulted.add(text);
         counts.faultySends++;
-        // A send that vanishes twice ends as `unknown`, by design. So one that a kill may have cut is only lied about.
-        return pick(answeredAt.get(text) > disturbedAt ? [...LIES, ...LOSSES] : LIES, sendDice);
+        // A send that vanishes twice ends as `unknown`, by design. So one that a kill may have cut is only lied
+        // about, and the resend of one that vanished is left in peace.
+        const fault = pick(answeredAt.get(text) > disturbedAt ? [...LIES, ...LOSSES] : LIES, sendDice);
+        if (LOSSES.includes(fault)) resendsDue.set(text, Date.now() + settings.sendSettleMs);
+        return fault;
       };
     }
 
@@ -128,6 +135,7 @@ export async function runChaos({
       ];
       const disturb = async (at, action) => {
         await sleep(at * roundMs);
+        await until("a resend", () => !resendIsNear(), 60_000);
         disturbedAt = Date.now() + 50;
         await action();
       };
@@ -173,7 +181,7 @@ export async function runChaos({
     return {
       ...(await measure()),
       ...counts,
-      deadLetters: dead.map(({ reason }) => reason),
+      deadLetters: dead.map(({ journey }) => journey.map(({ outcome }) => outcome).join(" ")),
       seconds: Math.round((Date.now() - startedAt) / 1000),
     };
   } finally {
