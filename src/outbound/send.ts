@@ -61,7 +61,7 @@ export class Sender {
       row = vetted;
     }
 
-    const plan = row.progress ?? this.plan(row);
+    const plan = row.progress ?? planOf(row.body, settings);
     const [part = 0] = plan.todo;
     const bubble = plan.bubbles[part];
     if (!bubble)
@@ -76,10 +76,6 @@ export class Sender {
 
   private queued(chat: string, limit: number): Promise<OutboxRow[]> {
     return queuedIn<Reply, Plan>(this.context.sql, { binding: this.context.binding.id, direction: "out", chat }, limit);
-  }
-
-  private plan({ body }: OutboxRow): Plan {
-    return planOf(body, this.context.settings);
   }
 
   /** Replies to a bare address join the queue of that person's chat, as soon as there is one. */

@@ -40,16 +40,19 @@ export async function createBinding(tx: Sql, binding: NewBinding, predecessor?: 
   if (created && predecessor?.provider === binding.provider) await handOverCursors(tx, predecessor.id, created.id);
 }
 
+async function addCursorIfNew(tx: Sql, row: Tables["cursors"]): Promise<void> {
+  await run(
+    tx,
+    query
+      .insertInto("cursors")
+      .values(row)
+      .onConflict((conflict) => conflict.doNothing()),
+  );
+}
+
 export async function handOverCursors(tx: Sql, from: number, to: number): Promise<void> {
   for (const cursor of await cursorsOf(tx, from)) {
-    const row = { ...cursor, binding: to, since: Date.now() };
-    await run(
-      tx,
-      query
-        .insertInto("cursors")
-        .values(row)
-        .onConflict((conflict) => conflict.doNothing()),
-    );
+    await addCursorIfNew(tx, { ...cursor, binding: to, since: Date.now() });
   }
 }
 
@@ -71,14 +74,7 @@ export function cursorsOf(sql: Sql, binding: number): Promise<Tables["cursors"][
 export async function noteLines(tx: Sql, binding: number, lines: string[], asOf: number): Promise<void> {
   const seen = await first(tx, query.selectFrom("bindings").select("linesSeenAt").where("id", "=", binding));
   for (const line of lines) {
-    const row = { binding, line, since: seen?.linesSeenAt ?? asOf };
-    await run(
-      tx,
-      query
-        .insertInto("cursors")
-        .values(row)
-        .onConflict((conflict) => conflict.doNothing()),
-    );
+    await addCursorIfNew(tx, { binding, line, cursor: null, since: seen?.linesSeenAt ?? asOf });
   }
   await updateBinding(tx, binding, { linesSeenAt: asOf });
 }
