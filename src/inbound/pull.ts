@@ -6,8 +6,8 @@ import { type Problem, problemOf } from "../provider/problem.js";
 import { cursorsOf, noteLines, saveCursor } from "../store/bindings.js";
 import type { Sql } from "../store/sql.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
-import { MINUTE } from "../support/time.js";
 import { type Admitted, admit } from "./admit.js";
+import { Hearing } from "./hearing.js";
 
 export interface PullHooks {
   /** Runs in the page's transaction, and gives what to do once that has committed. */
@@ -55,7 +55,7 @@ export class Puller implements Observer {
     const reader = this.readers.get(line);
     const isBack = !problem && health.get("pull", line)?.down;
     health.set("live", line, problem);
-    if (reader && !problem) reader.listeningSince = Date.now();
+    reader?.hearing.signalChanged({ connected: !problem });
     // Only an outage is known to be over. A provider that refuses reads is still backed off from.
     if (isBack) reader?.loop.retryNow();
     else reader?.loop.wake();
@@ -102,25 +102,27 @@ export class Puller implements Observer {
 /** Reads one line's log from its stored cursor: at the start, on each wake-up, and on a timer. */
 class LineReader {
   readonly loop: Loop;
-  private heardSinceLastPull = false;
-  /** Messages dated before this could not have been announced. */
-  listeningSince = Date.now();
-  private muteTimer: NodeJS.Timeout | undefined;
+  readonly hearing: Hearing;
 
   constructor(
     private readonly context: AccountContext,
     private readonly hooks: PullHooks,
     private readonly position: { line: string; cursor: string | undefined; since: number },
   ) {
-    context.health.set("pull", position.line, STARTING);
-    this.loop = new Loop(() => this.pull(), { timings: context.timings, onError() {} });
+    const { connection, health, timings } = context;
+    const { line } = position;
+    health.set("pull", line, STARTING);
+    this.hearing = new Hearing(timings.liveGraceMs, () => {
+      health.set("mute", line, LIVE_EVENTS_MISSING);
+      connection.rewatch?.(line);
+    });
+    if (health.get("live", line)) this.hearing.signalChanged({ connected: false });
+    this.loop = new Loop(() => this.pull(), { timings, onError() {} });
     this.loop.wake();
   }
 
   heard(): void {
-    this.heardSinceLastPull = true;
-    clearTimeout(this.muteTimer);
-    this.muteTimer = undefined;
+    this.hearing.heard();
     // Only an event shows that events come. Being connected again does not.
     this.context.health.set("mute", this.position.line, undefined);
     this.loop.wake();
@@ -128,25 +130,24 @@ class LineReader {
 
   async stop(): Promise<void> {
     await this.loop.stop();
-    clearTimeout(this.muteTimer);
+    this.hearing.dropSuspicion();
   }
 
   private async pull(): Promise<number> {
     const { connection, health, settings, stopping } = this.context;
     const { line } = this.position;
-    const announced = this.heardSinceLastPull;
-    this.heardSinceLastPull = false;
+    const read = this.hearing.beginRead();
     let page: Page;
     try {
       page = await connection.pull({ ...this.position });
     } catch (error) {
-      this.heardSinceLastPull ||= announced;
+      this.hearing.readFailed(read);
       if (!stopping.aborted) health.set("pull", line, problemOf(error));
       throw error;
     }
 
     const stored = await this.store(page).catch((error: unknown) => {
-      this.heardSinceLastPull ||= announced;
+      this.hearing.readFailed(read);
       this.context.onError(error);
       health.set("pull", line, STORE_FAILING);
       throw error;
@@ -155,8 +156,8 @@ class LineReader {
       health.set("pull", line, undefined);
       this.hooks.recovered(line);
     }
-    if (!announced && !this.heardSinceLastPull) this.suspectMuteSignal(stored);
-    this.heardSinceLastPull ||= announced && Boolean(page.more);
+    const dates = stored.flatMap(({ change }) => (change.kind === "message" ? change.at : []));
+    this.hearing.endRead(read, { dates, more: Boolean(page.more) });
     return page.more ? 0 : settings.pollMs;
   }
 
@@ -182,19 +183,5 @@ class LineReader {
       else this.hooks.admitted(change.chat.id);
     }
     return stored;
-  }
-
-  /** A quiet line proves nothing. A fresh message that only the timer found shows that live events are not coming. */
-  private suspectMuteSignal(stored: Admitted[]): void {
-    const { connection, health, timings } = this.context;
-    const { line } = this.position;
-    const since = Math.max(this.listeningSince, Date.now() - MINUTE);
-    if (!stored.some(({ change }) => change.kind === "message" && change.at > since)) return;
-    this.muteTimer ??= setTimeout(() => {
-      this.muteTimer = undefined;
-      if (health.get("live", line)) return;
-      health.set("mute", line, LIVE_EVENTS_MISSING);
-      connection.rewatch?.(line);
-    }, timings.liveGraceMs);
   }
 }
