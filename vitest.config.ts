@@ -5,11 +5,12 @@ export default defineConfig({
     include: ["test/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
     setupFiles: "test/support/setup.ts",
-    testTimeout: 90_000,
+    // Generous, since they only bound a test that is failing anyway.
+    testTimeout: 240_000,
     hookTimeout: 90_000,
     // Most tests wait on other processes, so there is room for more of them than there are cores.
     maxWorkers: 3,
-    expect: { requireAssertions: true, poll: { timeout: 30_000, interval: 20 } },
+    expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 20 } },
     server: { deps: { external: [/examples\//, /dist\//] } },
   },
 });

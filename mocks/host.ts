@@ -86,21 +86,15 @@ export class HostProcess {
         this.output = (this.output + chunk).slice(-200_000);
       });
     }
-    await until(
-      "the host to be ready",
-      async () => child.exitCode !== null || (await fetch(`${this.url}/readyz`)).ok,
-      60_000,
-    );
+    await until("the host to be ready", async () => child.exitCode !== null || (await fetch(`${this.url}/readyz`)).ok);
     if (child.exitCode !== null) throw new Error(`The host exited:\n${this.output}`);
     return this;
   }
 
   async connected(): Promise<this> {
     const { admin } = this;
-    await until(
-      "every account to connect",
-      async () => (await admin.getStatus({})).accounts.every(({ status }) => status === "connected"),
-      60_000,
+    await until("every account to connect", async () =>
+      (await admin.getStatus({})).accounts.every(({ status }) => status === "connected"),
     );
     return this;
   }

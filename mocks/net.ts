@@ -1,18 +1,34 @@
-import { createServer, type Server, type Socket } from "node:net";
+import { connect, createServer, type Server, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const [FIRST_PORT, PORTS_PER_PROCESS, BLOCKS] = [12_000, 200, 100];
+const [FIRST_PORT, PORTS_PER_BLOCK, BLOCKS] = [12_000, 200, 100];
+let block: Promise<number> | undefined;
 let portsGiven = 0;
 
-/** Below the range of outgoing connections, so that nothing takes it while its server is down for a test. */
+/** Undefined if the port is taken. */
+function hold(port: number): Promise<Server | undefined> {
+  const server = createServer();
+  return new Promise((resolve) =>
+    server.once("error", () => resolve(undefined)).listen(port, "127.0.0.1", () => resolve(server)),
+  );
+}
+
+/** A process owns a block of ports by listening on its first one for as long as it lives. */
+async function claimBlock(): Promise<number> {
+  for (let tries = 0; tries < BLOCKS; tries++) {
+    const first = FIRST_PORT + ((process.pid + tries) % BLOCKS) * PORTS_PER_BLOCK;
+    if ((await hold(first))?.unref()) return first;
+  }
+  throw new Error("no free block of ports");
+}
+
+/** Neither another test process nor an outgoing connection can take it while its server is down for a test. */
 export async function freePort(): Promise<number> {
-  for (let tries = 0; tries < PORTS_PER_PROCESS; tries++) {
-    const port = FIRST_PORT + (process.pid % BLOCKS) * PORTS_PER_PROCESS + (portsGiven++ % PORTS_PER_PROCESS);
-    const probe = createServer();
-    const free = await new Promise((resolve) =>
-      probe.once("error", () => resolve(false)).listen(port, "127.0.0.1", () => resolve(true)),
-    );
-    if (!free) continue;
+  block ??= claimBlock();
+  for (let tries = 0; tries < PORTS_PER_BLOCK; tries++) {
+    const port = (await block) + (portsGiven++ % PORTS_PER_BLOCK);
+    const probe = await hold(port);
+    if (!probe) continue;
     await new Promise((resolve) => probe.close(resolve));
     return port;
   }
@@ -58,11 +74,24 @@ export class Listener {
   }
 }
 
+/** A way to a server that can be cut while the server itself runs on. */
+export async function networkPathTo(port: number): Promise<Listener> {
+  const proxy = createServer({ noDelay: true }, (near) => {
+    const far = connect({ port, host: "127.0.0.1", noDelay: true });
+    for (const socket of [near, far]) socket.on("error", () => {});
+    near.on("close", () => far.destroy()).pipe(far);
+    far.on("close", () => near.destroy()).pipe(near);
+  });
+  const listener = new Listener(proxy, await freePort());
+  await listener.start();
+  return listener;
+}
+
 /** Polls until the check gives something truthy. */
 export async function until<Value>(
   what: string,
   check: () => Value | Promise<Value>,
-  timeoutMs = 20_000,
+  timeoutMs = 60_000,
 ): Promise<NonNullable<Value>> {
   let lastError: unknown;
   for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt; await sleep(15)) {

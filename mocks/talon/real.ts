@@ -11,7 +11,7 @@ import { ResourceManifestSchema } from "../../src/gen/talon/resources/resources_
 import { NamespaceService, ResourceService } from "../../src/gen/talon/v1/resources_pb.js";
 import { SessionService } from "../../src/gen/talon/v1/sessions_pb.js";
 import { API_KEY, NAMESPACE } from "../host.js";
-import { freePort, until } from "../net.js";
+import { freePort, type Listener, networkPathTo, until } from "../net.js";
 import { end } from "../programs.js";
 import { installTalon } from "./install.js";
 import { EchoModel } from "./model.js";
@@ -36,10 +36,14 @@ export class RealTalon {
     private readonly command: string[],
     private readonly port: number,
     readonly model: EchoModel,
+    /** Where there is one, the connector's calls go through it. */
+    readonly path: Listener | undefined,
   ) {}
 
-  static async launch(): Promise<RealTalon> {
-    const talon = new RealTalon(await installTalon(), await freePort(), await EchoModel.launch());
+  static async launch({ cuttable = false } = {}): Promise<RealTalon> {
+    const [command, port] = [await installTalon(), await freePort()];
+    const path = cuttable ? await networkPathTo(port) : undefined;
+    const talon = new RealTalon(command, port, await EchoModel.launch(), path);
     talon.token = await new SignJWT({ iss: "https://talon.impala.systems", aud: "talon.impala.systems", sub: "admin" })
       .setProtectedHeader({ alg: "RS256", kid: await calculateJwkThumbprint(talon.keys.publicKey) })
       .setExpirationTime("1d")
@@ -78,7 +82,7 @@ export class RealTalon {
       HOME: this.folder,
       RUST_LOG: "warn",
       GRPC_ADDR: `127.0.0.1:${this.port}`,
-      TALON_GATEWAY_BASE_URL: this.url,
+      TALON_GATEWAY_BASE_URL: this.path?.url ?? this.url,
       TALON_CONFIG_PATH: join(this.folder, "config.json"),
       TALON_JWT_PRIVATE_KEY_PEM: String(this.keys.privateKey.export({ type: "pkcs8", format: "pem" })),
       TALON_IMESSAGE_API_KEY: API_KEY,
@@ -98,7 +102,7 @@ export class RealTalon {
   }
 
   async destroy(): Promise<void> {
-    await Promise.all([this.stop(), this.model.stop()]);
+    await Promise.all([this.stop(), this.model.stop(), this.path?.stop()]);
     rmSync(this.folder, { recursive: true, force: true });
   }
 

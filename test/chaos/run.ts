@@ -1,4 +1,5 @@
 /** Runs the built program under faults, and counts from outside it what was lost, repeated or reordered. */
+import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlueBubblesSimulator } from "../../mocks/bluebubbles/simulator.js";
 import { HostProcess, NAMESPACE } from "../../mocks/host.js";
@@ -12,12 +13,10 @@ const LIES = ["sent-but-error", "sent-but-hang", "sent-but-reset", "error-then-s
 const LOSSES = ["lost-with-error", "lost-with-hang"];
 const FAULTY_SENDS = 0.04;
 
-function seeded(seed) {
-  let state = seed % 2_147_483_647 || 1;
-  return () => {
-    state = (state * 48_271) % 2_147_483_647;
-    return state / 2_147_483_647;
-  };
+/** A die of its own for each name, so that what one decides does not depend on when the others were thrown. */
+function dice(...name) {
+  let throws = 0;
+  return () => createHash("sha256").update(`${name} ${throws++}`).digest().readUInt32BE() / 2 ** 32;
 }
 
 /** The seed fixes the schedule of texts and faults. How they interleave with the program is up to the machine. */
@@ -31,8 +30,8 @@ export async function runChaos({
   without,
   quietMs = 60_000,
 }) {
-  const [schedule, sendDice] = [seeded(seed * 7919), seeded(seed * 104_729)];
-  const pick = (items, dice = schedule) => items[Math.floor(dice() * items.length)];
+  const schedule = dice(seed);
+  const pick = (items, die = schedule) => items[Math.floor(die() * items.length)];
   const cleanups = [];
   const keep = async (launching) => {
     const thing = await launching;
@@ -72,7 +71,7 @@ export async function runChaos({
 
     const answeredAt = new Map();
     const answer = async (texts) => {
-      await sleep(sendDice() * 400);
+      await sleep(dice(seed, "answer", texts[0])() * 400);
       const text = `Reply ${answeredAt.size} to ${texts.join(" ")}`;
       answeredAt.set(text, Date.now());
       return text;
@@ -88,12 +87,16 @@ export async function runChaos({
     for (const phone of phones) {
       phone.sendFault = ({ text }) => {
         resendsDue.delete(text);
-        if (faulted.has(text) || sendDice() > FAULTY_SENDS) return undefined;
+        const cursed = text.match(/text-\d+/g)?.find((answered) => dice(seed, answered)() < FAULTY_SENDS);
+        if (!cursed || faulted.has(text)) return undefined;
         faulted.add(text);
         counts.faultySends++;
         // A send that vanishes twice ends as `unknown`, by design. So one that a kill may have cut is only lied
         // about, and the resend of one that vanished is left in peace.
-        const fault = pick(answeredAt.get(text) > disturbedAt ? [...LIES, ...LOSSES] : LIES, sendDice);
+        const fault = pick(
+          answeredAt.get(text) > disturbedAt ? [...LIES, ...LOSSES] : LIES,
+          dice(seed, "fault", cursed),
+        );
         if (LOSSES.includes(fault)) resendsDue.set(text, Date.now() + settings.sendSettleMs);
         return fault;
       };
@@ -150,7 +153,7 @@ export async function runChaos({
           await victim.stop("SIGKILL");
           await victim.start();
         }),
-        dropped && disturb(dropAt, () => dropped.dropConnections(counts.drops++)),
+        disturb(dropAt, () => dropped.dropConnections(counts.drops++)),
         down && disturb(downAt, () => outage(down, downMs)),
       ]);
       disturbedAt = Date.now();

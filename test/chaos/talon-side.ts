@@ -28,9 +28,9 @@ export async function standInSide({ hosts, answer, keep }) {
   return { server: talon, record: async () => recordOf(talon.sessions.values()) };
 }
 
-/** It is never stopped: killing it would lose turns inside Talon, which no connector can help. */
+/** Its outages are of the network before it: killing it would lose turns inside Talon, which no connector can help. */
 export async function realSide({ hosts, answer, keep }) {
-  const talon = await keep(RealTalon.launch());
+  const talon = await keep(RealTalon.launch({ cuttable: true }));
   talon.model.answer = ({ texts }) => answer(texts);
   const { code, stderr } = await hosts[0].cli(["connect", "--talon", talon.url, "--agent", AGENT], {
     TALON_TOKEN: talon.token,
@@ -45,5 +45,5 @@ export async function realSide({ hosts, answer, keep }) {
     }
     return recordOf(sessions);
   };
-  return { server: undefined, record };
+  return { server: talon.path, record };
 }

@@ -112,7 +112,7 @@ describe.skipIf(!inject("talon"))("the commands of", () => {
     expect(readFileSync(join(world.host.folder, "imessage.yaml"), "utf8")).toContain("kind: Connector");
   });
 
-  it.skipIf(!inject("postgres"))("the page on operating work", { timeout: 200_000 }, async () => {
+  it.skipIf(!inject("postgres"))("the page on operating work", async () => {
     const world = await realWorld({ account: { id: "mac" } });
     const { host, phone } = world;
     const [postgres, cloud] = await Promise.all([Postgres.launch(), photon()].map(started));

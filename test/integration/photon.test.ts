@@ -142,12 +142,13 @@ describe("catch-ups", () => {
     ]) {
       expect(await post(bad)).toBe(401);
     }
-    // The stream's own opening causes one more catch-up.
-    await expect.poll(() => phone.catchUps.begun).toBe(2);
     phone.mute = true;
-    phone.text({ from: ADA, text: "hello" });
-    expect(await post(good)).toBe(200);
-    await expect.poll(heard).toEqual(["hello"]);
+    // Several, since the stream's own opening causes a catch-up that could find one.
+    for (const text of numbered(3)) {
+      phone.text({ from: ADA, text });
+      expect(await post(good)).toBe(200);
+      await expect.poll(() => heard().at(-1)).toBe(text);
+    }
   });
 });
 
