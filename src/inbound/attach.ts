@@ -4,9 +4,10 @@ import pLimit from "p-limit";
 import type { AccountContext } from "../accounts/context.js";
 import { isExpired } from "../accounts/dead-letters.js";
 import { type ObjectRefJson, ObjectRefSchema } from "../gen/talon/data/data_pb.js";
+import { convert } from "../media/convert.js";
 import { kindOf } from "../media/file-kind.js";
 import { describeSize, safeFileName } from "../media/names.js";
-import { fitPhoto, isViewable } from "../media/photo.js";
+import { isViewable } from "../media/photo.js";
 import { discard, type Spooled, spool, TooLargeError } from "../media/spool.js";
 import type { Attachment } from "../provider/changes.js";
 import { ONLY_LINE } from "../provider/contract.js";
@@ -41,21 +42,20 @@ export class Attacher {
     if (fetched === "ignored") return undefined;
     if ("missing" in fetched) return missing(attachment, fetched.missing);
 
-    let jpeg: Spooled | undefined;
+    let converted: Spooled | undefined;
     try {
       const kind = await kindOf(fetched.path);
-      // A photo that will not decode still goes, as the file that it is.
-      const fitted = await fitPhoto({ ...fetched, ...kind }, INLINE_BYTES).catch(() => undefined);
-      jpeg = fitted && (await spool(this.context.files.spoolDir, [fitted]));
-      const { mediaType, extension } = jpeg ? { mediaType: "image/jpeg", extension: "jpg" } : kind;
+      const better = await convert({ ...fetched, ...kind }, INLINE_BYTES);
+      converted = better && (await spool(this.context.files.spoolDir, [better.content]));
+      const { mediaType, extension } = better ?? kind;
       const isMedia = /^(image|audio|video)\//.test(mediaType);
       const name = safeFileName(fetched.name ?? attachment.name, isMedia ? extension : undefined);
-      const file = { ...(jpeg ?? fetched), name, mediaType };
+      const file = { ...(converted ?? fetched), name, mediaType };
       const label = `${nounFor(attachment, mediaType)}: ${name} (${mediaType}, ${describeSize(file.bytes)})`;
       const stored = await this.upload(link, file);
       return stored ? { note: `[${label}]`, object: stored } : await this.linkTo(file, label);
     } finally {
-      await Promise.all([discard(fetched), discard(jpeg)]);
+      await Promise.all([discard(fetched), discard(converted)]);
     }
   }
 

@@ -11,7 +11,7 @@ import { writeMeta } from "../../src/store/migrations.js";
 import { prune } from "../../src/store/prune.js";
 import { openStore } from "../../src/store/store.js";
 import { DAY } from "../../src/support/time.js";
-import { pdf } from "../support/pictures.js";
+import { pdf } from "../support/media.js";
 import { dump } from "../support/store.js";
 import { ADA, numbered, STRANGER, startWorld, temporaryFolder } from "../support/world.js";
 

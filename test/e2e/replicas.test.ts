@@ -4,7 +4,7 @@ import { ADMIN_TOKEN, HostProcess } from "../../mocks/host.js";
 import { Postgres } from "../../mocks/postgres.js";
 import { faults } from "../../mocks/simulator.js";
 import { TalonStandIn } from "../../mocks/talon/stand-in.js";
-import { pdf } from "../support/pictures.js";
+import { pdf } from "../support/media.js";
 import { ADA, accountFor, bluebubbles, numbered, programWorld, started } from "../support/world.js";
 
 /** Replicas that start together, on an empty database. */

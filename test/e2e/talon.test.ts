@@ -5,7 +5,7 @@ import { API_KEY, NAMESPACE } from "../../mocks/host.js";
 import { faults } from "../../mocks/simulator.js";
 import { AGENT, RealTalon } from "../../mocks/talon/real.js";
 import { FileService } from "../../src/gen/talon/v1/files_pb.js";
-import { HEIC, pdf, png } from "../support/pictures.js";
+import { HEIC, pdf, png } from "../support/media.js";
 import { connect, realWorld } from "../support/talon.js";
 import {
   ADA,

@@ -7,7 +7,7 @@ import { describe, expect, it } from "vitest";
 import { API_KEY } from "../../mocks/host.js";
 import { prune } from "../../src/store/prune.js";
 import { DAY } from "../../src/support/time.js";
-import { pdf, png } from "../support/pictures.js";
+import { pdf, png, VOICE_NOTE } from "../support/media.js";
 import { ADA, BEN, numbered, PROVIDERS, quietWorld, receiver } from "../support/world.js";
 
 const MIB = 1024 * 1024;
@@ -46,7 +46,7 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
     await expect.poll(heard).toEqual(["other chat", "caption\n[File: a.pdf (application/pdf, 1 kB)]", "after"]);
   });
 
-  it("tells the agent of a file that never came or is too large, and of a voice note", async () => {
+  it("tells the agent of a file that never came or is too large, and of a voice note that is damaged", async () => {
     const { phone, heard, text } = await world({ timings: { attachmentWaitMs: 200 } });
     await text(ADA, "", { files: [{ name: "slow.pdf", bytes: pdf(10), stillArriving: true }] });
     await text(ADA, "", { files: [{ name: "film.mov", bytes: pdf(10), claimedBytes: 101 * MIB }] });
@@ -57,6 +57,14 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
       "[Voice note: Audio Message.caf (audio/x-caf, 1 kB)]",
     ]);
     expect(phone.downloads).toEqual(["Audio Message.caf"]);
+  });
+
+  it("gives a voice note as Ogg", async () => {
+    const { talon, heard, text } = await world();
+    await text(ADA, "", { voiceNote: true, files: [{ name: "Audio Message.caf", bytes: VOICE_NOTE }] });
+    expect(heard()).toEqual(["[Voice note: Audio Message.ogg (audio/ogg, 2 kB)]"]);
+    const { data } = talon.objects.get(talon.events[0].attachments[0].key);
+    expect(Buffer.from(data).toString("latin1")).toMatch(/^OggS.{24}OpusHead/s);
   });
 
   it("sends a delivery's files after its text, from bytes or from a signed URL, decoded", async () => {
