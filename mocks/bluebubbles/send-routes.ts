@@ -49,6 +49,7 @@ export function sendRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
     };
     const fault = mac.sendFault({ text, chatId: chat });
     if (fault?.startsWith("sent-but")) store();
+    if (fault?.startsWith("sent-but") && method === "apple-script" && mac.rerunsScripts) store();
     switch (fault) {
       case "sent-but-error":
       case "lost-with-error":

@@ -45,6 +45,8 @@ export class BlueBubblesSimulator implements Simulator {
   webhookUrl: string | undefined;
   sendFault: Simulator["sendFault"] = () => undefined;
   onSent: (outgoing: Outgoing) => void = () => {};
+  /** After an AppleScript timeout the server runs the script again, so a send that went goes twice. */
+  rerunsScripts = false;
   mute = false;
   mannersHang = false;
   historyFails = false;

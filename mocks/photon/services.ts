@@ -26,7 +26,6 @@ interface ListRequest {
 
 const MOST_CATCH_UPS = 16;
 const CHUNK_BYTES = 64 * 1024;
-const LATE_MS = 300;
 
 export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): void {
   /** The shared pool loses Photon's own error codes. */
@@ -40,6 +39,7 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
     const { chatGuid, text = "", clientMessageId: key = randomUUID() } = request;
     cloud.keysSeen.push(key);
     const earlier = line.keys.get(key);
+    if (earlier) cloud.onDuplicate();
     if (earlier && earlier !== "in flight" && cloud.duplicatesGiveTheOriginal) return { message: earlier };
     if (earlier) throw refusal(line, Code.AlreadyExists, "duplicateMessage");
     if (cloud.strangers.has(chatGuid.split(";").at(-1) ?? ""))
@@ -64,7 +64,7 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
     if (fault.startsWith("sent-but")) store();
     if (fault === "error-then-sent") {
       line.keys.set(key, "in flight");
-      setTimeout(store, LATE_MS);
+      setTimeout(() => (cloud.lateSendsFail ? line.keys.delete(key) : store()), cloud.lateMs);
     }
     if (fault === "sent-but-reset") cloud.dropConnections();
     if (fault.endsWith("hang")) return never();
@@ -77,6 +77,10 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
     const line = lineOf(context);
     if (pageSize > 100) throw refusal(line, Code.InvalidArgument, "invalidArgument");
     if (cloud.historyFails) throw refusal(line, Code.Internal, "databaseError");
+    if (cloud.historyOutages > 0) {
+      cloud.historyOutages--;
+      throw refusal(line, Code.Unavailable, "serviceUnavailable");
+    }
     const matching = [...line.messages.values()]
       .filter(
         (each) => (!chatGuid || each.chatGuids.includes(chatGuid)) && (isFromMe ?? each.isFromMe) === each.isFromMe,
@@ -103,6 +107,8 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
     // Live only, with no sign of being ready.
     async *subscribeMessageEvents(_request: object, context: HandlerContext) {
       const line = lineOf(context);
+      cloud.streamsOpened++;
+      if (cloud.resetsStreams) throw refusal(line, Code.Internal, "internalError");
       const waiting: object[] = [];
       let wake = (): void => {};
       const push = (frame: object): void => {
@@ -113,7 +119,6 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
       const heartbeat = setInterval(() => push({ payload: { case: "heartbeat", value: {} } }), 30_000).unref();
       line.on("frame", onFrame);
       context.signal.addEventListener("abort", () => wake());
-      cloud.streamsOpened++;
       try {
         while (!context.signal.aborted) {
           if (waiting.length === 0) {

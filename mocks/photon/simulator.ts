@@ -41,14 +41,22 @@ export class PhotonSimulator implements Simulator {
   };
   sendFault: Simulator["sendFault"] = () => undefined;
   onSent: (outgoing: Outgoing) => void = () => {};
+  onDuplicate: () => void = () => {};
   /** The error code of a quota that is used up. */
   quota: string | undefined;
   acceptsCredentials = true;
   duplicatesGiveTheOriginal = false;
   refusesStyles = false;
+  /** How long a send goes on after it has answered with an error. If it then fails, its key is freed. */
+  lateMs = 300;
+  lateSendsFail = false;
   mute = false;
+  /** Each live stream is ended with status 13 as soon as it opens. */
+  resetsStreams = false;
   mannersHang = false;
   historyFails = false;
+  /** So many further history look-ups are answered as if Photon were down. */
+  historyOutages = 0;
   streamsOpened = 0;
   uploads = 0;
   private readonly tokens = new Map<string, { line: Line; expiresAt: number }>();

@@ -9,7 +9,8 @@ import { saveBubble } from "../store/bubbles.js";
 import { queuedIn, UNPLACED, updateMessage } from "../store/messages.js";
 import type { Next } from "../support/lanes.js";
 import { SECOND, sleep } from "../support/time.js";
-import { BEGUN, type OutboxRow, type Plan, type Reply, type Tries, UNKNOWN_OUTCOME } from "./outbox.js";
+import { NOT_REGISTERED } from "../talon/registration.js";
+import { BEGUN, type OutboxRow, type Plan, type Reply, type ReplyFile, type Tries, UNKNOWN_OUTCOME } from "./outbox.js";
 import { bubbleRecord, type Current, Outcomes } from "./outcomes.js";
 import { Pacer } from "./pace.js";
 import { planOf } from "./plan.js";
@@ -131,7 +132,7 @@ export class Sender {
     if (stopping.aborted) return "idle";
 
     const { file } = current.bubble;
-    const spooled = file && (await this.fewInMemory(() => this.fetch(current)));
+    const spooled = file && (await this.fewInMemory(() => this.fetch(file)));
     // That is Talon's failure, and says nothing about the line.
     if (spooled && "outcome" in spooled) return this.outcomes.failed(current, current.plan.tries, spooled);
     try {
@@ -146,16 +147,11 @@ export class Sender {
     }
   }
 
-  private async fetch({ bubble }: Current): Promise<Spooled | NotSent> {
+  private async fetch(file: ReplyFile): Promise<Spooled | NotSent> {
     const link = this.context.link();
-    if (!link || !bubble.file)
-      return {
-        outcome: "failed",
-        retry: "outage",
-        problem: { reason: "not_registered", detail: "Talon has not registered." },
-      };
+    if (!link) return { outcome: "failed", retry: "outage", problem: NOT_REGISTERED };
     const { fetchToDisk } = await import("./fetch.js");
-    return fetchToDisk(link, bubble.file, this.context.files.spoolDir);
+    return fetchToDisk(link, file, this.context.files.spoolDir);
   }
 
   private bubbleFor(current: Current, spooled: Spooled | undefined): Bubble {

@@ -1,10 +1,12 @@
 /** From nothing to an answered text, and the usual mistakes on the way. */
+import { spawn } from "node:child_process";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, inject, it } from "vitest";
-import { parseAllDocuments } from "yaml";
-import { API_KEY, HostProcess, NAMESPACE, runCli } from "../../mocks/host.js";
+import { describe, expect, inject, it, onTestFinished } from "vitest";
+import { parse, parseAllDocuments } from "yaml";
+import { API_KEY, HostProcess, NAMESPACE, PROGRAM, runCli } from "../../mocks/host.js";
 import { freePort } from "../../mocks/net.js";
+import { end } from "../../mocks/programs.js";
 import { AGENT, RealTalon } from "../../mocks/talon/real.js";
 import { connect, realWorld } from "../support/talon.js";
 import {
@@ -49,6 +51,38 @@ describe("init", () => {
       readFileSync(join(cwd, "secrets/secret-key"), "utf8"),
       statSync(join(cwd, "secrets/secret-key")).mode & 0o777,
     ]).toEqual([key, 0o600]);
+  });
+
+  it("asks on a terminal, and asks again after a wrong password or a number that is none", async () => {
+    const [mac, cwd] = [await started(bluebubbles()), temporaryFolder()];
+    const asTerminal = "data:text/javascript,Object.assign(process.stdin, { isTTY: true, setRawMode() {} })";
+    const child = spawn(process.execPath, ["--import", asTerminal, PROGRAM, "init"], { cwd });
+    onTestFinished(() => end(child, "SIGKILL"));
+    let [screen, everything] = ["", ""];
+    child.stdout.on("data", (chunk) => {
+      screen += chunk;
+      everything += chunk;
+    });
+    const ERASE_LINE = "\x15";
+    for (const [question, answer] of [
+      ["Which provider?", ""],
+      ["server's address", mac.account.url],
+      ["server's password", "wrong"],
+      [/refuses the password[\s\S]*server's address/, ""],
+      ["server's password", mac.password],
+      ["Talon namespace", "acme"],
+      ["Who may text", "555 0101"],
+      ["country code", ERASE_LINE + ADA],
+    ]) {
+      await expect.poll(() => screen).toMatch(question);
+      screen = "";
+      child.stdin.write(`${answer}\r`);
+    }
+    await expect.poll(() => child.exitCode).toBe(0);
+    const { accounts } = parse(readFileSync(join(cwd, "talon-imessage.yaml"), "utf8"));
+    expect(accounts).toMatchObject([{ url: mac.account.url, namespace: "acme", allowFrom: [ADA] }]);
+    expect(readFileSync(join(cwd, accounts[0].password.file), "utf8")).toBe(`${mac.password}\n`);
+    expect(everything).not.toContain(mac.password);
   });
 });
 

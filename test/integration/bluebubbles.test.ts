@@ -208,6 +208,16 @@ describe("sending from the Mac", () => {
     expect(await statusOf(first.id)).toBe("sent");
   });
 
+  it("adds no third to a text that the server sent twice, and takes neither for a later one", async () => {
+    const { phone, reply, said, text } = await mac({ info: { private_api: false } });
+    const { chatId } = await text(ADA, "hi");
+    Object.assign(phone, { rerunsScripts: true, sendFault: faults("sent-but-error", "lost-with-error") });
+    await reply(chatId, "ok");
+    expect([said(), phone.methods.length]).toEqual([["ok", "ok"], 1]);
+    await reply(chatId, "ok");
+    expect(said()).toEqual(["ok", "ok", "ok"]);
+  });
+
   it("finds a file whose upload answered too late", async () => {
     const { phone, talon, reply, text } = await mac({}, { account: { sendSettleMs: 100 } });
     talon.objects.set("k", { data: Buffer.from("report") });

@@ -386,3 +386,13 @@ it("makes no turn of a short echo from the account's own address, even one that 
   await expect.poll(() => messages({ state: "skipped" })).toMatchObject([{ reason: "echo" }]);
   expect(heard()).toEqual(["note to self"]);
 });
+
+it("makes no turn of a file's echo from the account's own address", async () => {
+  const { phone, talon, fate, reply, text } = await quietWorld({ account: { allowFrom: ["*"] } });
+  const files = [{ name: "report.txt", bytes: Buffer.from("report") }];
+  talon.objects.set("k", { data: files[0].bytes });
+  const { chatId } = await text(phone.ownAddress, "", { files });
+  await reply(chatId, "", { attachments: [{ key: "k", filename: "report.txt" }] });
+  const { guid } = phone.text({ from: phone.ownAddress, text: "", files });
+  await expect.poll(() => fate(guid)).toBe("skipped: echo");
+});

@@ -128,6 +128,19 @@ describe("catch-ups", () => {
     await expect.poll(() => phone.liveConnections).toBe(1);
   });
 
+  it("find every text while the stream is reset again and again, and the status says so", async () => {
+    const { phone, said, state } = await startWorld({ provider: photon, ...POLLING });
+    await expect.poll(() => phone.liveConnections).toBe(1);
+    phone.resetsStreams = true;
+    phone.dropConnections();
+    await expect.poll(() => phone.streamsOpened).toBeGreaterThan(2);
+    phone.text({ from: ADA, text: "hello" });
+    await expect.poll(said).toEqual(["You said: hello"]);
+    await expect.poll(state).toBe("degraded: live_events_down");
+    phone.resetsStreams = false;
+    await expect.poll(state).toBe("connected: ok");
+  });
+
   it("are woken by a webhook that is signed over its raw body, and in time", async () => {
     const { phone, endpoint, heard } = await cloud({}, { account: { webhookSecret: "whs", pollMs: 600_000 } });
     const post = async (request) => (await fetch(`${endpoint}/webhooks/main`, { method: "POST", ...request })).status;
@@ -170,6 +183,22 @@ describe("sends", () => {
     },
   );
 
+  it("do not rest on a duplicate whose first try then fails", async () => {
+    const { phone, reply, said } = await cloud();
+    Object.assign(phone, { sendFault: faults("error-then-sent"), lateSendsFail: true, lateMs: 1000 });
+    await reply(chat, "once");
+    expect(said()).toEqual(["once"]);
+  });
+
+  it("keep their place when Photon goes down just as a duplicate is being confirmed", async () => {
+    const { phone, deliver, reply, said } = await cloud();
+    Object.assign(phone, { sendFault: faults("error-then-sent"), lateMs: 1500 });
+    phone.onDuplicate = () => Object.assign(phone, { historyOutages: 1, onDuplicate() {} });
+    await deliver(chat, "first");
+    await reply(chat, "second");
+    expect(said()).toEqual(["first", "second"]);
+  });
+
   it("are looked for in the history first, in case Photon has forgotten the key", async () => {
     const { phone, deliver, said, start, statusOf, stop } = await cloud();
     phone.sendFault = faults("sent-but-hang");
@@ -211,6 +240,14 @@ describe("sends", () => {
     phone.quota = undefined;
     await expect.poll(said).toEqual(["patience"]);
     await expect.poll(state).toBe("connected: ok");
+  });
+
+  it("that a quota holds for too long expire", async () => {
+    const { phone, deliver, fate, statusOf } = await cloud({}, { account: { maxAgeMs: 3000 } });
+    phone.quota = "recipientLimitExceeded";
+    const { id } = await deliver(chat, "too late");
+    await expect.poll(() => fate(id)).toBe("dead: expired");
+    expect([await statusOf(id), phone.keysSeen.length > 0]).toEqual(["undeliverable", true]);
   });
 
   it("to someone who is not allowed are undeliverable with the remedy, and cost no token", async () => {

@@ -1,0 +1,54 @@
+/** Moments between replicas that processes would meet only by chance. The test's own transaction plays the other one. */
+import { describe, expect, inject, it } from "vitest";
+import { Postgres } from "../../mocks/postgres.js";
+import { outboxScope } from "../../src/outbound/outbox.js";
+import { activeBindings } from "../../src/store/bindings.js";
+import { livingReplicas } from "../../src/store/leases.js";
+import { insertMessage } from "../../src/store/messages.js";
+import { ADA, quietWorld, started } from "../support/world.js";
+
+async function replica(options) {
+  const database = await (await started(Postgres.launch())).createDatabase();
+  const world = await quietWorld({ ...options, config: { database, secretKey: "the-key" } });
+  const sql = world.runtime.store.database;
+  const asAnotherReplica = (work) =>
+    sql.transaction(async (tx) => {
+      await tx.execute("set local idle_in_transaction_session_timeout = 0", []);
+      await work(tx);
+    });
+  return { ...world, sql, asAnotherReplica };
+}
+
+describe.skipIf(!inject("postgres"))("a replica", () => {
+  it("keeps the place of a reply that another is storing just as recovery reaches it", async () => {
+    const { talon, sql, asAnotherReplica, said, text } = await replica({ timings: { recoveryMs: 500 } });
+    const { chatId: chat } = await text(ADA, "question");
+    const [[session], [binding]] = [talon.sessions.values(), await activeBindings(sql)];
+    await asAnotherReplica(async (tx) => {
+      const body = { registrationId: binding.registrationId, text: "posted", files: [] };
+      const queue = { binding: binding.id, direction: "out", chat };
+      await insertMessage(tx, { ...queue, scope: outboxScope(binding), key: "posted", state: "queued", body });
+      session.addReply("posted").id = "posted";
+      session.addReply("dropped");
+      await expect.poll(() => sql.execute("select 1 from pg_locks where not granted", [])).toHaveLength(1);
+    });
+    await expect.poll(said).toEqual(["posted", "dropped"]);
+  });
+
+  it("calls neither the provider nor Talon while it cannot renew its lease", async () => {
+    const world = await replica({ account: { pollMs: 20 }, timings: { leaseMs: 1500 } });
+    const { phone, sql, asAnotherReplica, deliver, fate, heard, said, text } = world;
+    const { chatId } = await text(ADA, "before");
+    await asAnotherReplica(async (tx) => {
+      await tx.execute("select 1 from replicas for update", []);
+      await expect.poll(() => livingReplicas(sql)).toEqual([]);
+      await deliver(chatId, "reply");
+      const { guid } = phone.text({ from: ADA, text: "during" });
+      await expect.poll(() => fate(guid)).toBe("queued: in_flight");
+      const manyPollsLater = phone.queries + 20;
+      await expect.poll(() => phone.queries).toBeGreaterThan(manyPollsLater);
+      expect([heard(), said()]).toEqual([["before"], []]);
+    });
+    await expect.poll(() => [heard(), said()]).toEqual([["before", "during"], ["reply"]]);
+  });
+});
