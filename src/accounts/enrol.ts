@@ -14,6 +14,7 @@ import {
   updateBinding,
 } from "../store/bindings.js";
 import type { Sql } from "../store/sql.js";
+import { takeIdentity } from "../store/succession.js";
 import { UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
 import { atMost, backoff, SECOND, sleep, type Timings } from "../support/time.js";
@@ -70,12 +71,14 @@ export class Enrolment {
         }
         await retireBinding(tx, namesake.id, REMOVED);
       }
+      if (holder && !holder.record && sameOwner(holder, ownerOf(settings))) {
+        // It only moves out of the config file.
+        await updateBinding(tx, holder.id, { accountId, record });
+        return undefined;
+      }
       const abandoned = holder ? await retireBinding(tx, holder.id, TRANSFERRED) : 0;
-      await createBinding(
-        tx,
-        { ...ownerOf(settings), accountId, record, identity, notBefore: holder ? Date.now() : 0 },
-        holder,
-      );
+      const fresh = { ...ownerOf(settings), accountId, record, identity: null, notBefore: holder ? Date.now() : 0 };
+      await takeIdentity(tx, (await createBinding(tx, fresh, holder)).id, identity);
       return holder && { binding: holder, reason: TRANSFERRED.reason, abandoned };
     });
     await this.finish(departure);
@@ -98,7 +101,8 @@ export class Enrolment {
     await this.withRecord(entry, settings, async (tx, record) => {
       const holder = await holderOf(tx, settings.provider, identity);
       if (holder && holder.id !== binding.id) throw new AlreadyConnectedError(holder.record !== null);
-      await updateBinding(tx, binding.id, { record, identity });
+      await updateBinding(tx, binding.id, { record });
+      await takeIdentity(tx, binding.id, identity);
     });
     await this.directory.changed();
     await store.registry.put("accounts", oldRecord, undefined);
@@ -187,9 +191,12 @@ export class Enrolment {
   }
 
   private async sayFarewell(binding: Binding, reason: string): Promise<void> {
-    const { timings, stopping } = this.host;
+    const { monitor, timings, stopping } = this.host;
     const link = this.directory.link(binding);
     for (let tries = 1; link && tries <= FAREWELL_TRIES && !stopping.aborted; tries++) {
+      // Talon knows an account by its id, so this would pass for the status of one that has come back.
+      if (this.directory.accountsOf(binding).some(({ settings }) => settings.id === binding.accountId))
+        return monitor.log.debug({ account: binding.accountId }, "the account is back before Talon heard that it left");
       try {
         return await reportStatus(link, binding.accountId, { status: "disabled", reason });
       } catch {

@@ -2,9 +2,17 @@ import type { AccountSettings } from "../config/account.js";
 import type { Monitor } from "../monitor/monitor.js";
 import type { Connection, Identity } from "../provider/contract.js";
 import { ProviderError } from "../provider/problem.js";
-import { type Binding, bindingOfIdentity, handOverCursors, retireBinding, updateBinding } from "../store/bindings.js";
+import {
+  type Binding,
+  bindingOfIdentity,
+  getBinding,
+  handOverCursors,
+  retireBinding,
+  sameOwner,
+} from "../store/bindings.js";
 import { takeTurn } from "../store/migrations.js";
 import type { Sql } from "../store/sql.js";
+import { inheritEverything, takeIdentity } from "../store/succession.js";
 import type { Directory } from "./directory.js";
 
 export async function connectTo(settings: AccountSettings): Promise<Connection> {
@@ -41,25 +49,26 @@ export function hasLeftConfig({ config }: Directory, { record, accountId }: Bind
 
 /**
  * Two accounts on one identity would each answer every text, so the second is kept from working.
- * One that was only renamed in the config goes on from its old cursor.
+ * One that was only renamed in the config goes on where it was. Gives the binding as it then is.
  */
 export async function claimIdentity(
   { directory, monitor }: { directory: Directory; monitor: Monitor },
-  binding: Binding,
+  known: Binding,
   identity: string,
-): Promise<void> {
-  if (binding.identity === identity) return;
-  const { taken, predecessor, abandoned } = await directory.store.journal.write(async (tx) => {
-    const holder = await holderOf(tx, binding.provider, identity);
-    const predecessor = holder?.id === binding.id ? undefined : holder;
-    if (predecessor && !hasLeftConfig(directory, predecessor)) return { taken: true };
-    const abandoned = predecessor && (await retireBinding(tx, predecessor.id, REMOVED));
-    if (predecessor) await handOverCursors(tx, predecessor.id, binding.id);
-    await updateBinding(tx, binding.id, { identity, historyFrom: predecessor && binding.createdAt });
-    return { predecessor, abandoned };
+): Promise<Binding> {
+  if (known.identity === identity) return known;
+  const claim = await directory.store.journal.write(async (tx) => {
+    const holder = await holderOf(tx, known.provider, identity);
+    if (holder?.id === known.id) return { binding: holder };
+    if (holder && !hasLeftConfig(directory, holder)) return undefined;
+    const isRenamed = holder && sameOwner(holder, known) && known.identity === null;
+    if (isRenamed) await inheritEverything(tx, holder, known.id);
+    const abandoned = holder && !isRenamed ? await retireBinding(tx, holder.id, REMOVED) : 0;
+    if (holder && !isRenamed) await handOverCursors(tx, holder.id, known.id);
+    await takeIdentity(tx, known.id, identity);
+    return { binding: await getBinding(tx, known.id), from: holder?.accountId, abandoned };
   });
-  if (taken) throw new ProviderError(TAKEN);
-  if (!predecessor) return;
-  binding.historyFrom = binding.createdAt;
-  monitor.deadLetters(predecessor.accountId, { reason: REMOVED.reason, count: abandoned });
+  if (!claim) throw new ProviderError(TAKEN);
+  if (claim.from) monitor.deadLetters(claim.from, { reason: REMOVED.reason, count: claim.abandoned });
+  return claim.binding;
 }

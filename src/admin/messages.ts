@@ -4,9 +4,9 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import type { MessageSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { type InboxRow, replayedTurn, textOf } from "../inbound/inbox.js";
 import { contentFault } from "../outbound/accept.js";
-import { type OutboxRow, replayedPlan } from "../outbound/outbox.js";
+import { isInDoubt, type OutboxRow, replayedPlan } from "../outbound/outbox.js";
 import { type Stored, UNPLACED, updateMessage } from "../store/messages.js";
-import { type Listed, listMessages } from "../store/reports.js";
+import { everyAccountId, type Listed, listMessages } from "../store/reports.js";
 import { MESSAGE_STATES } from "../store/tables.js";
 import { accountNamed, type Methods } from "./accounts.js";
 import type { AdminServices } from "./services.js";
@@ -52,11 +52,15 @@ export function messageMethods({
 }: AdminServices): Methods<"listMessages" | "getMessage" | "retryMessages" | "dropMessages" | "send"> {
   const { journal, signals } = directory.store;
 
-  async function find(id: string): Promise<Listed> {
-    const [byId] = /^\d{1,15}$/.test(id) ? await listMessages(journal.sql, { id: Number(id), limit: 1 }) : [];
-    const row = byId ?? (id ? (await listMessages(journal.sql, { key: id, limit: 1 }))[0] : undefined);
-    if (!row) throw new ConnectError(`There is no message ${id}.`, Code.NotFound);
-    return row;
+  /** By id, or by key. Two accounts can each have the same key, and then neither is picked. */
+  async function find(id: string, accountId?: string): Promise<Listed> {
+    const byId = /^\d{1,15}$/.test(id) ? await listMessages(journal.sql, { id: Number(id), accountId, limit: 1 }) : [];
+    const found = byId.length > 0 || !id ? byId : await listMessages(journal.sql, { key: id, accountId, limit: 10 });
+    const [row, another] = found;
+    if (!row) throw new ConnectError(`There is no message ${id}${accountId ? " in this account" : ""}.`, Code.NotFound);
+    if (!another) return row;
+    const choices = found.map((each) => `${each.id} (${each.accountId ?? each.state})`).join(", ");
+    throw new ConnectError(`Several messages have this key. Name one by its id: ${choices}.`, Code.InvalidArgument);
   }
 
   async function allDead(accountId: string, reason: string): Promise<Listed[]> {
@@ -80,13 +84,15 @@ export function messageMethods({
       if (binding) signals.publish({ kind: "queued", binding, direction, chat });
   }
 
-  const findAll = (ids: string[]): Promise<Listed[]> => Promise.all([...new Set(ids)].map(find));
+  const findAll = (ids: string[], accountId?: string): Promise<Listed[]> =>
+    Promise.all([...new Set(ids)].map((id) => find(id, accountId)));
 
   return {
     async listMessages({ accountId, chat, limit, state: typed }) {
       const state = MESSAGE_STATES.find((each) => each === typed);
       if (typed && !state)
         throw new ConnectError(`The states are: ${MESSAGE_STATES.join(", ")}.`, Code.InvalidArgument);
+      if (accountId && !(await everyAccountId(journal.sql)).includes(accountId)) accountNamed(directory, accountId);
       const rows = await listMessages(journal.sql, {
         accountId,
         chat,
@@ -99,7 +105,7 @@ export function messageMethods({
     getMessage: async ({ id }) => describe(await find(id)),
 
     async retryMessages({ ids, all, accountId, reason }) {
-      const rows = all ? await allDead(accountId, reason) : await findAll(ids);
+      const rows = all ? await allDead(accountId, reason) : await findAll(ids, accountId);
       for (const { id, state, retiredAt } of rows) {
         if (state !== "dead")
           throw new ConnectError(
@@ -138,7 +144,11 @@ export function messageMethods({
       if (finished)
         throw new ConnectError(`Message ${finished.id} is already ${finished.state}.`, Code.FailedPrecondition);
       await journal.write(async (tx) => {
-        for (const row of rows) await updateMessage(tx, row, { state: "skipped", reason: "dropped" });
+        for (const row of rows) {
+          const mayHaveGone = row.direction === "out" && isInDoubt(row as OutboxRow);
+          const detail = mayHaveGone ? "It may have been sent all the same." : undefined;
+          await updateMessage(tx, row, { state: "skipped", reason: "dropped", detail });
+        }
       });
       wake(rows);
       return { count: rows.length };

@@ -1,9 +1,13 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import type { Directory } from "../accounts/directory.js";
-import { decide } from "../inbound/access.js";
+import type { Account, Directory } from "../accounts/directory.js";
+import { decide, subjectOf } from "../inbound/access.js";
+import type { InboxRow } from "../inbound/inbox.js";
 import { parseAddress } from "../provider/address.js";
+import { peerOf } from "../provider/imessage.js";
 import { listChats, updateChat } from "../store/chats.js";
+import { listMessages } from "../store/reports.js";
 import { decisionOn, listSenders } from "../store/senders.js";
+import type { Sql } from "../store/sql.js";
 import { accountNamed, type Methods } from "./accounts.js";
 import type { AdminServices } from "./services.js";
 
@@ -13,6 +17,22 @@ const MOST_CHATS = 500;
 function accountIds(directory: Directory, id: string): Map<number, string> {
   const accounts = id ? [accountNamed(directory, id)] : directory.accounts();
   return new Map(accounts.map(({ binding }) => [binding.id, binding.accountId]));
+}
+
+/** A chat stands for whoever must be allowed in it: for a DM, that is the person. */
+async function subjectNamed(sql: Sql, { binding, settings }: Account, typed: string): Promise<string> {
+  const address = parseAddress(peerOf(typed) || typed, settings.region);
+  if (address) return address;
+  if (await decisionOn(sql, binding.id, typed)) return typed;
+  const [written] = typed
+    ? await listMessages(sql, { accountId: settings.id, chat: typed, direction: "in", limit: 1 })
+    : [];
+  if (written) return subjectOf((written as InboxRow).body.change);
+  if (typed.includes(";")) return peerOf(typed) || typed;
+  throw new ConnectError(
+    "That is not a listed sender, a number with + and its country code, an e-mail address or a chat GUID.",
+    Code.InvalidArgument,
+  );
 }
 
 export function peopleMethods({
@@ -33,16 +53,9 @@ export function peopleMethods({
     },
 
     async decideSender({ accountId, subject: typed, allow }) {
-      const { binding, settings } = accountNamed(directory, accountId);
-      const subject = parseAddress(typed, settings.region) ?? typed.trim();
-      const recognised =
-        parseAddress(subject) || subject.includes(";") || (await decisionOn(journal.sql, binding.id, subject));
-      if (!recognised) {
-        throw new ConnectError(
-          "That is not a listed sender, a number with + and its country code, an e-mail address or a chat GUID.",
-          Code.InvalidArgument,
-        );
-      }
+      const account = accountNamed(directory, accountId);
+      const { binding } = account;
+      const subject = await subjectNamed(journal.sql, account, typed.trim());
       const held = await journal.write((tx) => decide(tx, binding.id, subject, allow));
       for (const chat of new Set(held.map((row) => row.chat)))
         signals.publish({ kind: "queued", binding: binding.id, direction: "in", chat });

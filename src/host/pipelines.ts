@@ -57,7 +57,8 @@ export class Pipelines {
       },
     });
     connection.watch(this.puller);
-    this.receipts.loop.wake();
+    // Logging in may have brought work: what was held, or queued under the account's former name.
+    for (const loop of [this.scan, this.recovery.loop, this.receipts.loop]) loop.wake();
     for (const lanes of this.outboundByLine.values()) lanes.resume();
   }
 

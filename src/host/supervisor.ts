@@ -100,7 +100,11 @@ export class Supervisor {
       ({ binding }) =>
         !this.workers.has(binding.id) && !this.leaving.has(binding.id) && !others.has(binding.holder ?? ""),
     );
-    if (this.holdsLeases()) await this.take(free.slice(0, Math.max(0, share - this.workers.size)));
+    const room = Math.max(0, share - this.workers.size);
+    if (this.holdsLeases()) await this.take(free.slice(0, room));
+    // A lease that we failed to release is kept alive by our heartbeat, and no other replica would take it.
+    for (const { id: binding, holder, lease } of free.slice(room).map((account) => account.binding))
+      if (holder === this.id && lease) await journal.write((tx) => release(tx, { binding, lease }));
     return UNTIL_WOKEN;
   }
 
@@ -132,7 +136,7 @@ export class Supervisor {
           this.store.journal.write((tx) => release(tx, fence)),
         ),
       )
-      // An unreleased lease runs out, or is taken again here.
+      // The next reconciling deals with a lease that is not released.
       .catch(() => {})
       .then(() => {
         this.leaving.delete(fence.binding);

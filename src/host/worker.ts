@@ -3,6 +3,7 @@ import type { Account, Directory } from "../accounts/directory.js";
 import { DISABLED, STARTING } from "../accounts/health.js";
 import { claimIdentity, connectTo } from "../accounts/identity.js";
 import { StatusReporter } from "../accounts/status-reporter.js";
+import { releaseNewlyAllowed } from "../inbound/access.js";
 import type { Monitor } from "../monitor/monitor.js";
 import { problemOf } from "../provider/problem.js";
 import { updateBinding } from "../store/bindings.js";
@@ -89,7 +90,8 @@ export class Worker {
     const { context, pipelines } = this.running ?? (await this.startPipelines());
     const identity = await context.connection.identify();
     this.stopping.signal.throwIfAborted();
-    await claimIdentity(this.host, this.account.binding, identity.id);
+    context.binding = await claimIdentity(this.host, context.binding, identity.id);
+    await releaseNewlyAllowed(context);
     this.stopping.signal.throwIfAborted();
     context.ownAddresses = identity.addresses ?? [];
     pipelines.loggedIn();

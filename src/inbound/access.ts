@@ -1,8 +1,9 @@
+import type { AccountContext } from "../accounts/context.js";
 import type { AccountSettings } from "../config/account.js";
 import type { Incoming } from "../provider/changes.js";
 import { noteChat } from "../store/chats.js";
-import { updateMessage } from "../store/messages.js";
-import { decisionOn, heldMessages, noteStranger, saveDecision, trimStrangers } from "../store/senders.js";
+import { incomingIn, updateMessage } from "../store/messages.js";
+import { decisionOn, noteStranger, saveDecision, trimStrangers, unlistStranger } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
 import { limits } from "../support/limits.js";
 import type { InboxRow, Received, Turn } from "./inbox.js";
@@ -10,7 +11,7 @@ import type { InboxRow, Received, Turn } from "./inbox.js";
 type Access = "allowed" | "stranger" | "blocked";
 
 /** Who must be allowed for a message to get in: the sender of a DM, or a group as a whole. */
-function subjectOf({ chat, sender }: Incoming): string {
+export function subjectOf({ chat, sender }: Incoming): string {
   return chat.type === "group" ? chat.guid : sender;
 }
 
@@ -25,27 +26,51 @@ export async function accessOf(
   const decision = await decisionOn(sql, binding, subject);
   if (decision === "blocked" || (inGroup && (await decisionOn(sql, binding, change.sender)) === "blocked"))
     return "blocked";
-  const listed = inGroup ? settings.groups.allow : settings.allowFrom;
-  return decision === "allowed" || listed.includes("*") || listed.includes(subject) ? "allowed" : "stranger";
+  return decision === "allowed" || isListed(settings, change) ? "allowed" : "stranger";
+}
+
+function isListed({ groups, allowFrom }: AccountSettings, change: Incoming): boolean {
+  const listed = change.chat.type === "group" ? groups.allow : allowFrom;
+  return listed.includes("*") || listed.includes(subjectOf(change));
 }
 
 /** Lists a stranger for the owner. False when too much of theirs is held already. */
 export async function listStranger(tx: Sql, binding: number, change: Incoming): Promise<boolean> {
   const written = await noteStranger(tx, { binding, subject: subjectOf(change) }, change.chat.name);
   const unlisted = written === 1 ? await trimStrangers(tx, binding, limits.waitingSenders) : [];
-  for (const row of await heldFrom(tx, binding, unlisted)) await dropHeld(tx, row, "not_allowed");
+  for (const row of await heldFrom(tx, binding, unlisted)) await dropUnread(tx, row, "not_allowed");
   return written <= limits.heldPerSender;
 }
 
-/** Allows or blocks an address or a group, and gives the messages that were held for it. */
+/** Allows or blocks an address or a group, and gives the waiting messages that this released or dropped. */
 export async function decide(tx: Sql, binding: number, subject: string, allow: boolean): Promise<InboxRow[]> {
   await saveDecision(tx, { binding, subject }, allow ? "allowed" : "blocked");
-  const held = await heldFrom(tx, binding, [subject]);
+  if (allow) return release(tx, binding, await heldFrom(tx, binding, [subject]));
+  const dropped: InboxRow[] = [];
+  for (const state of ["held", "context", "queued"] as const) {
+    for (const row of await incomingIn<Received, Turn>(tx, binding, state)) {
+      if (subjectOf(row.body.change) === subject || row.body.change.sender === subject)
+        dropped.push(await dropUnread(tx, row, "blocked"));
+    }
+  }
+  return dropped;
+}
+
+/** Releases what was written by those whom the settings have since come to allow. */
+export async function releaseNewlyAllowed({ binding, settings, sql, write }: AccountContext): Promise<void> {
+  const allowed = async (from: Sql): Promise<InboxRow[]> =>
+    (await incomingIn<Received, Turn>(from, binding.id, "held")).filter((row) => isListed(settings, row.body.change));
+  if ((await allowed(sql)).length === 0) return;
+  await write(async (tx) => {
+    for (const row of await release(tx, binding.id, await allowed(tx)))
+      await unlistStranger(tx, { binding: binding.id, subject: subjectOf(row.body.change) });
+  });
+}
+
+async function release(tx: Sql, binding: number, held: InboxRow[]): Promise<InboxRow[]> {
   for (const row of held) {
-    if (allow && (await decisionOn(tx, binding, row.body.change.sender)) !== "blocked") {
-      await updateMessage(tx, row, { state: "queued", reason: "released", freshAt: Date.now() });
-      await rememberChat(tx, binding, row.body.change);
-    } else await dropHeld(tx, row, "blocked");
+    await updateMessage(tx, row, { state: "queued", reason: "released", freshAt: Date.now() });
+    await rememberChat(tx, binding, row.body.change);
   }
   return held;
 }
@@ -63,11 +88,12 @@ export function withoutContent(change: Incoming): Incoming {
 
 async function heldFrom(tx: Sql, binding: number, subjects: string[]): Promise<InboxRow[]> {
   if (subjects.length === 0) return [];
-  return (await heldMessages<Received, Turn>(tx, binding)).filter((row) =>
+  return (await incomingIn<Received, Turn>(tx, binding, "held")).filter((row) =>
     subjects.includes(subjectOf(row.body.change)),
   );
 }
 
-async function dropHeld(tx: Sql, row: InboxRow, reason: string): Promise<void> {
-  await updateMessage(tx, row, { state: "skipped", reason, body: { change: withoutContent(row.body.change) } });
+function dropUnread(tx: Sql, row: InboxRow, reason: string): Promise<InboxRow> {
+  const body = { change: withoutContent(row.body.change) };
+  return updateMessage(tx, row, { state: "skipped", reason, body, progress: null });
 }

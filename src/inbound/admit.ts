@@ -2,14 +2,14 @@ import type { AccountContext } from "../accounts/context.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Edit, Incoming, Message, Reaction, Unsend } from "../provider/changes.js";
 import { bubblesBefore, FILE_BUBBLE, findBubble } from "../store/bubbles.js";
-import { insertMessage, replaceBody, updateMessage } from "../store/messages.js";
+import { inboxScope, insertMessage, replaceBody, updateMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
 import type { MessageState } from "../store/tables.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
 import { SECOND } from "../support/time.js";
 import { accessOf, listStranger, rememberChat, withoutContent } from "./access.js";
-import { findReceived, inboxScope, type Received, textOf } from "./inbox.js";
+import { findReceived, type Received, textOf } from "./inbox.js";
 
 const ECHO_WINDOW_MS = 10 * SECOND;
 /** Someone else may well write "ok" just after we did. */

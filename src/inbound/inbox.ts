@@ -4,7 +4,7 @@
  */
 import type { ObjectRefJson } from "../gen/talon/data/data_pb.js";
 import type { Incoming } from "../provider/changes.js";
-import { findMessage, type Stored } from "../store/messages.js";
+import { findMessage, inboxScope, type Stored } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
 
 export interface Received {
@@ -33,10 +33,6 @@ export interface Turn {
 }
 
 export type InboxRow = Stored<Received, Turn>;
-
-export function inboxScope(binding: number): string {
-  return `in:${binding}`;
-}
 
 export function findReceived(sql: Sql, binding: number, guid: string): Promise<InboxRow | undefined> {
   return findMessage(sql, inboxScope(binding), guid);

@@ -69,7 +69,6 @@ export const NO_TRIES: Tries = { failures: 0, strikes: 0 };
 export const BEGUN = 0;
 /** When this many replies in a row fail, it is not their recipients. */
 export const FAILING_REPLIES = 3;
-export const UNKNOWN_OUTCOME = "unknown_outcome";
 export const RATE_LIMITED = "rate_limited";
 
 export function outboxScope({ tenant, provider }: Omit<Owner, "registrationId">): string {
@@ -82,8 +81,14 @@ export function replayedPlan(plan: Plan | null): Plan | null {
 
 export type DeliveryStatus = "accepted" | "rate_limited" | "sent" | "delivered" | "read" | "undeliverable" | "unknown";
 
-export function deliveryStatus({ state, reason }: OutboxRow): DeliveryStatus {
+/** A send was begun, and nothing has shown whether it went. */
+export function isInDoubt({ progress }: OutboxRow): boolean {
+  return progress?.tries.doubt !== undefined;
+}
+
+export function deliveryStatus(row: OutboxRow): DeliveryStatus {
+  const { state, reason } = row;
   if (state === "queued") return reason === RATE_LIMITED ? "rate_limited" : "accepted";
   if (state === "sent" || state === "delivered" || state === "read") return state;
-  return reason === UNKNOWN_OUTCOME ? "unknown" : "undeliverable";
+  return isInDoubt(row) || reason === "restored" ? "unknown" : "undeliverable";
 }

@@ -10,7 +10,7 @@ import { queuedIn, UNPLACED, updateMessage } from "../store/messages.js";
 import type { Next } from "../support/lanes.js";
 import { SECOND, sleep } from "../support/time.js";
 import { NOT_REGISTERED } from "../talon/registration.js";
-import { BEGUN, type OutboxRow, type Plan, type Reply, type ReplyFile, type Tries, UNKNOWN_OUTCOME } from "./outbox.js";
+import { BEGUN, isInDoubt, type OutboxRow, type Plan, type Reply, type ReplyFile, type Tries } from "./outbox.js";
 import { bubbleRecord, type Current, Outcomes } from "./outcomes.js";
 import { Pacer } from "./pace.js";
 import { planOf } from "./plan.js";
@@ -49,7 +49,7 @@ export class Sender {
     const { health, settings } = this.context;
     let [row] = await this.queued(chat, 1);
     if (!row) return "idle";
-    if (!row.progress?.tries.doubt && isExpired(row, settings)) return bury(this.context, row, EXPIRED);
+    if (!isInDoubt(row) && isExpired(row, settings)) return bury(this.context, row, EXPIRED);
     const waitMs = (row.progress?.tries.retryAt ?? 0) - Date.now();
     if (waitMs > 0) return { waitMs };
     const trouble = health.get("pull", this.line);
@@ -114,7 +114,7 @@ export class Sender {
         return "outage";
       case "give_up":
         return bury(this.context, row, {
-          reason: UNKNOWN_OUTCOME,
+          reason: "unknown_outcome",
           detail: verdict.detail,
           remedy: "Look at the chat before retrying it.",
         });

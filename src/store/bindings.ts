@@ -16,6 +16,11 @@ export function activeBindings(sql: Sql): Promise<Binding[]> {
   return run(sql, active().orderBy("accountId"));
 }
 
+/** Bindings are retired, and never deleted. */
+export async function getBinding(sql: Sql, id: number): Promise<Binding> {
+  return (await first(sql, query.selectFrom("bindings").selectAll().where("id", "=", id))) as Binding;
+}
+
 export function bindingOfAccount(sql: Sql, accountId: string): Promise<Binding | undefined> {
   return first(sql, active().where("accountId", "=", accountId));
 }
@@ -27,17 +32,13 @@ export function bindingOfIdentity(sql: Sql, provider: string, identity: string):
 export type NewBinding = Owner & Pick<Binding, "accountId" | "record" | "identity"> & { notBefore?: number };
 
 /** `predecessor` hands over its cursors, and nothing else. */
-export async function createBinding(tx: Sql, binding: NewBinding, predecessor?: Binding): Promise<void> {
+export async function createBinding(tx: Sql, binding: NewBinding, predecessor?: Binding): Promise<Binding> {
   const now = Date.now();
   const times = { createdAt: now, linesSeenAt: now, historyFrom: predecessor ? now : 0 };
-  const [created] = await run(
-    tx,
-    query
-      .insertInto("bindings")
-      .values({ ...binding, ...times })
-      .returning("id"),
-  );
-  if (created && predecessor?.provider === binding.provider) await handOverCursors(tx, predecessor.id, created.id);
+  const insert = query.insertInto("bindings").values({ ...binding, ...times });
+  const created = (await first(tx, insert.returningAll())) as Binding;
+  if (predecessor?.provider === binding.provider) await handOverCursors(tx, predecessor.id, created.id);
+  return created;
 }
 
 async function addCursorIfNew(tx: Sql, row: Tables["cursors"]): Promise<void> {
@@ -60,9 +61,14 @@ export async function updateBinding(tx: Sql, id: number, change: Updateable<Bind
   await run(tx, query.updateTable("bindings").set(change).where("id", "=", id));
 }
 
-/** Ends an ownership. Its worker is fenced out, and its queued work becomes dead letters, which are counted. */
+/** Frees a binding's name and identity, and fences its worker out. */
+export function endBinding(tx: Sql, id: number): Promise<void> {
+  return updateBinding(tx, id, { retiredAt: Date.now(), holder: null, lease: null });
+}
+
+/** Ends an ownership. Its queued work becomes dead letters, which are counted. */
 export async function retireBinding(tx: Sql, id: number, cause: { reason: string; detail: string }): Promise<number> {
-  await updateBinding(tx, id, { retiredAt: Date.now(), holder: null, lease: null });
+  await endBinding(tx, id);
   return abandonQueued(tx, { binding: id }, cause);
 }
 

@@ -26,6 +26,10 @@ export type Stored<Body = unknown, Progress = unknown> = Omit<Row, "body" | "pro
 export const UNPLACED = Number.MAX_SAFE_INTEGER;
 const LONGEST_DETAIL = 2000;
 
+export function inboxScope(binding: number): string {
+  return `in:${binding}`;
+}
+
 export function decode<Body, Progress>(row: Row): Stored<Body, Progress> {
   const progress = row.progress === null ? null : JSON.parse(row.progress);
   return { ...row, body: JSON.parse(row.body), progress, journey: JSON.parse(row.journey) };
@@ -246,6 +250,17 @@ export async function queuedIn<Body, Progress>(
 export async function contextIn<Body, Progress>(sql: Sql, queue: Queue): Promise<Stored<Body, Progress>[]> {
   // There is nearly always none, which is cheaper to ask.
   return (await selectAnyContext(sql, queue)) ? (await selectContext(sql, queue)).map((row) => decode(row)) : [];
+}
+
+/** A binding's incoming messages in one of the states that wait. */
+export async function incomingIn<Body, Progress>(
+  sql: Sql,
+  binding: number,
+  state: "held" | "context" | "queued",
+): Promise<Stored<Body, Progress>[]> {
+  const waiting = query.selectFrom("messages").selectAll().where(inState(state));
+  const rows = await run(sql, waiting.where("binding", "=", binding).where("direction", "=", "in"));
+  return rows.map((row) => decode(row));
 }
 
 /** Every chat of a binding that has something queued. */

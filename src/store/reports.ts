@@ -71,6 +71,7 @@ export interface MessageFilter {
   id?: number;
   key?: string;
   accountId?: string;
+  direction?: Direction;
   state?: MessageState;
   reason?: string;
   chat?: string;
@@ -91,12 +92,18 @@ export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Lis
   if (filter.id !== undefined) select = select.where("messages.id", "=", filter.id);
   if (filter.beforeId) select = select.where("messages.id", "<", filter.beforeId);
   if (filter.state) select = select.where(inState(filter.state));
-  for (const column of ["key", "accountId", "reason", "chat"] as const) {
+  for (const column of ["key", "accountId", "direction", "reason", "chat"] as const) {
     const value = filter[column];
     if (value) select = select.where(column, "=", value);
   }
   const rows = await run(sql, select.orderBy("messages.id", "desc").limit(filter.limit));
   return rows.map((row) => ({ ...decode(row), accountId: row.accountId, retiredAt: row.retiredAt }));
+}
+
+/** Also those that were removed, whose messages are still listed. */
+export async function everyAccountId(sql: Sql): Promise<string[]> {
+  const rows = await run(sql, query.selectFrom("bindings").select("accountId").distinct());
+  return rows.map(({ accountId }) => accountId);
 }
 
 export function queuedForRetired(sql: Sql): Promise<{ id: number; accountId: string }[]> {

@@ -1,5 +1,4 @@
 import { sql as raw, type Selectable } from "kysely";
-import { decode, inState, type Stored } from "./messages.js";
 import { preparedOne, query, run, type Sql } from "./sql.js";
 import type { Decision, SendersTable } from "./tables.js";
 
@@ -51,6 +50,11 @@ export async function trimStrangers(tx: Sql, binding: number, keep: number): Pro
   return removed.map((row) => row.subject);
 }
 
+export async function unlistStranger(tx: Sql, { binding, subject }: SenderKey): Promise<void> {
+  const waiting = query.deleteFrom("senders").where("decision", "=", "waiting");
+  await run(tx, waiting.where("binding", "=", binding).where("subject", "=", subject));
+}
+
 export async function saveDecision(tx: Sql, key: SenderKey, decision: Decision): Promise<void> {
   await run(
     tx,
@@ -70,12 +74,4 @@ export function listSenders(sql: Sql, bindings: number[]): Promise<StoredSender[
       .where("binding", "in", [0, ...bindings])
       .orderBy("lastAt", "desc"),
   );
-}
-
-export async function heldMessages<Body, Progress>(sql: Sql, binding: number): Promise<Stored<Body, Progress>[]> {
-  const rows = await run(
-    sql,
-    query.selectFrom("messages").selectAll().where(inState("held")).where("binding", "=", binding),
-  );
-  return rows.map((row) => decode(row));
 }

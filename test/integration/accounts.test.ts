@@ -3,12 +3,29 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { ADMIN_TOKEN, API_KEY } from "../../mocks/host.js";
 import { TalonStandIn } from "../../mocks/talon/stand-in.js";
-import { ADA, accountFor, bluebubbles, numbered, PROVIDERS, quietWorld, started } from "../support/world.js";
+import {
+  ADA,
+  accountFor,
+  BEN,
+  bluebubbles,
+  numbered,
+  PROVIDERS,
+  quietWorld,
+  STRANGER,
+  started,
+} from "../support/world.js";
 
 const TAKEN = {
   error: "provider_account_already_connected",
   providerAccountStatus: "connected",
   transferSupported: true,
+};
+
+const TWO_TENANTS = {
+  tenants: [
+    { id: "home", apiKey: API_KEY },
+    { id: "other", apiKey: "other-key" },
+  ],
 };
 
 async function emptyWorld(options = {}) {
@@ -56,11 +73,7 @@ describe.each(PROVIDERS)("an account on %s, added at run time", (_name, provider
   });
 
   it("can be transferred: the old owner gets a status and dead letters, the new one nothing from before", async () => {
-    const tenants = [
-      { id: "home", apiKey: API_KEY },
-      { id: "other", apiKey: "other-key" },
-    ];
-    const world = await emptyWorld({ provider, config: { tenants } });
+    const world = await emptyWorld({ provider, config: TWO_TENANTS });
     const { phone, talon, add, admin, fate } = world;
     await add({ tenant: "home", pollMs: 600_000 });
     const seen = await world.text(ADA, "the old owner's");
@@ -80,6 +93,29 @@ describe.each(PROVIDERS)("an account on %s, added at run time", (_name, provider
     await expect.poll(() => talon.statuses.at(-1)).toMatchObject({ status: "disabled", reason: "account_transferred" });
     await expect(admin.retryMessages({ ids: [queued.guid] })).rejects.toThrow("former owner");
     expect((await world.deliver(seen.chatId, "too late")).error).toMatch(/^unknown_account/);
+  });
+
+  it("quotes nothing of a former owner's, also when it was removed and not transferred", async () => {
+    const world = await emptyWorld({ provider, config: TWO_TENANTS });
+    await world.add({ tenant: "home" });
+    const { guid } = await world.text(ADA, "the old owner's");
+    await world.admin.removeAccount({ id: "main" });
+    const successor = await secondTalon(world, { apiKey: "other-key" });
+    await world.add({ id: "again", tenant: "other" });
+    await world.connected("again");
+    await world.text(ADA, "what was that?", { replyTo: guid });
+    expect(successor.events.map(({ text }) => text)).toEqual(["[In reply to an earlier message]\nwhat was that?"]);
+  });
+
+  it("reads nothing old when new credentials lead to another identity", async () => {
+    const { add, admin, heard, text } = await emptyWorld({ provider });
+    await add();
+    await text(ADA, "mine");
+    const another = await started(provider());
+    const [old] = numbered(3, "not mine").map((each) => another.text({ from: ADA, text: each, at: Date.now() - 1 }));
+    await admin.updateAccount({ id: "main", settings: another.account });
+    another.text({ from: ADA, text: "new", replyTo: old.guid, at: Date.now() + 1 });
+    await expect.poll(heard).toEqual(["mine", "[In reply to an earlier message]\nnew"]);
   });
 });
 
@@ -136,6 +172,17 @@ describe("changing an account", () => {
     await expect.poll(() => [talon.statuses.at(-1).reason, phone.liveConnections]).toEqual(["account_removed", 0]);
     expect((await add()).status).toBe(201);
   });
+
+  it("does not tell Talon late of a removal, once the account is back", async () => {
+    const { talon, add, admin, logs } = await emptyWorld({ timings: { retryBaseMs: 100, retryCapMs: 10_000 } });
+    await add();
+    await talon.stop();
+    await admin.removeAccount({ id: "main" });
+    await add();
+    await talon.start();
+    await expect.poll(() => logs.join()).toContain("the account is back");
+    expect(talon.statuses.map(({ reason }) => reason)).not.toContain("account_removed");
+  });
 });
 
 describe("an account from the config file", () => {
@@ -179,14 +226,47 @@ describe("an account from the config file", () => {
     expect(world.talon.calls).toHaveLength(1);
   });
 
-  it("loses nothing when it is renamed", async () => {
-    const world = await quietWorld();
-    await world.text(ADA, "before");
+  it.each([
+    [
+      "is renamed",
+      async (world) => {
+        world.config.accounts[0].id = "renamed";
+        await world.start();
+      },
+    ],
+    [
+      "is taken out of the file and added at run time",
+      async (world) => {
+        const [account] = world.config.accounts.splice(0);
+        await world.start();
+        await world.admin.addAccount({ account });
+      },
+    ],
+  ])("keeps its place, its queue and its decisions when it %s", async (_name, change) => {
+    const world = await quietWorld({ account: { allowFrom: ["*"] } });
+    const { phone, admin, fate } = world;
+    const { chatId } = await world.text(ADA, "before");
+    await admin.decideSender({ subject: STRANGER, allow: false });
+    await admin.pauseChat({ chat: chatId, paused: true });
+    const queued = phone.text({ from: ADA, text: "queued" });
+    await expect.poll(() => fate(queued.guid)).toMatch(/^queued/);
     await world.stop();
-    world.phone.text({ from: ADA, text: "meanwhile" });
-    world.config.accounts[0].id = "renamed";
-    await world.start();
+    phone.text({ from: STRANGER, text: "blocked" });
+    phone.text({ from: BEN, text: "meanwhile" });
+    await change(world);
     await expect.poll(world.heard).toEqual(["before", "meanwhile"]);
+    await admin.pauseChat({ chat: chatId, paused: false });
+    await expect.poll(world.heard).toEqual(["before", "meanwhile", "queued"]);
+  });
+
+  it("loses nothing when its Mac reports another identity for the same messages", async () => {
+    const { phone, heard, start, stop, text } = await quietWorld();
+    await text(ADA, "before");
+    await stop();
+    phone.info.detected_imessage = "alias@example.com";
+    phone.text({ from: ADA, text: "meanwhile" });
+    await start();
+    await expect.poll(heard).toEqual(["before", "meanwhile"]);
   });
 
   it("hears a group's message also when another account of its class is in that group", async () => {
@@ -200,6 +280,12 @@ describe("an account from the config file", () => {
     await expect
       .poll(() => world.talon.events.map(({ matchFields }) => matchFields.accountId))
       .toEqual(["main", "other"]);
+
+    await expect(world.admin.dropMessages({ ids: [guid] })).rejects.toThrow(
+      /Name one by its id: \d+ \(other\), \d+ \(main\)/,
+    );
+    await expect(world.admin.retryMessages({ ids: [guid], accountId: "other" })).rejects.toThrow("Only a dead letter");
+    await expect(world.messages({ accountId: "othr" })).rejects.toThrow('no account "othr"');
   });
 
   it("keeps its place while it is left out of the config", async () => {

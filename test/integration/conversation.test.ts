@@ -320,6 +320,31 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
         .toMatchObject({ state: "skipped", reason: "blocked", text: "" });
     });
 
+    it("blocks the person when given their DM, and drops what they have waiting", async () => {
+      const { phone, admin, fate, heard, text } = await world();
+      const { chatId } = await text(ADA, "hi");
+      await admin.pauseChat({ chat: chatId, paused: true });
+      const waiting = phone.text({ from: ADA, text: "waiting" });
+      await expect.poll(() => fate(waiting.guid)).toMatch(/^queued/);
+      expect((await admin.decideSender({ subject: chatId, allow: false })).count).toBe(1);
+      await admin.pauseChat({ chat: chatId, paused: false });
+      const later = phone.text({ from: ADA, text: "later" });
+      await text(BEN, "other chat");
+      expect([await fate(waiting.guid), await fate(later.guid)]).toEqual(Array(2).fill("skipped: blocked"));
+      expect(heard()).toEqual(["hi", "other chat"]);
+    });
+
+    it("releases what a stranger wrote once the config allows them", async () => {
+      const { phone, admin, config, fate, heard, restart } = await world();
+      const { guid } = phone.text({ from: STRANGER, text: "first" });
+      await expect.poll(() => fate(guid)).toBe("held: not_allowed");
+      config.accounts[0].allowFrom.push(STRANGER);
+      await restart();
+      phone.text({ from: STRANGER, text: "second" });
+      await expect.poll(heard).toEqual(["first", "second"]);
+      expect((await admin.listSenders({})).senders).toEqual([]);
+    });
+
     it("bounds the list of strangers, and what is held for each", async () => {
       const { phone, admin, messages, text } = await world();
       for (const each of numbered(210)) phone.text({ from: `${each}@example.com`, text: "spam" });

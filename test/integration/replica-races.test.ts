@@ -3,9 +3,9 @@ import { describe, expect, inject, it } from "vitest";
 import { Postgres } from "../../mocks/postgres.js";
 import { outboxScope } from "../../src/outbound/outbox.js";
 import { activeBindings } from "../../src/store/bindings.js";
-import { livingReplicas } from "../../src/store/leases.js";
+import { heartbeat, livingReplicas } from "../../src/store/leases.js";
 import { insertMessage } from "../../src/store/messages.js";
-import { ADA, quietWorld, started } from "../support/world.js";
+import { ADA, accountFor, bluebubbles, quietWorld, started } from "../support/world.js";
 
 async function replica(options) {
   const database = await (await started(Postgres.launch())).createDatabase();
@@ -33,6 +33,24 @@ describe.skipIf(!inject("postgres"))("a replica", () => {
       await expect.poll(() => sql.execute("select 1 from pg_locks where not granted", [])).toHaveLength(1);
     });
     await expect.poll(said).toEqual(["posted", "dropped"]);
+  });
+
+  it("frees an account that it gave up, also when the release fails at first", async () => {
+    const { admin, sql, connected } = await replica({ timings: { leaseMs: 1500 } });
+    await admin.addAccount({ account: accountFor(await started(bluebubbles()), { id: "second" }) });
+    await connected("second");
+    await sql.execute(
+      `create sequence releases;
+       create function fail_once() returns trigger language plpgsql as $$ begin
+         if nextval('releases') = 1 then raise 'the database stumbles'; end if;
+         return new;
+       end $$;
+       create trigger stumble before update on bindings for each row when (new.holder is null) execute function fail_once()`,
+      [],
+    );
+    await heartbeat(sql, { id: "another replica", draining: false }, 600_000);
+    await expect.poll(async () => (await activeBindings(sql)).filter(({ holder }) => !holder)).toHaveLength(1);
+    expect(await sql.execute("select last_value as tries from releases", [])).toEqual([{ tries: 2 }]);
   });
 
   it("calls neither the provider nor Talon while it cannot renew its lease", async () => {

@@ -154,6 +154,18 @@ describe("the operator", () => {
     expect(talon.statuses.map(({ status }) => status)).toEqual(["connected"]);
   });
 
+  it("who drops a reply in flight is told that it may have gone, and so is Talon", async () => {
+    const { phone, admin, deliver, said, statusOf, text } = await quietWorld({ account: { sendSettleMs: 600_000 } });
+    phone.sendFault = faults("sent-but-hang");
+    const { id } = await deliver((await text(ADA, "hi")).chatId, "in flight");
+    await expect.poll(said).toEqual(["in flight"]);
+    await admin.dropMessages({ ids: [id] });
+    expect([await statusOf(id), (await admin.getMessage({ id })).detail]).toEqual([
+      "unknown",
+      "It may have been sent all the same.",
+    ]);
+  });
+
   it("gets metrics behind the admin token, with no address in them", async () => {
     const { phone, url, deliver, reply, text } = await quietWorld();
     const { chatId } = await text(ADA, "hi");

@@ -1,0 +1,43 @@
+/** What passes from a binding to the one that follows it, and what must not. */
+import { type Binding, endBinding, getBinding, type Owner, sameOwner, updateBinding } from "./bindings.js";
+import { inboxScope } from "./messages.js";
+import { query, run, type Sql } from "./sql.js";
+
+/** For the same owner under a new name, or from a new source: everything passes, and the old binding ends empty. */
+export async function inheritEverything(tx: Sql, from: Binding, to: number): Promise<void> {
+  await endBinding(tx, from.id);
+  await run(tx, query.deleteFrom("cursors").where("binding", "=", to));
+  const { notBefore, historyFrom, linesSeenAt } = from;
+  await updateBinding(tx, to, { notBefore, historyFrom, linesSeenAt });
+
+  // A decision that was made under the new name is the newer one.
+  const decided = query.selectFrom("senders").select("subject").where("binding", "=", to);
+  await run(tx, query.deleteFrom("senders").where("binding", "=", from.id).where("subject", "in", decided));
+  const inbox = query.updateTable("messages").where("scope", "=", inboxScope(from.id));
+  await run(tx, inbox.set({ scope: inboxScope(to) }));
+  for (const table of ["cursors", "messages", "bubbles", "chats", "sessions", "senders"] as const)
+    await run(tx, query.updateTable(table).set({ binding: to }).where("binding", "=", from.id));
+}
+
+/**
+ * Gives a binding its identity, without that identity's past if it was someone else's. The cursors stay even when
+ * the identity changes, since a Mac can report another one for the same log.
+ */
+export async function takeIdentity(tx: Sql, id: number, identity: string): Promise<void> {
+  const [binding, now] = [await getBinding(tx, id), Date.now()];
+  const changed = binding.identity !== null && binding.identity !== identity;
+  const leftAt = await lastHeldByAnother(tx, binding, identity);
+  await updateBinding(tx, binding.id, {
+    identity,
+    historyFrom: changed ? now : Math.max(binding.historyFrom, leftAt),
+    ...(changed && { linesSeenAt: now, notBefore: Math.max(binding.notBefore, leftAt) }),
+  });
+  if (changed) await run(tx, query.updateTable("cursors").set({ since: now }).where("binding", "=", binding.id));
+}
+
+/** Zero if no other owner has had it. */
+async function lastHeldByAnother(tx: Sql, owner: Owner, identity: string): Promise<number> {
+  const holders = await run(tx, query.selectFrom("bindings").selectAll().where("identity", "=", identity));
+  const others = holders.filter((each) => each.provider === owner.provider && !sameOwner(each, owner));
+  return Math.max(0, ...others.map(({ retiredAt }) => retiredAt ?? 0));
+}
