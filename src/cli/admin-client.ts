@@ -3,6 +3,7 @@ import { createConnectTransport } from "@connectrpc/connect-node";
 import { findKey } from "../config/keys.js";
 import { localUrl } from "../config/load.js";
 import { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { url as urlSetting } from "../provider/settings.js";
 import { UserError } from "../support/errors.js";
 import { MINUTE } from "../support/time.js";
 import type { Invocation } from "./invocation.js";
@@ -10,7 +11,8 @@ import type { Invocation } from "./invocation.js";
 export type AdminClient = Client<typeof AdminService>;
 
 export async function adminClient(run: Invocation, defaultTimeoutMs = MINUTE): Promise<AdminClient> {
-  const baseUrl = run.options.server ?? localUrl((await run.config()).listen);
+  const baseUrl = urlSetting().safeParse(run.options.server ?? localUrl((await run.config()).listen)).data;
+  if (!baseUrl) throw new UserError("--server must be the host's http or https URL.");
   const token =
     (run.options.server && process.env.TALON_IMESSAGE_ADMIN_TOKEN) || (await findKey(await run.config(), "adminToken"));
   const authorise: Interceptor = (next) => (request) => {

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import * as prompts from "@clack/prompts";
 import { identify } from "../accounts/identity.js";
 import type { AccountSettings } from "../config/account.js";
@@ -171,11 +171,13 @@ async function writeConfig(file: string, account: AccountSettings, answers: Answ
   for (const name of ["api-key", "admin-token", "secret-key"]) {
     if (!existsSync(join(folder, name))) await writeDurably(join(folder, name), `${randomToken()}\n`);
   }
+  // Another config in this folder may have an account of the same id.
+  const prefix = basename(file) === DEFAULT_CONFIG ? "" : `${basename(file)}-`;
   const own: string[] = [];
   for (const { key, secret, description } of describeSettings(account.plugin).filter(
     (each) => answers[each.key] !== undefined,
   )) {
-    const name = `${account.id}-${key}`;
+    const name = `${prefix}${account.id}-${key}`;
     if (secret) await writeDurably(join(folder, name), `${account.own[key]}\n`);
     own.push(`    # ${description}`, `    ${key}: ${secret ? reference(name) : JSON.stringify(account.own[key])}`);
   }

@@ -45,6 +45,8 @@ export function readDocument(file: string): Source {
       `${at(fault.pos[0])}: this is not valid YAML or JSON (${fault.code}). ${HINTS[fault.code] ?? QUOTE_HINT}`,
     );
 
+  const aliased = new Set<string>();
+  visit(document, { Alias: (_key, { source }) => void aliased.add(source) });
   visit(document, {
     Alias(_key, alias) {
       if (!alias.resolve(document))
@@ -55,8 +57,13 @@ export function readDocument(file: string): Source {
       const { value, source } = scalar;
       if ((typeof value === "number" || typeof value === "boolean") && source !== String(value)) scalar.value = source;
     },
-    // A key with nothing after it means the same as no key.
-    Pair: (_key, pair) => (isScalar(pair.value) && pair.value.value === null ? visit.REMOVE : undefined),
+    Pair(_key, { value }) {
+      if (!isScalar(value)) return undefined;
+      if (value.anchor && !aliased.has(value.anchor))
+        throw new UserError(`${at(value.range?.[0] ?? 0)}: a value that starts with & needs quotes.`);
+      // A key with nothing after it means the same as no key.
+      return value.value === null ? visit.REMOVE : undefined;
+    },
   });
 
   return {

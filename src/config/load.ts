@@ -8,7 +8,7 @@ import { readDocument } from "./document.js";
 import { readEnvironment } from "./environment.js";
 import { describeIssue, type Issue, issuesOf, SettingsError, under } from "./issues.js";
 import { loadPlugins, type Plugins } from "./plugins.js";
-import { resolveReferences, type Surroundings } from "./references.js";
+import { pathFrom, resolveReferences, type Surroundings } from "./references.js";
 import { hostSchema, tenantSchema } from "./schema.js";
 
 export interface Config extends Omit<z.output<typeof hostSchema>, "plugins" | "accounts"> {
@@ -75,7 +75,7 @@ export async function parseConfig(
   ]) {
     if (value) keepSecret(value);
   }
-  return { ...host, dataDir: resolve(surroundings.folder, host.dataDir), plugins, accounts };
+  return { ...host, dataDir: pathFrom(surroundings.folder, host.dataDir), plugins, accounts };
 }
 
 function repeats<Item>(listName: string, items: Item[], key: keyof Item & string): Issue[] {

@@ -1,3 +1,4 @@
+import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { messageOf } from "../support/errors.js";
 import { readText } from "./document.js";
@@ -7,6 +8,11 @@ export interface Surroundings {
   /** What relative paths are relative to. */
   folder: string;
   env: NodeJS.ProcessEnv;
+}
+
+/** No shell has expanded a `~` in a config file. */
+export function pathFrom(folder: string, typed: string): string {
+  return resolve(folder, typed.replace(/^~(?=\/|$)/, homedir));
 }
 
 export function referenceIn(value: unknown): { kind: "env" | "file"; name: string } | undefined {
@@ -28,7 +34,7 @@ export function resolveReferences(root: unknown, { folder, env }: Surroundings):
     }
     if (reference) {
       try {
-        return readText(resolve(folder, reference.name)).replace(/[\r\n]+$/, "");
+        return readText(pathFrom(folder, reference.name)).replace(/[\r\n]+$/, "");
       } catch (error) {
         issues.push({ path, message: `needs a file, but ${messageOf(error)}` });
       }

@@ -16,13 +16,25 @@ const listen = text().transform((value, context) => {
   return z.NEVER;
 });
 
+/** People paste the URL that they know the host by. */
+const hosts = list().transform((entries) =>
+  entries.map((entry) => entry.replace(/^[a-z]+:\/\//i, "").replace(/\/.*$/, "")),
+);
+
+/** A word such as `true` would be taken for the list's one item. */
+const namesNotSwitch = (hint: string): z.ZodType<string[]> =>
+  list().refine(
+    (items) => !/^(true|false|yes|no|on|off|all|any|none)$/i.test(items.join()),
+    `must be a list, not a switch: ${hint}`,
+  );
+
 export const tenantSchema = z.strictObject({
   id: name().describe("A name for one Talon cluster or operator."),
   apiKey: secret().describe("The key that this tenant's ConnectorClasses present."),
   callbackTransport: choice(["auto", "grpc", "grpc-web", "json"])
     .default("auto")
     .describe("How to call Talon: `grpc`, `grpc-web`, `json`, or `auto` for the first of these that works."),
-  allowedHosts: list()
+  allowedHosts: hosts
     .default([])
     .describe("Confines callback and file URLs to these hosts (`host`, `host:port` or `*.domain`). Empty allows any."),
 });
@@ -66,8 +78,10 @@ export const hostSchema = z.strictObject({
 });
 
 export const groupsSchema = z.strictObject({
-  allow: list().default([]).describe('Chat GUIDs of the groups that are let in, with all their members, or `"*"`.'),
-  wakeWords: list()
+  allow: namesNotSwitch('["*"] is every group, and [] is none')
+    .default([])
+    .describe('Chat GUIDs of the groups that are let in, with all their members, or `"*"`.'),
+  wakeWords: namesNotSwitch("[] needs no wake word")
     .default([])
     .describe("Only a message with one of these, or a reply to the agent, starts a turn. Empty means every message."),
 });

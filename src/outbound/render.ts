@@ -13,8 +13,14 @@ const ANGLE_BRACKETS = /^<[^\s<>][^<>\n]*>/;
 
 const markdown = new Marked({
   gfm: true,
-  // HTML and link definitions mean nothing in a text message, so they stay the text that they are.
-  tokenizer: { html: () => undefined, def: () => undefined, tag: () => undefined },
+  tokenizer: {
+    // HTML and link definitions mean nothing in a text message, so they stay the text that they are.
+    html: () => undefined,
+    def: () => undefined,
+    tag: () => undefined,
+    // One tilde means "about". False leaves the rest to the library.
+    del: (source) => (source.startsWith("~~") ? false : undefined),
+  },
   extensions: [
     {
       name: "exact",
@@ -126,7 +132,16 @@ function listItem({ raw, task, checked, tokens }: Tokens.ListItem): Styled {
 }
 
 /** Columns cannot line up in a bubble, so each row becomes a line that names its values. */
-function table({ header, rows }: Tokens.Table): Styled {
+function table({ header, raw, rows }: Tokens.Table): Styled {
+  // The lexer drops cells beyond the header's, as when code holds a pipe.
+  const written = raw.trim().split("\n").toSpliced(1, 1);
+  const cellsIn = (line: string): number =>
+    line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split(/(?<!\\)\|/).length;
+  if (written.some((line) => cellsIn(line) > header.length)) return literal(written.join("\n"));
+
   const names = header.map((cell) => inline(cell.tokens));
   if (rows.length === 0) return join(names, ", ");
   const lines = rows.map((row) => {
@@ -145,33 +160,49 @@ function table({ header, rows }: Tokens.Table): Styled {
   return join(lines, "\n");
 }
 
-function inline(tokens: Token[] = []): Styled {
+/** The source on each side of a span, as far as a word could reach. */
+interface Around {
+  before: string;
+  after: string;
+}
+
+const REACH = 200;
+const PYTHON_NAME =
+  /^__(init|main|name|new|del|str|repr|eq|ne|lt|le|gt|ge|hash|len|iter|next|call|enter|exit|dict|class|file|doc|all|slots|future|version|pycache|proto|add|contains|[gs]et(item|attr)?)__$/;
+/** Anything else that follows a URL at once would become part of it. */
+const ENDS_URL = /^[*_~]*[.,;:!?)\]"'”’…]*[*_~]*(\s|$)/;
+
+/** `following` is what comes after the span that holds these tokens. */
+function inline(tokens: Token[] = [], following = ""): Styled {
+  const source = tokens.map(({ raw }) => raw).join("") + following;
+  let end = 0;
   return join(
-    tokens.map((token, index) =>
-      span(token, { before: tokens[index - 1]?.raw ?? "", after: tokens[index + 1]?.raw ?? "" }),
-    ),
+    tokens.map((token) => {
+      const start = end;
+      end += token.raw.length;
+      return span(token, {
+        before: source.slice(Math.max(0, start - REACH), start),
+        after: source.slice(end, end + REACH),
+      });
+    }),
   );
 }
 
-function span(token: Token, around: { before: string; after: string }): Styled {
+function span(token: Token, around: Around): Styled {
   switch (token.type) {
     case "strong":
     case "em":
       return isCodeOrArithmetic(token.raw, around)
         ? literal(token.raw)
-        : styled(token.type === "em" ? "italic" : "bold", inline(token.tokens));
+        : styled(token.type === "em" ? "italic" : "bold", inline(token.tokens, around.after));
     case "del":
-      // One tilde means "about".
-      return token.raw.startsWith("~~") ? styled("strikethrough", inline(token.tokens)) : literal(token.raw);
+      return styled("strikethrough", inline(token.tokens, around.after));
     case "link":
-    case "image": {
-      const rendered = link(token as Tokens.Link);
-      // A word that follows at once would become part of the URL.
-      const runsOn = rendered.text !== token.raw && /^[\p{L}\p{N}]/u.test(around.after);
-      return runsOn ? join([rendered, literal(" ")]) : rendered;
-    }
-    case "codespan":
+    case "image":
+      return link(token as Tokens.Link, around);
     case "escape":
+      return literal(isInPathOrPattern(around) ? token.raw : token.text);
+    case "codespan":
       return literal(token.text);
     case "br":
       return literal("\n");
@@ -183,20 +214,28 @@ function span(token: Token, around: { before: string; after: string }): Styled {
 }
 
 /** `2*3*4` and `__init__.py` are emphasis to Markdown, and to nobody else. */
-function isCodeOrArithmetic(raw: string, { before, after }: { before: string; after: string }): boolean {
-  if (raw.startsWith("*"))
-    return (
-      /[A-Za-z0-9)\]/]$/.test(before.slice(-1)) && (/^[A-Za-z0-9([./]/.test(after) || /\d$/.test(before.slice(-1)))
-    );
-  return /[./]$/.test(before.slice(-1)) || /^(\(|\.\w)/.test(after) || /^__(init|main|name)__$/.test(raw);
+function isCodeOrArithmetic(raw: string, { before, after }: Around): boolean {
+  const last = before.slice(-1);
+  if (raw.startsWith("_")) return /[./]/.test(last) || /^(\(|\.\w)/.test(after) || PYTHON_NAME.test(raw);
+  const opensInTerm = /[A-Za-z0-9)\]/]/.test(last) && (/^[A-Za-z0-9([./]/.test(after) || /\d/.test(last));
+  return opensInTerm || (/\d\*+$/.test(raw.slice(-4)) && /^\d/.test(after));
 }
 
-function link({ raw, href, tokens }: Tokens.Link): Styled {
-  // `handlers[0](event)` is a call, and an address that the lexer recognised by itself is already as it should be.
-  if (!/^!?\[/.test(raw) || !/[:/.#]/.test(href)) return literal(raw);
+/** A backslash is no escape in a word where another stands before a letter, as in `C:\Users\.ssh` or `\d+\.\d+`. */
+function isInPathOrPattern({ before, after }: Around): boolean {
+  return /(\\[A-Za-z0-9]\S*|\b[A-Z]:)$/.test(before) || /^\S*\\[A-Za-z0-9]/.test(after);
+}
+
+function link({ raw, href, tokens }: Tokens.Link, { before, after }: Around): Styled {
+  // An address that the lexer recognised by itself is already as it should be.
+  if (!/^!?\[/.test(raw)) return literal(raw);
+  // `handlers[0](event.target)` is a call.
+  const looksLikeAddress = /[\w\])]$/.test(before) ? /^([a-z]+:|www\.)/i : /[:/.#]/;
+  if (!looksLikeAddress.test(href)) return literal(raw);
+
   const label = inline(tokens);
   const address = href.replace(/^(mailto|tel):/, "");
-  if (!label.text || label.text === href || label.text === address) return literal(address);
+  const ending = literal(ENDS_URL.test(after) ? address : `${address} `);
   // No bracket touches the URL, which a phone could take as part of it.
-  return join([label, literal(address)], ": ");
+  return !label.text || label.text === href || label.text === address ? ending : join([label, ending], ": ");
 }

@@ -3,8 +3,10 @@ import { type Styled, slice, trimmed } from "./render.js";
 /** In UTF-16 units. */
 const LONGEST_BUBBLE = 4000;
 
+/** Not before an indented line, as in code: a bubble loses the spaces that it starts with. */
+const PARAGRAPH_BREAK = /\n\s*\n(?=\S)/g;
 /** Where to cut, best first: each matches up to the cut. None can match inside a URL, bar the sentence marks of CJK. */
-const BREAKS = [/\n\s*\n/g, /\n/g, /[.!?…]["')\]”’]?\s|[。！？]/g, /\s/g];
+const BREAKS = [PARAGRAPH_BREAK, /\n(?=\S)/g, /\n/g, /[.!?…]["')\]”’]?\s|[。！？]/g, /\s/g];
 const URLS = /https?:\/\/\S+/g;
 const graphemes = new Intl.Segmenter();
 
@@ -22,7 +24,7 @@ export function split(content: Styled, { perParagraph = false, limit = LONGEST_B
 }
 
 function cutIn(text: string, { perParagraph, limit }: { perParagraph: boolean; limit: number }): number {
-  const paragraphEnd = perParagraph ? text.search(/\n\s*\n/) : -1;
+  const paragraphEnd = perParagraph ? text.search(PARAGRAPH_BREAK) : -1;
   if (paragraphEnd > 0 && paragraphEnd <= limit) return paragraphEnd;
   if (text.length <= limit) return text.length;
 

@@ -113,6 +113,7 @@ describe("the command line", () => {
       error: expect.stringContaining("Only a dead letter"),
     });
     expect((await host.cli(["messages", "retry"])).code).toBe(2);
+    expect(await json("status", "--server", `127.0.0.1:${host.port}`)).toMatchObject({ code: 0, ready: true });
     await phone.stop();
     await expect.poll(() => json("status")).toMatchObject({ code: 1, accounts: [{ reason: "unreachable" }] });
     await host.stop();

@@ -51,6 +51,9 @@ describe("init", () => {
       readFileSync(join(cwd, "secrets/secret-key"), "utf8"),
       statSync(join(cwd, "secrets/secret-key")).mode & 0o777,
     ]).toEqual([key, 0o600]);
+
+    expect((await init({ ...account, password: "another" }, "--config", "second.yaml", "--skip-check")).code).toBe(0);
+    expect(readFileSync(join(cwd, "secrets/bluebubbles-password"), "utf8")).toBe(`${mac.password}\n`);
   });
 
   it("asks on a terminal, and asks again after a wrong password or a number that is none", async () => {

@@ -1,4 +1,5 @@
 import { writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
@@ -83,6 +84,16 @@ describe("a config", () => {
     },
   );
 
+  it("reads ~ as the home folder, a host from its URL, and an anchor that is used", async () => {
+    const hosts = "    allowedHosts: [https://talon.example.com/v1, http://10.0.0.5:50051, '*.example.org']\naccounts:";
+    const content = changed("namespace", "&name acme").replace("accounts:", hosts);
+    expect(await load(`${content}    connectorClass: *name\ndataDir: ~/imessage\n`)).toMatchObject({
+      dataDir: join(homedir(), "imessage"),
+      tenants: [{ allowedHosts: ["talon.example.com", "10.0.0.5:50051", "*.example.org"] }],
+      accounts: [{ connectorClass: "acme" }],
+    });
+  });
+
   it("takes a secret from a variable or a file", async () => {
     expect((await account(changed("password", "{ env: PW }"), { env: { PW: "007" } })).own.password).toBe("007");
     expect(
@@ -99,6 +110,10 @@ describe("a config", () => {
     [changed("allowFrom", "[5555550101]"), /:10: accounts\[0\]\.allowFrom\[0\] .* set `region`/],
     [changed("allowFrom", "*"), /:10: .*quotes/],
     [changed("password", "*hunter2"), /:9: .*quotes/],
+    [changed("password", "&hunter2"), /:9: .*quotes/],
+    [changed("password", "&a hunter2"), /:9: .*quotes/],
+    [changed("groups", "{ allow: true }"), /:10: accounts\[0\]\.groups\.allow .*\["\*"\] is every group/],
+    [changed("groups", "{ wakeWords: no }"), /:10: accounts\[0\]\.groups\.wakeWords must be a list/],
     [changed("password", "!hunter2"), /:9: .*quotes/],
     [changed("password", "hunter2: x"), /:9: .*quotes/],
     [changed("password", "{ env: PW }"), /:9: accounts\[0\]\.password needs the environment variable PW/],

@@ -18,6 +18,15 @@ describe("render", () => {
     ["# Title\ntext\n\n---\n\n> quoted\n> twice", "Title\n\ntext\n\n———\n\n> quoted\n> twice"],
     ["[Pay](https://example.com/p?id=a_b&x=*y*).", "Pay: https://example.com/p?id=a_b&x=*y*."],
     ["[Pay](https://example.com/p)now", "Pay: https://example.com/p now"],
+    ["[1](https://a.com/x)[2](https://b.com/y)", "1: https://a.com/x 2: https://b.com/y"],
+    ["[文档](https://a.com/x)。然后", "文档: https://a.com/x 。然后"],
+    [
+      "**[Pay](https://a.com/x)**'s page (*[more](https://a.com/y)*).",
+      "Pay: https://a.com/x 's page (more: https://a.com/y).",
+    ],
+    ["**Rent** (~$900), **food** (~$300)", "Rent (~$900), food (~$300)"],
+    ["| Task | Command |\n|--|--|\n| Count | `ls | wc` |", "| Task | Command |\n| Count | `ls | wc` |"],
+    ["| Task | Command |\n|--|--|\n| Count | `ls \\| wc` |", "• Task: Count; Command: ls | wc"],
     ["[Docs](https://example.com/a_(b)) here", "Docs: https://example.com/a_(b) here"],
     [
       "[https://a.com](https://a.com) ![chart](https://a.com/c.png) [me](mailto:me@a.com)",
@@ -46,6 +55,10 @@ describe("render", () => {
     "handlers[0](event) and [1]",
     "[1]: https://example.com/source",
     "C:\\Users\\ada and me_too@example.com",
+    "*Note: 2*3 = 6*",
+    "__str__ and __eq__",
+    "handlers[0](event.target)",
+    String.raw`C:\Users\me\.ssh\config, D:\_old, \d+\.\d+ and \\server\share`,
     "1986. A good year",
     "line one\nline two",
   ])("leaves %j exact", (text) => {
@@ -73,6 +86,17 @@ describe("render", () => {
       fc.property(fc.array(piece, { minLength: 1 }), (pieces) => {
         const { text } = render(pieces.map(([markdown]) => markdown).join(" "));
         for (const [, exact] of pieces) expect(text).toContain(exact);
+      }),
+    );
+  });
+
+  it("lets nothing run on into a link's URL", () => {
+    const wrapping = fc.constantFrom("", "**", "*", "~~");
+    const next = fc.oneof(word, emoji, url, fc.constantFrom("'s", "/", "—", "。", ".", ",", " ", "[a](https://b.com)"));
+    fc.assert(
+      fc.property(url, wrapping, fc.array(next, { maxLength: 3 }), (each, mark, rest) => {
+        const { text } = render(`${mark}[label](${each})${mark}${rest.join("")}`);
+        expect(text.split(/\s/)[1].replace(/[.,]+$/, "")).toBe(each);
       }),
     );
   });
@@ -134,6 +158,12 @@ describe("split", () => {
     ]);
     expect(texts("x".repeat(4000))).toHaveLength(1);
     expect(texts("x".repeat(4001))).toHaveLength(2);
+  });
+
+  it("does not cut before an indented line while it has a choice", () => {
+    const code = "def f():\n    a = 1\n\n    return a";
+    expect(texts(`Here:\n\n${code}\n\nDone.`, { perParagraph: true })).toEqual(["Here:", code, "Done."]);
+    expect(texts(`import os, sys, json\n${code}`, { limit: 45 })).toEqual(["import os, sys, json", code]);
   });
 
   it("carries a style across a cut", () => {
