@@ -70,8 +70,11 @@ export async function runChaos({
     await hosts[0].connected();
 
     const answeredAt = new Map();
+    let turnsUnderWay = 0;
     const answer = async (texts) => {
+      turnsUnderWay++;
       await sleep(dice(seed, "answer", texts[0])() * 400);
+      turnsUnderWay--;
       const text = `Reply ${answeredAt.size} to ${texts.join(" ")}`;
       answeredAt.set(text, Date.now());
       return text;
@@ -115,6 +118,7 @@ export async function runChaos({
       });
       written.set(chatId, [...(written.get(chatId) ?? []), text]);
     };
+    const allAnswered = () => [...answeredAt.keys()].join().match(/text-/g)?.length >= count;
     const outage = async (server, ms) => {
       counts.outages++;
       await server.stop();
@@ -138,7 +142,10 @@ export async function runChaos({
       ];
       const disturb = async (at, action) => {
         await sleep(at * roundMs);
-        await until("a resend", () => !resendIsNear(), 60_000);
+        // On a slow machine a host may not be working yet, and a fault would then test nothing.
+        const patientUntil = Date.now() + 15_000;
+        const isBusy = () => turnsUnderWay > 0 || allAnswered() || Date.now() > patientUntil;
+        await until("a moment for a fault", () => isBusy() && !resendIsNear(), 120_000);
         disturbedAt = Date.now() + 50;
         await action();
       };
@@ -173,10 +180,9 @@ export async function runChaos({
         const result = await measure();
         const { accounts } = await hosts[0].admin.getStatus({});
         if (JSON.stringify(result) !== last) [last, changedAt] = [JSON.stringify(result), Date.now()];
-        const done =
-          result.toTalon.lost + result.toPhones.lost + result.unanswered === 0 &&
-          accounts.every((each) => each.queuedIn + each.queuedOut === 0);
-        return done || Date.now() - changedAt > quietMs;
+        const isIdle = accounts.every((each) => each.status === "connected" && each.queuedIn + each.queuedOut === 0);
+        const isWhole = result.toTalon.lost + result.toPhones.lost + result.unanswered === 0;
+        return (isIdle && isWhole) || Date.now() - changedAt > (isIdle ? quietMs : 120_000);
       },
       900_000,
     );
