@@ -77,7 +77,7 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
     const line = lineOf(context);
     if (pageSize > 100) throw refusal(line, Code.InvalidArgument, "invalidArgument");
     if (cloud.historyFails) throw refusal(line, Code.Internal, "databaseError");
-    if (cloud.historyOutages > 0) {
+    if (chatGuid && cloud.historyOutages > 0) {
       cloud.historyOutages--;
       throw refusal(line, Code.Unavailable, "serviceUnavailable");
     }

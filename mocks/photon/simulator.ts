@@ -55,7 +55,7 @@ export class PhotonSimulator implements Simulator {
   resetsStreams = false;
   mannersHang = false;
   historyFails = false;
-  /** So many further history look-ups are answered as if Photon were down. */
+  /** So many further look-ups in a chat's history are answered as if Photon were down. */
   historyOutages = 0;
   streamsOpened = 0;
   uploads = 0;

@@ -1,16 +1,17 @@
 import { backoff, type Observer, type Problem, sleep } from "../../src/provider/index.js";
 import type { Client, Line } from "./client.js";
+import { problemWith } from "./errors.js";
 
 const RECONNECT = { retryBaseMs: 500, retryCapMs: 15_000 };
 /** Three missed heartbeats. */
 const MUTE_MS = 90_000;
-/** A stream gives no sign of being ready, so one that has lasted this long is taken to be. */
 const PROBATION_MS = 300;
 /** Streams that keep ending sooner than this are failing, though each one opens. */
 const STABLE_MS = 10_000;
 const DOWN: Problem = {
   reason: "live_events_down",
   detail: "Photon's live stream is down. Polling still finds every message, some seconds late.",
+  remedy: "Check that this host can reach Photon over gRPC, and Photon's status.",
 };
 
 /** One line's live stream. Its events only say "read now", and it never reconnects by itself. */
@@ -53,7 +54,12 @@ export class LiveSignal {
     if (this.closed.signal.aborted) return;
     const close = (): void => void stream.close().catch(() => {});
     const watchdog = setTimeout(close, MUTE_MS);
-    const probation = setTimeout(() => this.observer.live(this.line), PROBATION_MS);
+    const ended = new AbortController();
+    void isThrough(sdk, ended.signal).then((through) => {
+      if (ended.signal.aborted) return;
+      if (through) this.observer.live(this.line);
+      else close();
+    });
     const openedAt = Date.now();
     const stream = sdk.messages.subscribeEvents({ onHeartbeat: () => watchdog.refresh() });
     this.closeStream = close;
@@ -64,9 +70,19 @@ export class LiveSignal {
       }
     } finally {
       clearTimeout(watchdog);
-      clearTimeout(probation);
+      ended.abort();
       if (Date.now() - openedAt > STABLE_MS) this.failures = 0;
       close();
     }
   }
+}
+
+/** A stream gives no sign of being ready. It is taken to be when it has lasted a moment, and a call beside it is answered. */
+async function isThrough(sdk: Line["sdk"], ended: AbortSignal): Promise<boolean> {
+  await sleep(PROBATION_MS, ended);
+  if (ended.aborted) return false;
+  return sdk.messages.listRecent({ pageSize: 1 }).then(
+    () => true,
+    (error: unknown) => problemWith(error).reason !== "unreachable",
+  );
 }

@@ -35,7 +35,7 @@ export class EnrolmentError extends UserError {
 export class AlreadyConnectedError extends UserError {
   constructor(readonly transferSupported: boolean) {
     super(
-      `provider_account_already_connected: this identity has an owner. ${transferSupported ? "A transfer would move it." : "It cannot be transferred."}`,
+      `provider_account_already_connected: this identity has an owner. ${transferSupported ? "Add it with --transfer to move it." : "It cannot be transferred."}`,
     );
   }
 }

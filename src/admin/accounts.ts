@@ -2,10 +2,11 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { Code, ConnectError, type ServiceImpl } from "@connectrpc/connect";
 import type { Account, Directory } from "../accounts/directory.js";
 import type { AccountSchema, AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { backlog, traffic } from "../store/reports.js";
+import { traffic } from "../store/reports.js";
 import { HOUR, MINUTE } from "../support/time.js";
 import { keyExpiry, keyWarning } from "../talon/registration.js";
 import { accountState } from "./account-state.js";
+import { readBacklogs } from "./backlogs.js";
 import type { AdminServices } from "./services.js";
 
 export type Methods<Name extends keyof ServiceImpl<typeof AdminService>> = Pick<ServiceImpl<typeof AdminService>, Name>;
@@ -22,9 +23,7 @@ export function accountNamed(directory: Directory, id: string): Account {
 }
 
 async function describeAccounts(directory: Directory): Promise<MessageInitShape<typeof AccountSchema>[]> {
-  const { sql } = directory.store.journal;
-  await directory.refresh();
-  const [allQueued, allDead] = [await backlog(sql, "queued"), await backlog(sql, "dead")];
+  const { queued: allQueued = [], dead: allDead = [] } = (await readBacklogs(directory)) ?? {};
   return directory.bindings.map((binding) => {
     const { accountId: id, provider, tenant, registrationId } = binding;
     const { at: statusAt, ...state } = accountState(directory, binding);
@@ -50,6 +49,7 @@ export function accountMethods({
   directory,
   enrolment,
   isReady,
+  monitor,
 }: AdminServices): Methods<"getStatus" | "getTraffic" | "addAccount" | "updateAccount" | "removeAccount"> {
   const describe = async (id: string): Promise<MessageInitShape<typeof AccountSchema>> =>
     (await describeAccounts(directory)).find((account) => account.id === id) ?? { id };
@@ -75,10 +75,10 @@ export function accountMethods({
           callbackUrl,
           registeredAt,
           keyExpiresAt: keyExpiry(registration),
-          warning: keyWarning(registration),
+          warning: monitor.wrongKeys.warningFor(registration) ?? keyWarning(registration),
         };
       });
-      return { ready, accounts, registrations };
+      return { ready: ready && !directory.store.journal.isFailing, accounts, registrations };
     },
 
     async getTraffic() {

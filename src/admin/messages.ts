@@ -5,6 +5,8 @@ import type { MessageSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { type InboxRow, replayedTurn, textOf } from "../inbound/inbox.js";
 import { contentFault } from "../outbound/accept.js";
 import { isInDoubt, type OutboxRow, replayedPlan } from "../outbound/outbox.js";
+import { parseAddress } from "../provider/address.js";
+import { getChat } from "../store/chats.js";
 import { type Stored, UNPLACED, updateMessage } from "../store/messages.js";
 import { everyAccountId, type Listed, listMessages } from "../store/reports.js";
 import { MESSAGE_STATES } from "../store/tables.js";
@@ -158,6 +160,11 @@ export function messageMethods({
       const account = accountNamed(directory, accountId);
       const fault = contentFault({ text, attachments: [], externalConversationId: to });
       if (fault) throw new ConnectError(`${fault.reason}: ${fault.detail}`, Code.InvalidArgument);
+      const isBareWord = /^[^;:|]+$/.test(to) && !parseAddress(to, account.settings.region);
+      if (isBareWord && !(await getChat(journal.sql, account.binding.id, to))) {
+        const wanted = "a number with + and its country code, an e-mail address, or a chat's id";
+        throw new ConnectError(`The recipient must be ${wanted}.`, Code.InvalidArgument);
+      }
       const reply = { registrationId: account.binding.registrationId, text, files: [] };
       return describe(
         await find(String(await acceptor.enqueue(account, { key: `operator-${randomUUID()}`, to, reply }))),

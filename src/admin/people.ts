@@ -4,7 +4,7 @@ import { decide, subjectOf } from "../inbound/access.js";
 import type { InboxRow } from "../inbound/inbox.js";
 import { parseAddress } from "../provider/address.js";
 import { peerOf } from "../provider/imessage.js";
-import { listChats, updateChat } from "../store/chats.js";
+import { chatWith, listChats, updateChat } from "../store/chats.js";
 import { listMessages } from "../store/reports.js";
 import { decisionOn, listSenders } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
@@ -77,8 +77,10 @@ export function peopleMethods({
       };
     },
 
-    async pauseChat({ accountId, chat, paused }) {
-      const binding = accountNamed(directory, accountId).binding.id;
+    async pauseChat({ accountId, chat: typed, paused }) {
+      const account = accountNamed(directory, accountId);
+      const [binding, address] = [account.binding.id, parseAddress(typed, account.settings.region)];
+      const chat = (address && (await chatWith(journal.sql, binding, address))?.id) || typed;
       const found = await journal.write((tx) =>
         updateChat(tx, { binding, id: chat }, { paused: paused ? "operator" : null }),
       );

@@ -1,8 +1,10 @@
 import { create, equals, fromJson } from "@bufbuild/protobuf";
 import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
+import type { Config } from "../config/load.js";
 import { type Resource, ResourceManifestSchema, ResourceSpecSchema } from "../gen/talon/resources/resources_pb.js";
 import { ResourceService } from "../gen/talon/v1/resources_pb.js";
+import type { GetStatusResponse } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { url as urlSetting } from "../provider/settings.js";
 import { UserError } from "../support/errors.js";
 import { SECOND, sleep } from "../support/time.js";
@@ -33,6 +35,8 @@ export async function connect(run: Invocation, options: Options): Promise<void> 
   const manifests = manifestsFor(config, accounts, { ...options, inlineKey: !options.apiKeyEnv });
   const talon = talonClient(options);
   await requireAgents(talon, manifests, options);
+  if (!options.reregister)
+    await requireOwnCluster(talon, manifests, { config, status, tenant: accounts[0]?.tenant }, options);
 
   const results: { kind: string; namespace: string; name: string; action: string }[] = [];
   for (const manifest of manifests) {
@@ -51,9 +55,14 @@ export async function connect(run: Invocation, options: Options): Promise<void> 
   run.print({ resources: results }, [...lines, "", "Ready. Send a text to try it."].join("\n"));
 }
 
-function talonClient({ talon, token }: Options): Talon {
-  const baseUrl = urlSetting().safeParse(talon).data;
-  if (!baseUrl) throw new UserError("--talon must be the gateway's http or https URL.");
+function talonUrl({ talon }: Options): string {
+  const url = urlSetting().safeParse(talon).data;
+  if (!url) throw new UserError("--talon must be the gateway's http or https URL.");
+  return url;
+}
+
+function talonClient(options: Options): Talon {
+  const [baseUrl, { token }] = [talonUrl(options), options];
   const authorise: Interceptor = (next) => (request) => {
     if (token) request.header.set("authorization", `Bearer ${token}`);
     return next(request).catch((error: unknown) => {
@@ -102,6 +111,32 @@ async function requireAgents(
         `Talon has no agent "${name}" in the namespace ${namespace}. Its agents: ${known}. Nothing was changed.`,
       );
     }
+  }
+}
+
+/** With the wrong --tenant, one cluster would take over another's accounts. */
+async function requireOwnCluster(
+  talon: Talon,
+  manifests: Manifest[],
+  { config, status, tenant }: { config: Config; status: GetStatusResponse; tenant: string | undefined },
+  options: Options,
+): Promise<void> {
+  for (const { kind, metadata } of manifests.filter((each) => each.kind === "ConnectorClass")) {
+    const spec = (await find(talon, kind, metadata))?.spec?.kind;
+    const key = spec?.case === "connectorClass" ? spec.value.auth?.apiKey?.plain : undefined;
+    const owner = config.tenants.find(({ apiKey }) => apiKey === key)?.id ?? tenant;
+    const id = registrationIdOf(metadata.namespace, metadata.name);
+    const known = status.registrations.find((each) => each.tenant === tenant && each.registrationId === id);
+    const origin = known && new URL(known.callbackUrl).origin;
+    const mixUp =
+      owner !== tenant
+        ? `This Talon's ${metadata.name} belongs to the tenant ${owner}, not to ${tenant}.`
+        : !spec &&
+          origin &&
+          origin !== new URL(talonUrl(options)).origin &&
+          `The tenant ${tenant} is registered with another Talon, at ${origin}.`;
+    if (mixUp)
+      throw new UserError(`${mixUp} Check --tenant and --talon, or add --reregister to move it. Nothing was changed.`);
   }
 }
 

@@ -8,7 +8,9 @@ import { Sealer } from "../support/crypto.js";
 import { messageOf } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
 import { adminClient } from "./admin-client.js";
-import { type Check, checkProvider, checkTalon, failed, passed } from "./doctor-checks.js";
+import { type Check, failed, passed, warned } from "./checks/check.js";
+import { checkAccount } from "./checks/provider.js";
+import { checkTalon } from "./checks/talon.js";
 import type { Invocation } from "./invocation.js";
 
 const MARKS = { ok: "ok  ", warn: "warn", fail: "FAIL" };
@@ -44,6 +46,9 @@ async function allChecks(run: Invocation): Promise<Check[]> {
     );
   }
 
+  const wrongKey = status?.registrations.find(({ warning }) => warning?.reason === "api_key_refused")?.warning;
+  if (wrongKey) checks.push(warned("API key", wrongKey));
+
   let directory: Directory | undefined;
   try {
     directory = await openDirectory(config);
@@ -61,7 +66,7 @@ async function allChecks(run: Invocation): Promise<Check[]> {
   const ofAccount = async (settings: AccountSettings): Promise<Check[]> => {
     const reported = status?.accounts.find(({ id }) => id === settings.id);
     const own = [
-      ...(await checkProvider(settings, reported)),
+      ...(await checkAccount(settings, reported)),
       ...(directory ? await checkTalon(directory, settings.id, ownerOf(settings)) : []),
     ];
     return own.map((check) => ({ ...check, account: settings.id }));

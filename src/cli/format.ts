@@ -45,12 +45,13 @@ export function statusReport(accounts: Account[], registrations: Registration[])
   const rows = registrations.map((each) => [
     each.tenant,
     each.registrationId,
+    new URL(each.callbackUrl).origin,
     time(each.registeredAt),
     time(each.keyExpiresAt),
   ]);
   return [
     accountsTable(accounts),
-    table(["TENANT", "REGISTRATION", "REGISTERED", "KEY EXPIRES"], rows, "No registrations."),
+    table(["TENANT", "REGISTRATION", "TALON", "REGISTERED", "KEY EXPIRES"], rows, "No registrations."),
     ...accounts.flatMap((each) =>
       [...(each.status === "connected" ? [] : [each]), ...(each.talon ? [each.talon] : [])].map((problem) =>
         explain(each.id, problem),

@@ -2,21 +2,25 @@ import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import * as prompts from "@clack/prompts";
-import { identify } from "../accounts/identity.js";
 import type { AccountSettings } from "../config/account.js";
-import { describeIssue, SettingsError, suggest } from "../config/issues.js";
+import { SettingsError, suggest } from "../config/issues.js";
 import { parseConfig } from "../config/load.js";
 import { describeSettings } from "../config/plugins.js";
 import { parseAddress } from "../provider/address.js";
 import type { ProviderPlugin } from "../provider/contract.js";
-import { problemOf } from "../provider/problem.js";
 import { randomToken } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { writeDurably } from "../support/files.js";
+import { checkProvider } from "./checks/provider.js";
 import { DEFAULT_CONFIG, flagFor, type Invocation } from "./invocation.js";
 
 type Answers = Record<string, string | undefined>;
 type Options = Answers & { force?: boolean; skipCheck?: boolean };
+
+interface Findings {
+  login: string[];
+  warnings: string[];
+}
 
 interface Question {
   /** The key of its flag. */
@@ -60,11 +64,16 @@ export async function init(run: Invocation, options: Options): Promise<void> {
     );
   }
 
+  for (const { key, check } of TALON_QUESTIONS) {
+    const fault = check?.(options[key] ?? "");
+    if (fault) throw new UserError(`${flagFor(key)}: ${fault}`);
+  }
+
   let answers = await ask(unanswered(providerQuestions), options);
-  let warnings: string[] | undefined = options.skipCheck ? [] : undefined;
-  while (!warnings) {
+  let found: Findings | undefined = options.skipCheck ? { login: [], warnings: [] } : undefined;
+  while (!found) {
     try {
-      warnings = await testProvider(await accountFrom({ namespace: "not-asked-yet", ...answers }, plugin, run));
+      found = await testProvider(await accountFrom({ namespace: "not-asked-yet", ...answers }, plugin, run));
     } catch (error) {
       if (!asking || !(error instanceof UserError)) throw error;
       prompts.log.error(`${error.message}\nTry again, or quit with Ctrl-C. --skip-check writes the config untested.`);
@@ -77,15 +86,15 @@ export async function init(run: Invocation, options: Options): Promise<void> {
 
   const config = file === DEFAULT_CONFIG ? "" : ` --config ${file}`;
   const report = [
-    ...(options.skipCheck ? [] : [`${plugin.title} accepts the credentials.`]),
-    ...warnings,
+    ...found.login,
+    ...found.warnings,
     `Wrote ${file}. Its keys are in the folder ${SECRETS}/ beside it, and admin-token opens the console.`,
     "",
     "Next, start it and, in another terminal, connect it:",
     `  talon-imessage serve${config}`,
     `  TALON_TOKEN=... talon-imessage connect${config} --talon URL --agent NAME`,
   ];
-  run.print({ config: file, warnings }, report.join("\n"));
+  run.print({ config: file, warnings: found.warnings }, report.join("\n"));
 }
 
 function answered<Value>(answer: Value | symbol): Value {
@@ -145,21 +154,16 @@ async function accountFrom(answers: Answers, plugin: ProviderPlugin, run: Invoca
     return (await parseConfig(draft, run.builtIn, { folder: ".", env: {} })).accounts[0] as AccountSettings;
   } catch (error) {
     if (!(error instanceof SettingsError)) throw error;
-    throw new UserError(
-      error.issues
-        .map(({ path, message }) => describeIssue({ path: path[0] === "accounts" ? path.slice(2) : path, message }))
-        .join("\n"),
-    );
+    const lines = error.issues.map(({ path, message }) => `${flagFor(String(path[2] ?? path[0]))} ${message}`);
+    throw new UserError(lines.join("\n"));
   }
 }
 
-async function testProvider(account: AccountSettings): Promise<string[]> {
-  try {
-    return ((await identify(account)).warnings ?? []).map(({ detail, remedy = "" }) => `Note: ${detail} ${remedy}`);
-  } catch (error) {
-    const { detail, remedy = "" } = problemOf(error);
-    throw new UserError(`${detail} ${remedy}`);
-  }
+async function testProvider(account: AccountSettings): Promise<Findings> {
+  const [login, ...others] = await checkProvider(account);
+  if (login.result === "fail") throw new UserError(`${login.detail} ${login.fix}`);
+  const troubles = others.filter(({ result }) => result !== "ok");
+  return { login: [login.detail], warnings: troubles.map(({ detail, fix = "" }) => `Note: ${detail} ${fix}`) };
 }
 
 async function writeConfig(file: string, account: AccountSettings, answers: Answers): Promise<void> {

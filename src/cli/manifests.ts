@@ -58,9 +58,11 @@ export function chooseAccounts<Chosen extends RoutedAccount>(
 ): Chosen[] {
   const chosen = accounts.filter((each) => (!tenant || each.tenant === tenant) && (!account || each.id === account));
   const tenants = [...new Set(chosen.map((each) => each.tenant))];
+  if (accounts.length === 0)
+    throw new UserError("There is no account yet. Add one to the config, or run `talon-imessage accounts add`.");
   if (chosen.length === 0) {
     throw new UserError(
-      `No account matches. There are: ${accounts.map((each) => `${each.id} (tenant ${each.tenant})`).join(", ") || "none"}.`,
+      `No account matches. There are: ${accounts.map((each) => `${each.id} (tenant ${each.tenant})`).join(", ")}.`,
     );
   }
   if (tenants.length > 1) throw new UserError(`Choose whose Talon this is with --tenant: ${tenants.join(" or ")}.`);

@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { suggest } from "../config/issues.js";
 import { MESSAGE_STATES } from "../store/tables.js";
 import { type Invocation, withExamples } from "./invocation.js";
 import type { Operations } from "./operations.js";
@@ -8,6 +9,14 @@ function positiveNumber(text: string): number {
   return Number(text);
 }
 
+/** It would otherwise pass for an argument of the default command. */
+function refuseMisspeltCommand(group: Command): void {
+  const [typed = "-"] = group.args;
+  const names = group.commands.map((command) => command.name());
+  if (!typed.startsWith("-") && !names.includes(typed))
+    group.error(`error: unknown command '${typed}'. ${suggest(typed, names)}`);
+}
+
 /** The commands that are clients of the admin API. */
 export function addOperatingCommands(program: Command, run: Invocation): void {
   const admin = async (): Promise<Operations> => (await import("./operations.js")).Operations.open(run);
@@ -15,7 +24,7 @@ export function addOperatingCommands(program: Command, run: Invocation): void {
     command.option("-a, --account <id>", "the account; optional when there is one", "");
   const group = (name: string, description: string, ...examples: string[]): Command =>
     withExamples(
-      program.command(name).description(description),
+      program.command(name).description(description).hook("preSubcommand", refuseMisspeltCommand),
       ...examples.map((example) => `${name} ${example}`.trim()),
     );
 
@@ -107,12 +116,12 @@ export function addOperatingCommands(program: Command, run: Invocation): void {
     .description("Give up on queued messages or dead letters")
     .action(async (ids) => (await admin()).drop(ids));
 
-  const chats = group("chats", "List, pause and resume chats", "list", 'resume "iMessage;-;+15555550101"');
+  const chats = group("chats", "List, pause and resume chats", "list", "resume +15555550101");
   forAccount(chats.command("list", { isDefault: true }))
     .description("List the chats, paused ones first")
     .action(async ({ account }) => (await admin()).listChats(account));
   for (const [verb, description] of [
-    ["pause", "Hold a chat's incoming messages"],
+    ["pause", "Hold the incoming messages of a chat, named by its id or by the other person's address"],
     ["resume", "Forward them again"],
   ] as const) {
     forAccount(chats.command(`${verb} <chat>`))

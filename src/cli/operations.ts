@@ -45,7 +45,12 @@ export class Operations {
 
   async addAccount(file: string, transfer?: boolean): Promise<void> {
     const account = await this.admin.addAccount({ account: settingsIn(file), transfer });
-    this.show(api.AccountSchema, account, `Added ${account.id}. Give it its routes with \`talon-imessage connect\`.`);
+    const moved = transfer ? " What a former owner had queued is now dead letters, which cannot be retried." : "";
+    this.show(
+      api.AccountSchema,
+      account,
+      `Added ${account.id}. Give it its routes with \`talon-imessage connect\`.${moved}`,
+    );
   }
 
   async changeAccount(id: string, file: string): Promise<void> {
@@ -99,7 +104,13 @@ export class Operations {
   }
 
   async retry(request: Request<"retryMessages">): Promise<void> {
-    this.changed(await this.admin.retryMessages(request), "Queued again");
+    const result = await this.admin.retryMessages(request);
+    if (result.count > 0) return this.changed(result, "Queued again");
+    this.show(
+      api.ChangedSchema,
+      result,
+      "There is no dead letter to retry. Any of a former owner's can only be dropped.",
+    );
   }
 
   async drop(ids: string[]): Promise<void> {
@@ -134,7 +145,13 @@ export class Operations {
       await sleep(100);
       message = await this.admin.getMessage({ id: message.id });
     }
-    const { id, state, reason, detail } = message;
+    const { id, state, accountId } = message;
+    // One that was never tried is waiting for its account.
+    const { reason, detail } = message.reason
+      ? message
+      : ((await this.admin.getStatus({})).accounts.find(
+          (each) => each.id === accountId && each.status !== "connected",
+        ) ?? message);
     const sent = ["sent", "delivered", "read"].includes(state);
     const outcome = state === "queued" ? "is still queued, and will go when it can" : "was not sent";
     this.show(

@@ -23,6 +23,8 @@ export async function runProgram(argv: string[], builtIn: ProviderPlugin[]): Pro
     )
     .option("--json", "print JSON")
     .configureHelp({ showGlobalOptions: true })
+    // The value of a misspelt flag may be a secret.
+    .configureOutput({ outputError: (text, write) => write(text.replace(/(unknown option '[^=']*)=.*'/s, "$1'")) })
     .showHelpAfterError("Add --help to see the options.")
     .exitOverride();
   withExamples(program, "init", "serve", "connect --talon http://127.0.0.1:50051 --agent assistant", "doctor");

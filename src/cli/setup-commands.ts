@@ -74,7 +74,7 @@ export function addSetupCommands(program: Command, run: Invocation): void {
       "--reregister",
       "apply the class even if it is unchanged, to renew the callback key; every conversation then starts a new Session",
     )
-    .option("-y, --yes", "do not ask before applying a class again")
+    .option("-y, --yes", "do not ask before applying a class again; without a terminal it only warns")
     .action(async (options) => (await import("./connect.js")).connect(run, options));
 
   withExamples(program.command("doctor"), "doctor", "doctor --json")

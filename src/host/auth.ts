@@ -1,6 +1,7 @@
 import { timingSafeEqual } from "node:crypto";
 import type { FastifyRequest } from "fastify";
 import type { Tenant } from "../config/schema.js";
+import type { WrongKeys } from "../monitor/wrong-keys.js";
 import { digest } from "../support/crypto.js";
 import { limits } from "../support/limits.js";
 import { MINUTE } from "../support/time.js";
@@ -15,15 +16,20 @@ export class Gatekeeper {
   private readonly failures = new Map<string, number>();
   private windowEndsAt = 0;
 
-  constructor(tenants: Tenant[], adminToken: string) {
+  constructor(
+    tenants: Tenant[],
+    adminToken: string,
+    private readonly wrongKeys: WrongKeys,
+  ) {
     this.tenants = tenants.map((tenant) => ({ tenant, key: digest(tenant.apiKey) }));
     this.adminKey = digest(adminToken);
   }
 
-  tenantOf(request: FastifyRequest): Tenant {
+  tenantOf(request: FastifyRequest, provider: string): Tenant {
     const offered = offeredKey(request);
     // Every key is compared, so that the time does not tell which one came close.
     const [match] = this.tenants.filter(({ key }) => timingSafeEqual(key, offered));
+    if (request.headers.authorization) this.wrongKeys.note(provider, match?.tenant.id);
     if (!match) throw this.refuse(request, "The API key is missing or wrong. It must be a tenant's apiKey.");
     return match.tenant;
   }

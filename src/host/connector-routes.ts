@@ -49,7 +49,7 @@ export function connectorRoutes(
   // Before the body is read, so that a stranger costs nothing.
   const withTenantKey = {
     onRequest: async (request: FastifyRequest): Promise<void> => {
-      request.tenant = gatekeeper.tenantOf(request);
+      request.tenant = gatekeeper.tenantOf(request, plugin.name);
     },
   };
 

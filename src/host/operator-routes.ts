@@ -2,9 +2,9 @@ import { readFile } from "node:fs/promises";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { AlreadyConnectedError, EnrolmentError } from "../accounts/enrol.js";
 import { accountState } from "../admin/account-state.js";
+import { readBacklogs } from "../admin/backlogs.js";
 import type { AdminServices } from "../admin/services.js";
 import { SettingsError } from "../config/issues.js";
-import { backlog } from "../store/reports.js";
 import type { Gatekeeper } from "./auth.js";
 import { HttpError, jsonBody, malformed } from "./http.js";
 
@@ -45,17 +45,12 @@ export function operatorRoutes(app: FastifyInstance, services: AdminServices & {
   });
 
   app.get("/metrics", withAdminToken, async (_request, reply) => {
-    const { sql } = directory.store.journal;
-    await Promise.all([directory.refresh(), services.isReady()]);
+    const [backlogs] = await Promise.all([readBacklogs(directory), services.isReady()]);
     const accounts = directory.bindings.map((binding) => ({
       id: binding.accountId,
       ...accountState(directory, binding),
     }));
-    const text = await monitor.metrics.render({
-      accounts,
-      queued: await backlog(sql, "queued"),
-      dead: await backlog(sql, "dead"),
-    });
+    const text = await monitor.metrics.render({ accounts, backlogs });
     return reply.type(monitor.metrics.contentType).send(text);
   });
 

@@ -61,6 +61,7 @@ async function serve({
     gatekeeper: new Gatekeeper(
       config.tenants,
       (await findKey(config, "adminToken")) ?? (await generateKey(config, "adminToken")),
+      monitor.wrongKeys,
     ),
     isReady: readiness(store),
   });
@@ -68,6 +69,9 @@ async function serve({
     monitor.deadLetters(account, { reason: "owner_changed", count });
   await directory.changed();
   const url = await listen(app, config.listen);
+
+  if (store.shared && !config.adminToken)
+    monitor.log.warn("adminToken is not set, so each replica has its own. Set one, and it opens them all.");
 
   const { journal } = store;
   const files = {

@@ -5,6 +5,7 @@ import {
   ConnectorMessageEventStatus as Status,
 } from "../gen/talon/external/connectors_pb.js";
 import { ConnectorService } from "../gen/talon/v1/connectors_pb.js";
+import type { Problem } from "../provider/problem.js";
 import { getChat, updateChat } from "../store/chats.js";
 import { queuedIn, updateMessage } from "../store/messages.js";
 import { noteSession } from "../store/sessions.js";
@@ -26,6 +27,11 @@ const INGEST_TIMEOUT_MS = 2 * MINUTE;
 const MOST_STRIKES = 20;
 /** Applying a class again takes its routes and its readiness away for a moment, before we hear of it. */
 const TRIES_PAST_A_MOMENT = 3;
+const UNMATCHED: Problem = {
+  reason: "unmatched",
+  detail: "No Connector matched the message that Talon last got.",
+  remedy: "Run `talon-imessage connect`, then `talon-imessage messages retry --all --reason unmatched`.",
+};
 
 export interface ForwardHooks {
   pullWithin(ms: number): void;
@@ -74,9 +80,7 @@ export class Forwarder {
         : await this.turns.make(link, [head, ...rest]);
       if ("next" in made) return made.next;
       attempt = { link, ...made };
-      const next = await this.forward(attempt, chat?.thread ?? undefined);
-      health.setTalon(undefined);
-      return next;
+      return await this.forward(attempt, chat?.thread ?? undefined);
     } catch (error) {
       if (!(error instanceof TalonError)) throw error;
       const lasting = error.kind === "talon_not_ready" && (attempt?.turn.failures ?? 0) >= TRIES_PAST_A_MOMENT;
@@ -110,6 +114,9 @@ export class Forwarder {
 
   private async answered(attempt: Attempt, { status, reason, consumer }: ConnectorMessageEventResponse): Promise<Next> {
     const { link, head, turn } = attempt;
+    const staysUnmatched = status === Status.UNMATCHED && turn.failures >= TRIES_PAST_A_MOMENT;
+    if (status !== Status.UNMATCHED || staysUnmatched)
+      this.context.health.setTalon(staysUnmatched ? UNMATCHED : undefined);
     switch (status) {
       case Status.ACCEPTED: {
         const { agent, sessionId: id = "", continuity = "", replyMode = "" } = consumer?.session ?? {};
@@ -125,14 +132,10 @@ export class Forwarder {
         return this.retry(attempt, { reason: "receipt_not_shown", detail }, { newId: true, strike: true });
       }
       case Status.UNMATCHED: {
-        const cause = {
-          reason: "unmatched",
-          detail: "No Connector matches. Apply one (`talon-imessage connect`), then retry.",
-        };
-        const routesMayCome =
-          turn.failures < TRIES_PAST_A_MOMENT ||
-          Date.now() - link.registration.registeredAt < this.context.timings.routeGraceMs;
-        return routesMayCome ? this.retry(attempt, cause, { newId: true }) : bury(this.context, head, cause);
+        const routesMayCome = Date.now() - link.registration.registeredAt < this.context.timings.routeGraceMs;
+        return staysUnmatched && !routesMayCome
+          ? bury(this.context, head, UNMATCHED)
+          : this.retry(attempt, UNMATCHED, { newId: true });
       }
       case Status.IGNORED:
         await this.context.record((tx) =>
@@ -183,7 +186,8 @@ export class Forwarder {
   }
 
   private async forwarded({ head, turn }: Attempt, reason: string, session?: SessionUsed): Promise<Next> {
-    const { binding, monitor, record, settings, timings } = this.context;
+    const { binding, health, monitor, record, settings, timings } = this.context;
+    health.setTalon(undefined);
     await record(async (tx) => {
       await updateMessage(tx, head, { state: "forwarded", reason });
       if (!session) return;

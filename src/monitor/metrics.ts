@@ -4,8 +4,8 @@ import type { Backlog } from "../store/reports.js";
 const load = (): typeof import("prom-client") => createRequire(import.meta.url)("prom-client");
 
 export interface Snapshot {
-  queued: Backlog[];
-  dead: Backlog[];
+  /** Undefined when they cannot be counted. Their gauges are then left out, since zero would be a lie. */
+  backlogs: { queued: Backlog[]; dead: Backlog[] } | undefined;
   accounts: { id: string; status: string; reason: string }[];
 }
 
@@ -38,7 +38,7 @@ export class Metrics {
     return this.registry.contentType;
   }
 
-  render({ queued, dead, accounts }: Snapshot): Promise<string> {
+  render({ backlogs, accounts }: Snapshot): Promise<string> {
     // They keep a timer running, which a host that nobody scrapes need not pay for.
     if (!this.processMetricsStarted) this.prom.collectDefaultMetrics({ register: this.registry });
     this.processMetricsStarted = true;
@@ -46,15 +46,16 @@ export class Metrics {
     for (const gauge of [this.depth, this.age, this.dead, this.state]) gauge.reset();
     for (const { id: account, status, reason } of accounts) {
       this.state.set({ account, status, reason }, 1);
-      for (const direction of ["in", "out"]) {
+      for (const direction of backlogs ? ["in", "out"] : []) {
         for (const gauge of [this.depth, this.age, this.dead]) gauge.set({ account, direction }, 0);
       }
     }
-    for (const { accountId: account, direction, count, oldest } of queued) {
+    for (const { accountId: account, direction, count, oldest } of backlogs?.queued ?? []) {
       this.depth.set({ account, direction }, count);
       this.age.set({ account, direction }, (Date.now() - oldest) / 1000);
     }
-    for (const { accountId: account, direction, count } of dead) this.dead.set({ account, direction }, count);
+    for (const { accountId: account, direction, count } of backlogs?.dead ?? [])
+      this.dead.set({ account, direction }, count);
     return this.registry.metrics();
   }
 

@@ -3,9 +3,11 @@ import type { Logger } from "../support/log.js";
 import type { Timings } from "../support/time.js";
 import { type Alert, Alerts } from "./alerts.js";
 import { Metrics } from "./metrics.js";
+import { WrongKeys } from "./wrong-keys.js";
 
 /** The one place that tells the operator what happened: in the log, in metrics and by alert. */
 export class Monitor {
+  readonly wrongKeys: WrongKeys;
   private loadedMetrics: Metrics | undefined;
   private readonly alerts: Alerts | undefined;
 
@@ -14,6 +16,7 @@ export class Monitor {
     alertUrl: string | undefined,
     timings: Timings,
   ) {
+    this.wrongKeys = new WrongKeys(log);
     this.alerts = alertUrl ? new Alerts(alertUrl, timings, log) : undefined;
   }
 

@@ -1,4 +1,5 @@
 import pg from "pg";
+import { messageOf } from "../support/errors.js";
 import { SECOND, sleep } from "../support/time.js";
 import type { Database, Sql } from "./sql.js";
 
@@ -17,6 +18,12 @@ function connectionSettings(url: string): pg.ClientConfig {
         id === pg.types.builtins.INT8 || id === pg.types.builtins.NUMERIC ? Number : pg.types.getTypeParser(id, format),
     },
   };
+}
+
+/** A network error names only an address, which could be the provider's or Talon's. */
+function nameTheDatabase(error: unknown): never {
+  if (error instanceof pg.DatabaseError) throw error;
+  throw new Error(`PostgreSQL does not answer: ${messageOf(error)}`, { cause: error });
 }
 
 export class PostgresDatabase implements Database {
@@ -82,7 +89,7 @@ export class PostgresDatabase implements Database {
   }
 
   private async within<Result>(begin: string, work: (tx: Sql) => Promise<Result>): Promise<Result> {
-    const client = await this.pool.connect();
+    const client = await this.pool.connect().catch(nameTheDatabase);
     let broken = false;
     try {
       await client.query(begin);
@@ -111,6 +118,7 @@ export class PostgresDatabase implements Database {
     if (values.length > 0 && !this.statementNames.has(text) && this.statementNames.size < NAMED_STATEMENTS) {
       this.statementNames.set(text, `s${this.statementNames.size}`);
     }
-    return (await client.query({ name: this.statementNames.get(text), text, values: [...values] })).rows;
+    const statement = { name: this.statementNames.get(text), text, values: [...values] };
+    return (await client.query(statement).catch(nameTheDatabase)).rows;
   }
 }

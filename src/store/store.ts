@@ -1,6 +1,6 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf, UserError } from "../support/errors.js";
+import { messageOf, systemCodeOf, UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
 import { Journal } from "./journal.js";
 import { migrate } from "./migrations.js";
@@ -33,7 +33,11 @@ export async function openStore(location: StoreLocation, role: "owner" | "visito
   } catch (error) {
     if (error instanceof UserError) throw error;
     const where = location.database ? "the PostgreSQL database" : `the store in ${location.dataDir}`;
-    throw new UserError(`Cannot open ${where}: ${redact(messageOf(error))}`);
+    const cause =
+      systemCodeOf(error) === "ERR_INVALID_URL"
+        ? "its URL is not valid. In a password, write # as %23, / as %2F and ? as %3F."
+        : redact(messageOf(error));
+    throw new UserError(`Cannot open ${where}: ${cause}`);
   }
 }
 

@@ -31,6 +31,12 @@ async function open(location) {
   return store;
 }
 
+it("explains a database URL whose password is not encoded, without quoting it", async () => {
+  const { message } = await openStore({ database: "postgres://me:se#c/ret@127.0.0.1:1/db" }).catch((error) => error);
+  expect(message).toMatch(/^Cannot open the PostgreSQL database: its URL is not valid.*%23/);
+  expect(message).not.toContain("se#c");
+});
+
 for (const kind of ["SQLite", "PostgreSQL"]) {
   const place = async () => ({
     dataDir: temporaryFolder(),

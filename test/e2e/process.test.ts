@@ -98,7 +98,7 @@ describe("the command line", () => {
     expect(await json("senders", "allow", STRANGER)).toEqual({ code: 0, count: 1 });
     await expect.poll(said).toHaveLength(1);
 
-    await json("chats", "pause", chatId);
+    await json("chats", "pause", STRANGER);
     expect(await json("chats", "list")).toMatchObject({ chats: [{ id: chatId, paused: "operator" }] });
     expect(await json("send", STRANGER, "by hand")).toMatchObject({ code: 0, state: "sent" });
     phone.sendFault = faults("refused-for-good", "refused-for-good");
@@ -113,9 +113,18 @@ describe("the command line", () => {
       error: expect.stringContaining("Only a dead letter"),
     });
     expect((await host.cli(["messages", "retry"])).code).toBe(2);
+    expect(await host.cli(["senders", "alow", ADA])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('Did you mean "allow"'),
+    });
+    expect(await json("send", "bob", "hi")).toMatchObject({
+      code: 1,
+      error: expect.stringContaining("The recipient must be"),
+    });
     expect(await json("status", "--server", `127.0.0.1:${host.port}`)).toMatchObject({ code: 0, ready: true });
     await phone.stop();
     await expect.poll(() => json("status")).toMatchObject({ code: 1, accounts: [{ reason: "unreachable" }] });
+    expect((await host.cli(["send", STRANGER, "waits", "--wait", "1"])).stdout).toContain("The Mac cannot be reached");
     await host.stop();
     expect(await json("status")).toMatchObject({ code: 1, error: expect.stringContaining("talon-imessage serve") });
   });

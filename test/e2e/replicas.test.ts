@@ -40,12 +40,13 @@ async function cluster({ replicas, accounts, account }) {
   };
 }
 
+async function metricsOf(host) {
+  return (await fetch(`${host.url}/metrics`, { headers: { authorization: `Bearer ${ADMIN_TOKEN}` } })).text();
+}
+
 /** How many accounts a replica has forwarded for, by its own metrics. */
 async function accountsWorked(host) {
-  const metrics = await (
-    await fetch(`${host.url}/metrics`, { headers: { authorization: `Bearer ${ADMIN_TOKEN}` } })
-  ).text();
-  return metrics.match(/^talon_imessage_messages_total.*forwarded/gm)?.length ?? 0;
+  return (await metricsOf(host)).match(/^talon_imessage_messages_total.*forwarded/gm)?.length ?? 0;
 }
 
 describe.skipIf(!inject("postgres"))("replicas", () => {
@@ -90,6 +91,12 @@ describe.skipIf(!inject("postgres"))("replicas", () => {
     await postgres.stop();
     const answered = exchange("during");
     for (const host of hosts) await expect.poll(async () => (await fetch(`${host.url}/readyz`)).status).toBe(503);
+    expect(await hosts[0].admin.getStatus({})).toMatchObject({
+      ready: false,
+      accounts: Array(2).fill({ reason: "store_failing" }),
+    });
+    await expect(hosts[0].admin.listMessages({})).rejects.toThrow("PostgreSQL does not answer");
+    expect(await metricsOf(hosts[0])).toMatch(/^(?!.*queue_depth\{).*account_state\{.*reason="store_failing"/s);
     await postgres.start();
     await answered;
     await exchange("after");

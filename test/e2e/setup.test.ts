@@ -13,6 +13,7 @@ import {
   ADA,
   accountFor,
   bluebubbles,
+  LINE,
   PROVIDERS,
   photon,
   started,
@@ -40,6 +41,12 @@ describe("init", () => {
       stderr: expect.stringContaining("refuses the password"),
     });
     expect(await init(mac.account)).toMatchObject({ code: 1, stderr: expect.stringContaining("--namespace") });
+    for (const [mistake, cause] of [
+      ["--allow=5555550101", /^--allow: .* country code/],
+      ["--url=ftp://mac", /^--url must be an http/],
+      ["--pasword=hunter2", /unknown option '--pasword'\n/],
+    ])
+      expect((await init({ ...mac.account, namespace: "a" }, mistake)).stderr).toMatch(cause);
     expect(existsSync(join(cwd, "secrets"))).toBe(false);
 
     const account = { ...mac.account, namespace: "a" };
@@ -108,6 +115,22 @@ it("doctor works with the server down, and tells a wrong password from a Mac tha
     { account: "off", name: "login", detail: expect.stringContaining("cannot be reached") },
     { account: "scripted", result: "warn", detail: expect.stringContaining("Private API") },
   ]);
+});
+
+it("init names a project's lines, and says when its gRPC cannot be reached", async () => {
+  const cloud = await started(photon({ lines: [LINE] }));
+  const account = { ...cloud.account, namespace: "a", grpcAddress: `127.0.0.1:${await freePort()}` };
+  const { stdout } = await runCli(["init", ...flagsFor(account)], { cwd: temporaryFolder() });
+  expect(stdout).toContain(`The account is reached at ${LINE}.\nNote: Photon's live stream is down`);
+});
+
+it("doctor says to restart when only the running host has the wrong password", async () => {
+  const mac = await started(bluebubbles());
+  const host = await started(HostProcess.create({ accounts: [accountFor(mac, { password: "wrong" })] }));
+  await host.start();
+  await expect.poll(async () => (await host.admin.getStatus({})).accounts[0].status).toBe("revoked");
+  host.configure({ accounts: [accountFor(mac)] });
+  expect((await diagnosis(host)).problems[0]).toMatchObject({ name: "status", fix: expect.stringMatching(/^Restart/) });
 });
 
 it("doctor says when messages come only by polling", async () => {
@@ -189,6 +212,23 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     });
   });
 
+  it("an API key that is changed on our side shows in the log, in status and in doctor", async () => {
+    const { talon, phone, host, said } = await realWorld();
+    await host.stop();
+    host.configure({ accounts: [accountFor(phone)], tenants: [{ id: "home", apiKey: "a-new-key" }] });
+    await host.start();
+    phone.text({ from: ADA, text: "hello" });
+    await expect.poll(said).toHaveLength(1);
+    expect(host.output.match(/api_key_refused/g)).toHaveLength(1);
+    expect((await host.cli(["status"])).stdout).toContain("had a wrong API key");
+    expect(await diagnosis(host)).toMatchObject({
+      code: 1,
+      problems: [{ name: "API key" }, { name: "class", detail: expect.stringContaining("another API key") }],
+    });
+    await connect(host, talon);
+    expect(await diagnosis(host)).toEqual({ code: 0, problems: [] });
+  });
+
   it("each mistake explains itself", async () => {
     const [talon, mac] = await Promise.all([RealTalon.launch(), bluebubbles()].map(started));
     const host = await startProgram({
@@ -211,8 +251,12 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     ]);
     mac.text({ from: ADA, text: "early" });
     await expect.poll(async () => (await host.admin.listMessages({})).messages[0]?.reason).toBe("unmatched");
+    await expect
+      .poll(() => host.cli(["status"]))
+      .toMatchObject({ code: 1, stdout: expect.stringContaining("No Connector") });
     await talon.apply(route);
     await expect.poll(() => mac.sent).toMatchObject([{ text: "You said: early" }]);
+    expect((await host.cli(["status"])).code).toBe(0);
 
     route.spec.consumer.session = { agent: { name: AGENT }, sessionId: (await talon.sessions())[0].sessionId };
     await talon.apply(route);
@@ -236,7 +280,9 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     expect((await host.cli(["accounts", "add", "b.json"])).code).toBe(0);
     expect(await connect(host, east)).toMatchObject({ code: 1, stderr: expect.stringContaining("--tenant") });
     await connect(host, east, "--tenant", "east");
+    expect((await connect(host, west, "--tenant", "east")).stderr).toContain(`with another Talon, at ${east.url}`);
     await connect(host, west, "--tenant", "west");
+    expect((await connect(host, east, "--tenant", "west")).stderr).toContain("belongs to the tenant east");
     mac.text({ from: ADA, text: "east" });
     cloud.text({ from: ADA, text: "west" });
     await expect

@@ -119,7 +119,7 @@ describe("catch-ups", () => {
 
   it("leave a quiet stream alone, and have a mute one reopened", async () => {
     const { phone, said } = await startWorld({ provider: photon, ...POLLING });
-    await expect.poll(() => phone.catchUps.begun).toBeGreaterThan(15);
+    await expect.poll(() => phone.catchUps.begun).toBeGreaterThan(25);
     expect(phone.streamsOpened).toBe(1);
     phone.mute = true;
     phone.text({ from: ADA, text: "hello" });

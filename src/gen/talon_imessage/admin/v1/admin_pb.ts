@@ -390,7 +390,7 @@ export type Registration = Message$1<"talon_imessage.admin.v1.Registration"> & {
   keyExpiresAt: number;
 
   /**
-   * Set from 30 days before the key expires.
+   * Set from 30 days before the callback key expires, and while its Talon may have the wrong API key.
    *
    * @generated from field: talon_imessage.admin.v1.Problem warning = 8;
    */
@@ -437,7 +437,7 @@ export type RegistrationJson = {
   keyExpiresAt?: number | "NaN" | "Infinity" | "-Infinity";
 
   /**
-   * Set from 30 days before the key expires.
+   * Set from 30 days before the callback key expires, and while its Talon may have the wrong API key.
    *
    * @generated from field: talon_imessage.admin.v1.Problem warning = 8;
    */

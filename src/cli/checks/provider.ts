@@ -1,0 +1,62 @@
+import { connectTo } from "../../accounts/identity.js";
+import type { AccountSettings } from "../../config/account.js";
+import type { Account } from "../../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { Connection } from "../../provider/contract.js";
+import { problemOf } from "../../provider/problem.js";
+import { atMost, SECOND } from "../../support/time.js";
+import { type Check, type Explained, failed, passed, warned } from "./check.js";
+
+const LIVE = "live events";
+const LIVE_WITHIN_MS = 10 * SECOND;
+
+/** Logs in and listens, on a connection of its own. The first check is the login. */
+export async function checkProvider(settings: AccountSettings): Promise<[Check, ...Check[]]> {
+  const connection = await connectTo(settings);
+  try {
+    const { addresses = [], warnings = [] } = await connection.identify();
+    const reachedAt = addresses.length > 0 ? ` The account is reached at ${[...new Set(addresses)].join(", ")}.` : "";
+    return [
+      passed("login", `${settings.plugin.title} accepts the credentials.${reachedAt}`),
+      ...warnings.map((warning) => warned("provider", warning)),
+      ...(warnings.length === 0 ? [passed("provider", "Every feature is available.")] : []),
+      await checkLive(connection),
+    ];
+  } catch (error) {
+    return [failed("login", problemOf(error))];
+  } finally {
+    await connection.close();
+  }
+}
+
+/** `reported` is the running host's view, which has seen traffic that a check cannot. */
+export async function checkAccount(settings: AccountSettings, reported: Account | undefined): Promise<Check[]> {
+  let checks: Check[] = await checkProvider(settings);
+  if (checks[0]?.result === "fail") return checks;
+  if (reported?.reason.startsWith("live_")) {
+    checks = [...checks.filter(({ name }) => name !== LIVE), failed(LIVE, reported)];
+  } else if (reported?.reason === "bad_credentials") {
+    const remedy = "Restart `talon-imessage serve`: it reads the config only when it starts.";
+    checks.push(failed("status", { detail: "The running host's credentials are refused.", remedy }));
+  } else if (reported && reported.status !== "connected") checks.push(failed("status", reported));
+  if (settings.allowFrom.length + settings.groups.allow.length === 0) {
+    const remedy = "Fill in allowFrom, or run `talon-imessage senders allow`.";
+    checks.push(warned("access", { detail: "The config lets nobody in.", remedy }));
+  }
+  return checks;
+}
+
+async function checkLive(connection: Connection): Promise<Check> {
+  let check = warned(LIVE, {
+    detail: `No live connection opened within ${LIVE_WITHIN_MS / SECOND} s.`,
+    remedy: "Check the network between this host and the provider.",
+  });
+  const reported = new Promise<void>((resolve) => {
+    const live = (_line: string, problem?: Explained): void => {
+      check = problem ? failed(LIVE, problem) : passed(LIVE, "The live connection opens.");
+      resolve();
+    };
+    connection.watch({ lines() {}, wake() {}, live });
+  });
+  await atMost(LIVE_WITHIN_MS, reported);
+  return check;
+}

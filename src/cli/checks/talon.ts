@@ -1,0 +1,111 @@
+import type { Directory } from "../../accounts/directory.js";
+import type { Resource } from "../../gen/talon/resources/resources_pb.js";
+import { ResourceService } from "../../gen/talon/v1/resources_pb.js";
+import type { Owner } from "../../store/bindings.js";
+import { knownAgents } from "../../store/sessions.js";
+import { SECOND } from "../../support/time.js";
+import { TalonError } from "../../talon/failure.js";
+import { TalonLink } from "../../talon/link.js";
+import { keyExpiry, keyWarning, NOT_REGISTERED } from "../../talon/registration.js";
+import { type Check, failed, passed, warned } from "./check.js";
+
+export async function checkTalon(directory: Directory, accountId: string, owner: Owner): Promise<Check[]> {
+  const link = directory.link(owner);
+  if (!link) return [failed("registration", NOT_REGISTERED)];
+  const { registration } = link;
+  const [warning, expiry] = [keyWarning(registration), keyExpiry(registration)];
+  const checks = [passed("registration", `${registration.registrationId}.`)];
+  if (warning) checks.push(((expiry ?? 0) < Date.now() ? failed : warned)("callback key", warning));
+  else
+    checks.push(
+      passed(
+        "callback key",
+        expiry ? `It is valid until ${new Date(expiry).toISOString().slice(0, 10)}.` : "It names no expiry.",
+      ),
+    );
+
+  // A Connector may sit in a descendant namespace, which cannot be listed unless it is known.
+  const binding = directory.account(accountId)?.binding;
+  const used = binding ? await knownAgents(directory.store.journal.sql, binding.id) : [];
+  try {
+    const namespaces = new Set([registration.namespace, ...used.map(({ namespace }) => namespace)]);
+    const connectors = await list(link, "Connector", namespaces);
+    checks.push(
+      passed("Talon", "It answers, and takes the callback key."),
+      checkClass(link, await list(link, "ConnectorClass", [registration.namespace])),
+      ...checkRoutes(connectors, registration.connectorClass, accountId),
+    );
+  } catch (error) {
+    if (!(error instanceof TalonError)) throw error;
+    const cannotAsk = {
+      detail: "This Talon's routes cannot be listed over its callback transport.",
+      remedy: "Send a text, and look at `talon-imessage status`.",
+    };
+    checks.push(error.kind === "talon_unsupported" ? warned("Talon", cannotAsk) : failed("Talon", error.problem));
+  }
+  return checks;
+}
+
+async function list(
+  { registration, tenant }: TalonLink,
+  kind: string,
+  namespaces: Iterable<string>,
+): Promise<Resource[]> {
+  const over = async (callbackTransport: typeof tenant.callbackTransport): Promise<Resource[]> => {
+    const link = new TalonLink(registration, { ...tenant, callbackTransport });
+    const lists = await Promise.all(
+      [...namespaces].map((ns) => link.call(ResourceService.method.list, { ns, kind }, 10 * SECOND)),
+    );
+    return lists.flatMap(({ resources }) => resources);
+  };
+  if (tenant.callbackTransport !== "auto") return over(tenant.callbackTransport);
+  return over("grpc").catch((error: unknown) =>
+    error instanceof TalonError && error.heardFrom === "other" ? over("grpc-web") : Promise.reject(error),
+  );
+}
+
+/** A registration outlives its class, and says nothing of the key that the class has now. */
+function checkClass({ registration, tenant }: TalonLink, classes: Resource[]): Check {
+  const name = `ConnectorClass ${registration.connectorClass}`;
+  const fails = (how: string): Check =>
+    failed("class", { detail: `${name} ${how}`, remedy: "Run `talon-imessage connect`." });
+  const { spec, status } = classes.find(({ metadata }) => metadata?.name === registration.connectorClass) ?? {};
+  if (spec?.kind.case !== "connectorClass") return fails("is no longer in Talon.");
+  const { phase = "", conditions = [] } = status?.kind.value ?? {};
+  if (phase !== "Ready") return fails(`is not Ready: ${conditions.map(({ message }) => message).join("; ")}`);
+  const key = spec.kind.value.auth?.apiKey?.plain;
+  return key && key !== tenant.apiKey
+    ? fails("has another API key than its tenant here, so its replies are refused.")
+    : passed("class", `${name} is Ready.`);
+}
+
+function checkRoutes(connectors: Resource[], connectorClass: string, accountId: string): Check[] {
+  const checks = connectors.flatMap(({ metadata, spec, status }): Check[] => {
+    const connector = spec?.kind.case === "connector" ? spec.kind.value : undefined;
+    if (connector?.classRef?.name !== connectorClass || (connector.matchFields.accountId ?? accountId) !== accountId)
+      return [];
+    const name = `Connector ${metadata?.name}`;
+    const { phase = "", conditions = [] } = status?.kind.value ?? {};
+    if (!connector.enabled)
+      return [warned("routes", { detail: `${name} is not enabled.`, remedy: "Set `enabled: true` on it." })];
+    if (phase !== "Ready") {
+      return [
+        failed("routes", {
+          detail: `${name} is not Ready: ${conditions.map(({ message }) => message).join("; ")}`,
+          remedy: "Correct it and apply it again.",
+        }),
+      ];
+    }
+    if (!connector.consumer?.session?.sessionId) return [passed("routes", `${name} is Ready.`)];
+    const detail = `${name} pins a Session. Talon then delivers no reply, or delivers it to whichever chat made that Session.`;
+    return [warned("routes", { detail, remedy: "Remove its sessionId and use `continuity: reuse`." })];
+  });
+  return checks.length > 0
+    ? checks
+    : [
+        failed("routes", {
+          detail: "No Connector routes this account's messages.",
+          remedy: "Run `talon-imessage connect`.",
+        }),
+      ];
+}
