@@ -119,8 +119,7 @@ export class Outcomes {
   }
 
   /** The doubt is on disk already. This adds why. */
-  unknown(current: Current, problem: Problem): Promise<Next> {
-    const { tries } = current.plan;
+  unknown(current: Current, tries: Tries, problem: Problem): Promise<Next> {
     this.noteTrouble(current.row, problem);
     const retryAt = Date.now() + backoff(tries.failures + 1, this.context.timings);
     return this.again(

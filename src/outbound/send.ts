@@ -210,13 +210,15 @@ export class Sender {
 
     const current = { ...before, row, plan };
     if (!holdsLease()) return this.outcomes.failed(current, tries, LEASE_LAPSED);
+    // Later than what is on disk by as long as the write took, and the wait for this send counts from here.
+    const begunAt = Date.now();
     const result = await connection
       .send(bubble)
       .catch((error: unknown): SendResult => ({ outcome: "unknown", problem: problemOf(error) }));
     if (result.outcome === "sent") return this.outcomes.sent(current, result);
     return result.outcome === "failed"
       ? this.providerFailed(current, tries, result)
-      : this.outcomes.unknown(current, result.problem);
+      : this.outcomes.unknown(current, { ...tries, doubt: { ...doubt, lastAt: begunAt } }, result.problem);
   }
 
   private providerFailed(current: Current, tries: Tries, failure: NotSent): Promise<Next> {

@@ -16,7 +16,13 @@ it("counts a loss, a repeat and a swap", () => {
 describe("a short chaos run", { timeout: 600_000 }, () => {
   it("loses, repeats and reorders nothing", async () => {
     const clean = { total: 400, lost: 0, repeated: 0, reordered: 0 };
-    expect(await runChaos(SHORT)).toMatchObject({ toTalon: clean, toPhones: clean, kills: 4, deadLetters: [] });
+    expect(await runChaos(SHORT)).toMatchObject({
+      toTalon: clean,
+      toPhones: clean,
+      kills: 4,
+      deadLetters: [],
+      repeats: [],
+    });
   });
 
   it.each([

@@ -19,6 +19,10 @@ function dice(...name) {
   return () => createHash("sha256").update(`${name} ${throws++}`).digest().readUInt32BE() / 2 ** 32;
 }
 
+function told({ journey }) {
+  return journey.map(({ at, outcome, detail }) => `${at - journey[0].at} ms ${outcome} ${detail}`.trim()).join("; ");
+}
+
 /** The seed fixes the schedule of texts and faults. How they interleave with the program is up to the machine. */
 export async function runChaos({
   seed = 1,
@@ -53,7 +57,8 @@ export async function runChaos({
       mergeWindowMs: 0,
       sendsPerMinute: 0,
       turnsPerMinute: 0,
-      sendSettleMs: 3000,
+      // It must outlast the provider's slowest send, and a simulator that is starved of CPU can take 6 s.
+      sendSettleMs: 10_000,
       recoverReplies: without !== "recovery",
     };
     const config = { accounts: phones.map((phone, index) => ({ id: `a${index}`, ...settings, ...phone.account })) };
@@ -82,13 +87,14 @@ export async function runChaos({
     const side = await (talon === "real" ? realSide : standInSide)({ hosts, answer, keep });
 
     const counts = { kills: 0, drops: 0, outages: 0, faultySends: 0 };
-    const faulted = new Set();
+    const [faulted, arrivedAt] = [new Set(), new Map()];
     /** When each send that vanished is due to go again. */
     const resendsDue = new Map();
     const resendIsNear = () => [...resendsDue.values()].some((at) => Date.now() > at - 500 && Date.now() < at + 5000);
     let disturbedAt = 0;
     for (const phone of phones) {
       phone.sendFault = ({ text }) => {
+        arrivedAt.set(text, [...(arrivedAt.get(text) ?? []), Date.now()]);
         resendsDue.delete(text);
         const cursed = text.match(/text-\d+/g)?.find((answered) => dice(seed, answered)() < FAULTY_SENDS);
         if (!cursed || faulted.has(text)) return undefined;
@@ -187,10 +193,19 @@ export async function runChaos({
       900_000,
     );
     const dead = (await hosts[0].admin.listMessages({ state: "dead" })).messages;
+    const sent = phones.flatMap((phone) => phone.sent);
+    const sentTwice = sent.filter(({ text }, index) => sent.findIndex((other) => other.text === text) < index);
+    const journeyOf = async ({ chatId: chat, text }) => {
+      const { messages } = await hosts[0].admin.listMessages({ chat, limit: 1000 });
+      const message = messages.find((each) => each.text === text);
+      const arrivals = arrivedAt.get(text).map((at) => `${at - message.createdAt} ms`);
+      return `${chat}: ${told(message)}. It reached the provider at ${arrivals.join(" and ")}.`;
+    };
     return {
       ...(await measure()),
       ...counts,
-      deadLetters: dead.map(({ journey }) => journey.map(({ outcome }) => outcome).join(" ")),
+      deadLetters: dead.map(told),
+      repeats: await Promise.all(sentTwice.slice(0, 5).map(journeyOf)),
       seconds: Math.round((Date.now() - startedAt) / 1000),
     };
   } finally {
