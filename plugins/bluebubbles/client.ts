@@ -1,6 +1,6 @@
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
-import axios, { type AxiosRequestConfig } from "axios";
+import axios, { AxiosHeaders, type AxiosRequestConfig } from "axios";
 import { neverConnected, type Problem, ProviderError, systemCodeOf } from "../../src/provider/index.js";
 import type { Settings } from "./settings.js";
 import type { Envelope, WireMessage } from "./wire.js";
@@ -8,14 +8,25 @@ import type { Envelope, WireMessage } from "./wire.js";
 const TIMEOUT_MS = 20_000;
 /** With a timeout, Node drops an idle connection before the server does, so that no send meets a closing one. */
 const agentOptions = { keepAlive: true, timeout: 30_000 };
-const http = axios.create({
+const CONNECTION = {
   httpAgent: new HttpAgent(agentOptions),
   httpsAgent: new HttpsAgent(agentOptions),
   // The password is in the URL, and must reach nobody but the Mac.
   maxRedirects: 0,
   proxy: false,
   validateStatus: null,
-});
+} as const;
+/** Axios's transport alone: merging its layers of defaults took a fifth of all the time that a send costs. */
+const transport = axios.getAdapter("http");
+
+export interface Request extends Pick<AxiosRequestConfig, "method" | "timeout" | "signal"> {
+  url: string;
+  params?: Record<string, string>;
+  /** A form, or what is to be sent as JSON. */
+  data?: object;
+  /** Without it, the answer is read as JSON. */
+  responseType?: "stream";
+}
 
 export const BAD_PASSWORD: Problem = {
   reason: "bad_credentials",
@@ -57,6 +68,15 @@ export function problemWith(status: number): Problem {
   };
 }
 
+/** A proxy, or an unknown route, answers with a page. */
+function jsonOrNothing(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 export interface MessageQuery {
   where?: { statement: string; args: Record<string, unknown> };
   with?: string[];
@@ -76,7 +96,7 @@ export class Client {
   }
 
   /** Gives whatever the server answered, and throws only NoAnswerError. */
-  async request<Body>(config: AxiosRequestConfig & { url: string }): Promise<{ status: number; data: Body }> {
+  async request<Body>(config: Request): Promise<{ status: number; data: Body }> {
     const { password } = this;
     const answer = await this.requestWith<Body>(password, config);
     // The server keeps an all-digit password as a number, without its leading zeros.
@@ -89,26 +109,33 @@ export class Client {
 
   private async requestWith<Body>(
     password: string,
-    config: AxiosRequestConfig & { url: string },
+    { url: path, params, data, ...options }: Request,
   ): Promise<{ status: number; data: Body }> {
-    const query = new URLSearchParams({ ...config.params, password });
-    const url = `${this.settings.url}/api/v1${config.url}?${query.toString().replaceAll("+", "%20")}`;
-    try {
-      return await http.request<Body>({ timeout: TIMEOUT_MS, ...config, params: undefined, url });
-    } catch (error) {
+    const query = new URLSearchParams({ ...params, password }).toString().replaceAll("+", "%20");
+    const isJson = data && !(data instanceof FormData);
+    const answer = await transport({
+      ...CONNECTION,
+      method: "GET",
+      timeout: TIMEOUT_MS,
+      ...options,
+      url: `${this.settings.url}/api/v1${path}?${query}`,
+      headers: new AxiosHeaders(isJson ? { "content-type": "application/json" } : {}),
+      data: isJson ? JSON.stringify(data) : data,
+    }).catch((error: unknown) => {
       throw new NoAnswerError(error);
-    }
+    });
+    return { status: answer.status, data: options.responseType ? answer.data : jsonOrNothing(answer.data) };
   }
 
   /** The `data` of a successful answer. */
-  async fetch<Data>(config: AxiosRequestConfig & { url: string }): Promise<Data> {
+  async fetch<Data>(config: Request): Promise<Data> {
     const found = await this.find<Data>(config);
     if (found === undefined) throw new ProviderError(problemWith(404));
     return found;
   }
 
   /** Like `fetch`, with undefined for a 404. */
-  async find<Data>(config: AxiosRequestConfig & { url: string }): Promise<Data | undefined> {
+  async find<Data>(config: Request): Promise<Data | undefined> {
     const { status, data: body } = await this.request<Envelope<Data> | undefined>(config);
     if (status === 404) return undefined;
     if (status !== 200 || body?.data === undefined) throw new ProviderError(problemWith(status));

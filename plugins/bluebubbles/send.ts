@@ -9,7 +9,7 @@ import {
   problemOf,
   type SendResult,
 } from "../../src/provider/index.js";
-import { type Client, NoAnswerError } from "./client.js";
+import { type Client, NoAnswerError, type Request } from "./client.js";
 import { HELPER_GONE, inDoubt, judgeRefusal, MARKED_FAILED } from "./errors.js";
 import type { Server } from "./server.js";
 import type { Envelope, WireMessage } from "./wire.js";
@@ -120,7 +120,7 @@ export class Outgoing {
     { key: tempGuid, chatId: chatGuid, text: message, file, replyTo }: Bubble,
     method: string,
     opensChat: boolean,
-  ): Promise<{ url: string; data: unknown }> {
+  ): Promise<Request> {
     if (opensChat)
       return { url: "/chat/new", data: { addresses: [chatGuid], message, method, service: "iMessage", tempGuid } };
     if (!file) {

@@ -1,7 +1,7 @@
 import type { AccountContext } from "../accounts/context.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Edit, Incoming, Message, Reaction, Unsend } from "../provider/changes.js";
-import { bubblesBefore, FILE_BUBBLE, findBubble } from "../store/bubbles.js";
+import { bubbleInDoubt, findBubble, wasSent } from "../store/bubbles.js";
 import { inboxScope, insertMessage, replaceBody, updateMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
 import type { MessageState } from "../store/tables.js";
@@ -88,13 +88,11 @@ async function isEcho(tx: Sql, { binding, ownAddresses, settings }: Context, mes
   const { chat, sender, text, at } = message;
   const fromOurselves = [chat.ownAddress, ...ownAddresses].some((own) => own && normaliseAddress(own) === sender);
   if (!fromOurselves && [...text].length < SHORTEST_FOREIGN_ECHO) return false;
-  const recent = await bubblesBefore(tx, { binding: binding.id, chat: chat.id, time: at + ECHO_WINDOW_MS });
-  return recent.some((bubble) => {
-    const same = text ? bubble.text.trim() === text.trim() : bubble.text.startsWith(FILE_BUBBLE);
-    // One that is still being sent has no time from the provider yet, and its echo can arrive first.
-    const lastPossible = bubble.sentAt + (bubble.status === "sending" ? settings.sendSettleMs : 0);
-    return same && lastPossible >= at - ECHO_WINDOW_MS;
-  });
+  const [place, words] = [{ binding: binding.id, chat: chat.id }, text.trim()];
+  // An echo can arrive before the provider answers, and such a bubble may go at any time within its wait.
+  const going = await bubbleInDoubt(tx, place);
+  if (going?.text === words && at - ECHO_WINDOW_MS <= going.begunAt + settings.sendSettleMs) return true;
+  return wasSent(tx, place, words, { from: at - ECHO_WINDOW_MS, to: at + ECHO_WINDOW_MS });
 }
 
 async function reactionStartsTurn(tx: Sql, { binding, settings }: Context, reaction: Reaction): Promise<boolean> {

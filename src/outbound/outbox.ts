@@ -4,6 +4,7 @@
  */
 import type { Style } from "../provider/sending.js";
 import type { Owner } from "../store/bindings.js";
+import type { BubblePlan } from "../store/bubbles.js";
 import type { Stored } from "../store/messages.js";
 import type { SessionRef } from "../talon/transcript.js";
 
@@ -53,7 +54,7 @@ export interface Tries {
 }
 
 /** Fixed before the first bubble goes, so that a retry resumes at the one that failed. */
-export interface Plan {
+export interface Plan extends BubblePlan {
   bubbles: PlannedBubble[];
   /** Indexes of the bubbles still to send. */
   todo: number[];

@@ -29,24 +29,6 @@ export interface Current {
   bubble: PlannedBubble;
 }
 
-export function bubbleRecord(
-  { row, part, bubble }: Current,
-  state: Pick<SentBubble, "status"> & Partial<SentBubble>,
-): SentBubble {
-  const text = bubble.file ? `${FILE_BUBBLE}${bubble.file.name}]` : bubble.text;
-  return {
-    message: row.id,
-    part,
-    binding: row.binding ?? 0,
-    chat: row.chat,
-    text,
-    guid: null,
-    sentAt: Date.now(),
-    checkAt: null,
-    ...state,
-  };
-}
-
 /** Records what became of a line's attempts, and what that says of the line's health. */
 export class Outcomes {
   private readonly failingReplies = new Set<number>();
@@ -58,16 +40,24 @@ export class Outcomes {
   ) {}
 
   async sent(current: Current, { guid, at }: Sent, reason = "sent"): Promise<Next> {
-    const { connection, health, monitor, record, settings, timings } = this.context;
-    const { row, plan } = current;
+    const { binding, connection, health, monitor, record, settings, timings } = this.context;
+    const { row, plan, part, bubble } = current;
     const progress = { ...plan, todo: plan.todo.slice(1), tries: NO_TRIES };
     const done = progress.todo.length === 0;
     const checkAt = guid && connection.receipts ? Date.now() + timings.receiptsMs : null;
+    const onScreen: SentBubble = {
+      message: row.id,
+      part,
+      binding: binding.id,
+      chat: row.chat,
+      text: bubble.file ? `${FILE_BUBBLE}${bubble.file.name}]` : bubble.text,
+      guid: guid ?? null,
+      status: "sent",
+      sentAt: Math.round(at ?? Date.now()),
+      checkAt,
+    };
     const failedMeanwhile = await record(async (tx) => {
-      await saveBubble(
-        tx,
-        bubbleRecord(current, { status: "sent", guid: guid ?? null, sentAt: Math.round(at ?? Date.now()), checkAt }),
-      );
+      await saveBubble(tx, onScreen);
       const updated = await updateMessage(tx, row, { state: done ? "sent" : "queued", reason, progress });
       return done && plan.bubbles.length > 1 && (await reflectReceipts(tx, updated));
     });
@@ -114,7 +104,6 @@ export class Outcomes {
         retryAt: Date.now() + backoff(strikes + 2, timings),
       });
     }
-    await this.context.record((tx) => saveBubble(tx, bubbleRecord(current, { status: "failed" })));
     return bury(this.context, row, { ...problem, progress: { ...plan, tries } });
   }
 
@@ -133,10 +122,7 @@ export class Outcomes {
     const { monitor, record, settings } = this.context;
     const { row, plan } = current;
     monitor.failedAttempt(settings.id, row, reason);
-    await record(async (tx) => {
-      if (!tries.doubt) await saveBubble(tx, bubbleRecord(current, { status: "failed" }));
-      await updateMessage(tx, row, { reason, detail, progress: { ...plan, tries } });
-    });
+    await record((tx) => updateMessage(tx, row, { reason, detail, progress: { ...plan, tries } }));
     return next;
   }
 

@@ -25,7 +25,7 @@ const NOT_ARRIVING = {
   remedy: "Check that the account is signed in to iMessage. This clears when a message is delivered.",
 };
 /** Receipts come in any order, and a message never goes back. One that was delivered cannot fail. */
-const RANK: Record<BubbleStatus, number> = { sending: 0, sent: 1, failed: 2, delivered: 3, read: 4 };
+const RANK: Record<BubbleStatus, number> = { sent: 1, failed: 2, delivered: 3, read: 4 };
 
 /** Sets a finished reply's state from its bubbles'. True if that made it a dead letter. */
 export async function reflectReceipts(tx: Sql, row: OutboxRow): Promise<boolean> {

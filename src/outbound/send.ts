@@ -5,13 +5,12 @@ import { discard, type Spooled } from "../media/spool.js";
 import { parseAddress } from "../provider/address.js";
 import { problemOf } from "../provider/problem.js";
 import type { Bubble, NotSent, SendResult } from "../provider/sending.js";
-import { saveBubble } from "../store/bubbles.js";
 import { queuedIn, UNPLACED, updateMessage } from "../store/messages.js";
 import type { Next } from "../support/lanes.js";
 import { SECOND, sleep } from "../support/time.js";
 import { NOT_REGISTERED } from "../talon/registration.js";
 import { BEGUN, isInDoubt, type OutboxRow, type Plan, type Reply, type ReplyFile, type Tries } from "./outbox.js";
-import { bubbleRecord, type Current, Outcomes } from "./outcomes.js";
+import { type Current, Outcomes } from "./outcomes.js";
 import { Pacer } from "./pace.js";
 import { planOf } from "./plan.js";
 import type { Recovery } from "./recover.js";
@@ -191,7 +190,6 @@ export class Sender {
     const plan = { ...before.plan, tries: { ...tries, doubt } };
     const modelError = before.row.position === BEGUN ? undefined : before.row.body.modelError;
     const row = await write(async (tx) => {
-      await saveBubble(tx, bubbleRecord(before, { status: "sending" }));
       const noted = modelError
         ? await updateMessage(tx, before.row, { reason: "model_error", detail: modelError })
         : before.row;

@@ -1,8 +1,8 @@
 /** Decides what to do about a send whose outcome is unknown. Sending blindly again is how people get two answers. */
 import type { AccountContext } from "../accounts/context.js";
 import type { DoubtfulSend, Finding, NotSent, Sent } from "../provider/sending.js";
-import { bubblesBefore } from "../store/bubbles.js";
-import { DAY, SECOND } from "../support/time.js";
+import { latestGuids } from "../store/bubbles.js";
+import { SECOND } from "../support/time.js";
 import type { PlannedBubble, Tries } from "./outbox.js";
 
 /** A file can take a provider this many times longer than a text. */
@@ -40,8 +40,7 @@ export async function settle(
 ): Promise<Verdict> {
   const { binding, connection, settings, sql, timings } = context;
   const { key, chatId, bubble, memo, doubt } = send;
-  const earlier = await bubblesBefore(sql, { binding: binding.id, chat: chatId, time: Date.now() + DAY });
-  const earlierGuids = earlier.flatMap(({ guid }) => guid ?? []);
+  const earlierGuids = await latestGuids(sql, { binding: binding.id, chat: chatId });
   const { text, file } = bubble;
   const doubtful = { key, chatId, memo, text, fileName: file?.name, startedAt: doubt.since, earlierGuids };
   // Taken first: only a look that began after the window closed shows that the send is absent.

@@ -19,6 +19,8 @@ const EMAIL = /^[^\s@;|<>,]+@[^\s@;|<>,]+\.[^\s@;|<>,]+$/;
  */
 export function parseAddress(typed: string, region?: string): string | undefined {
   if (E164.test(typed)) return typed;
+  // A chat's GUID, which is asked about for every reply.
+  if (typed.includes(";")) return undefined;
   // Contacts on a Mac copies numbers with invisible direction marks around them.
   const text = typed
     .normalize("NFKC")

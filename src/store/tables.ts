@@ -90,7 +90,7 @@ export interface MessagesTable {
   journey: string;
 }
 
-export type BubbleStatus = "sending" | "sent" | "delivered" | "read" | "failed";
+export type BubbleStatus = "sent" | "delivered" | "read" | "failed";
 
 export interface BubblesTable {
   message: number;
