@@ -123,7 +123,7 @@ export function deliverer(port) {
 export function flow({ pid, count, window, start, arrival }) {
   return new Promise((resolve, reject) => {
     const [before, rigBefore, startedAt] = [usage(pid), process.cpuUsage(), performance.now()];
-    const timer = setTimeout(() => reject(new Error("The messages did not all arrive.")), 300_000);
+    const timer = setTimeout(() => reject(new Error("The messages did not all arrive.")), 120_000);
     let [started, arrived] = [0, 0];
     arrival(() => {
       if (started < count) start(started++);

@@ -1,4 +1,5 @@
 /** The program against its baselines. Each function measures one side, once. */
+import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -63,7 +64,7 @@ export const deliveries = (side) =>
     for (const chat of chats) mac.database.chats.set(chat, { name: "" });
     const posters = await Promise.all(chats.map(() => keep(deliverer(subject.port))));
     const run = (count) => {
-      const start = (index) => posters[index % chats.length].deliver(`${count}-${index}`, chats[index % chats.length]);
+      const start = (index) => posters[index % chats.length].deliver(randomUUID(), chats[index % chats.length]);
       return flow({
         pid: subject.child.pid,
         count,
