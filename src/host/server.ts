@@ -9,6 +9,11 @@ import { type ConnectorServices, connectorRoutes } from "./connector-routes.js";
 import { errorHandler, HttpError } from "./http.js";
 import { operatorRoutes } from "./operator-routes.js";
 
+/** No route has a JSON Schema. Saying so keeps Fastify from loading its compilers for them. */
+const noSchemas = () => (): never => {
+  throw new Error("routes check their own input");
+};
+
 export function buildServer(services: ConnectorServices & AdminServices): FastifyInstance {
   const { directory, monitor } = services;
   const { sql } = directory.store.journal;
@@ -18,6 +23,7 @@ export function buildServer(services: ConnectorServices & AdminServices): Fastif
     requestTimeout: MINUTE,
     routerOptions: { maxParamLength: 9 * limits.idLength },
     frameworkErrors: handleError,
+    schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
   });
   // Bodies are parsed by each route: a webhook's signature is over the raw bytes.
   app.removeAllContentTypeParsers();

@@ -19,6 +19,8 @@ const MEASURES = {
   inbound: { run: inbound, sides: ["ours", "relay"], targets: [atLeast("perSecond", 0.9)] },
   photon: { run: photonInbound, sides: ["ours", "spectrum-ts"], targets: [atLeast("perSecond", 1)] },
   deliveries: { run: deliveries, sides: ["ours", "relay"], targets: [atLeast("perSecond", 0.8)] },
+  "postgres-inbound": { run: inbound, sides: ["PostgreSQL", "ours"], targets: [] },
+  "postgres-deliveries": { run: deliveries, sides: ["PostgreSQL", "ours"], targets: [] },
   lone: { run: loneText, sides: ["ours", "relay"], targets: [within("medianMs", 3), within("p99Ms", 3)] },
   drain: { run: drainIntoTalon, sides: ["ours", "direct"], targets: [atLeast("perSecond", 0.9)] },
   queued: { run: withQueued, sides: [100_000, 10_000], targets: [within("cpuUs", 1.3), within("rssMb", 1.1)] },

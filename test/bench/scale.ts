@@ -97,10 +97,10 @@ export const idle = (accounts) =>
     await until("every socket", () => mac.liveConnections === accounts, 120_000);
     await sleep(10_000);
     const early = usage(host.child.pid);
-    await sleep(35_000);
+    await sleep(20_000);
     const settled = usage(host.child.pid);
     await host.connected();
-    return { rssMb: settled.rssMb, earlyRssMb: early.rssMb, cpuPercent: (settled.cpuMs - early.cpuMs) / 350 };
+    return { rssMb: Math.max(early.rssMb, settled.rssMb), cpuPercent: (settled.cpuMs - early.cpuMs) / 200 };
   });
 
 /** From the signal to the next text reaching Talon through the other of two replicas. */

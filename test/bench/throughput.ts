@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BlueBubblesSimulator } from "../../mocks/bluebubbles/simulator.js";
 import { until } from "../../mocks/net.js";
 import { PhotonSimulator } from "../../mocks/photon/simulator.js";
+import { Postgres } from "../../mocks/postgres.js";
 import { CACHE, exec } from "../../mocks/programs.js";
 import { AGENT, RealTalon } from "../../mocks/talon/real.js";
 import {
@@ -32,12 +33,14 @@ export const fastMac = () => BlueBubblesSimulator.launch({ pollerDelayMs: null }
 
 export async function onBlueBubbles(side, keep) {
   const [mac, talon] = [await keep(fastMac()), await keep(sink())];
+  const postgres = side === "PostgreSQL" && (await keep(Postgres.launch()));
+  const store = postgres && { database: await postgres.createDatabase(), secretKey: "bench-key" };
   const subject = await keep(
-    side === "ours"
-      ? program({ accounts: [accountOn(mac)] })
-      : baseline({ kind: "relay", account: mac.account, talonUrl: talon.url }),
+    side === "relay"
+      ? baseline({ kind: "relay", account: mac.account, talonUrl: talon.url })
+      : program({ accounts: [accountOn(mac)], ...store }),
   );
-  if (side === "ours") await register(await subject.connected(), "bluebubbles", talon.url);
+  if (side !== "relay") await register(await subject.connected(), "bluebubbles", talon.url);
   await until("the socket", () => mac.liveConnections > 0);
   return { mac, talon, subject };
 }
