@@ -104,7 +104,8 @@ export class Outcomes {
         retryAt: Date.now() + backoff(strikes + 2, timings),
       });
     }
-    return bury(this.context, row, { ...problem, progress: { ...plan, tries } });
+    // A doubtful send is only repeated once it is known to be absent, or under its key. So none of its tries went.
+    return bury(this.context, row, { ...problem, progress: { ...plan, tries: NO_TRIES } });
   }
 
   /** The doubt is on disk already. This adds why. */
