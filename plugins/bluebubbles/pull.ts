@@ -62,7 +62,9 @@ export class LogReader {
   }
 
   async pull({ cursor: stored, since }: PullRequest): Promise<Page> {
-    const cursor: Cursor = stored ? JSON.parse(stored) : await this.firstCursor(since);
+    let cursor: Cursor = stored ? JSON.parse(stored) : await this.firstCursor(since);
+    // The account has moved since it read an empty database, and no row can show whether this is another one.
+    if (cursor.row === 0 && since > cursor.at) cursor = await this.cursorAt(cursor.at);
     return this.fromEvents(cursor) ?? this.fromDatabase(cursor, since);
   }
 

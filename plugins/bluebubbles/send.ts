@@ -139,8 +139,9 @@ export class Outgoing {
     try {
       return await this.search(send, JSON.parse(send.memo));
     } catch (error) {
-      const { down, revoked } = problemOf(error);
-      if (down || revoked) throw error;
+      // Only the Mac itself can fail to say. An answer that is not its own comes from a tunnel without it.
+      const { down, revoked, reason } = problemOf(error);
+      if (down || revoked || reason === "unexpected_answer") throw error;
       return { outcome: "unsure" };
     } finally {
       this.forgetMark();

@@ -12,7 +12,7 @@ import {
 } from "../store/bindings.js";
 import { takeTurn } from "../store/migrations.js";
 import type { Sql } from "../store/sql.js";
-import { inheritEverything, takeIdentity } from "../store/succession.js";
+import { giveUpIdentity, inheritEverything, takeIdentity } from "../store/succession.js";
 import type { Directory } from "./directory.js";
 
 export async function connectTo(settings: AccountSettings): Promise<Connection> {
@@ -56,12 +56,16 @@ export async function claimIdentity(
   known: Binding,
   identity: string,
 ): Promise<Binding> {
-  if (known.identity === identity) return known;
+  const stored = await getBinding(directory.store.journal.sql, known.id);
+  if (stored.identity === identity) return stored;
   const claim = await directory.store.journal.write(async (tx) => {
     const holder = await holderOf(tx, known.provider, identity);
     if (holder?.id === known.id) return { binding: holder };
-    if (holder && !hasLeftConfig(directory, holder)) return undefined;
-    const isRenamed = holder && sameOwner(holder, known) && known.identity === null;
+    if (holder && !hasLeftConfig(directory, holder)) {
+      await giveUpIdentity(tx, known.id);
+      return undefined;
+    }
+    const isRenamed = holder && sameOwner(holder, known) && stored.identity === null;
     if (isRenamed) await inheritEverything(tx, holder, known.id);
     const abandoned = holder && !isRenamed ? await retireBinding(tx, holder.id, REMOVED) : 0;
     if (holder && !isRenamed) await handOverCursors(tx, holder.id, known.id);

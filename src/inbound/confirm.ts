@@ -38,7 +38,7 @@ export class Confirmer {
   }
 
   private isEventOf(row: InboxRow, event: string | undefined): boolean {
-    return sameMessage(event, eventId(this.context.settings.id, row.key));
+    return sameMessage(event, eventId(row.progress?.accountId ?? this.context.settings.id, row.key));
   }
 
   /**

@@ -26,7 +26,7 @@ export function eventOf(
   const revises = settings.edits === "events" && (change.kind === "edit" || change.kind === "unsend");
   const displayName = chat.name || (chat.type === "dm" && turn.senderName);
   return {
-    eventId: eventId(settings.id, row.key, turn.generation),
+    eventId: eventId(turn.accountId ?? settings.id, row.key, turn.generation),
     eventKind: revises ? (change.kind === "edit" ? Kind.UPDATED : Kind.DELETED) : Kind.CREATED,
     registrationId: registration.registrationId,
     connectorClass: registration.connectorClass,

@@ -192,7 +192,7 @@ export class Forwarder {
       await updateMessage(tx, head, { state: "forwarded", reason });
       if (!session) return;
       const writtenAt = Date.now();
-      const lastEvent = eventId(settings.id, head.key, turn.generation);
+      const lastEvent = eventId(turn.accountId ?? settings.id, head.key, turn.generation);
       await noteSession(tx, {
         ...session,
         binding: binding.id,

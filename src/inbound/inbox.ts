@@ -18,6 +18,8 @@ export interface Turn {
   text: string;
   attachments: ObjectRefJson[];
   senderName?: string;
+  /** The name in its event ids, which must outlast a rename of the account. */
+  accountId?: string;
   /** Counts the ids that are used up. */
   generation: number;
   /** Whether this generation's id may have reached Talon before. */

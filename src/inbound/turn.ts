@@ -51,6 +51,7 @@ export class TurnMaker {
 
     const turn = {
       ...content,
+      accountId: settings.id,
       generation: 0,
       tried: false,
       registeredAt: link.registration.registeredAt,

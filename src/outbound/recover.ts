@@ -3,7 +3,15 @@
  * The transcripts still have them.
  */
 import type { AccountContext } from "../accounts/context.js";
-import { findMessage, insertMessage, queuedIn, UNPLACED, updateMessage } from "../store/messages.js";
+import {
+  deleteMessage,
+  findMessage,
+  insertMessage,
+  queuedIn,
+  type Stored,
+  UNPLACED,
+  updateMessage,
+} from "../store/messages.js";
 import {
   awaitedSessions,
   recheckSessions,
@@ -100,7 +108,8 @@ export class Recovery {
           await write((tx) => scheduleSessionCheck(tx, { ...session, checkAt: null }));
         } catch (error) {
           if (!(error instanceof TalonError)) throw error;
-          const isDown = error.isOutage && error.kind !== "talon_unsupported";
+          // Only Talon can say that it has no transcripts. A proxy's 404 passes.
+          const isDown = error.isOutage && (error.kind !== "talon_unsupported" || error.heardFrom !== "talon");
           // Put back either way, so that a Session which cannot be read does not keep the others from their turn.
           const checkAt = isDown || error.isPassing ? this.nextLook(session) : null;
           await write((tx) => scheduleSessionCheck(tx, { ...session, checkAt }));
@@ -120,7 +129,7 @@ export class Recovery {
     const owed = replies.filter(({ reply }) => !reply.withheld);
 
     const received = await Promise.all(owed.map(({ id }) => findMessage(sql, outboxScope(binding), id)));
-    const mayRecover = received.includes(undefined) && (await isThisChats(link, session));
+    const mayRecover = received.some((row) => !row || cameUnderFormerName(row)) && (await isThisChats(link, session));
     await write(async (tx) => {
       if (owed.length > 0) await this.keepPlacesOfOthers(tx, session.chat);
       let position = 0;
@@ -166,7 +175,9 @@ export class Recovery {
       };
       const freshAt = createdAt > 0 ? createdAt / 1000 : session.writtenAt;
       const queue = { binding: binding.id, direction: "out", chat: session.chat } as const;
-      // The insert goes first. Looking first would miss a post that another replica is storing just now.
+      const refused = await findMessage(tx, scope, key);
+      if (refused && cameUnderFormerName(refused)) await deleteMessage(tx, refused.id);
+      // The insert is tried whatever was found. A look misses a post that another replica is storing just now.
       if (
         await insertMessage(tx, { ...queue, scope, key, state: "queued", reason: "recovered", position, freshAt, body })
       )
@@ -194,6 +205,11 @@ export class Recovery {
       Date.now() + Math.round(Math.min(Math.max(waited / 4, timings.recoveryMs), LONGEST_INTERVAL * timings.recoveryMs))
     );
   }
+}
+
+/** After a rename, Talon posts the replies of older Sessions to the old account id. */
+function cameUnderFormerName({ state, reason }: Stored): boolean {
+  return state === "rejected" && reason === "unknown_account";
 }
 
 /** Nothing from before our own event counts, so without one in sight there is nothing. */

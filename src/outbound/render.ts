@@ -40,7 +40,7 @@ const MOST_MARKS = 2000;
 /** Turns Markdown into the text that a person should see, with the ranges that were emphasised. */
 export function render(source: string): Styled {
   const plain = { text: source.trim(), styles: [] };
-  if (source.split(/\n\s*\n/).some((block) => (block.match(/[*_~[<>`]/g)?.length ?? 0) > MOST_MARKS)) return plain;
+  if (source.split(/\n\s*\n/).some((block) => (block.match(/[*_~[<>`\\]/g)?.length ?? 0) > MOST_MARKS)) return plain;
   try {
     const rendered = trimmed(blocks(markdown.lexer(source), "\n\n"));
     return rendered.text ? rendered : plain;

@@ -184,6 +184,10 @@ export async function replaceBody(tx: Sql, id: number, body: unknown): Promise<v
   );
 }
 
+export async function deleteMessage(tx: Sql, id: number): Promise<void> {
+  await run(tx, query.deleteFrom("messages").where("id", "=", id));
+}
+
 function safeDetail(detail: string | undefined): string | undefined {
   return detail ? shorten(redact(detail), LONGEST_DETAIL) : undefined;
 }

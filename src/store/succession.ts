@@ -1,6 +1,7 @@
 /** What passes from a binding to the one that follows it, and what must not. */
 import { type Binding, endBinding, getBinding, type Owner, sameOwner, updateBinding } from "./bindings.js";
 import { inboxScope } from "./messages.js";
+import { recheckSessions } from "./sessions.js";
 import { query, run, type Sql } from "./sql.js";
 
 /** For the same owner under a new name, or from a new source: everything passes, and the old binding ends empty. */
@@ -17,6 +18,7 @@ export async function inheritEverything(tx: Sql, from: Binding, to: number): Pro
   await run(tx, inbox.set({ scope: inboxScope(to) }));
   for (const table of ["cursors", "messages", "bubbles", "chats", "sessions", "senders"] as const)
     await run(tx, query.updateTable(table).set({ binding: to }).where("binding", "=", from.id));
+  await recheckSessions(tx, to, 0);
 }
 
 /**
@@ -32,7 +34,17 @@ export async function takeIdentity(tx: Sql, id: number, identity: string): Promi
     historyFrom: changed ? now : Math.max(binding.historyFrom, leftAt),
     ...(changed && { linesSeenAt: now, notBefore: Math.max(binding.notBefore, leftAt) }),
   });
-  if (changed) await run(tx, query.updateTable("cursors").set({ since: now }).where("binding", "=", binding.id));
+  if (!changed) return;
+  await run(tx, query.updateTable("cursors").set({ since: now }).where("binding", "=", binding.id));
+  // A retired copy records who had the old identity, and until when.
+  const { id: _id, ...former } = binding;
+  await run(tx, query.insertInto("bindings").values({ ...former, retiredAt: now, holder: null, lease: null }));
+}
+
+/** For a binding whose credentials have led elsewhere. Two that swapped would otherwise wait for each other. */
+export async function giveUpIdentity(tx: Sql, id: number): Promise<void> {
+  const [{ identity }, none] = [await getBinding(tx, id), `none, for binding ${id}`];
+  if (identity !== null && identity !== none) await takeIdentity(tx, id, none);
 }
 
 /** Zero if no other owner has had it. */

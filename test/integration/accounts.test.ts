@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { ADMIN_TOKEN, API_KEY } from "../../mocks/host.js";
+import { never } from "../../mocks/net.js";
 import { TalonStandIn } from "../../mocks/talon/stand-in.js";
 import {
   ADA,
@@ -105,6 +106,20 @@ describe.each(PROVIDERS)("an account on %s, added at run time", (_name, provider
     await world.connected("again");
     await world.text(ADA, "what was that?", { replyTo: guid });
     expect(successor.events.map(({ text }) => text)).toEqual(["[In reply to an earlier message]\nwhat was that?"]);
+  });
+
+  it("quotes nothing of a former owner's whose credentials were pointed elsewhere", async () => {
+    const world = await emptyWorld({ provider, config: TWO_TENANTS });
+    await world.add({ tenant: "home" });
+    const { guid } = await world.reply((await world.text(ADA, "hi")).chatId, "the old owner's");
+    await world.admin.updateAccount({ id: "main", settings: (await started(provider())).account });
+    const successor = await secondTalon(world, { apiKey: "other-key" });
+    await world.add({ id: "again", tenant: "other" });
+    await world.connected("again");
+    world.phone.text({ from: ADA, text: "what was that?", replyTo: guid });
+    await expect
+      .poll(() => successor.events.map(({ text }) => text))
+      .toEqual(["[In reply to an earlier message]\nwhat was that?"]);
   });
 
   it("reads nothing old when new credentials lead to another identity", async () => {
@@ -257,6 +272,48 @@ describe("an account from the config file", () => {
     await expect.poll(world.heard).toEqual(["before", "meanwhile"]);
     await admin.pauseChat({ chat: chatId, paused: false });
     await expect.poll(world.heard).toEqual(["before", "meanwhile", "queued"]);
+  });
+
+  it("after a rename neither repeats a call that was cut, nor loses a reply to its old name", async () => {
+    const { phone, talon, config, fate, heard, said, start, stop } = await quietWorld();
+    talon.intercept = (_event, usual) => {
+      talon.intercept = () => undefined;
+      usual();
+      return never();
+    };
+    const { guid } = phone.text({ from: ADA, text: "cut" });
+    await expect.poll(heard).toEqual(["cut"]);
+    await stop();
+    config.accounts[0].id = "renamed";
+    await talon.stop();
+    await start();
+    const [session] = talon.sessions.values();
+    const { body } = await talon.postReply(session, session.addReply("answer").id, "answer");
+    expect(body.error).toMatch(/^unknown_account/);
+    await talon.start();
+    await expect.poll(said).toEqual(["answer"]);
+    expect([await fate(guid), heard()]).toEqual(["forwarded: confirmed", ["cut"]]);
+  });
+
+  it("works again when it swaps ids with another", async () => {
+    const { config, connected, restart, state } = await quietWorld();
+    config.accounts.push(accountFor(await started(bluebubbles()), { id: "other" }));
+    await restart();
+    await connected("other");
+    [config.accounts[0].id, config.accounts[1].id] = ["other", "main"];
+    await restart();
+    await expect.poll(() => Promise.all([state(), state("other")])).toEqual(Array(2).fill("connected: ok"));
+  });
+
+  it("reads no history when it moves from a Mac with no messages to one with some", async () => {
+    const { config, heard, messages, restart } = await quietWorld();
+    const another = await started(bluebubbles());
+    another.text({ from: ADA, text: "history", at: Date.now() - 3_600_000 });
+    config.accounts = [accountFor(another)];
+    await restart();
+    another.text({ from: ADA, text: "new" });
+    await expect.poll(heard).toEqual(["new"]);
+    expect(await messages()).toHaveLength(1);
   });
 
   it("loses nothing when its Mac reports another identity for the same messages", async () => {

@@ -73,6 +73,17 @@ describe("BlueBubbles", () => {
       problem: { reason },
     });
   });
+
+  it.each([
+    ["a tunnel's 404", page(404), "waits"],
+    ["a tunnel's 503", page(503), "waits"],
+    ["the Mac's own 500", error(500, "SQLITE_BUSY"), "unsure"],
+  ])("judges a look for a doubtful send that gets %s", async (_name, answer, expected) => {
+    server.use(http.post(`${URL}/api/v1/message/query`, answer));
+    const doubtful = { key: "k-0", chatId: "any;-;+15555550101", text: "hello", memo: '{"row":0}', earlierGuids: [] };
+    const finding = await (await connect()).settle(doubtful).catch(() => ({ outcome: "waits" }));
+    expect(finding.outcome).toBe(expected);
+  });
 });
 
 describe("Photon's token service", () => {

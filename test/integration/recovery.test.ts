@@ -1,7 +1,9 @@
+import { createServer } from "node:http2";
 import { describe, expect, it } from "vitest";
+import { Listener } from "../../mocks/net.js";
 import { LABEL } from "../../mocks/talon/session.js";
 import { PartType } from "../../src/gen/talon/data/data_pb.js";
-import { ADA, numbered, quietWorld, receiver, startWorld } from "../support/world.js";
+import { ADA, numbered, quietWorld, receiver, started, startWorld } from "../support/world.js";
 
 const NOTICE = "Sorry, something went wrong on my side. Please send that again.";
 
@@ -39,6 +41,20 @@ describe("replies that Talon dropped", () => {
     talon.dropsPosts = true;
     phone.text({ from: ADA, text: "hello" });
     await expect.poll(said).toEqual(["You said: hello"]);
+  });
+
+  it("are still looked for after a proxy has answered 404 in Talon's place", async () => {
+    const { talon, session, said } = await conversation({ timings: { recoveryMs: 500 } });
+    await talon.stop();
+    const asked = [];
+    const proxy = createServer((request, response) => asked.push(request.url) && response.writeHead(404).end());
+    const listener = await started(new Listener(proxy, Number(new URL(talon.url).port)));
+    await listener.start();
+    await expect.poll(() => asked.filter((url) => url.endsWith("ListMessages")).length).toBeGreaterThan(1);
+    session.addReply("dropped");
+    await listener.stop();
+    await talon.start();
+    await expect.poll(said).toEqual(["dropped"]);
   });
 
   it("are found in per-message Sessions too", async () => {

@@ -144,7 +144,7 @@ describe("render", () => {
   });
 
   it("passes on what is too tangled to parse", () => {
-    for (const source of [`${"> ".repeat(20_000)}deep`, "*a ".repeat(50_000)])
+    for (const source of [`${"> ".repeat(20_000)}deep`, "*a ".repeat(50_000), '\\"a'.repeat(50_000)])
       expect(render(source).text).toBe(source.trim());
   });
 });
