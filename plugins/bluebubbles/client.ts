@@ -16,10 +16,12 @@ const CONNECTION = {
   proxy: false,
   validateStatus: null,
 } as const;
+const NEW_CONNECTION = { httpAgent: new HttpAgent(), httpsAgent: new HttpsAgent() };
 /** Axios's transport alone: merging its layers of defaults took a fifth of all the time that a send costs. */
 const transport = axios.getAdapter("http");
 
-export interface Request extends Pick<AxiosRequestConfig, "method" | "timeout" | "signal"> {
+export interface Request
+  extends Pick<AxiosRequestConfig, "method" | "timeout" | "signal" | "httpAgent" | "httpsAgent"> {
   url: string;
   params?: Record<string, string>;
   /** A form, or what is to be sent as JSON. */
@@ -84,6 +86,8 @@ export interface MessageQuery {
   before?: number;
   offset?: number;
   limit: number;
+  /** On a new connection, which waits its turn behind any that a busy server has not yet accepted. */
+  afterEarlierRequests?: boolean;
 }
 
 /** BlueBubbles' REST API. */
@@ -143,9 +147,10 @@ export class Client {
   }
 
   /** In row order: the server can only sort by date. */
-  async messages({ where, ...query }: MessageQuery): Promise<WireMessage[]> {
+  async messages({ where, afterEarlierRequests, ...query }: MessageQuery): Promise<WireMessage[]> {
     const data = { ...query, where: where && [where], sort: "ASC" };
-    const rows = await this.fetch<WireMessage[]>({ method: "POST", url: "/message/query", data });
+    const agents = afterEarlierRequests ? NEW_CONNECTION : {};
+    const rows = await this.fetch<WireMessage[]>({ method: "POST", url: "/message/query", data, ...agents });
     if (!Array.isArray(rows)) throw new ProviderError(problemWith(200));
     return rows.sort((a, b) => a.originalROWID - b.originalROWID);
   }

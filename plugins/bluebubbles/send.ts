@@ -9,7 +9,7 @@ import {
   problemOf,
   type SendResult,
 } from "../../src/provider/index.js";
-import { type Client, NoAnswerError, type Request } from "./client.js";
+import { type Client, type MessageQuery, NoAnswerError, type Request } from "./client.js";
 import { HELPER_GONE, inDoubt, judgeRefusal, MARKED_FAILED } from "./errors.js";
 import type { Server } from "./server.js";
 import type { Envelope, WireMessage } from "./wire.js";
@@ -150,7 +150,8 @@ export class Outgoing {
 
   private async search(send: DoubtfulSend, mark: Mark): Promise<Finding> {
     const where = { statement: "message.ROWID > :mark AND message.is_from_me = 1", args: { mark: mark.row } };
-    const candidates = await this.allPages({ where });
+    // A look that overtook the send itself would find it absent.
+    const candidates = await this.allPages({ where, afterEarlierRequests: true });
     const alike = candidates.filter(
       (row) => !send.earlierGuids.includes(row.guid) && (send.fileName || sameText(row.text, send.text)),
     );
@@ -167,10 +168,7 @@ export class Outgoing {
     return { outcome: unlinked || rebuilt ? "unsure" : "absent" };
   }
 
-  private async allPages(query: {
-    where: { statement: string; args: Record<string, unknown> };
-    with?: string[];
-  }): Promise<WireMessage[]> {
+  private async allPages(query: Omit<MessageQuery, "limit">): Promise<WireMessage[]> {
     const rows: WireMessage[] = [];
     for (let full = true; full; ) {
       const page = await this.client.messages({ ...query, offset: rows.length, limit: HISTORY_PAGE });

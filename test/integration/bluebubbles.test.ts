@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { faults } from "../../mocks/simulator.js";
-import { ADA, BEN, bluebubbles, numbered, quietWorld } from "../support/world.js";
+import plugin from "../../plugins/bluebubbles/index.js";
+import { ADA, BEN, bluebubbles, numbered, quietWorld, receiver } from "../support/world.js";
 
 const mac = (options, rest = {}) => quietWorld({ provider: () => bluebubbles(options), ...rest });
 const POLLING = { account: { pollMs: 100 } };
@@ -166,6 +167,21 @@ describe("sending from the Mac", () => {
     expect([await statusOf(id), said(), phone.methods.length]).toEqual(["unknown", ["next"], 3]);
     const [first, second] = (await admin.getMessage({ id })).journey.filter(({ outcome }) => outcome === "in_flight");
     expect(second.at - first.at).toBeGreaterThanOrEqual(395);
+  });
+
+  it("looks for a doubtful send on a new connection, which cannot overtake it", async () => {
+    const sockets = [];
+    const { url } = await receiver((request, response) => {
+      sockets.push(request.socket);
+      response.end('{"data":[]}');
+    });
+    const connection = await plugin.connect({ url, password: "hunter2" });
+    const { memo } = await connection.prepare();
+    for (let looks = 0; looks < 2; looks++)
+      expect(await connection.settle({ chatId: ADA, text: "hi", memo, earlierGuids: [] })).toEqual({
+        outcome: "absent",
+      });
+    expect(new Set(sockets).size).toBe(3);
   });
 
   it("does not send again when the history cannot say", async () => {
