@@ -65,10 +65,13 @@ export async function claimIdentity(
       await giveUpIdentity(tx, known.id);
       return undefined;
     }
-    const isRenamed = holder && sameOwner(holder, known) && stored.identity === null;
-    if (isRenamed) await inheritEverything(tx, holder, known.id);
-    const abandoned = holder && !isRenamed ? await retireBinding(tx, holder.id, REMOVED) : 0;
-    if (holder && !isRenamed) await handOverCursors(tx, holder.id, known.id);
+    let abandoned = 0;
+    if (holder && sameOwner(holder, known) && stored.identity === null) {
+      await inheritEverything(tx, holder, known.id);
+    } else if (holder) {
+      abandoned = await retireBinding(tx, holder.id, REMOVED);
+      await handOverCursors(tx, holder.id, known.id);
+    }
     await takeIdentity(tx, known.id, identity);
     return { binding: await getBinding(tx, known.id), from: holder?.accountId, abandoned };
   });

@@ -121,22 +121,20 @@ async function requireOwnCluster(
   { config, status, tenant }: { config: Config; status: GetStatusResponse; tenant: string | undefined },
   options: Options,
 ): Promise<void> {
+  const mixUp = (cause: string): UserError =>
+    new UserError(`${cause} Check --tenant and --talon, or add --reregister to move it. Nothing was changed.`);
   for (const { kind, metadata } of manifests.filter((each) => each.kind === "ConnectorClass")) {
     const spec = (await find(talon, kind, metadata))?.spec?.kind;
     const key = spec?.case === "connectorClass" ? spec.value.auth?.apiKey?.plain : undefined;
     const owner = config.tenants.find(({ apiKey }) => apiKey === key)?.id ?? tenant;
+    if (owner !== tenant)
+      throw mixUp(`This Talon's ${metadata.name} belongs to the tenant ${owner}, not to ${tenant}.`);
+
     const id = registrationIdOf(metadata.namespace, metadata.name);
     const known = status.registrations.find((each) => each.tenant === tenant && each.registrationId === id);
     const origin = known && new URL(known.callbackUrl).origin;
-    const mixUp =
-      owner !== tenant
-        ? `This Talon's ${metadata.name} belongs to the tenant ${owner}, not to ${tenant}.`
-        : !spec &&
-          origin &&
-          origin !== new URL(talonUrl(options)).origin &&
-          `The tenant ${tenant} is registered with another Talon, at ${origin}.`;
-    if (mixUp)
-      throw new UserError(`${mixUp} Check --tenant and --talon, or add --reregister to move it. Nothing was changed.`);
+    if (!spec && origin && origin !== new URL(talonUrl(options)).origin)
+      throw mixUp(`The tenant ${tenant} is registered with another Talon, at ${origin}.`);
   }
 }
 

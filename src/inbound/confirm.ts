@@ -2,10 +2,11 @@
 import type { AccountContext } from "../accounts/context.js";
 import { knownAgents, latestSession, type StoredSession } from "../store/sessions.js";
 import { sleep } from "../support/time.js";
-import { eventId, sameMessage } from "../talon/event-id.js";
+import { sameMessage } from "../talon/event-id.js";
 import { TalonError } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
 import { type Agent, readTranscript, sessionsOfChat } from "../talon/transcript.js";
+import { eventIdOf } from "./event.js";
 import type { InboxRow } from "./inbox.js";
 
 export type SessionUsed = Pick<StoredSession, "id" | "namespace" | "agent" | "continuity" | "replyMode">;
@@ -38,7 +39,7 @@ export class Confirmer {
   }
 
   private isEventOf(row: InboxRow, event: string | undefined): boolean {
-    return sameMessage(event, eventId(row.progress?.accountId ?? this.context.settings.id, row.key));
+    return sameMessage(event, eventIdOf(row, row.progress, this.context.settings));
   }
 
   /**

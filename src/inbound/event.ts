@@ -16,6 +16,10 @@ export interface Route {
   thread: string | undefined;
 }
 
+export function eventIdOf(row: InboxRow, turn: Turn | null, settings: AccountSettings): string {
+  return eventId(turn?.accountId ?? settings.id, row.key, turn?.generation);
+}
+
 export function eventOf(
   row: InboxRow,
   turn: Turn,
@@ -26,7 +30,7 @@ export function eventOf(
   const revises = settings.edits === "events" && (change.kind === "edit" || change.kind === "unsend");
   const displayName = chat.name || (chat.type === "dm" && turn.senderName);
   return {
-    eventId: eventId(turn.accountId ?? settings.id, row.key, turn.generation),
+    eventId: eventIdOf(row, turn, settings),
     eventKind: revises ? (change.kind === "edit" ? Kind.UPDATED : Kind.DELETED) : Kind.CREATED,
     registrationId: registration.registrationId,
     connectorClass: registration.connectorClass,

@@ -12,11 +12,10 @@ import { noteSession } from "../store/sessions.js";
 import { shortHash } from "../support/crypto.js";
 import type { Next } from "../support/lanes.js";
 import { backoff, MINUTE } from "../support/time.js";
-import { eventId } from "../talon/event-id.js";
 import { TalonError } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
 import { Confirmer, type SessionUsed } from "./confirm.js";
-import { eventOf } from "./event.js";
+import { eventIdOf, eventOf } from "./event.js";
 import type { InboxRow, Received, Turn } from "./inbox.js";
 import { MERGE_LIMIT } from "./merge.js";
 import { TurnMaker } from "./turn.js";
@@ -192,7 +191,7 @@ export class Forwarder {
       await updateMessage(tx, head, { state: "forwarded", reason });
       if (!session) return;
       const writtenAt = Date.now();
-      const lastEvent = eventId(turn.accountId ?? settings.id, head.key, turn.generation);
+      const lastEvent = eventIdOf(head, turn, settings);
       await noteSession(tx, {
         ...session,
         binding: binding.id,

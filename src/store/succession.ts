@@ -4,7 +4,7 @@ import { inboxScope } from "./messages.js";
 import { recheckSessions } from "./sessions.js";
 import { query, run, type Sql } from "./sql.js";
 
-/** For the same owner under a new name, or from a new source: everything passes, and the old binding ends empty. */
+/** For the same owner under a new name: everything passes, and the old binding ends empty. */
 export async function inheritEverything(tx: Sql, from: Binding, to: number): Promise<void> {
   await endBinding(tx, from.id);
   await run(tx, query.deleteFrom("cursors").where("binding", "=", to));
