@@ -75,7 +75,7 @@ export class HostProcess {
     writeFileSync(this.configFile, JSON.stringify({ ...base, ...config }, null, 2));
   }
 
-  async start(): Promise<this> {
+  launch(): ChildProcess {
     const child = spawn(process.execPath, [...this.nodeOptions, this.program, "serve"], {
       cwd: this.folder,
       env: { ...process.env, ...this.env },
@@ -86,6 +86,11 @@ export class HostProcess {
         this.output = (this.output + chunk).slice(-200_000);
       });
     }
+    return child;
+  }
+
+  async start(): Promise<this> {
+    const child = this.launch();
     await until("the host to be ready", async () => child.exitCode !== null || (await fetch(`${this.url}/readyz`)).ok);
     if (child.exitCode !== null) throw new Error(`The host exited:\n${this.output}`);
     return this;

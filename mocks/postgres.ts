@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -21,7 +22,6 @@ export async function findPostgres(): Promise<string> {
 export class Postgres {
   private readonly folder = mkdtempSync(join(tmpdir(), "talon-imessage-pg-"));
   private child: ChildProcess | undefined;
-  private databases = 0;
 
   private constructor(
     private readonly bin: string,
@@ -37,17 +37,28 @@ export class Postgres {
     return postgres;
   }
 
-  /** Gives the URL of a new, empty database. */
-  async createDatabase(): Promise<string> {
-    const name = `test${++this.databases}`;
-    await this.run(`create database ${name}`);
-    return this.urlOf(name);
+  get url(): string {
+    return `postgres://postgres@127.0.0.1:${this.port}/postgres`;
+  }
+
+  createDatabase(): Promise<string> {
+    return createDatabase(this.url);
   }
 
   async start(): Promise<void> {
     const args = ["-D", this.folder, "-p", String(this.port), "-h", "127.0.0.1", "-k", ""];
     this.child = spawn(join(this.bin, "postgres"), args, { ...USER, cwd: this.folder, stdio: "ignore" });
-    await until("PostgreSQL", () => this.run("select 1"));
+    await until("PostgreSQL", () => run(this.url, "select 1"));
+  }
+
+  /** Stops the server and all its children where they are, so that connections stay open and get no answer. */
+  async freeze(): Promise<() => void> {
+    const { rows } = await run(this.url, "select pid from pg_stat_activity where pid != pg_backend_pid()");
+    const pids: number[] = [this.child?.pid, ...rows.map(({ pid }) => pid)];
+    for (const each of pids) process.kill(each, "SIGSTOP");
+    return () => {
+      for (const each of pids.splice(0)) process.kill(each, "SIGCONT");
+    };
   }
 
   /** Cuts every connection. */
@@ -59,14 +70,17 @@ export class Postgres {
     await end(this.child, "SIGQUIT");
     rmSync(this.folder, { recursive: true, force: true });
   }
+}
 
-  private urlOf(database: string): string {
-    return `postgres://postgres@127.0.0.1:${this.port}/${database}`;
-  }
+/** Gives the URL of a new, empty database on the same server. */
+export async function createDatabase(serverUrl: string): Promise<string> {
+  const name = `test_${randomUUID().slice(0, 8)}`;
+  await run(serverUrl, `create database ${name}`);
+  return new URL(name, serverUrl).href;
+}
 
-  private async run(sql: string): Promise<unknown> {
-    const client = new pg.Client(this.urlOf("postgres"));
-    await client.connect();
-    return client.query(sql).finally(() => client.end());
-  }
+async function run(url: string, sql: string): Promise<pg.QueryResult> {
+  const client = new pg.Client(url);
+  await client.connect();
+  return client.query(sql).finally(() => client.end());
 }

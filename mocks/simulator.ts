@@ -1,5 +1,7 @@
 /** What tests, the demo and the chaos run do with a provider, whichever it is. */
 
+import type { ProviderSimulator, SendFault } from "../src/testing/index.js";
+
 export interface IncomingText {
   from: string;
   text: string;
@@ -32,36 +34,12 @@ export interface Outgoing {
   styles?: { type: string; start: number; length: number }[];
 }
 
-export type SendFault =
-  /** The message goes, and the answer is an error. */
-  | "sent-but-error"
-  /** The message goes, and no answer ever comes. */
-  | "sent-but-hang"
-  /** The message goes, and the connection is cut. */
-  | "sent-but-reset"
-  /** The answer is an error, and the message goes a little later. */
-  | "error-then-sent"
-  /** The message does not go, and the error does not say so. */
-  | "lost-with-error"
-  | "lost-with-hang"
-  /** The message does not go, and the error says so. */
-  | "refused-for-now"
-  | "refused-for-good";
-
-/** The least that the contract suite needs. */
-export interface BasicSimulator {
-  /** The provider's part of an `accounts` entry. */
-  readonly account: Record<string, unknown>;
+/** The least that the tests of a whole host need. */
+export interface BasicSimulator extends ProviderSimulator {
   readonly sent: Outgoing[];
-  /** Decides each send's fate. */
-  sendFault: (send: { text: string; chatId: string }) => SendFault | undefined;
   /** Live events are not sent, though the connection stays open. */
   mute: boolean;
-  acceptsCredentials: boolean;
   text(message: IncomingText): { guid: string; chatId: string };
-  /** Refuses connections and cuts those that are open. Texts still reach the log. */
-  stop(): Promise<void>;
-  start(): Promise<void>;
 }
 
 export interface Simulator extends BasicSimulator {

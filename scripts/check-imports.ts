@@ -6,9 +6,10 @@ import { dirname, join, relative } from "node:path";
 const LAYERS = [
   ["gen", "support"],
   ["provider"],
-  ["config", "store", "media"],
+  ["config", "store", "media", "text", "testing"],
   ["talon", "monitor"],
   ["accounts"],
+  ["conversations"],
   ["inbound", "outbound"],
   ["admin"],
   ["host"],

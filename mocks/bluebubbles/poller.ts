@@ -13,6 +13,7 @@ export class Poller {
     private readonly database: MessagesDatabase,
     private readonly delayMs: number,
     private readonly emit: (event: string, row: Row) => void,
+    private readonly now: () => number,
   ) {}
 
   /** Rows that are there when the server starts are cached silently. */
@@ -34,7 +35,7 @@ export class Poller {
   }
 
   private poll(): void {
-    const since = this.polledAt - LOOK_BACK_MS;
+    const since = this.now() - (Date.now() - this.polledAt) - LOOK_BACK_MS;
     this.timer = undefined;
     this.polledAt = Date.now();
     for (const row of this.newest()) {

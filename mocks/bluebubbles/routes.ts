@@ -12,12 +12,15 @@ type WithGuid = { Params: { guid: string }; Querystring: Record<string, string |
 export function restRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): void {
   app.addHook("onRequest", (request, reply, done) => {
     const { guid, password, token } = request.query as Record<string, string | undefined>;
+    reply.header("date", new Date(mac.now()).toUTCString());
     if (mac.accepts(guid ?? password ?? token)) done();
     else failure(reply, 401, "Unauthorized");
   });
 
   app.get("/ping", async () => success("pong"));
-  app.get("/server/info", async () => success(mac.info));
+  app.get("/server/info", async (_request, reply) =>
+    mac.infoFails ? failure(reply, 500, "Command failed: sntp") : success(mac.info),
+  );
   app.get("/contact", async () => success(mac.contacts));
 
   app.post<{ Body: Query }>("/message/query", async ({ body }, reply) => {
@@ -26,6 +29,7 @@ export function restRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
     if (where.some(({ args }) => !args)) return failure(reply, 400, "The args field must be present.");
     if (mac.historyFails && where.some(({ statement }) => statement.includes("is_from_me")))
       return failure(reply, 500, "SQLITE_BUSY");
+    if (mac.failsQuery(body)) return failure(reply, 500, "SQLITE_BUSY");
     const rows = mac.database.query(body).map((row) => mac.serialise(row, body.with ?? []));
     mac.queries++;
     return success(rows, { offset, limit, count: rows.length });

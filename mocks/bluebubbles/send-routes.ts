@@ -1,6 +1,7 @@
 import type { FastifyInstance, FastifyReply } from "fastify";
 import { never } from "../net.js";
 import { failure, success } from "./answers.js";
+import type { Row } from "./database.js";
 import { serialiseChat } from "./serialise.js";
 import type { BlueBubblesSimulator } from "./simulator.js";
 
@@ -21,13 +22,20 @@ const HANG_MS = 400;
 
 const asciiOf = (text: string | null): string => (text ?? "").replace(/[^A-Za-z0-9]/g, "");
 
+/** The server's `getiMessageAddressFormat`, which drops what it does not expect in an e-mail address. */
+const rebuilt = (chat: string): string => chat.replace(/(?<=;-;).*@.*/, (address) => address.replace(/[^\w@.]/g, ""));
+
 export function sendRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): void {
   const inFlight = new Set<string | undefined>();
   const failedByAppleScript = new Set<string>();
 
+  /** Sends that the helper never got. Each still waits, and takes the next such row from the send that wrote it. */
+  const staleWaits = new Set<string>();
+
   async function send(request: Send, reply: FastifyReply): Promise<unknown> {
-    const { chatGuid: chat, message: text = "", tempGuid, selectedMessageGuid, file } = request;
+    const { message: text = "", tempGuid, selectedMessageGuid, file } = request;
     const method = selectedMessageGuid ? "private-api" : (request.method ?? "apple-script");
+    const chat = request.opensChat || method === "apple-script" ? rebuilt(request.chatGuid ?? "") : request.chatGuid;
     mac.methods.push(method);
     if (!chat || !(text || file) || (method === "apple-script" && !tempGuid))
       return failure(reply, 400, "A required field is missing.");
@@ -35,13 +43,23 @@ export function sendRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
       return failure(reply, 400, `Message is already queued to be sent! (Temp GUID: ${tempGuid})`);
     if (method === "private-api" && !mac.info.private_api)
       return failure(reply, 500, "iMessage Private API is not enabled!");
-    if (method === "private-api" && !mac.info.helper_connected)
+    if (method === "private-api" && !mac.info.helper_connected) {
+      staleWaits.add(`${chat} ${text}`);
       return failure(reply, 500, "iMessage Private API Helper is not connected!");
+    }
     if (method === "private-api" && !request.opensChat && !mac.database.chats.has(chat))
-      return failure(reply, 500, "Chat does not exist!");
+      return failure(
+        reply,
+        500,
+        mac.service === "any" ? "Chat does not exist in IMChatRegistry!" : "Chat does not exist!",
+      );
     if (selectedMessageGuid && Number.parseInt(mac.info.os_version, 10) >= 26) return never();
 
     const store = (error = 0) => mac.storeOutgoing({ chat, text, file, replyTo: selectedMessageGuid, error, tempGuid });
+    const equalRow = ({ id }: Row): Row | undefined =>
+      [...mac.database.rows.values()].find(
+        (each) => each.id < id && each.fromMe && each.chat === chat && each.text === text,
+      );
     const hang = (): Promise<never> => {
       inFlight.add(tempGuid);
       setTimeout(() => inFlight.delete(tempGuid), HANG_MS).unref();
@@ -72,6 +90,8 @@ export function sendRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
         return failure(reply, 500, "Chat does not exist!");
       case "refused-for-now": {
         const failed = store(22);
+        const equal = method === "apple-script" && text && mac.answersWithEqualRow && equalRow(failed);
+        if (equal) return success({ ...mac.serialise(equal), tempGuid });
         if (method === "apple-script") failedByAppleScript.add(`${chat} ${text}`);
         return file
           ? success(mac.serialise(failed))
@@ -81,6 +101,7 @@ export function sendRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
 
     let row = store();
     if (method === "apple-script") {
+      if (staleWaits.delete(`${chat} ${text}`)) return hang();
       const wrongPrefix = request.opensChat && chat.startsWith("any;");
       if (failedByAppleScript.delete(`${chat} ${text}`) || wrongPrefix) return failure(reply, 500, NO_ROW_FOUND);
       // Rows are matched to sends by their ASCII letters and digits alone.

@@ -4,7 +4,7 @@ import { fastify } from "fastify";
 import { Server as SocketServer } from "socket.io";
 import { freePort, Listener } from "../net.js";
 import type { IncomingText, Outgoing, Simulator } from "../simulator.js";
-import { MessagesDatabase, type Row, type StoredFile } from "./database.js";
+import { MessagesDatabase, type Query, type Row, type StoredFile } from "./database.js";
 import { Poller } from "./poller.js";
 import { restRoutes } from "./routes.js";
 import { EVERYTHING, serialise } from "./serialise.js";
@@ -47,10 +47,17 @@ export class BlueBubblesSimulator implements Simulator {
   onSent: (outgoing: Outgoing) => void = () => {};
   /** After an AppleScript timeout the server runs the script again, so a send that went goes twice. */
   rerunsScripts = false;
+  /** An AppleScript send is matched to any equal text of the last seconds, which may be the one before it. */
+  answersWithEqualRow = false;
   mute = false;
   mannersHang = false;
   historyFails = false;
+  infoFails = false;
+  failsQuery: (query: Query) => boolean = () => false;
+  /** How far the Mac's clock is behind. It dates each row, and each answer. */
+  clockBehindMs = 0;
   queries = 0;
+  typingStops = 0;
   private credentialsGood = true;
   private readonly app = fastify({ routerOptions: { maxParamLength: 1000 } });
   private readonly io = new SocketServer(this.app.server, { pingInterval: 60_000, pingTimeout: 120_000 });
@@ -64,14 +71,22 @@ export class BlueBubblesSimulator implements Simulator {
     this.service = options.service ?? "iMessage";
     Object.assign(this.info, options.info);
     this.listener = new Listener(this.app.server, port);
-    this.poller = new Poller(this.database, options.pollerDelayMs ?? 500, (event, row) => this.announce(event, row));
+    this.poller = new Poller(
+      this.database,
+      options.pollerDelayMs ?? 500,
+      (event, row) => this.announce(event, row),
+      () => this.now(),
+    );
     this.app.register(multipart, { attachFieldsToBody: "keyValues", limits: { fileSize: 2 ** 30 } });
     this.app.register(async (scope) => restRoutes(scope, this), { prefix: "/api/v1" });
     this.app.setNotFoundHandler((_request, reply) => reply.status(404).type("text/plain").send("Not Found"));
     // Any socket is let in, and one with a wrong password is thrown out afterwards.
     this.io.on("connection", (socket) => {
       if (!this.accepts(decodedOnceMore(String(socket.handshake.query.password)))) socket.disconnect();
-      socket.on("stopped-typing", ({ chatGuid }) => this.typing.delete(chatGuid));
+      socket.on("stopped-typing", ({ chatGuid }) => {
+        this.typingStops++;
+        this.typing.delete(chatGuid);
+      });
     });
   }
 
@@ -107,6 +122,10 @@ export class BlueBubblesSimulator implements Simulator {
     );
   }
 
+  now(): number {
+    return Date.now() - this.clockBehindMs;
+  }
+
   async start(): Promise<void> {
     this.poller.restart();
     await this.listener.start();
@@ -123,7 +142,7 @@ export class BlueBubblesSimulator implements Simulator {
   text(
     message: IncomingText & { chat?: string; linked?: boolean; extra?: object; files?: Omit<StoredFile, "guid">[] },
   ) {
-    const { from, text, group, at = Date.now(), linked = true } = message;
+    const { from, text, group, at = this.now(), linked = true } = message;
     const chat = message.chat ?? (group ? `${this.service};+;${group}` : `${this.service};-;${from}`);
     const artwork = message.link
       ? [{ name: `${randomUUID()}.pluginPayloadAttachment`, bytes: Buffer.from("artwork") }]
@@ -136,6 +155,12 @@ export class BlueBubblesSimulator implements Simulator {
     };
     const files = [...(message.files ?? []), ...artwork].map((file) => this.keep(file));
     return { guid: this.write({ chat, text, from, date: at, linked, files, extra }).guid, chatId: chat };
+  }
+
+  /** iCloud writes a message again, under another GUID. */
+  twin(guid: string): { guid: string } {
+    const { guid: _own, ...row } = this.row(guid);
+    return { guid: this.write(row).guid };
   }
 
   linkToChat(guid: string): void {
@@ -151,7 +176,7 @@ export class BlueBubblesSimulator implements Simulator {
   edit(guid: string, text: string | null, extra = {}): void {
     const row = this.row(guid);
     row.text = text;
-    this.update(row, { dateEdited: Math.max(Date.now(), Number(row.extra.dateEdited ?? 0) + 1), ...extra });
+    this.update(row, { dateEdited: Math.max(this.now(), Number(row.extra.dateEdited ?? 0) + 1), ...extra });
   }
 
   unsend(guid: string): void {
@@ -215,7 +240,7 @@ export class BlueBubblesSimulator implements Simulator {
   }
 
   private write(fields: Parameters<MessagesDatabase["insert"]>[0]): Row {
-    const row = this.database.insert(fields);
+    const row = this.database.insert({ date: this.now(), ...fields });
     if (this.options.pollerDelayMs !== null) this.poller.databaseChanged();
     else if (!row.fromMe) this.announce("new-message", row);
     return row;

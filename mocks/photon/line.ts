@@ -47,7 +47,7 @@ export class Line extends EventEmitter<{ frame: [Frame] }> {
     const value = {
       chatGuid,
       occurredAt: timestampFromMs(at),
-      isFromMe: !from,
+      isFromMe: from === undefined,
       actor: from ? { address: from, service: 1 } : undefined,
       change,
     };

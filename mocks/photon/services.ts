@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError, type ConnectRouter, type HandlerContext } from "@connectrpc/connect";
 import { never } from "../net.js";
@@ -69,7 +70,8 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
     if (fault === "sent-but-reset") cloud.dropConnections();
     if (fault.endsWith("hang")) return never();
     if (fault === "refused-for-good") throw refusal(line, Code.NotFound, "chatNotFound");
-    if (fault === "refused-for-now") throw refusal(line, Code.FailedPrecondition, "privateApiUnavailable");
+    if (fault === "refused-for-now")
+      throw refusal(line, Code.FailedPrecondition, "privateApiUnavailable", "Private API is unavailable");
     throw refusal(line, Code.Internal, "internalError");
   }
 
@@ -159,6 +161,8 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
         counted = false;
       };
       context.signal.addEventListener("abort", ended);
+      for (let beat = 0; beat < catchUps.heartbeats; beat++)
+        yield await sleep(100, { payload: { case: "heartbeat", value: {} } });
       const headSequence = BigInt(line.head);
       yield* line.framesAfter(afterSequence ?? 0n);
       if (catchUps.fault === "stalls")

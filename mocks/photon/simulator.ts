@@ -38,6 +38,8 @@ export class PhotonSimulator implements Simulator {
     running: 0,
     mostAtOnce: 0,
     fault: undefined as "refused" | "stalls" | "ends early" | undefined,
+    /** Before its first event, each gives only heartbeats, this many, 100 ms apart. */
+    heartbeats: 0,
   };
   sendFault: Simulator["sendFault"] = () => undefined;
   onSent: (outgoing: Outgoing) => void = () => {};
@@ -60,6 +62,7 @@ export class PhotonSimulator implements Simulator {
   streamsOpened = 0;
   uploads = 0;
   private readonly tokens = new Map<string, { line: Line; expiresAt: number }>();
+  private readonly lateFiles = new Map<string, IncomingFile>();
   private listeners: Listener[] = [];
 
   private constructor(private readonly options: PhotonOptions) {
@@ -154,7 +157,31 @@ export class PhotonSimulator implements Simulator {
     return { guid: this.write(line, { chatGuid, from, at }, fields).guid, chatId: line.chatId(chatGuid) };
   }
 
+  /** A message whose text marks a file, which only `finishTransfers` lists. */
+  textWithLateFile({ from, file }: { from: string; file: IncomingFile }) {
+    const sent = this.text({ from, text: "\ufffc" });
+    this.lateFiles.set(sent.guid, file);
+    return sent;
+  }
+
+  /** An event without a field that the SDK requires. */
+  unmappable(from: string): void {
+    this.lines[0]?.append(
+      "messageChanged",
+      { chatGuid: `any;-;${from}`, from },
+      { case: "messageReceived", value: {} },
+    );
+  }
+
+  /** Its actor is not who left. */
+  leaveGroup({ who, group }: { who: string; group: string }): void {
+    const left = { case: "participantLeft", value: { participant: { address: who, service: 1 } } };
+    this.lines[0]?.append("groupChanged", { chatGuid: `any;+;${group}`, from: "" }, left);
+  }
+
   finishTransfers(): void {
+    for (const [guid, file] of this.lateFiles)
+      this.find(guid).message.content = { text: "\ufffc", attachments: [this.fileInfo(this.keep(file))] };
     for (const file of this.files.values()) file.stillArriving = false;
   }
 

@@ -62,6 +62,9 @@ export class TalonStandIn {
   routed = true;
   transcriptsFail = false;
   transcriptReads = 0;
+  sessionsListed = 0;
+  /** Every call fails as it does when Talon cannot use its database. */
+  databaseIsDown = false;
   /** Replies are written to the transcript, but their posts are lost. */
   dropsPosts = false;
   /** Where signed uploads go. Without it they are refused, as on local disk. */
@@ -240,24 +243,30 @@ export class TalonStandIn {
       (request: Request, { requestHeader }: { requestHeader: Headers }): Result => {
         if (recorded) this.requests.push({ headers: requestHeader });
         this.authorise(requestHeader);
+        if (this.databaseIsDown)
+          throw new ConnectError("error returned from database: (code: 5) database is locked", Code.Internal);
         return handler(request);
       };
     const stored = (key: string, data?: Uint8Array) => {
       this.objects.set(key, { data });
-      return { file: { status: { objectRef: { key, sizeBytes: BigInt(data?.length ?? 0) } } } };
+      const objectRef = { key, sizeBytes: BigInt(data?.length ?? 0) };
+      return { file: { status: { objectRef } }, fileUri: `file://${this.namespace}/imessage-${key.slice(4, 12)}` };
     };
     router.service(ConnectorService, {
       ingestMessageEvent: checked((event) => this.ingest(event), true),
       reportStatus: checked((status) => ({ accepted: this.statuses.push(status) > 0 }), true),
     });
     router.service(SessionService, {
-      list: checked(() => ({
-        sessions: [...this.sessions.values()].map(({ id, labels, messages }) => ({
-          sessionId: id,
-          labels,
-          updatedAt: messages.at(-1)?.createdAt,
-        })),
-      })),
+      list: checked(() => {
+        this.sessionsListed += this.sessions.size;
+        return {
+          sessions: [...this.sessions.values()].map(({ id, labels, messages }) => ({
+            sessionId: id,
+            labels,
+            updatedAt: messages.at(-1)?.createdAt,
+          })),
+        };
+      }),
       listMessages: checked(({ sessionId, pageSize, beforeMessageId }) => {
         this.transcriptReads++;
         if (this.transcriptsFail) throw new ConnectError("database is locked", Code.Internal);
@@ -276,6 +285,7 @@ export class TalonStandIn {
       }),
     });
     router.service(ResourceService, {
+      get: checked(() => ({})),
       list: checked(() => {
         const spec = {
           kind: { case: "connector", value: { consumer: { session: { agent: { name: AGENT } } } } },
@@ -288,7 +298,7 @@ export class TalonStandIn {
         if (content.length > INLINE_BYTES || /\/\.{0,2}\/|[\\\p{Cc}]/u.test(path))
           throw new ConnectError("invalid file", Code.InvalidArgument);
         const response = stored(`cas/${createHash("sha256").update(path).update(content).digest("hex")}`, content);
-        return { file: { status: { objectRef: { ...response.file.status.objectRef, mediaType } } } };
+        return { ...response, file: { status: { objectRef: { ...response.file.status.objectRef, mediaType } } } };
       }),
       prepareFileUpload: checked(({ expectedSha256 }) => {
         if (!this.uploadUrl) throw new ConnectError("signed uploads need object storage", Code.InvalidArgument);

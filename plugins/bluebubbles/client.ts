@@ -1,24 +1,27 @@
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
-import axios, { AxiosHeaders, type AxiosRequestConfig } from "axios";
-import { neverConnected, type Problem, ProviderError, systemCodeOf } from "../../src/provider/index.js";
+import axios, { type AxiosRequestConfig } from "axios";
+import { neverConnected, type Problem, ProviderError, refusedByProxy, systemCodeOf } from "../../src/provider/index.js";
+import { MacClock } from "./clock.js";
 import type { Settings } from "./settings.js";
-import type { Envelope, WireMessage } from "./wire.js";
+import type { Envelope, WireChat, WireMessage } from "./wire.js";
 
 const TIMEOUT_MS = 20_000;
 /** With a timeout, Node drops an idle connection before the server does, so that no send meets a closing one. */
 const agentOptions = { keepAlive: true, timeout: 30_000 };
-const CONNECTION = {
+const http = axios.create({
   httpAgent: new HttpAgent(agentOptions),
   httpsAgent: new HttpsAgent(agentOptions),
   // The password is in the URL, and must reach nobody but the Mac.
   maxRedirects: 0,
   proxy: false,
+  timeout: TIMEOUT_MS,
   validateStatus: null,
-} as const;
+  paramsSerializer: { encode: encodeURIComponent },
+});
 const NEW_CONNECTION = { httpAgent: new HttpAgent(), httpsAgent: new HttpsAgent() };
-/** Axios's transport alone: merging its layers of defaults took a fifth of all the time that a send costs. */
-const transport = axios.getAdapter("http");
+/** In order of preference. macOS 26 calls every chat `any`. */
+const SERVICES = ["any", "iMessage", "RCS", "SMS"];
 
 export interface Request
   extends Pick<AxiosRequestConfig, "method" | "timeout" | "signal" | "httpAgent" | "httpsAgent"> {
@@ -30,7 +33,12 @@ export interface Request
   responseType?: "stream";
 }
 
-export const BAD_PASSWORD: Problem = {
+export interface Answer<Body = unknown> {
+  status: number;
+  data: Body;
+}
+
+const BAD_PASSWORD: Problem = {
   reason: "bad_credentials",
   detail: "BlueBubbles refuses the password.",
   remedy: "Use the password from the server's settings.",
@@ -52,8 +60,9 @@ function unreachable(cause: string): Problem {
   return { reason: "unreachable", detail: `The Mac cannot be reached (${cause}).`, remedy, down: true };
 }
 
-export function problemWith(status: number): Problem {
-  if (status === 401) return BAD_PASSWORD;
+export function problemWith({ status, data }: Answer): Problem {
+  if (status === 401 && (data as Envelope<never> | undefined)?.error?.message) return BAD_PASSWORD;
+  if (status === 401 || status === 403 || status === 407) return refusedByProxy("the Mac", status);
   // A tunnel answers for a Mac that is gone.
   if (status === 502 || status === 503 || status > 504) return unreachable(`HTTP ${status}`);
   if (status >= 500)
@@ -70,15 +79,6 @@ export function problemWith(status: number): Problem {
   };
 }
 
-/** A proxy, or an unknown route, answers with a page. */
-function jsonOrNothing(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 export interface MessageQuery {
   where?: { statement: string; args: Record<string, unknown> };
   with?: string[];
@@ -92,49 +92,31 @@ export interface MessageQuery {
 
 /** BlueBubbles' REST API. */
 export class Client {
-  /** The spelling that the server last took. */
-  password: string;
+  readonly clock = new MacClock();
+  /** The server keeps an all-digit password as a number, which has no leading zeros and only 17 digits. */
+  readonly password: string;
 
   constructor(private readonly settings: Settings) {
-    this.password = settings.password;
+    this.password = /^\d+$/.test(settings.password) ? String(Number(settings.password)) : settings.password;
   }
 
   /** Gives whatever the server answered, and throws only NoAnswerError. */
-  async request<Body>(config: Request): Promise<{ status: number; data: Body }> {
-    const { password } = this;
-    const answer = await this.requestWith<Body>(password, config);
-    // The server keeps an all-digit password as a number, without its leading zeros.
-    const typed = this.settings.password;
-    const other = password === typed ? typed.replace(/^0+(?=\d+$)/, "") : typed;
-    if (answer.status !== 401 || other === password) return answer;
-    this.password = other;
-    return this.requestWith(other, config);
-  }
-
-  private async requestWith<Body>(
-    password: string,
-    { url: path, params, data, ...options }: Request,
-  ): Promise<{ status: number; data: Body }> {
-    const query = new URLSearchParams({ ...params, password }).toString().replaceAll("+", "%20");
-    const isJson = data && !(data instanceof FormData);
-    const answer = await transport({
-      ...CONNECTION,
-      method: "GET",
-      timeout: TIMEOUT_MS,
-      ...options,
-      url: `${this.settings.url}/api/v1${path}?${query}`,
-      headers: new AxiosHeaders(isJson ? { "content-type": "application/json" } : {}),
-      data: isJson ? JSON.stringify(data) : data,
-    }).catch((error: unknown) => {
-      throw new NoAnswerError(error);
-    });
-    return { status: answer.status, data: options.responseType ? answer.data : jsonOrNothing(answer.data) };
+  async request<Body>({ url: path, params, ...options }: Request): Promise<Answer<Body>> {
+    const [url, askedAt] = [`${this.settings.url}/api/v1${path}`, Date.now()];
+    const { status, headers, data } = await http
+      .request<Body>({ ...options, url, params: { ...params, password: this.password } })
+      .catch((error: unknown) => {
+        throw new NoAnswerError(error);
+      });
+    // BlueBubbles does not name itself. A proxy does, and may put its own date in.
+    if (status === 200) this.clock.heard(Date.parse(headers.date), askedAt, { throughProxy: Boolean(headers.server) });
+    return { status, data };
   }
 
   /** The `data` of a successful answer. */
   async fetch<Data>(config: Request): Promise<Data> {
     const found = await this.find<Data>(config);
-    if (found === undefined) throw new ProviderError(problemWith(404));
+    if (found === undefined) throw new ProviderError(problemWith({ status: 404, data: found }));
     return found;
   }
 
@@ -142,7 +124,7 @@ export class Client {
   async find<Data>(config: Request): Promise<Data | undefined> {
     const { status, data: body } = await this.request<Envelope<Data> | undefined>(config);
     if (status === 404) return undefined;
-    if (status !== 200 || body?.data === undefined) throw new ProviderError(problemWith(status));
+    if (status !== 200 || body?.data === undefined) throw new ProviderError(problemWith({ status, data: body }));
     return body.data;
   }
 
@@ -151,13 +133,23 @@ export class Client {
     const data = { ...query, where: where && [where], sort: "ASC" };
     const agents = afterEarlierRequests ? NEW_CONNECTION : {};
     const rows = await this.fetch<WireMessage[]>({ method: "POST", url: "/message/query", data, ...agents });
-    if (!Array.isArray(rows)) throw new ProviderError(problemWith(200));
+    if (!Array.isArray(rows)) throw new ProviderError(problemWith({ status: 200, data: rows }));
     return rows.sort((a, b) => a.originalROWID - b.originalROWID);
   }
 
   async lastRow(): Promise<WireMessage | undefined> {
     const where = { statement: "message.ROWID = (SELECT MAX(ROWID) FROM message)", args: {} };
     return (await this.messages({ where, limit: 1 }))[0];
+  }
+
+  /** The GUID under which the Mac has a person's DM, or a chat that we know under any prefix. */
+  async findChat(addressOrGuid: string): Promise<string | undefined> {
+    const name = /;[-+];.*/s.exec(addressOrGuid)?.[0] ?? `;-;${addressOrGuid}`;
+    for (const service of SERVICES) {
+      const chat = await this.find<WireChat | null>({ url: `/chat/${encodeURIComponent(service + name)}` });
+      if (chat?.guid) return chat.guid;
+    }
+    return undefined;
   }
 
   message(guid: string): Promise<WireMessage | undefined> {

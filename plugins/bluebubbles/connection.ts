@@ -18,21 +18,19 @@ import { ONLY_LINE } from "../../src/provider/index.js";
 import { Client } from "./client.js";
 import { Contacts } from "./contacts.js";
 import { download } from "./files.js";
+import { History, isInChat } from "./history.js";
 import { LiveSignal } from "./live.js";
 import { LogReader } from "./pull.js";
 import { Outgoing } from "./send.js";
 import { Server } from "./server.js";
 import type { Settings } from "./settings.js";
 import { receiptOf } from "./translate.js";
-import type { WireChat } from "./wire.js";
-
-/** In order of preference. macOS 26 calls every chat `any`. */
-const SERVICES = ["any", "iMessage", "RCS", "SMS"];
 
 export class BlueBubblesConnection implements Connection {
   private readonly client: Client;
   private readonly server: Server;
   private readonly reader: LogReader;
+  private readonly history: History;
   private readonly outgoing: Outgoing;
   private readonly contacts: Contacts;
   private live: LiveSignal | undefined;
@@ -40,8 +38,9 @@ export class BlueBubblesConnection implements Connection {
   constructor(private readonly settings: Settings) {
     this.client = new Client(settings);
     this.server = new Server(this.client, settings);
-    this.outgoing = new Outgoing(this.client, this.server);
-    this.reader = new LogReader(this.client, (row) => this.outgoing.sawRow(row));
+    this.history = new History(this.client);
+    this.outgoing = new Outgoing(this.client, this.server, this.history);
+    this.reader = new LogReader(this.client, (row) => this.history.sawRow(row));
     this.contacts = new Contacts(this.client);
   }
 
@@ -60,12 +59,12 @@ export class BlueBubblesConnection implements Connection {
 
   async pull(request: PullRequest): Promise<Page> {
     const page = await this.reader.pull(request);
-    if (page.notice) this.outgoing.forgetMark();
+    if (page.notice) this.history.forgetMark();
     return page;
   }
 
-  prepare(): ReturnType<Outgoing["prepare"]> {
-    return this.outgoing.prepare();
+  async prepare(): Promise<{ outcome: "ready"; memo: string }> {
+    return { outcome: "ready", memo: JSON.stringify(await this.history.currentMark()) };
   }
 
   send(bubble: Bubble): Promise<SendResult> {
@@ -76,23 +75,18 @@ export class BlueBubblesConnection implements Connection {
     return this.outgoing.settle(send);
   }
 
-  async findChat(address: string): Promise<string | undefined> {
-    for (const service of SERVICES) {
-      const chat = await this.client.find<WireChat | null>({
-        url: `/chat/${encodeURIComponent(`${service};-;${address}`)}`,
-      });
-      if (chat?.guid) return chat.guid;
-    }
-    return undefined;
+  findChat(address: string): Promise<string | undefined> {
+    return this.client.findChat(address);
   }
 
   download({ guid }: MessageRef, attachment: Attachment): Promise<Download> {
     return download(this.client, guid, attachment);
   }
 
-  async lookUp({ guid }: MessageRef): Promise<Quoted | undefined> {
+  async lookUp({ guid, chatId }: MessageRef): Promise<Quoted | undefined> {
     const row = await this.client.message(guid);
-    return row && { text: row.text ?? "", fromMe: row.isFromMe, at: row.dateCreated ?? 0 };
+    if (!row || !isInChat(row, chatId)) return undefined;
+    return { text: row.text ?? "", fromMe: row.isFromMe, at: this.client.clock.toOurs(row.dateCreated) };
   }
 
   async receipts(sent: MessageRef[]): Promise<Receipt[]> {

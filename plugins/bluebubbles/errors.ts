@@ -1,5 +1,6 @@
 import type { NotSent, SendResult } from "../../src/provider/index.js";
-import { BAD_PASSWORD, problemWith } from "./client.js";
+import { type Answer, problemWith } from "./client.js";
+import type { Envelope } from "./wire.js";
 
 export const MARKED_FAILED: NotSent = {
   outcome: "failed",
@@ -10,6 +11,43 @@ export const MARKED_FAILED: NotSent = {
     remedy: "Check that the Mac is signed in to iMessage, and that the recipient can be reached.",
   },
 };
+
+/** The server would misreport a retry of it too. */
+export const FAILED_UNREPORTED: NotSent = { ...MARKED_FAILED, retry: "never" };
+
+export const NO_SUCH_CHAT: NotSent = {
+  outcome: "failed",
+  retry: "never",
+  problem: { reason: "chat_not_found", detail: "The Mac has no such chat." },
+};
+
+export const FILE_OPENS_NO_CHAT: NotSent = {
+  ...NO_SUCH_CHAT,
+  problem: {
+    reason: "chat_not_found",
+    detail: "BlueBubbles cannot open a new chat with a file.",
+    remedy: "Send a text first.",
+  },
+};
+
+export const WENT_ELSEWHERE: NotSent = {
+  outcome: "failed",
+  retry: "never",
+  problem: {
+    reason: "wrong_recipient",
+    detail: "BlueBubbles put the message into a chat with another address.",
+    remedy: "Look in Messages on the Mac for who got it. A retry would go there too.",
+  },
+};
+
+export function addressWouldChange({ helperMayReturn }: { helperMayReturn: boolean }): NotSent {
+  const problem = {
+    reason: "address_unsupported",
+    detail: "BlueBubbles would drop characters such as - and + from this address, and text someone else.",
+    remedy: "It keeps them only in a chat that exists, over the Private API. Turn that on, and have them text first.",
+  };
+  return { outcome: "failed", retry: helperMayReturn ? "later" : "never", problem };
+}
 
 export const HELPER_GONE: NotSent = {
   outcome: "failed",
@@ -25,8 +63,8 @@ export function inDoubt(detail: string): SendResult {
 }
 
 /** What a failed send's answer means. The server's words are never passed on: AppleScript's errors quote the message. */
-export function judgeRefusal(status: number, message: string): SendResult {
-  if (status === 401) return { outcome: "failed", retry: "outage", problem: BAD_PASSWORD };
+export function judgeRefusal(answer: Answer<Envelope<unknown> | undefined>): SendResult {
+  const [{ status }, message] = [answer, String(answer.data?.error?.message ?? "")];
   if (status === 400 && message.includes("already queued"))
     return inDoubt("An earlier attempt is still running on the Mac.");
   if (status === 400 || status === 413) {
@@ -37,16 +75,10 @@ export function judgeRefusal(status: number, message: string): SendResult {
     };
   }
   if (status >= 300 && status < 500 && status !== 408)
-    return { outcome: "failed", retry: "outage", problem: problemWith(status) };
+    return { outcome: "failed", retry: "outage", problem: problemWith(answer) };
   // Anchored, so that a message which merely says such a thing is not taken for the server's verdict.
   if (/^iMessage Private API (Helper is not connected|is not enabled)!/.test(message)) return HELPER_GONE;
   if (/^\[500\] Message sent with an error/.test(message)) return MARKED_FAILED;
-  if (/^Chat does not exist!/.test(message)) {
-    return {
-      outcome: "failed",
-      retry: "never",
-      problem: { reason: "chat_not_found", detail: "The Mac has no such chat." },
-    };
-  }
+  if (/^(\w+Exception: )?Chat does not exist( in \w+)?!/.test(message)) return NO_SUCH_CHAT;
   return inDoubt(`BlueBubbles answered HTTP ${status}, after which the message may or may not have gone.`);
 }

@@ -1,3 +1,4 @@
+import { parse } from "node:path";
 import type { Readable } from "node:stream";
 import { type Attachment, type Download, isPreviewArtwork, ProviderError } from "../../src/provider/index.js";
 import { type Client, problemWith } from "./client.js";
@@ -24,5 +25,16 @@ export async function download(client: Client, messageGuid: string, { id }: Atta
   if (status === 200) return { state: "ready", name: file.transferName ?? undefined, content };
   content.destroy();
   if (status === 404 || status === 500) return { state: "pending" };
-  throw new ProviderError(problemWith(status));
+  throw new ProviderError(problemWith({ status, data: undefined }));
+}
+
+/** The server finds an upload's row by its file name. */
+export function uniqueSuffix(key: string): string {
+  return `-${key.slice(0, 6)}${key.slice(key.lastIndexOf("-") + 1)}`;
+}
+
+/** The server hands the name to a shell and to AppleScript, inside double quotes. */
+export function nameOnTheMac(fileName: string, key: string): string {
+  const { name, ext } = parse(fileName.normalize().replace(/[^\p{L}\p{M}\p{N} ._-]/gu, "_"));
+  return name + uniqueSuffix(key) + ext;
 }

@@ -11,13 +11,19 @@ interface Cursor {
   row: number;
   /** That row's GUID, by which a rebuilt database is noticed. */
   guid?: string;
-  /** The newest date that was read. */
+  /** The newest date that was read. Like all times here, it is on our clock. */
   at: number;
+  /** The account's first start. iCloud adds what is dated before it under new row ids. */
+  start?: number;
+  /** Changes with each page that holds announced edits, so that the next pull shows whether that page was stored. */
+  review?: number;
   /** Rows that were passed before they had a chat, and since when. */
   unlinked?: [row: number, since: number][];
   /** After a rebuild: up to this row, what is dated before this time is old history. */
   history?: { untilRow: number; before: number };
 }
+
+type Read = Omit<Page, "cursor"> & { cursor: Cursor };
 
 const PAGE = 200;
 const LARGEST_PAGE = 1000;
@@ -31,10 +37,14 @@ const REVIEW = { rows: 100, everyMs: 4000 };
 const REBUILD_OVERLAP_MS = 10 * MINUTE;
 /** Live events alone are trusted only this long after the database itself was read. */
 const LIVE_TRUST_MS = 4000;
+/** A text that was on its way at the first start is still answered. */
+const START_GRACE_MS = 5 * MINUTE;
 
 export class LogReader {
   private readonly announced = new Map<number, WireMessage>();
-  private readonly revised = new Set<number>();
+  /** Rows whose change was announced, each with the page that it was last read into. */
+  private readonly revised = new Map<number, { review?: number }>();
+  private reviews = Date.now();
   private queriedAt = Number.NEGATIVE_INFINITY;
   private reviewedAt = Number.NEGATIVE_INFINITY;
   /** The start counts as activity: edits may have been made while we were away. */
@@ -51,7 +61,9 @@ export class LogReader {
 
   announceRevision(row: WireMessage): void {
     this.announced.delete(row.originalROWID);
-    if ((row.isFromMe || row.dateEdited) && this.revised.size < PAGE) this.revised.add(row.originalROWID);
+    // Receipts are also asked for, so in a burst they leave the room to edits.
+    const room = row.dateEdited ? LARGEST_PAGE : row.isFromMe ? PAGE : 0;
+    if (this.revised.size < room) this.revised.set(row.originalROWID, {});
   }
 
   /** After a reconnection the database may be another one, and edits may have gone unannounced. */
@@ -63,13 +75,26 @@ export class LogReader {
 
   async pull({ cursor: stored, since }: PullRequest): Promise<Page> {
     let cursor: Cursor = stored ? JSON.parse(stored) : await this.firstCursor(since);
+    const start = cursor.start ?? Math.min(since, cursor.at);
+    for (const [row, { review }] of this.revised) if (review && review === cursor.review) this.revised.delete(row);
     // The account has moved since it read an empty database, and no row can show whether this is another one.
     if (cursor.row === 0 && since > cursor.at) cursor = await this.cursorAt(cursor.at);
-    return this.fromEvents(cursor) ?? this.fromDatabase(cursor, since);
+    const page = this.fromEvents(cursor) ?? (await this.fromDatabase(cursor, since));
+    const changes = page.changes.map((change) => this.dated(change, start));
+    return { ...page, changes, cursor: JSON.stringify({ ...page.cursor, start }) };
+  }
+
+  private dated(change: Change, start: number): Change {
+    if (change.kind === "receipt") return change;
+    const at = this.client.clock.toOurs(change.at);
+    if (at >= start - START_GRACE_MS) return { ...change, at };
+    return change.kind === "message"
+      ? { ...change, at, ignoredAs: "before_start" }
+      : { id: change.id, chat: change.chat, sender: change.sender, at, kind: "unsupported", what: "old history" };
   }
 
   /** An event whose row id follows the cursor's is provably the log's next entry, and saves two round trips. */
-  private fromEvents(cursor: Cursor): Page | undefined {
+  private fromEvents(cursor: Cursor): Read | undefined {
     const rows: WireMessage[] = [];
     for (let row = this.announced.get(cursor.row + 1); row; row = this.announced.get(row.originalROWID + 1))
       rows.push(row);
@@ -80,12 +105,12 @@ export class LogReader {
     const more = this.announced.size > 0 || performance.now() - this.queriedAt > LIVE_TRUST_MS;
     return {
       changes: rows.flatMap((row) => translate(row) ?? []),
-      cursor: JSON.stringify(this.advanced(cursor, rows)),
+      cursor: this.advanced(cursor, rows),
       more,
     };
   }
 
-  private async fromDatabase(cursor: Cursor, since: number): Promise<Page> {
+  private async fromDatabase(cursor: Cursor, since: number): Promise<Read> {
     // The server sorts by date before it applies the limit, so the page is chosen in a subquery.
     // It is listed without its chats first, because that join hides rows which have none yet.
     const statement = "message.ROWID IN (SELECT ROWID FROM message WHERE ROWID > :cursor ORDER BY ROWID LIMIT :n)";
@@ -98,7 +123,10 @@ export class LogReader {
     const fresh = listed.filter((row) => row.originalROWID > cursor.row);
     const { history } = cursor;
     const wanted = fresh.filter(
-      (row) => !history || row.originalROWID > history.untilRow || (row.dateCreated ?? 0) >= history.before,
+      (row) =>
+        !history ||
+        row.originalROWID > history.untilRow ||
+        (row.dateCreated ?? 0) >= this.client.clock.notAfter(history.before),
     );
     const { changes, unlinked } = await this.readInFull([
       ...(cursor.unlinked ?? []),
@@ -107,10 +135,10 @@ export class LogReader {
     const next = { ...this.advanced(cursor, fresh), unlinked: unlinked.length > 0 ? unlinked : undefined };
     if (history && next.row >= history.untilRow) next.history = undefined;
     const more = fresh.length >= PAGE;
-    if (!more) changes.push(...(await this.review(next.row)));
+    if (!more) changes.push(...(await this.review(next)));
     this.queriedAt = performance.now();
     this.forgetEventsUpTo(next.row);
-    return { changes, cursor: JSON.stringify(next), more };
+    return { changes, cursor: next, more };
   }
 
   private async readInFull(
@@ -129,10 +157,15 @@ export class LogReader {
   }
 
   /** Edits and unsends keep their row. Those announced are read again, and while a chat is active, so are the last rows. */
-  private async review(head: number): Promise<Change[]> {
-    const ids = [...this.revised].filter((row) => row <= head);
-    this.revised.clear();
-    const rows = await this.byIds(ids, DETAILS);
+  private async review(cursor: Cursor): Promise<Change[]> {
+    const head = cursor.row;
+    const announced = [...this.revised].filter(([row]) => row <= head);
+    if (announced.length > 0) cursor.review = ++this.reviews;
+    for (const [, revision] of announced) revision.review = cursor.review;
+    const rows = await this.byIds(
+      announced.map(([row]) => row),
+      DETAILS,
+    );
     if (
       head > 0 &&
       Date.now() - this.activeAt < EDIT_WINDOW_MS &&
@@ -144,8 +177,7 @@ export class LogReader {
       };
       rows.push(...(await this.client.messages({ where, with: DETAILS, limit: REVIEW.rows })));
       this.reviewedAt = performance.now();
-      const newest = Math.max(0, ...rows.map((row) => row.dateCreated ?? 0));
-      if (Date.now() - newest > EDIT_WINDOW_MS) this.activeAt = 0;
+      if (Date.now() - this.newestDate(rows) > EDIT_WINDOW_MS) this.activeAt = 0;
     }
     return rows.flatMap((row) => revisionOf(row) ?? []);
   }
@@ -164,8 +196,12 @@ export class LogReader {
     if (!last) return { ...cursor };
     this.sawRow(last);
     this.activeAt = Date.now();
-    const at = Math.min(Date.now(), Math.max(cursor.at, ...rows.map((row) => row.dateCreated ?? 0)));
+    const at = Math.min(Date.now(), Math.max(cursor.at, this.newestDate(rows)));
     return { ...cursor, row: last.originalROWID, guid: last.guid, at };
+  }
+
+  private newestDate(rows: WireMessage[]): number {
+    return Math.max(0, ...rows.map((row) => (row.dateCreated ? this.client.clock.toOurs(row.dateCreated) : 0)));
   }
 
   private forgetEventsUpTo(row: number): void {
@@ -179,25 +215,28 @@ export class LogReader {
     return first.originalROWID === row ? first.guid !== guid : (await this.client.message(guid)) !== undefined;
   }
 
-  private async afterRebuild({ at }: Cursor, since: number): Promise<Page> {
+  private async afterRebuild({ at }: Cursor, since: number): Promise<Read> {
     this.distrustEvents();
+    this.revised.clear();
     const detail = "The Mac's newest messages were deleted, or its database was rebuilt. Reading resumes by date.";
     const cursor = await this.cursorAt(Math.max(since, at - REBUILD_OVERLAP_MS));
-    return { changes: [], cursor: JSON.stringify(cursor), more: true, notice: { reason: "log_rewound", detail } };
+    return { changes: [], cursor, more: true, notice: { reason: "log_rewound", detail } };
   }
 
   /** The log's end, but for what was written between the account's start and this first read. */
   private firstCursor(since: number): Promise<Cursor> {
-    return this.cursorAt(since, Date.now());
+    return this.cursorAt(since, Date.now() + MINUTE);
   }
 
   private async cursorAt(after: number, before?: number): Promise<Cursor> {
     const last = await this.client.lastRow();
     if (!last) return { row: 0, at: after };
     this.sawRow(last);
+    const { clock } = this.client;
+    const dates = { after: clock.notAfter(after), before: before && clock.notAfter(before) };
     let lowest = Number.POSITIVE_INFINITY;
     for (let offset = 0, full = true; full; offset += LARGEST_PAGE) {
-      const rows = await this.client.messages({ after, before, offset, limit: LARGEST_PAGE });
+      const rows = await this.client.messages({ ...dates, offset, limit: LARGEST_PAGE });
       lowest = Math.min(lowest, rows[0]?.originalROWID ?? lowest);
       full = rows.length === LARGEST_PAGE;
     }

@@ -1,200 +1,164 @@
 import { openAsBlob } from "node:fs";
-import { parse } from "node:path";
 import {
   type Bubble,
   type DoubtfulSend,
   type Finding,
-  normaliseAddress,
-  parseAddress,
+  peerOf,
   problemOf,
   type SendResult,
+  type Sent,
+  sleep,
 } from "../../src/provider/index.js";
-import { type Client, type MessageQuery, NoAnswerError, type Request } from "./client.js";
-import { HELPER_GONE, inDoubt, judgeRefusal, MARKED_FAILED } from "./errors.js";
+import { type Client, NoAnswerError, type Request } from "./client.js";
+import * as refusals from "./errors.js";
+import { nameOnTheMac } from "./files.js";
+import { type History, type Mark, sameChat, sameText } from "./history.js";
 import type { Server } from "./server.js";
 import type { Envelope, WireMessage } from "./wire.js";
 
-/** The last row that is known to be older than a send. Whatever the send wrote comes after it. */
-interface Mark {
-  row: number;
-  guid?: string;
-}
+type Method = "private-api" | "apple-script";
 
-const HISTORY_PAGE = 1000;
+/** How often the rows are read while the server has not answered an AppleScript send. */
+const WATCH_MS = 2000;
+const LOOKS_AFTER_THE_SCRIPT = { count: 5, everyMs: 300 };
 
-/** `tempGuid` is no idempotency key, so a send of unknown outcome can only be looked for among the rows. */
 export class Outgoing {
-  private mark: Mark | undefined;
-  private finding: Promise<void> | undefined;
-  /** Set after a send that left a row which we may not have seen. */
-  private markIsBehind = true;
-
   constructor(
     private readonly client: Client,
     private readonly server: Server,
+    private readonly history: History,
   ) {}
-
-  sawRow({ originalROWID: row, guid }: WireMessage): void {
-    if (row > (this.mark?.row ?? 0)) this.mark = { row, guid };
-  }
-
-  forgetMark(): void {
-    this.markIsBehind = true;
-  }
-
-  /** The mark need not be the log's end, only past our earlier sends, so it seldom costs a request. */
-  async prepare(): Promise<{ outcome: "ready"; memo: string }> {
-    while (this.markIsBehind || this.finding) {
-      this.finding ??= this.findMark().finally(() => {
-        this.finding = undefined;
-      });
-      await this.finding;
-    }
-    return { outcome: "ready", memo: JSON.stringify(this.mark ?? { row: 0 }) };
-  }
-
-  private async findMark(): Promise<void> {
-    this.markIsBehind = false;
-    this.mark = undefined;
-    try {
-      const last = await this.client.lastRow();
-      if (last) this.sawRow(last);
-    } catch (error) {
-      this.markIsBehind = true;
-      throw error;
-    }
-  }
 
   async send(bubble: Bubble): Promise<SendResult> {
     let result = await this.sendOnce(bubble);
-    if (result === HELPER_GONE) {
+    if (result === refusals.HELPER_GONE) {
       this.server.helperIsGone();
       result = await this.sendOnce(bubble);
     }
-    if (result.outcome !== "sent" || !result.guid) this.forgetMark();
+    if (result === refusals.NO_SUCH_CHAT) {
+      // macOS 26 gave every chat another prefix, and Talon still names the old one.
+      const chatId = await this.client.findChat(bubble.chatId).catch(() => null);
+      if (chatId === null) result = { ...refusals.NO_SUCH_CHAT, retry: "soon" };
+      else if (chatId && chatId !== bubble.chatId) result = await this.sendOnce({ ...bubble, chatId });
+    }
+    if (result.outcome !== "sent" || !result.guid) this.history.forgetMark();
     return result;
   }
 
+  async settle(send: DoubtfulSend): Promise<Finding> {
+    const { rows, unsure } = await this.history.rowsOf(send, markIn(send));
+    const went = rows.find((row) => !row.error);
+    if (went) return this.sent(went);
+    // With AppleScript the server tries again by itself, so a failed row is not the last word.
+    if (rows.length > 0 && this.server.privateApi) return refusals.MARKED_FAILED;
+    return { outcome: unsure ? "unsure" : "absent" };
+  }
+
   private async sendOnce(bubble: Bubble): Promise<SendResult> {
-    const opensChat = parseAddress(bubble.chatId) !== undefined;
-    if (opensChat && bubble.file) {
-      const problem = {
-        reason: "chat_not_found",
-        detail: "BlueBubbles cannot open a new chat with a file.",
-        remedy: "Send a text first.",
-      };
-      return { outcome: "failed", retry: "never", problem };
-    }
     const method = this.server.privateApi ? "private-api" : "apple-script";
+    if (opensChat(bubble) && bubble.file) return refusals.FILE_OPENS_NO_CHAT;
+    if ((opensChat(bubble) || method === "apple-script") && !survivesRebuilding(bubble.chatId))
+      return refusals.addressWouldChange({ helperMayReturn: !opensChat(bubble) && this.server.helperIsAway });
+    const decided = new AbortController();
+    const answered = this.post(bubble, method, decided.signal);
+    if (method === "private-api") return answered;
+    return Promise.race([answered, this.watchRows(bubble, decided.signal)]).finally(() => decided.abort());
+  }
+
+  /**
+   * The server hands a new row to the oldest request that waits for such a text. After a failure that is a dead
+   * one, and ours is answered only when it times out, two minutes later.
+   */
+  private async watchRows(bubble: Bubble, decided: AbortSignal): Promise<SendResult> {
+    for (await sleep(WATCH_MS, decided); !decided.aborted; await sleep(WATCH_MS, decided)) {
+      const went = (await this.rowsOf(bubble)).find((row) => !row.error);
+      if (went) return this.sent(went);
+    }
+    return refusals.inDoubt("The answer came first.");
+  }
+
+  private async post(bubble: Bubble, method: Method, signal: AbortSignal): Promise<SendResult> {
     let answer: { status: number; data: Envelope<WireMessage | null> | undefined };
     try {
-      const request = await this.requestFor(bubble, method, opensChat);
-      answer = await this.client.request({ method: "POST", ...request, timeout: bubble.timeoutMs });
+      const request = await this.requestFor(bubble, method);
+      answer = await this.client.request({ method: "POST", ...request, timeout: bubble.timeoutMs, signal });
     } catch (error) {
       const certain = error instanceof NoAnswerError && error.neverConnected;
       return certain
         ? { outcome: "failed", retry: "outage", problem: error.problem }
-        : inDoubt(problemOf(error).detail);
+        : refusals.inDoubt(problemOf(error).detail);
     }
-
-    const row = answer.data?.data;
     if (answer.status !== 200) {
-      const refusal = judgeRefusal(answer.status, String(answer.data?.error?.message ?? ""));
-      const mayBeAnothers = refusal === MARKED_FAILED && method === "apple-script" && !/[A-Za-z0-9]/.test(bubble.text);
-      return mayBeAnothers ? inDoubt("The failure may be another message's.") : refusal;
+      const refusal = refusals.judgeRefusal(answer);
+      const mayBeAnothers = method === "apple-script" && !/[A-Za-z0-9]/.test(bubble.text);
+      return refusal === refusals.MARKED_FAILED && mayBeAnothers
+        ? refusals.inDoubt("The failure may be another message's.")
+        : refusal;
     }
-    if (!row?.guid) return inDoubt("The answer named no message.");
-    if (opensChat) {
-      // The answer is the chat. Only with the message's own row can a late failure be noticed.
-      const found = await this.settle({ ...bubble, startedAt: 0, earlierGuids: [] }).catch(() => undefined);
-      return found?.outcome === "sent" || found?.outcome === "failed" ? found : { outcome: "sent" };
-    }
-    // AppleScript sends are matched to rows by their ASCII letters, so this may be another message's row.
-    if (method === "apple-script" && !bubble.file && !sameText(row.text, bubble.text))
-      return inDoubt("The answer named another message.");
-    this.sawRow(row);
-    return row.error ? MARKED_FAILED : { outcome: "sent", guid: row.guid, at: row.dateCreated ?? undefined };
+    const named = answer.data?.data;
+    return named?.guid ? this.judgeAnswer(bubble, method, named) : refusals.inDoubt("The answer named no message.");
   }
 
-  private async requestFor(
-    { key: tempGuid, chatId: chatGuid, text: message, file, replyTo }: Bubble,
-    method: string,
-    opensChat: boolean,
-  ): Promise<Request> {
-    if (opensChat)
+  private async judgeAnswer(bubble: Bubble, method: Method, named: WireMessage): Promise<SendResult> {
+    // The answer to opening a chat is that chat.
+    const chatGuid = opensChat(bubble) ? named.guid : named.chats?.[0]?.guid;
+    if (opensChat(bubble) && chatGuid && !sameChat(chatGuid, bubble.chatId)) return refusals.WENT_ELSEWHERE;
+    // AppleScript sends are matched to rows by their ASCII letters, so the answer may be an earlier message.
+    const isOwnRow =
+      method === "private-api" ||
+      (named.originalROWID > (markIn(bubble)?.row ?? 0) && (Boolean(bubble.file) || sameText(named.text, bubble.text)));
+    if (!opensChat(bubble) && isOwnRow) {
+      this.history.sawRow(named);
+      if (chatGuid && !sameChat(chatGuid, bubble.chatId)) return refusals.WENT_ELSEWHERE;
+      return named.error ? refusals.MARKED_FAILED : this.sent(named);
+    }
+    for (let looks = 1; looks <= LOOKS_AFTER_THE_SCRIPT.count; looks++) {
+      const rows = await this.rowsOf(bubble);
+      const went = rows.find((row) => !row.error);
+      if (went) return this.sent(went);
+      if (rows.length > 0) return method === "private-api" ? refusals.MARKED_FAILED : refusals.FAILED_UNREPORTED;
+      await sleep(LOOKS_AFTER_THE_SCRIPT.everyMs);
+    }
+    return opensChat(bubble) ? { outcome: "sent" } : refusals.inDoubt("The answer named another message.");
+  }
+
+  private async rowsOf(bubble: Bubble): Promise<WireMessage[]> {
+    const [mark, sought] = [markIn(bubble), { ...bubble, fileName: bubble.file?.name, startedAt: 0, earlierGuids: [] }];
+    const sighting = mark && (await this.history.rowsOf(bubble.doubt ?? sought, mark).catch(() => undefined));
+    return sighting?.rows ?? [];
+  }
+
+  private sent({ guid, dateCreated }: WireMessage): Sent {
+    return { outcome: "sent", guid, at: this.client.clock.toOurs(dateCreated) };
+  }
+
+  private async requestFor(bubble: Bubble, method: Method): Promise<Request> {
+    const { key: tempGuid, chatId: chatGuid, text: message, file, replyTo } = bubble;
+    if (opensChat(bubble))
       return { url: "/chat/new", data: { addresses: [chatGuid], message, method, service: "iMessage", tempGuid } };
     if (!file) {
       const selectedMessageGuid = this.server.threads ? replyTo : undefined;
       return { url: "/message/text", data: { chatGuid, message, method, tempGuid, selectedMessageGuid } };
     }
-    const name = uniqueName(file.name, tempGuid);
+    const name = nameOnTheMac(file.name, tempGuid);
     const form = new FormData();
     for (const [field, value] of Object.entries({ chatGuid, method, tempGuid, name })) form.append(field, value);
     form.append("attachment", await openAsBlob(file.path, { type: file.mediaType }), name);
     return { url: "/message/attachment", data: form };
   }
-
-  async settle(send: DoubtfulSend): Promise<Finding> {
-    if (!send.memo) return { outcome: "unsure" };
-    try {
-      return await this.search(send, JSON.parse(send.memo));
-    } catch (error) {
-      // Only the Mac itself can fail to say. An answer that is not its own comes from a tunnel without it.
-      const { down, revoked, reason } = problemOf(error);
-      if (down || revoked || reason === "unexpected_answer") throw error;
-      return { outcome: "unsure" };
-    } finally {
-      this.forgetMark();
-    }
-  }
-
-  private async search(send: DoubtfulSend, mark: Mark): Promise<Finding> {
-    const where = { statement: "message.ROWID > :mark AND message.is_from_me = 1", args: { mark: mark.row } };
-    // A look that overtook the send itself would find it absent.
-    const candidates = await this.allPages({ where, afterEarlierRequests: true });
-    const alike = candidates.filter(
-      (row) => !send.earlierGuids.includes(row.guid) && (send.fileName || sameText(row.text, send.text)),
-    );
-    const detailed = alike.length > 0 ? await this.allPages({ where, with: ["chat", "attachment"] }) : [];
-    const matches = detailed.filter((row) => !send.earlierGuids.includes(row.guid) && isThisSend(row, send));
-
-    const sent = matches.find((row) => !row.error);
-    if (sent) return { outcome: "sent", guid: sent.guid, at: sent.dateCreated ?? undefined };
-    // With AppleScript the server tries again by itself, so a failed row is not the last word.
-    if (matches.length > 0 && this.server.privateApi) return MARKED_FAILED;
-    // A row that has no chat yet may be ours, and in a rebuilt database the mark means nothing.
-    const unlinked = alike.some(({ guid }) => !detailed.some((row) => row.guid === guid));
-    const rebuilt = mark.guid !== undefined && (await this.client.message(mark.guid))?.originalROWID !== mark.row;
-    return { outcome: unlinked || rebuilt ? "unsure" : "absent" };
-  }
-
-  private async allPages(query: Omit<MessageQuery, "limit">): Promise<WireMessage[]> {
-    const rows: WireMessage[] = [];
-    for (let full = true; full; ) {
-      const page = await this.client.messages({ ...query, offset: rows.length, limit: HISTORY_PAGE });
-      rows.push(...page);
-      full = page.length === HISTORY_PAGE;
-    }
-    return rows;
-  }
 }
 
-/** The server finds an upload's row by its file name. */
-function uniqueName(fileName: string, key: string): string {
-  const { name, ext } = parse(fileName);
-  return `${name}-${key.slice(0, 6)}${key.slice(key.lastIndexOf("-") + 1)}${ext}`;
+function opensChat({ chatId }: Bubble): boolean {
+  return !chatId.includes(";");
 }
 
-function sameText(stored: string | null, sent: string): boolean {
-  const plain = (text: string): string => text.normalize().replaceAll("\ufffc", "").replace(/\s+/g, " ").trim();
-  return plain(stored ?? "") === plain(sent);
+function markIn({ memo }: { memo?: string }): Mark | undefined {
+  return memo ? JSON.parse(memo) : undefined;
 }
 
-/** By recipient, not by chat: a DM's row can land in the same person's chat under another prefix. */
-function isThisSend(row: WireMessage, { chatId, text, fileName, key }: DoubtfulSend): boolean {
-  const recipient = (guid: string): string => normaliseAddress(guid.slice(guid.lastIndexOf(";") + 1));
-  if (!row.chats?.some(({ guid }) => recipient(guid) === recipient(chatId))) return false;
-  if (!fileName) return sameText(row.text, text);
-  const stem = parse(uniqueName(fileName, key)).name.normalize();
-  return row.attachments?.some(({ transferName }) => transferName?.normalize().startsWith(stem)) ?? false;
+/** To open a chat, and for AppleScript, the server rebuilds the address from the characters that it expects. */
+function survivesRebuilding(chatId: string): boolean {
+  if (chatId.includes(";+;")) return true;
+  const address = peerOf(chatId) || chatId;
+  return address.includes("@") ? /^[\w@.]+$/.test(address) : /^\+?\d+(\(\w+\))?$/.test(address);
 }

@@ -1,5 +1,5 @@
-import { type Identity, type Problem, ProviderError } from "../../src/provider/index.js";
-import { type Client, problemWith } from "./client.js";
+import { type Identity, type Problem, problemOf } from "../../src/provider/index.js";
+import type { Client } from "./client.js";
 import type { Settings } from "./settings.js";
 import type { ServerInfo } from "./wire.js";
 
@@ -11,6 +11,13 @@ const NO_PRIVATE_API: Problem = {
     "The Private API is off, or its helper is not connected. Texts go by AppleScript, with no typing dots, read marks or threads.",
   remedy: "Turn the Private API on in the BlueBubbles server's settings.",
 };
+const NO_INFO: Problem = {
+  reason: "server_info_failing",
+  detail: "BlueBubbles works, but does not say what it can do. Texts go by AppleScript until it does.",
+  remedy: "Look in the server's log for why /server/info fails.",
+};
+/** It asks a time server, which a firewall can keep waiting. */
+const INFO_TIMEOUT_MS = 8000;
 
 /** What the Mac is and can do. Asking is slow, so no send waits for it. */
 export class Server {
@@ -23,10 +30,22 @@ export class Server {
   ) {}
 
   async identify(): Promise<Identity> {
-    const { detected_imessage: login, detected_icloud: icloud, computer_id: computer } = await this.ask();
+    const info = await this.ask().catch(async (error: unknown) => {
+      if (problemOf(error).revoked) throw error;
+      await this.client.fetch({ url: "/ping" });
+      return undefined;
+    });
+    const { detected_imessage: login, detected_icloud: icloud, computer_id: computer } = info ?? {};
     const addresses = [login, icloud].flatMap((address) => address?.replace(/^[EP]:/i, "").toLowerCase() || []);
-    if (addresses.length === 0 && !computer) throw new ProviderError(problemWith(200));
-    return { id: addresses[0] ?? `computer:${computer}`, addresses, warnings: this.privateApi ? [] : [NO_PRIVATE_API] };
+    const id = addresses[0] ?? (computer && `computer:${computer}`);
+    const lacking = id ? !this.privateApi && NO_PRIVATE_API : NO_INFO;
+    const warnings = [lacking, this.client.clock.warning].filter((warning): warning is Problem => Boolean(warning));
+    return { id: id || `url:${this.settings.url}`, provisional: !id, addresses, warnings };
+  }
+
+  /** The Private API is on, and its helper is not connected just now. */
+  get helperIsAway(): boolean {
+    return Boolean(this.info.private_api && !this.info.helper_connected);
   }
 
   get privateApi(): boolean {
@@ -51,7 +70,8 @@ export class Server {
 
   private async ask(): Promise<ServerInfo> {
     this.askedAt = Date.now();
-    this.info = (await this.client.fetch<ServerInfo | null>({ url: "/server/info" })) ?? {};
+    this.info = (await this.client.fetch<ServerInfo | null>({ url: "/server/info", timeout: INFO_TIMEOUT_MS })) ?? {};
+    this.client.clock.synchronised(Number(this.info.macos_time_sync));
     return this.info;
   }
 }

@@ -1,5 +1,12 @@
-import type { Attachment, Change, Chat, GroupChange, Incoming, Receipt } from "../../src/provider/index.js";
-import { isPreviewArtwork, peerOf, receiptFrom, withoutAttachmentMarks } from "../../src/provider/index.js";
+import type { Attachment, Change, Chat, GroupChange, Incoming, Message, Receipt } from "../../src/provider/index.js";
+import {
+  automatic,
+  fingerprintOf,
+  isPreviewArtwork,
+  peerOf,
+  receiptFrom,
+  withoutAttachmentMarks,
+} from "../../src/provider/index.js";
 import type { WireChat, WireMessage } from "./wire.js";
 
 const GROUP_STYLE = 43;
@@ -31,7 +38,7 @@ function chatOf(chat: WireChat | undefined): Chat {
 function happening(row: WireMessage): Pick<Incoming, "id" | "chat" | "sender" | "at"> {
   const chat = chatOf(row.chats?.[0]);
   const sender = row.handle?.address ?? peerOf(chat.guid);
-  return { id: row.guid, chat, sender, at: row.dateCreated ?? Date.now() };
+  return { id: row.guid, chat, sender, at: row.dateCreated ?? 0 };
 }
 
 function textOf(row: WireMessage): string {
@@ -46,7 +53,7 @@ export function unsupported(row: WireMessage, what: string): Incoming {
   return { ...happening(row), kind: "unsupported", what };
 }
 
-/** What a row says when it is first read. */
+/** What a row says when it is first read. Its time is still the Mac's. */
 export function translate(row: WireMessage): Change | undefined {
   if (row.isFromMe) return receiptOf(row);
   if (row.itemType) {
@@ -59,7 +66,16 @@ export function translate(row: WireMessage): Change | undefined {
 
   const [text, attachments] = [textOf(row), attachmentsOf(row)];
   if (!text && attachments.length === 0) return unsupported(row, row.balloonBundleId ?? "no content");
-  return { ...happening(row), kind: "message", text, attachments, replyTo: row.threadOriginatorGuid ?? undefined };
+  const replyTo = row.threadOriginatorGuid ?? undefined;
+  const message: Message = {
+    ...happening(row),
+    kind: "message",
+    text,
+    attachments,
+    replyTo,
+    ignoredAs: automatic(row),
+  };
+  return { ...message, fingerprint: fingerprintOf(message, message.at) };
 }
 
 /** What a row says when it is read again: an edit, an unsend or a receipt, none of which gets a row of its own. */

@@ -17,6 +17,8 @@ export interface WireMessage {
   dateRead?: number | null;
   isDelivered?: boolean;
   isAudioMessage?: boolean;
+  isAutoReply?: boolean;
+  isSpam?: boolean;
   itemType: number;
   groupActionType: number;
   groupTitle?: string | null;
@@ -48,6 +50,8 @@ export interface WireAttachment {
 export interface ServerInfo {
   computer_id?: string;
   os_version?: string;
+  /** Seconds that its clock is behind a time server's. */
+  macos_time_sync?: number | null;
   private_api?: boolean;
   helper_connected?: boolean;
   detected_imessage?: string | null;

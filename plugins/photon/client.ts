@@ -1,15 +1,22 @@
+import { credentials, Client as GrpcClient } from "@grpc/grpc-js";
 import { type AdvancedIMessage, createClient } from "@photon-ai/advanced-imessage/grpc";
 import { ProviderError } from "../../src/provider/index.js";
 import { GRPC, grpcCodeOf, LINE_GONE } from "./errors.js";
 import type { Settings } from "./settings.js";
-import { type Inventory, SHARED_LINE, Tokens } from "./tokens.js";
+import { type Grant, type Inventory, SHARED_LINE, Tokens } from "./tokens.js";
 
 const CALL_TIMEOUT_MS = 30_000;
 const UPLOAD_TIMEOUT_MS = 5 * 60_000;
+/** By default gRPC waits up to two minutes before it looks whether an outage has ended. */
+const CHANNEL = { "grpc.initial_reconnect_backoff_ms": 250, "grpc.max_reconnect_backoff_ms": 3000 };
 
-export interface Line {
+interface Clients {
   sdk: AdvancedIMessage;
-  instance: string;
+  /** For catch-ups. */
+  grpc: GrpcClient;
+}
+
+export interface Line extends Clients, Grant {
   /** Names the line's log. Sequence numbers mean nothing in another. */
   log: string;
 }
@@ -27,7 +34,7 @@ export function parseChatId(chatId: string): { line: string; chatGuid: string } 
 /** Photon's SDK, with one client for each line and a token that stays fresh. */
 export class Client {
   readonly tokens: Tokens;
-  private readonly sdks = new Map<string, AdvancedIMessage>();
+  private readonly clients = new Map<string, Clients>();
   private closed = false;
 
   constructor(
@@ -36,7 +43,7 @@ export class Client {
   ) {
     this.tokens = new Tokens(settings, (inventory) => {
       const instances = new Set([...inventory.grants.values()].map(({ instance }) => instance));
-      for (const instance of this.sdks.keys()) if (!instances.has(instance)) this.drop(instance);
+      for (const instance of this.clients.keys()) if (!instances.has(instance)) this.drop(instance);
       onMint(inventory);
     });
   }
@@ -62,38 +69,43 @@ export class Client {
 
   close(): void {
     this.closed = true;
-    for (const instance of this.sdks.keys()) this.drop(instance);
+    for (const instance of this.clients.keys()) this.drop(instance);
   }
 
   private line(name: string, { grants }: Inventory): Line {
-    const instance = grants.get(name)?.instance;
-    if (!instance || this.closed)
+    const grant = grants.get(name);
+    if (!grant || this.closed)
       throw new ProviderError(this.closed ? { reason: "closed", detail: "The connection is closed." } : LINE_GONE);
-    const sdk = this.sdks.get(instance) ?? this.create(instance, CALL_TIMEOUT_MS);
-    this.sdks.set(instance, sdk);
-    return { sdk, instance, log: instance === SHARED_LINE ? this.settings.projectId : instance };
+    const { instance } = grant;
+    const security = this.settings.tls ? credentials.createSsl : credentials.createInsecure;
+    const clients = this.clients.get(instance) ?? {
+      sdk: this.create(instance, CALL_TIMEOUT_MS),
+      grpc: new GrpcClient(this.addressOf(instance), security(), CHANNEL),
+    };
+    this.clients.set(instance, clients);
+    return { ...clients, ...grant, log: instance === SHARED_LINE ? this.settings.projectId : instance };
+  }
+
+  private addressOf(instance: string): string {
+    const usual = instance === SHARED_LINE ? "imessage.spectrum.photon.codes:443" : `${instance}.imsg.photon.codes:443`;
+    return this.settings.grpcAddress ?? usual;
   }
 
   private create(instance: string, timeout: number): AdvancedIMessage {
-    const { grpcAddress, tls } = this.settings;
     return createClient({
-      address:
-        grpcAddress ??
-        (instance === SHARED_LINE ? "imessage.spectrum.photon.codes:443" : `${instance}.imsg.photon.codes:443`),
-      tls,
+      address: this.addressOf(instance),
+      tls: this.settings.tls,
       timeout,
       token: async () =>
         [...(this.tokens.latest?.grants.values() ?? [])].find((grant) => grant.instance === instance)?.token ?? "",
-      // By default gRPC waits up to two minutes before it looks whether an outage has ended.
-      channelOptions: { "grpc.initial_reconnect_backoff_ms": 250, "grpc.max_reconnect_backoff_ms": 3000 },
+      channelOptions: CHANNEL,
     });
   }
 
   private drop(instance: string): void {
-    this.sdks
-      .get(instance)
-      ?.close()
-      .catch(() => {});
-    this.sdks.delete(instance);
+    const { sdk, grpc } = this.clients.get(instance) ?? {};
+    sdk?.close().catch(() => {});
+    grpc?.close();
+    this.clients.delete(instance);
   }
 }

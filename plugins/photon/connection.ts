@@ -94,11 +94,13 @@ export class PhotonConnection implements Connection {
   }
 
   download(message: MessageRef, attachment: Attachment): Promise<Download> {
-    return download(this.client, this.lineOf(message.chatId), attachment);
+    return download(this.client, { line: this.lineOf(message.chatId), guid: message.guid }, attachment);
   }
 
-  async lookUp({ guid, chatId }: MessageRef): Promise<Quoted> {
-    const message = await this.client.call(this.lineOf(chatId), ({ sdk }) => sdk.messages.get(guid));
+  async lookUp({ guid, chatId }: MessageRef): Promise<Quoted | undefined> {
+    const { line, chatGuid } = parseChatId(chatId);
+    const message = await this.client.call(line, ({ sdk }) => sdk.messages.get(guid));
+    if (!message.chatGuids.includes(chatGuid)) return undefined;
     return { text: textOf(message.content), fromMe: message.isFromMe, at: message.dateCreated.getTime() };
   }
 

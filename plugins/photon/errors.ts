@@ -1,8 +1,9 @@
 /** The shared pool loses Photon's own error codes, so decisions go by the gRPC status. */
 import { IMessageError } from "@photon-ai/advanced-imessage/grpc";
-import { type NotSent, type Problem, problemOf, type SendResult } from "../../src/provider/index.js";
+import { type NotSent, type Problem, problemOf, refusedByProxy, type SendResult } from "../../src/provider/index.js";
 
 export const GRPC = {
+  unknown: 2,
   invalidArgument: 3,
   deadlineExceeded: 4,
   notFound: 5,
@@ -30,10 +31,30 @@ export function isValidationError(error: unknown): boolean {
   return grpcCodeOf(error) === GRPC.invalidArgument || grpcCodeOf(error) === GRPC.failedPrecondition;
 }
 
+/** The SDK reports its own failure to map an answer as if Photon had failed. */
+export function isUnmappable(error: unknown): boolean {
+  return grpcCodeOf(error) === GRPC.unknown && !("code" in Object((error as Error).cause));
+}
+
+/** gRPC makes up a status for an HTTP answer that has none, and says so in these words. */
+function proxyStatusOf(error: IMessageError): number | undefined {
+  return Number(/^Received HTTP status code (40[137])\b/.exec(error.message)?.[1]) || undefined;
+}
+
+function isHelperDown({ grpcCode, code, message }: IMessageError): boolean {
+  return code === "privateApiUnavailable" || (grpcCode === GRPC.failedPrecondition && /private.?api/i.test(message));
+}
+
 /** Photon's own words are not passed on, since they may quote a message or a number. */
 export function problemWith(error: unknown): Problem {
   if (!(error instanceof IMessageError)) return problemOf(error);
   const cause = `gRPC status ${error.grpcCode}, ${error.code}`;
+  const proxyStatus = proxyStatusOf(error);
+  if (proxyStatus) return refusedByProxy("Photon", proxyStatus);
+  if (isHelperDown(error)) {
+    const detail = `Photon cannot send on this line just now (${cause}).`;
+    return { reason: "private_api_unavailable", detail, remedy: "Replies wait. Check Photon's status." };
+  }
   switch (error.grpcCode) {
     case GRPC.unavailable:
     case GRPC.deadlineExceeded:
@@ -74,6 +95,7 @@ export function certainFailure(error: unknown): NotSent | undefined {
   if (error instanceof Error && error.name === "ProviderError")
     return failed(problem === LINE_GONE ? "never" : "outage");
   if (!(error instanceof IMessageError)) return undefined;
+  if (proxyStatusOf(error) || isHelperDown(error)) return failed("outage");
   switch (error.grpcCode) {
     case GRPC.unauthenticated:
       return failed("outage");
@@ -90,7 +112,7 @@ export function certainFailure(error: unknown): NotSent | undefined {
     case GRPC.invalidArgument:
     case GRPC.failedPrecondition: {
       const codeIsLost = error.code === "internalError" && error.grpcCode === GRPC.failedPrecondition;
-      const mayPass = codeIsLost || error.code === "privateApiUnavailable" || error.code === "attachmentNotReady";
+      const mayPass = codeIsLost || error.code === "attachmentNotReady";
       return failed(mayPass ? "soon" : "plain", { reason: "send_refused" });
     }
     default:
@@ -98,8 +120,13 @@ export function certainFailure(error: unknown): NotSent | undefined {
   }
 }
 
+export const DUPLICATE: SendResult = {
+  outcome: "unknown",
+  problem: { reason: "in_doubt", detail: "Photon knows the key, and its history does not show the message yet." },
+};
+
 export function judgeSendError(error: unknown): SendResult {
   if (grpcCodeOf(error) === GRPC.alreadyExists || (error instanceof IMessageError && error.code === "duplicateMessage"))
-    return { outcome: "sent" };
+    return DUPLICATE;
   return certainFailure(error) ?? { outcome: "unknown", problem: problemWith(error) };
 }

@@ -1,11 +1,23 @@
 import { IMessageError } from "@photon-ai/advanced-imessage/grpc";
 import type { Attachment, Download } from "../../src/provider/index.js";
 import type { Client, Line } from "./client.js";
+import { EXPECTED_FILE, isForThePerson } from "./translate.js";
 
 const SILENCE_MS = 60_000;
 
-export function download(client: Client, line: string, { id }: Attachment): Promise<Download> {
+export function download(
+  client: Client,
+  { line, guid }: { line: string; guid: string },
+  attachment: Attachment,
+): Promise<Download> {
   return client.call(line, async (open): Promise<Download> => {
+    let { id } = attachment;
+    if (id.startsWith(EXPECTED_FILE)) {
+      // No event says that a file has been linked, so its message is read again.
+      const linked = (await open.sdk.messages.get(guid)).content.attachments[Number(id.slice(EXPECTED_FILE.length))];
+      if (!linked || !isForThePerson(linked)) return { state: linked ? "ignored" : "pending" };
+      id = linked.guid;
+    }
     try {
       const { transferState, fileName: name } = await open.sdk.attachments.get(id);
       if (transferState === "failed") return { state: "failed" };

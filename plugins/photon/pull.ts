@@ -1,9 +1,10 @@
 /** Only a catch-up moves the cursor: a live event's sequence could skip events that were not replayed yet. */
 import type { Message, MessageListPage } from "@photon-ai/advanced-imessage/grpc";
 import { type Change, type Page, ProviderError, type PullRequest } from "../../src/provider/index.js";
+import { catchUpFrames } from "./catch-up.js";
 import type { Client, Line } from "./client.js";
-import { isValidationError, problemWith } from "./errors.js";
-import { translate, translateMessage } from "./translate.js";
+import { isUnmappable, isValidationError, problemWith } from "./errors.js";
+import { translate, translateMessage, unreadable } from "./translate.js";
 
 interface Cursor {
   log: string;
@@ -16,8 +17,10 @@ interface Cursor {
 }
 
 const PAGE = 500;
-/** A catch-up has no deadline of its own, and Photon's streams can go mute without closing. */
-const DEADLINE = { silenceMs: 20_000, firstSilenceMs: 90_000, totalMs: 120_000 };
+/** A catch-up has no deadline of its own, and Photon's streams can go mute. A live one has a heartbeat every 30 s. */
+export const DEADLINE = { silenceMs: 40_000, firstSilenceMs: 90_000, totalMs: 15 * 60_000 };
+/** What a slow catch-up has given is stored this often. */
+const LONGEST_PAGE_MS = 60_000;
 /** How far before the last event to read again when a cursor is lost. GUIDs weed out the repeats. */
 const BACKFILL_OVERLAP_MS = 10 * 60_000;
 
@@ -34,30 +37,34 @@ export async function pull(client: Client, { line, cursor: stored, since }: Pull
 }
 
 /** Undefined when Photon does not know the cursor. */
-async function catchUp({ sdk, log }: Line, line: string, cursor: Cursor): Promise<Page | undefined> {
-  const stream = sdk.events.catchUp(cursor.sequence);
-  const silence = setTimeout(
-    () => stream.close(),
-    cursor.sequence === undefined ? DEADLINE.firstSilenceMs : DEADLINE.silenceMs,
-  );
-  const total = setTimeout(() => stream.close(), DEADLINE.totalMs);
-  const changes: Change[] = [];
-  let { at } = cursor;
+async function catchUp(open: Line, line: string, cursor: Cursor): Promise<Page | undefined> {
+  const { log } = open;
+  const givenUp = new AbortController();
+  const silenceMs = cursor.sequence === undefined ? DEADLINE.firstSilenceMs : DEADLINE.silenceMs;
+  const [silence, total] = [silenceMs, DEADLINE.totalMs].map((ms) => setTimeout(() => givenUp.abort(), ms));
+  const [changes, startedAt] = [[] as Change[], Date.now()];
+  let { at, sequence } = cursor;
   let read = 0;
   try {
-    for await (const event of stream) {
-      silence.refresh();
-      if (event.type === "catchup.complete") {
-        if (event.headSequence < (cursor.sequence ?? 0)) return undefined;
-        return { changes, cursor: JSON.stringify({ log, sequence: event.headSequence, at } satisfies Cursor) };
+    for await (const frame of catchUpFrames(open, cursor.sequence, givenUp.signal)) {
+      silence?.refresh();
+      if (frame.type === "catchup.complete") {
+        if (frame.headSequence < (cursor.sequence ?? 0)) return undefined;
+        return { changes, cursor: JSON.stringify({ log, sequence: frame.headSequence, at } satisfies Cursor) };
       }
-      const time = event.occurredAt.getTime();
-      at = Math.max(at, Math.min(time, Date.now()));
-      const change = time >= (cursor.from ?? 0) ? translate(line, log, event) : undefined;
-      if (change) changes.push(change);
+      if (frame.type !== "heartbeat") {
+        [sequence, read] = [frame.sequence, read + 1];
+        if (frame.type === "unreadable") changes.push(unreadable(log, sequence));
+        else {
+          const time = frame.occurredAt.getTime();
+          at = Math.max(at, Math.min(time, Date.now()));
+          const change = time >= (cursor.from ?? 0) ? translate(line, log, frame) : undefined;
+          if (change) changes.push(change);
+        }
+      }
       // A replay is in order, so a long one can be stored in pieces. Gaps in the sequence are normal.
-      if (++read >= PAGE)
-        return { changes, cursor: JSON.stringify({ ...cursor, sequence: event.sequence, at }), more: true };
+      if (read >= PAGE || (read > 0 && Date.now() - startedAt > LONGEST_PAGE_MS))
+        return { changes, cursor: JSON.stringify({ ...cursor, sequence, at }), more: true };
     }
     throw new ProviderError({ reason: "catch_up_incomplete", detail: "Photon's catch-up stalled or ended early." });
   } catch (error) {
@@ -66,7 +73,6 @@ async function catchUp({ sdk, log }: Line, line: string, cursor: Cursor): Promis
   } finally {
     clearTimeout(silence);
     clearTimeout(total);
-    await stream.close();
   }
 }
 
@@ -75,14 +81,13 @@ async function backfill({ sdk, log }: Line, line: string, after: number): Promis
   const messages: Message[] = [];
   let page: MessageListPage | undefined;
   do {
-    page = await sdk.messages.listRecent({
-      after: new Date(after),
-      isFromMe: false,
-      pageSize: 100,
-      pageToken: page?.nextPageToken,
-    });
-    messages.push(...page.messages);
-  } while (page.nextPageToken);
+    const filter = { after: new Date(after), isFromMe: false, pageSize: 100, pageToken: page?.nextPageToken };
+    // One message that the SDK cannot map costs the rest of the list. The replay that follows may still have them.
+    page = await sdk.messages
+      .listRecent(filter)
+      .catch((error) => (isUnmappable(error) ? undefined : Promise.reject(error)));
+    messages.push(...(page?.messages ?? []));
+  } while (page?.nextPageToken);
 
   // The list is newest first, and reversing it keeps messages of one instant in order.
   const inOrder = messages.reverse().sort((a, b) => a.dateCreated.getTime() - b.dateCreated.getTime());

@@ -2,17 +2,15 @@ import { readFile } from "node:fs/promises";
 import type { Message, MessageListPage } from "@photon-ai/advanced-imessage/grpc";
 import {
   type Bubble,
-  backoff,
   type DoubtfulSend,
   type Finding,
   type NotSent,
   ProviderError,
   type SendResult,
   type Sent,
-  sleep,
 } from "../../src/provider/index.js";
 import { type Client, parseChatId } from "./client.js";
-import { certainFailure, GRPC, grpcCodeOf, judgeSendError, problemWith } from "./errors.js";
+import { certainFailure, DUPLICATE, GRPC, grpcCodeOf, judgeSendError, problemWith } from "./errors.js";
 import { textOf } from "./translate.js";
 
 /** Photon does not say how long it keeps a key. Its sister service keeps them for an hour, in memory. */
@@ -20,7 +18,6 @@ export const KEY_LIFETIME_MS = 10 * 60_000;
 /** Allowed between our clock and Photon's. */
 const CLOCK_SKEW_MS = 5000;
 const MOST_HISTORY_PAGES = 20;
-const CONFIRM = { tries: 6, retryBaseMs: 250, retryCapMs: 4000 };
 
 function sent({ guid, dateCreated }: Message): Sent {
   return { outcome: "sent", guid, at: dateCreated.getTime() };
@@ -44,20 +41,17 @@ export async function prepare(
 }
 
 /**
- * Photon also says "duplicate" while the first try is still in flight, and frees the key if that one
- * fails. So a duplicate is given a moment to show in the history, which keeps the chat in order and
- * gives its GUID. It counts as sent either way.
+ * Photon also says "duplicate" while the first try is still in flight, and frees the key if that one fails. So
+ * only the history confirms it. Where that cannot be read, a key that outlasts any send is taken as proof.
  */
 export async function send(client: Client, bubble: Bubble): Promise<SendResult> {
-  for (let tries = 1; ; tries++) {
-    const result = await sendOnce(client, bubble);
-    if (result.outcome !== "sent" || result.guid || !bubble.doubt) return result;
-    // If Photon goes down just now this throws, and the send is settled when it is back.
-    const found = await settle(client, bubble.doubt);
-    if (found.outcome === "sent") return found;
-    if (found.outcome !== "absent" || tries === CONFIRM.tries) return result;
-    await sleep(backoff(tries, CONFIRM));
-  }
+  const result = await sendOnce(client, bubble);
+  if (result !== DUPLICATE || !bubble.doubt) return result;
+  // If Photon goes down just now this throws, and the send is settled when it is back.
+  const found = await settle(client, bubble.doubt);
+  if (found.outcome === "sent") return found;
+  const isLongPast = Date.now() - bubble.doubt.startedAt > bubble.timeoutMs;
+  return found.outcome === "unsure" && isLongPast ? { outcome: "sent" } : result;
 }
 
 async function sendOnce(client: Client, bubble: Bubble): Promise<SendResult> {

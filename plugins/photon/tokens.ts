@@ -1,5 +1,5 @@
 import axios from "axios";
-import { type Problem, ProviderError, sleep, systemCodeOf, z } from "../../src/provider/index.js";
+import { type Problem, ProviderError, refusedByProxy, sleep, systemCodeOf, z } from "../../src/provider/index.js";
 import type { Settings } from "./settings.js";
 
 export const SHARED_LINE = "shared";
@@ -109,7 +109,9 @@ export class Tokens {
 }
 
 function problemWith(status: number, body: unknown): Problem {
-  if (status === 401 || status === 403 || status === 404) {
+  const isPhotons = (body as { succeed?: unknown } | undefined)?.succeed === false;
+  if (!isPhotons && [401, 403, 407].includes(status)) return refusedByProxy("Photon", status);
+  if (isPhotons && [401, 403, 404].includes(status)) {
     const remedy = "Check projectId and projectSecret against the project's settings at Photon.";
     return {
       reason: "bad_credentials",

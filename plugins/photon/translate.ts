@@ -1,6 +1,13 @@
 import type { GroupEvent, LiveEvent, Message } from "@photon-ai/advanced-imessage/grpc";
-import type { Change, Chat, GroupChange, Incoming, Receipt } from "../../src/provider/index.js";
-import { isPreviewArtwork, peerOf, receiptFrom, withoutAttachmentMarks } from "../../src/provider/index.js";
+import type { Attachment, Change, Chat, GroupChange, Incoming, Receipt } from "../../src/provider/index.js";
+import {
+  automatic,
+  fingerprintOf,
+  isPreviewArtwork,
+  peerOf,
+  receiptFrom,
+  withoutAttachmentMarks,
+} from "../../src/provider/index.js";
 import { chatIdOf } from "./client.js";
 import { SHARED_LINE } from "./tokens.js";
 
@@ -36,24 +43,35 @@ export function translateMessage(line: string, chatGuid: string, message: Messag
   if (message.isSystemMessage || message.itemType !== "normal")
     return { ...happening, kind: "unsupported", what: `system message (${message.itemType})` };
 
-  const attachments = message.content.attachments
-    .filter(({ isHidden, fileName }) => !isHidden && !isPreviewArtwork(fileName))
-    .map(({ guid, fileName, totalBytes }) => ({
-      id: guid,
-      name: fileName,
-      bytes: totalBytes,
-      voiceNote: message.isAudioMessage,
-    }));
+  const attachments = attachmentsOf(message);
   const text = [message.subject, textOf(message.content)].filter(Boolean).join("\n");
   if (!text && attachments.length === 0)
     return { ...happening, kind: "unsupported", what: message.content.balloonBundleId ?? "no content" };
-  return {
-    ...happening,
-    kind: "message",
-    text,
-    attachments,
-    replyTo: message.replyTargetGuid ?? message.threadOriginatorGuid,
-  };
+  const replyTo = message.replyTargetGuid ?? message.threadOriginatorGuid;
+  const said = { ...happening, kind: "message", text, attachments, replyTo, ignoredAs: automatic(message) } as const;
+  return { ...said, fingerprint: fingerprintOf(said, said.at) };
+}
+
+/** With its place among the message's files, the id of one that the text marks and that is not listed yet. */
+export const EXPECTED_FILE = "expected:";
+
+function attachmentsOf({ content, isAudioMessage: voiceNote }: Message): Attachment[] {
+  const listed = content.attachments
+    .filter(isForThePerson)
+    .map(({ guid, fileName, totalBytes }) => ({ id: guid, name: fileName, bytes: totalBytes, voiceNote }));
+  const marks = content.balloonBundleId ? [] : (content.text?.match(/\ufffc/g) ?? []);
+  const expected = marks.map((_mark, index) => ({ id: EXPECTED_FILE + index, voiceNote }));
+  return [...listed, ...expected.slice(content.attachments.length)];
+}
+
+export function isForThePerson({ isHidden, fileName }: Message["content"]["attachments"][number]): boolean {
+  return !isHidden && !isPreviewArtwork(fileName);
+}
+
+/** An event of a kind that the SDK does not know, or without a field that it needs. */
+export function unreadable(log: string, sequence: number): Incoming {
+  const nowhere = { chat: { id: "", guid: "", type: "dm" }, sender: "", at: Date.now() } as const;
+  return { ...nowhere, id: `${log}:${sequence}`, kind: "unsupported", what: "an event that Photon's SDK cannot read" };
 }
 
 /** `log` makes a sequence number unique: every line counts by itself. */
@@ -92,7 +110,7 @@ export function translate(line: string, log: string, event: LiveEvent): Change |
   }
 }
 
-function groupChangeOf({ change }: GroupEvent): Pick<GroupChange, "change" | "subject"> {
+function groupChangeOf({ change }: GroupEvent): Pick<GroupChange, "change" | "subject"> & { sender?: string } {
   switch (change.type) {
     case "displayNameChanged":
       return { change: "renamed", subject: change.displayName };
@@ -101,7 +119,7 @@ function groupChangeOf({ change }: GroupEvent): Pick<GroupChange, "change" | "su
     case "participantRemoved":
       return { change: "removed", subject: change.participant.address };
     case "participantLeft":
-      return { change: "left" };
+      return { change: "left", sender: change.participant.address };
     default:
       return { change: "icon" };
   }

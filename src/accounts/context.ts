@@ -1,7 +1,9 @@
+/** The parts of a working account. A module names the ones that it uses. */
 import type { AccountSettings } from "../config/account.js";
 import type { Monitor } from "../monitor/monitor.js";
 import type { Connection } from "../provider/contract.js";
 import type { Binding } from "../store/bindings.js";
+import type { ChatId } from "../store/ids.js";
 import type { Journal } from "../store/journal.js";
 import type { Sql } from "../store/sql.js";
 import type { Direction } from "../store/tables.js";
@@ -9,19 +11,13 @@ import type { LoopOptions } from "../support/loop.js";
 import type { TalonLink } from "../talon/link.js";
 import type { Health } from "./health.js";
 
-/** What the way in and the way out of one account both work with. */
-export interface AccountContext extends LoopOptions {
+export interface Account {
   binding: Binding;
   settings: AccountSettings;
-  connection: Connection;
-  /** Addresses that the account sends from. */
-  ownAddresses: string[];
-  health: Health;
-  monitor: Monitor;
-  /** Fires when no new work should start. */
-  stopping: AbortSignal;
-  files: FileContext;
+}
 
+/** The journal, under this account's lease. */
+export interface Ledger {
   sql: Sql;
   /** Throws FencedError once the account is worked elsewhere, or by another owner. */
   write<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result>;
@@ -29,14 +25,30 @@ export interface AccountContext extends LoopOptions {
   record<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result>;
   /** False when the process was frozen for so long that another replica may have taken over. */
   holdsLease(): boolean;
-  /** Undefined until Talon registers. */
-  link(): TalonLink | undefined;
-  wake(direction: Direction, chat: string): void;
+  wake(direction: Direction, chat: ChatId): void;
 }
 
-export interface FileContext {
-  journal: Journal;
-  spoolDir: string;
-  publicUrl: string;
-  linkLifetimeMs: number;
+export interface ProviderSide {
+  connection: Connection;
+  /** Addresses that the account sends from. */
+  ownAddresses: string[];
+}
+
+export interface TalonSide {
+  /** Undefined until Talon registers. */
+  link(): TalonLink | undefined;
+}
+
+export interface Reporting {
+  health: Health;
+  monitor: Monitor;
+}
+
+export interface Running extends LoopOptions {
+  /** Fires when no new work should start. */
+  stopping: AbortSignal;
+}
+
+export interface FileKeeping {
+  files: { journal: Journal; spoolDir: string; publicUrl: string; linkLifetimeMs: number };
 }

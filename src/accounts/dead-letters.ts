@@ -1,8 +1,9 @@
 import type { AccountSettings } from "../config/account.js";
 import { type Stored, updateMessage } from "../store/messages.js";
-import type { AccountContext } from "./context.js";
+import { type Cause, explain } from "../support/errors.js";
+import type { Account, Ledger, Reporting } from "./context.js";
 
-export const EXPIRED = {
+export const EXPIRED: Cause = {
   reason: "expired",
   detail: "It waited for longer than maxAgeMs. Retry it to send it all the same.",
 };
@@ -13,13 +14,12 @@ export function isExpired({ freshAt }: Stored, { maxAgeMs }: AccountSettings): b
 
 /** Makes a message a dead letter and tells the operator. Its chat moves on. */
 export async function bury<Body, Progress>(
-  { monitor, record, settings }: AccountContext,
+  { monitor, record, settings }: Account & Ledger & Reporting,
   message: Stored<Body, Progress>,
-  cause: { reason: string; detail: string; remedy?: string; progress?: NoInfer<Progress> },
+  cause: Cause & { progress?: NoInfer<Progress> },
 ): Promise<"more"> {
-  const { reason, remedy, progress = message.progress } = cause;
-  const detail = remedy ? `${cause.detail} ${remedy}` : cause.detail;
-  await record((tx) => updateMessage(tx, message, { state: "dead", reason, detail, progress }));
+  const { reason, progress = message.progress } = cause;
+  await record((tx) => updateMessage(tx, message, { state: "dead", reason, detail: explain(cause), progress }));
   monitor.deadLetters(settings.id, { direction: message.direction, reason });
   return "more";
 }

@@ -9,7 +9,7 @@ import {
   retireBinding,
   sameOwner,
 } from "../store/bindings.js";
-import { takeTurn } from "../store/migrations.js";
+import { takeTurn } from "../store/meta.js";
 import type { RegistrationRecord, RegistryContents } from "../store/registry.js";
 import type { Store } from "../store/store.js";
 import type { Sealer } from "../support/crypto.js";
@@ -17,11 +17,7 @@ import { UserError } from "../support/errors.js";
 import { keepSecret } from "../support/redact.js";
 import { TalonLink } from "../talon/link.js";
 import { type Registration, registrationIdOf } from "../talon/registration.js";
-
-export interface Account {
-  binding: Binding;
-  settings: AccountSettings;
-}
+import type { Account } from "./context.js";
 
 export function ownerOf(settings: AccountSettings): Owner {
   const { provider, tenant, namespace, connectorClass } = settings;

@@ -22,13 +22,16 @@ import { type Directory, ownerOf } from "./directory.js";
 import { claimIdentity, hasLeftConfig, holderOf, identify, REMOVED } from "./identity.js";
 import { reportStatus } from "./status-reporter.js";
 
-export class EnrolmentError extends UserError {
-  constructor(
-    readonly code: "invalid_account" | "credentials_refused" | "account_exists" | "not_found" | "read_only",
-    message: string,
-  ) {
-    super(message);
-  }
+const KINDS = {
+  invalid_account: "invalid",
+  credentials_refused: "invalid",
+  account_exists: "exists",
+  not_found: "not_found",
+  read_only: "wrong_state",
+} as const;
+
+function refused(reason: keyof typeof KINDS, detail: string): UserError {
+  return new UserError(detail, { kind: KINDS[reason], reason });
 }
 
 /** Says nothing of who the owner is. */
@@ -36,6 +39,7 @@ export class AlreadyConnectedError extends UserError {
   constructor(readonly transferSupported: boolean) {
     super(
       `provider_account_already_connected: this identity has an owner. ${transferSupported ? "Add it with --transfer to move it." : "It cannot be transferred."}`,
+      { kind: "exists", reason: "provider_account_already_connected" },
     );
   }
 }
@@ -67,7 +71,7 @@ export class Enrolment {
       const namesake = await bindingOfAccount(tx, accountId);
       if (namesake && namesake.id !== holder?.id) {
         if (!hasLeftConfig(this.directory, namesake)) {
-          throw new EnrolmentError("account_exists", `There is already an account "${accountId}".`);
+          throw refused("account_exists", `There is already an account "${accountId}".`);
         }
         await retireBinding(tx, namesake.id, REMOVED);
       }
@@ -93,10 +97,7 @@ export class Enrolment {
     const entry = { ...(sealed ? JSON.parse(sealer.open(sealed)) : {}), ...changes };
     const { settings, identity } = await this.check(entry);
     if (settings.id !== id || !sameOwner(binding, ownerOf(settings))) {
-      throw new EnrolmentError(
-        "invalid_account",
-        "An account's id and owner cannot be changed. Add it again with a transfer.",
-      );
+      throw refused("invalid_account", "An account's id and owner cannot be changed. Add it again with a transfer.");
     }
     await this.withRecord(entry, settings, async (tx, record) => {
       const holder = await holderOf(tx, settings.provider, identity);
@@ -131,33 +132,34 @@ export class Enrolment {
       .filter(({ binding }) => binding.provider === provider && !binding.identity);
     await Promise.allSettled(
       unclaimed.map(async ({ binding, settings }) =>
-        claimIdentity({ ...this.host, directory: this.directory }, binding, (await identify(settings)).id),
+        claimIdentity(
+          { ...this.host, directory: this.directory },
+          binding,
+          await identify(settings, this.directory.config),
+        ),
       ),
     );
   }
 
   private async changeable(id: string): Promise<{ binding: Binding; record: string }> {
     const binding = await bindingOfAccount(this.directory.store.journal.sql, id);
-    if (!binding) throw new EnrolmentError("not_found", `There is no account "${id}".`);
+    if (!binding) throw refused("not_found", `There is no account "${id}".`);
     if (!binding.record)
-      throw new EnrolmentError("read_only", `The account "${id}" is in the config file. Change it there and restart.`);
+      throw refused("read_only", `The account "${id}" is in the config file. Change it there and restart.`);
     return { binding, record: binding.record };
   }
 
   private async check(entry: unknown): Promise<{ settings: AccountSettings; identity: string }> {
     // Resolving one here would let a caller send the host's files and variables to a server of their choice.
     if (isMapping(entry) && Object.values(entry).some(referenceIn)) {
-      throw new EnrolmentError(
-        "invalid_account",
-        "{env} and {file} work only in the config file. Give the value itself.",
-      );
+      throw refused("invalid_account", "{env} and {file} work only in the config file. Give the value itself.");
     }
     const settings = parseAccount(entry, this.directory.config);
     try {
-      return { settings, identity: (await identify(settings)).id };
+      return { settings, identity: (await identify(settings, this.directory.config)).id };
     } catch (error) {
       const { reason, detail, remedy = "" } = problemOf(error);
-      throw new EnrolmentError("credentials_refused", redact(`${reason}: ${detail} ${remedy}`).trim());
+      throw refused("credentials_refused", redact(`${reason}: ${detail} ${remedy}`).trim());
     }
   }
 

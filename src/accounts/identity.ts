@@ -1,6 +1,7 @@
+import { join } from "node:path";
 import type { AccountSettings } from "../config/account.js";
 import type { Monitor } from "../monitor/monitor.js";
-import type { Connection, Identity } from "../provider/contract.js";
+import type { Connection, Identity, PluginHost } from "../provider/contract.js";
 import { ProviderError } from "../provider/problem.js";
 import {
   type Binding,
@@ -10,18 +11,34 @@ import {
   retireBinding,
   sameOwner,
 } from "../store/bindings.js";
-import { takeTurn } from "../store/migrations.js";
+import { takeTurn } from "../store/meta.js";
 import type { Sql } from "../store/sql.js";
 import { giveUpIdentity, inheritEverything, takeIdentity } from "../store/succession.js";
+import type { Logger } from "../support/log.js";
 import type { Directory } from "./directory.js";
 
-export async function connectTo(settings: AccountSettings): Promise<Connection> {
-  return settings.plugin.connect(settings.own);
+/** Where a connection is made. `log` and `signal` are left out by those who only try the credentials. */
+export interface Surroundings {
+  dataDir: string;
+  log?: Logger;
+  signal?: AbortSignal;
+}
+
+export async function connectTo(
+  settings: AccountSettings,
+  { dataDir, log, signal }: Surroundings,
+): Promise<Connection> {
+  const at = (level: keyof PluginHost["log"]) => (message: string) => log?.[level]({ account: settings.id }, message);
+  return settings.plugin.connect(settings.own, {
+    log: { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") },
+    signal: signal ?? new AbortController().signal,
+    dataDir: join(dataDir, "plugins", settings.provider, settings.id),
+  });
 }
 
 /** Proves an account's credentials on a connection of its own. */
-export async function identify(settings: AccountSettings): Promise<Identity> {
-  const connection = await connectTo(settings);
+export async function identify(settings: AccountSettings, surroundings: Surroundings): Promise<Identity> {
+  const connection = await connectTo(settings, surroundings);
   try {
     return await connection.identify();
   } finally {
@@ -54,10 +71,10 @@ export function hasLeftConfig({ config }: Directory, { record, accountId }: Bind
 export async function claimIdentity(
   { directory, monitor }: { directory: Directory; monitor: Monitor },
   known: Binding,
-  identity: string,
+  { id: identity, provisional }: Identity,
 ): Promise<Binding> {
   const stored = await getBinding(directory.store.journal.sql, known.id);
-  if (stored.identity === identity) return stored;
+  if (stored.identity === identity || (provisional && stored.identity)) return stored;
   const claim = await directory.store.journal.write(async (tx) => {
     const holder = await holderOf(tx, known.provider, identity);
     if (holder?.id === known.id) return { binding: holder };

@@ -17,6 +17,8 @@ export async function reportStatus(
   await link.call(ConnectorService.method.reportStatus, event, 10 * SECOND);
 }
 
+const DEEPER_THAN_A_STATUS = new Set<unknown>(["talon_failing", "talon_not_ready", "agent_missing", "unmatched"]);
+
 export interface ReporterOptions {
   accountId: string;
   monitor: Monitor;
@@ -32,6 +34,7 @@ export class StatusReporter {
   private readonly alerting: Loop;
   private readonly reporting: Loop;
   private reported: { registration: Registration; state: string } | undefined;
+  private wasConnected = false;
   private greeted = false;
   private alerted: { provider?: string; talon?: string } = {};
 
@@ -67,7 +70,8 @@ export class StatusReporter {
 
   private changed(): void {
     const { statusDebounceMs } = this.options.timings;
-    const firstGoodNews = !this.reported && this.health.state.status === "connected";
+    const firstGoodNews = !this.wasConnected && this.health.state.status === "connected";
+    this.wasConnected ||= firstGoodNews;
     this.saving.wake();
     this.alerting.wake(statusDebounceMs);
     this.reporting.wake(firstGoodNews ? 0 : statusDebounceMs);
@@ -82,7 +86,8 @@ export class StatusReporter {
     try {
       await reportStatus(link, this.options.accountId, { status, reason });
       this.reported = news;
-      this.health.setTalon(undefined);
+      // Talon only logs a status, so its answer says nothing of its database, its routes or its agents.
+      if (!DEEPER_THAN_A_STATUS.has(this.health.state.talon?.reason)) this.health.setTalon(undefined);
     } catch (error) {
       if (error instanceof TalonError && error.isOutage) this.health.setTalon(error.problem);
       throw error;

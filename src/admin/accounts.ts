@@ -1,29 +1,19 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { Code, ConnectError, type ServiceImpl } from "@connectrpc/connect";
-import type { Account, Directory } from "../accounts/directory.js";
-import type { AccountSchema, AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { Directory } from "../accounts/directory.js";
+import { readRefusals } from "../accounts/refusals.js";
+import type { AccountSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { traffic } from "../store/reports.js";
 import { HOUR, MINUTE } from "../support/time.js";
-import { keyExpiry, keyWarning } from "../talon/registration.js";
+import { keyExpiry, keyWarning, NOT_REGISTERED } from "../talon/registration.js";
 import { accountState } from "./account-state.js";
 import { readBacklogs } from "./backlogs.js";
+import { accountNamed, type Methods } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
-export type Methods<Name extends keyof ServiceImpl<typeof AdminService>> = Pick<ServiceImpl<typeof AdminService>, Name>;
-
-/** An empty id means the only account. */
-export function accountNamed(directory: Directory, id: string): Account {
-  const accounts = directory.accounts();
-  const account = id ? directory.account(id) : accounts.length === 1 ? accounts[0] : undefined;
-  if (account) return account;
-  const known = `The accounts are: ${accounts.map(({ settings }) => settings.id).join(", ") || "none"}.`;
-  throw id
-    ? new ConnectError(`There is no account "${id}". ${known}`, Code.NotFound)
-    : new ConnectError(`Name an account. ${known}`, Code.InvalidArgument);
-}
-
 async function describeAccounts(directory: Directory): Promise<MessageInitShape<typeof AccountSchema>[]> {
-  const { queued: allQueued = [], dead: allDead = [] } = (await readBacklogs(directory)) ?? {};
+  const backlogs = await readBacklogs(directory);
+  const { queued: allQueued = [], dead: allDead = [] } = backlogs ?? {};
+  const refusals = backlogs && (await readRefusals(directory.store.journal.sql));
   return directory.bindings.map((binding) => {
     const { accountId: id, provider, tenant, registrationId } = binding;
     const { at: statusAt, ...state } = accountState(directory, binding);
@@ -35,6 +25,8 @@ async function describeAccounts(directory: Directory): Promise<MessageInitShape<
       registrationId,
       statusAt,
       ...state,
+      talon: refusals?.(binding) ?? state.talon,
+      refused: refusals?.(binding) !== undefined,
       registered: directory.link(binding) !== undefined,
       fromConfig: binding.record === null,
       queuedIn: queued.find(({ direction }) => direction === "in")?.count,
@@ -50,7 +42,9 @@ export function accountMethods({
   enrolment,
   isReady,
   monitor,
-}: AdminServices): Methods<"getStatus" | "getTraffic" | "addAccount" | "updateAccount" | "removeAccount"> {
+}: AdminServices): Methods<
+  "getStatus" | "checkTalon" | "getTraffic" | "addAccount" | "updateAccount" | "removeAccount"
+> {
   const describe = async (id: string): Promise<MessageInitShape<typeof AccountSchema>> =>
     (await describeAccounts(directory)).find((account) => account.id === id) ?? { id };
 
@@ -79,6 +73,12 @@ export function accountMethods({
         };
       });
       return { ready: ready && !directory.store.journal.isFailing, accounts, registrations };
+    },
+
+    async checkTalon({ accountId }) {
+      await directory.refresh();
+      const link = directory.link(accountNamed(directory, accountId).binding);
+      return { problem: link ? await link.check() : NOT_REGISTERED };
     },
 
     async getTraffic() {

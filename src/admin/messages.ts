@@ -1,174 +1,110 @@
 import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { Code, ConnectError } from "@connectrpc/connect";
+import { conversationWith } from "../conversations/conversation.js";
+import { type Received, textOf } from "../conversations/inbox.js";
+import { enqueue, type Reply } from "../conversations/outbox.js";
+import { wordsOf } from "../conversations/record.js";
 import type { MessageSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { type InboxRow, replayedTurn, textOf } from "../inbound/inbox.js";
 import { contentFault } from "../outbound/accept.js";
-import { isInDoubt, type OutboxRow, replayedPlan } from "../outbound/outbox.js";
 import { parseAddress } from "../provider/address.js";
-import { getChat } from "../store/chats.js";
-import { type Stored, UNPLACED, updateMessage } from "../store/messages.js";
-import { everyAccountId, type Listed, listMessages } from "../store/reports.js";
+import { subjectOfChat } from "../provider/imessage.js";
+import { type Entry, entriesOf } from "../store/entries.js";
+import { everyAccountId, type Listed, listMessages, type MessageFilter } from "../store/reports.js";
+import type { Sql } from "../store/sql.js";
 import { MESSAGE_STATES } from "../store/tables.js";
-import { accountNamed, type Methods } from "./accounts.js";
+import { refusal, UserError } from "../support/errors.js";
+import { accountNamed, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
-const [DEFAULT_LIMIT, LARGEST_LIMIT] = [50, 1000];
+type Described = MessageInitShape<typeof MessageSchema>;
 
-function contentOf(row: Stored): { sender?: string; text: string } {
-  if (row.direction === "out") {
-    const { text, files } = (row as OutboxRow).body;
-    return { text: [text, ...files.map(({ name }) => `[File: ${name}]`)].join("\n").trim() };
-  }
-  const { change } = (row as InboxRow).body;
-  const extras =
-    change.kind === "message"
-      ? change.attachments.map(({ name }) => `[File: ${name ?? "unnamed"}]`)
-      : [`[${change.kind}]`];
-  return { sender: change.sender, text: [textOf(row as InboxRow), ...extras].join("\n").trim() };
+/** By id, or by key. Two accounts can each have the same key, and then neither is picked. */
+export async function messageNamed(sql: Sql, typed: string, accountId?: string): Promise<Listed> {
+  const id = rowId(typed);
+  const byId = id === undefined ? [] : await listMessages(sql, { id, accountId, limit: 1 });
+  const found = byId.length > 0 || !typed ? byId : await listMessages(sql, { key: typed, accountId, limit: 10 });
+  const [row, another] = found;
+  if (!row)
+    throw new UserError(`There is no message ${typed}${accountId ? " in this account" : ""}.`, { kind: "not_found" });
+  if (!another) return row;
+  const choices = found.map((each) => `${each.id} (${each.accountId ?? each.state})`).join(", ");
+  throw new UserError(`Several messages have this key. Name one by its id: ${choices}.`);
 }
 
-function describe(row: Listed): MessageInitShape<typeof MessageSchema> {
-  const { direction, key, chat, state, createdAt, journey } = row;
-  const { sender, text } = contentOf(row);
-  return {
-    id: String(row.id),
-    direction,
-    key,
-    chat,
-    state,
-    createdAt,
-    journey,
-    sender,
-    text: text.toWellFormed(),
-    accountId: row.accountId ?? "",
-    reason: row.reason ?? "",
-    detail: row.parent ? `Went to Talon as part of message ${row.parent}.` : (row.detail ?? ""),
-    finishedAt: row.finishedAt ?? 0,
-  };
+function textIn({ direction, body }: Listed, entry: Entry | undefined): string {
+  if (direction === "out") return wordsOf({ text: entry?.extras.source ?? entry?.text ?? "", extras: body as Reply });
+  const { change } = body as Received;
+  const text = textOf({ change });
+  return change.kind === "message"
+    ? wordsOf({ text, extras: { files: change.attachments } })
+    : `${text}\n[${change.kind}]`;
 }
 
-export function messageMethods({
-  directory,
-  acceptor,
-}: AdminServices): Methods<"listMessages" | "getMessage" | "retryMessages" | "dropMessages" | "send"> {
+async function describe(sql: Sql, rows: Listed[]): Promise<Described[]> {
+  const outgoing = rows.filter(({ direction }) => direction === "out").map(({ id }) => id);
+  const entries = new Map((await entriesOf(sql, outgoing, { onlyFirst: true })).map((entry) => [entry.message, entry]));
+  return rows.map((row) => {
+    const { direction, key, chat, state, createdAt, journey, kind, origin } = row;
+    return {
+      ...{ direction, key, chat, state, createdAt, journey, kind, origin },
+      id: String(row.id),
+      sender: row.sender ?? "",
+      text: textIn(row, entries.get(row.id)).trim().toWellFormed(),
+      accountId: row.accountId ?? "",
+      reason: row.reason ?? "",
+      detail: row.parent ? `Went to Talon as part of message ${row.parent}.` : (row.detail ?? ""),
+      finishedAt: row.finishedAt ?? 0,
+      dueAt: row.dueAt ?? 0,
+    };
+  });
+}
+
+export function messageMethods({ directory }: AdminServices): Methods<"listMessages" | "getMessage" | "send"> {
   const { journal, signals } = directory.store;
+  const { sql } = journal;
+  const describeOne = async (id: string): Promise<Described> =>
+    (await describe(sql, [await messageNamed(sql, id)]))[0] ?? {};
 
-  /** By id, or by key. Two accounts can each have the same key, and then neither is picked. */
-  async function find(id: string, accountId?: string): Promise<Listed> {
-    const byId = /^\d{1,15}$/.test(id) ? await listMessages(journal.sql, { id: Number(id), accountId, limit: 1 }) : [];
-    const found = byId.length > 0 || !id ? byId : await listMessages(journal.sql, { key: id, accountId, limit: 10 });
-    const [row, another] = found;
-    if (!row) throw new ConnectError(`There is no message ${id}${accountId ? " in this account" : ""}.`, Code.NotFound);
-    if (!another) return row;
-    const choices = found.map((each) => `${each.id} (${each.accountId ?? each.state})`).join(", ");
-    throw new ConnectError(`Several messages have this key. Name one by its id: ${choices}.`, Code.InvalidArgument);
+  /** An address means all of that person's DMs. Without an account, any account's region may make it one. */
+  function chatFilter(typed: string, accountId: string): Pick<MessageFilter, "chat" | "subject"> {
+    const accounts = directory.accounts().filter(({ settings }) => !accountId || settings.id === accountId);
+    const regions = [undefined, ...accounts.map(({ settings }) => settings.region)];
+    const address = regions.map((region) => parseAddress(typed, region)).find(Boolean);
+    if (address) return { subject: address };
+    return /^[^|]*;\+;/.test(typed) ? { subject: subjectOfChat(typed) } : { chat: typed };
   }
-
-  async function allDead(accountId: string, reason: string): Promise<Listed[]> {
-    if (accountId) accountNamed(directory, accountId);
-    const rows: Listed[] = [];
-    for (;;) {
-      const page = await listMessages(journal.sql, {
-        state: "dead",
-        accountId,
-        reason,
-        beforeId: rows.at(-1)?.id,
-        limit: LARGEST_LIMIT,
-      });
-      if (page.length === 0) return rows.filter((row) => row.retiredAt === null);
-      rows.push(...page);
-    }
-  }
-
-  function wake(rows: Listed[]): void {
-    for (const { binding, direction, chat } of rows)
-      if (binding) signals.publish({ kind: "queued", binding, direction, chat });
-  }
-
-  const findAll = (ids: string[], accountId?: string): Promise<Listed[]> =>
-    Promise.all([...new Set(ids)].map((id) => find(id, accountId)));
 
   return {
-    async listMessages({ accountId, chat, limit, state: typed }) {
+    async listMessages({ accountId, chat, limit, before, state: typed }) {
       const state = MESSAGE_STATES.find((each) => each === typed);
-      if (typed && !state)
-        throw new ConnectError(`The states are: ${MESSAGE_STATES.join(", ")}.`, Code.InvalidArgument);
-      if (accountId && !(await everyAccountId(journal.sql)).includes(accountId)) accountNamed(directory, accountId);
-      const rows = await listMessages(journal.sql, {
+      if (typed && !state) throw new UserError(`The states are: ${MESSAGE_STATES.join(", ")}.`);
+      if (before && !rowId(before)) throw new UserError("`before` must be a message's id.");
+      if (accountId && !(await everyAccountId(sql)).includes(accountId)) accountNamed(directory, accountId);
+      const filter = {
         accountId,
-        chat,
         state,
-        limit: Math.min(limit || DEFAULT_LIMIT, LARGEST_LIMIT),
-      });
-      return { messages: rows.map(describe) };
+        ...chatFilter(chat, accountId),
+        beforeId: rowId(before),
+        limit: pageSize(limit),
+      };
+      return { messages: await describe(sql, await listMessages(sql, filter)) };
     },
 
-    getMessage: async ({ id }) => describe(await find(id)),
-
-    async retryMessages({ ids, all, accountId, reason }) {
-      const rows = all ? await allDead(accountId, reason) : await findAll(ids, accountId);
-      for (const { id, state, retiredAt } of rows) {
-        if (state !== "dead")
-          throw new ConnectError(
-            `Message ${id} is ${state}. Only a dead letter can be retried.`,
-            Code.FailedPrecondition,
-          );
-        if (retiredAt)
-          throw new ConnectError(
-            `Message ${id} was written under the account's former owner.`,
-            Code.FailedPrecondition,
-          );
-      }
-      // In one transaction, so that a chat's messages come back in their order.
-      await journal.write(async (tx) => {
-        for (const row of rows) {
-          const progress =
-            row.direction === "in"
-              ? replayedTurn((row as InboxRow).progress)
-              : replayedPlan((row as OutboxRow).progress);
-          await updateMessage(tx, row, {
-            state: "queued",
-            reason: "retried",
-            progress,
-            position: UNPLACED,
-            freshAt: Date.now(),
-          });
-        }
-      });
-      wake(rows);
-      return { count: rows.length };
-    },
-
-    async dropMessages({ ids }) {
-      const rows = await findAll(ids);
-      const finished = rows.find(({ state }) => state !== "queued" && state !== "dead" && state !== "held");
-      if (finished)
-        throw new ConnectError(`Message ${finished.id} is already ${finished.state}.`, Code.FailedPrecondition);
-      await journal.write(async (tx) => {
-        for (const row of rows) {
-          const mayHaveGone = row.direction === "out" && isInDoubt(row as OutboxRow);
-          const detail = mayHaveGone ? "It may have been sent all the same." : undefined;
-          await updateMessage(tx, row, { state: "skipped", reason: "dropped", detail });
-        }
-      });
-      wake(rows);
-      return { count: rows.length };
-    },
+    getMessage: ({ id }) => describeOne(id),
 
     async send({ accountId, to, text }) {
       const account = accountNamed(directory, accountId);
       const fault = contentFault({ text, attachments: [], externalConversationId: to });
-      if (fault) throw new ConnectError(`${fault.reason}: ${fault.detail}`, Code.InvalidArgument);
-      const isBareWord = /^[^;:|]+$/.test(to) && !parseAddress(to, account.settings.region);
-      if (isBareWord && !(await getChat(journal.sql, account.binding.id, to))) {
-        const wanted = "a number with + and its country code, an e-mail address, or a chat's id";
-        throw new ConnectError(`The recipient must be ${wanted}.`, Code.InvalidArgument);
-      }
-      const reply = { registrationId: account.binding.registrationId, text, files: [] };
-      return describe(
-        await find(String(await acceptor.enqueue(account, { key: `operator-${randomUUID()}`, to, reply }))),
-      );
+      if (fault) throw refusal(fault);
+      const conversation = await conversationWith(sql, account, to);
+      if (!conversation.known && /^[^;:|]+$/.test(to) && !parseAddress(to, account.settings.region))
+        throw new UserError(
+          "The recipient must be a number with + and its country code, an e-mail address, or a chat's id.",
+        );
+      const key = `operator-${randomUUID()}`;
+      const id = await journal.write((tx) => enqueue(tx, conversation, "operator", { key, text }));
+      signals.publish({ kind: "queued", binding: account.binding.id, direction: "out", chat: conversation.chat });
+      return describeOne(String(id));
     },
   };
 }

@@ -1,15 +1,16 @@
 import { create, equals, fromJson } from "@bufbuild/protobuf";
+import { confirm } from "@clack/prompts";
 import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
 import type { Config } from "../config/load.js";
 import { type Resource, ResourceManifestSchema, ResourceSpecSchema } from "../gen/talon/resources/resources_pb.js";
 import { ResourceService } from "../gen/talon/v1/resources_pb.js";
-import type { GetStatusResponse } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { Account, GetStatusResponse } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { url as urlSetting } from "../provider/settings.js";
-import { UserError } from "../support/errors.js";
+import { explain, UserError } from "../support/errors.js";
 import { SECOND, sleep } from "../support/time.js";
 import { registrationIdOf } from "../talon/registration.js";
-import { adminClient } from "./admin-client.js";
+import { type AdminClient, adminClient } from "./admin-client.js";
 import type { Invocation } from "./invocation.js";
 import { chooseAccounts, type Manifest, manifestsFor, type RoutingOptions } from "./manifests.js";
 
@@ -17,6 +18,7 @@ interface Options extends RoutingOptions {
   talon: string;
   token?: string;
   reregister?: boolean;
+  keepSessions?: boolean;
   yes?: boolean;
 }
 
@@ -26,7 +28,8 @@ const READY_WITHIN_MS = 45 * SECOND;
 
 export async function connect(run: Invocation, options: Options): Promise<void> {
   const config = await run.config();
-  const status = await (await adminClient(run)).getStatus({});
+  const admin = await adminClient(run);
+  const status = await admin.getStatus({});
   const accounts = chooseAccounts(
     status.accounts.filter(({ reason }) => reason !== "not_configured"),
     options,
@@ -38,19 +41,25 @@ export async function connect(run: Invocation, options: Options): Promise<void> 
   if (!options.reregister)
     await requireOwnCluster(talon, manifests, { config, status, tenant: accounts[0]?.tenant }, options);
 
-  const results: { kind: string; namespace: string; name: string; action: string }[] = [];
+  // All is decided before anything is applied, so that a refusal changes nothing.
+  const steps: { manifest: Manifest; action: "created" | "updated" | "unchanged" }[] = [];
   for (const manifest of manifests) {
     const { kind, metadata } = manifest;
     const existing = await find(talon, kind, metadata);
     const isRegistered = registered.has(registrationIdOf(metadata.namespace, metadata.name));
     const cause = existing && whyApplyAgain(manifest, existing, { ...options, isRegistered });
-    if (cause && kind === "ConnectorClass")
-      await confirmWipe(run, `${kind} ${metadata.name} will be applied again, because ${cause}.`, options);
-    if (!existing || cause)
-      await talon.create({ ns: metadata.namespace, manifest: fromJson(ResourceManifestSchema, { ...manifest }) });
-    if (kind !== "Channel") await waitUntilReady(talon, manifest);
-    results.push({ kind, ...metadata, action: existing ? (cause ? "updated" : "unchanged") : "created" });
+    if (cause && kind === "ConnectorClass") await confirmWipe(run, { name: metadata.name, cause }, options);
+    steps.push({ manifest, action: existing ? (cause ? "updated" : "unchanged") : "created" });
   }
+  for (const { manifest, action } of steps) {
+    const { kind, metadata } = manifest;
+    if (action !== "unchanged")
+      await talon.create({ ns: metadata.namespace, manifest: fromJson(ResourceManifestSchema, { ...manifest }) });
+    if (kind !== "Channel") await waitUntilReady(talon, manifest, () => ownRefusal(admin, accounts));
+  }
+  await requireCallbacks(admin, accounts);
+
+  const results = steps.map(({ manifest: { kind, metadata }, action }) => ({ kind, ...metadata, action }));
   const lines = results.map(({ kind, namespace, name, action }) => `${kind} ${namespace}/${name}: ${action}`);
   run.print({ resources: results }, [...lines, "", "Ready. Send a text to try it."].join("\n"));
 }
@@ -163,15 +172,42 @@ function whyApplyAgain(
   return equals(ResourceSpecSchema, wanted, actual) ? undefined : "it differs from what this config needs";
 }
 
-async function confirmWipe(run: Invocation, why: string, { yes }: Options): Promise<void> {
-  run.warn(`Warning: ${why} Every conversation then starts a new Session, without its memory.`);
+async function confirmWipe(
+  run: Invocation,
+  { name, cause }: { name: string; cause: string },
+  { yes, keepSessions }: Options,
+): Promise<void> {
+  const cost = "Every conversation then starts a new Session, without its memory.";
+  if (keepSessions)
+    throw new UserError(
+      `ConnectorClass ${name} would have to be applied again, because ${cause}. ${cost} Nothing was changed, since --keep-sessions was given.`,
+    );
+  run.warn(
+    `Warning: ConnectorClass ${name} will be applied again, because ${cause}. ${cost} --keep-sessions refuses instead.`,
+  );
   if (yes || !process.stdin.isTTY) return;
-  const { confirm } = await import("@clack/prompts");
   if ((await confirm({ message: "Go on?", initialValue: false })) !== true)
     throw new UserError("The class was left as it is.");
 }
 
-async function waitUntilReady(talon: Talon, { kind, metadata, spec }: Manifest): Promise<void> {
+/** Talon is Ready once it has reached us, which says nothing of the way back. */
+async function requireCallbacks(admin: AdminClient, accounts: Account[]): Promise<void> {
+  for (const { id } of new Map(accounts.map((account) => [account.registrationId, account])).values()) {
+    const { problem } = await admin.checkTalon({ accountId: id });
+    if (problem) throw new UserError(`The resources are applied, but no text can reach Talon. ${explain(problem)}`);
+  }
+}
+
+async function ownRefusal(admin: AdminClient, chosen: Account[]): Promise<string | undefined> {
+  const { accounts } = await admin.getStatus({});
+  return accounts.find(({ id, refused }) => refused && chosen.some((each) => each.id === id))?.talon?.detail;
+}
+
+async function waitUntilReady(
+  talon: Talon,
+  { kind, metadata, spec }: Manifest,
+  whyRefused: () => Promise<string | undefined>,
+): Promise<void> {
   const subject = `${kind} ${metadata.namespace}/${metadata.name}`;
   for (const giveUpAt = Date.now() + READY_WITHIN_MS; Date.now() < giveUpAt; await sleep(100)) {
     const resource = await find(talon, kind, metadata);
@@ -181,7 +217,7 @@ async function waitUntilReady(talon: Talon, { kind, metadata, spec }: Manifest):
     if (progress.phase !== "Error") continue;
     const endpoint = spec.connectorClass?.runtime?.endpoint;
     const hint = endpoint
-      ? `\nTalon must reach ${endpoint} with the tenant's apiKey. If it runs elsewhere, set publicUrl and listen.`
+      ? `\n${(await whyRefused()) ?? `Talon must reach ${endpoint} with the tenant's apiKey. If it runs elsewhere, set publicUrl and listen.`}`
       : "";
     throw new UserError(
       `${subject} is in Error: ${progress.conditions.map(({ message }) => message).join("; ")}${hint}`,

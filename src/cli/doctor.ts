@@ -3,9 +3,10 @@ import type { AccountSettings } from "../config/account.js";
 import { findKey } from "../config/keys.js";
 import type { Config } from "../config/load.js";
 import type { GetStatusResponse } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { openStore } from "../store/store.js";
+import { JOURNAL_FORMAT } from "../store/migrations.js";
+import { openStore, type Store } from "../store/store.js";
 import { Sealer } from "../support/crypto.js";
-import { messageOf } from "../support/errors.js";
+import { messageOf, UserError } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
 import { adminClient } from "./admin-client.js";
 import { type Check, failed, passed, warned } from "./checks/check.js";
@@ -52,21 +53,21 @@ async function allChecks(run: Invocation): Promise<Check[]> {
   let directory: Directory | undefined;
   try {
     directory = await openDirectory(config);
-    const writable = status?.ready ?? (await directory.store.journal.canWrite());
-    checks.push(
-      writable
-        ? passed("store", "It opens and takes writes.")
-        : failed("store", { detail: "It takes no writes.", remedy: "Free disk space, or check the database." }),
-    );
+    checks.push(await checkStore(directory.store, status));
   } catch (error) {
-    checks.push(failed("store", { detail: messageOf(error), remedy: "Check dataDir, database and secretKey." }));
+    const detail = messageOf(error);
+    checks.push(
+      error instanceof UserError && error.kind === "not_found"
+        ? warned("store", { detail, remedy: "`talon-imessage serve` creates it." })
+        : failed("store", { detail, remedy: "Check dataDir, database and secretKey." }),
+    );
   }
 
   const added = directory?.accounts().filter(({ binding }) => binding.record && !binding.disabled) ?? [];
   const ofAccount = async (settings: AccountSettings): Promise<Check[]> => {
     const reported = status?.accounts.find(({ id }) => id === settings.id);
     const own = [
-      ...(await checkAccount(settings, reported)),
+      ...(await checkAccount(settings, config, reported)),
       ...(directory ? await checkTalon(directory, settings.id, ownerOf(settings)) : []),
     ];
     return own.map((check) => ({ ...check, account: settings.id }));
@@ -74,8 +75,17 @@ async function allChecks(run: Invocation): Promise<Check[]> {
   checks.push(
     ...(await Promise.all([...config.accounts, ...added.map(({ settings }) => settings)].map(ofAccount))).flat(),
   );
+  directory?.close();
   await directory?.store.close();
   return checks;
+}
+
+async function checkStore({ format, journal }: Store, status: GetStatusResponse | undefined): Promise<Check> {
+  if (!(status?.ready ?? (await journal.canWrite())))
+    return failed("store", { detail: "It takes no writes.", remedy: "Free disk space, or check the database." });
+  if (format === JOURNAL_FORMAT) return passed("store", "It opens and takes writes.");
+  const remedy = "Stop the older host. `talon-imessage serve` or `talon-imessage migrate` then upgrades it.";
+  return warned("store", { detail: `It has format ${format}, of an older release, and was left as it is.`, remedy });
 }
 
 async function openDirectory(config: Config): Promise<Directory> {

@@ -1,18 +1,29 @@
-import type { Account, Message, Registration } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import Table from "cli-table3";
+import type { Account, Entry, Message, Registration } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { oneLine, shorten } from "../support/text.js";
 
-export function table(header: string[], rows: (string | number)[][], whenEmpty: string): string {
+const EDGES = ["top", "bottom", "left", "right", "mid"].flatMap((edge) => [
+  edge,
+  `${edge}-mid`,
+  `${edge}-left`,
+  `${edge}-right`,
+]);
+const NO_BORDERS = {
+  chars: { ...Object.fromEntries(EDGES.map((edge) => [edge, ""])), middle: "  " },
+  style: { head: [], border: [], "padding-left": 0, "padding-right": 0 },
+};
+/** The library's time grows with the square of the rows. */
+const ROWS_AT_ONCE = 200;
+
+export function table(head: string[], rows: (string | number)[][], whenEmpty: string): string {
   if (rows.length === 0) return whenEmpty;
-  const cells = [header, ...rows].map((row) => row.map((cell) => oneLine(String(cell))));
-  const widths = header.map((_name, column) => Math.max(...cells.map((row) => row[column]?.length ?? 0)));
-  return cells
-    .map((row) =>
-      row
-        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-        .join("  ")
-        .trimEnd(),
-    )
-    .join("\n");
+  const page = new Table({ head, ...NO_BORDERS });
+  page.push(...rows.slice(0, ROWS_AT_ONCE).map((row) => row.map((cell) => oneLine(String(cell)))));
+  const lines = page
+    .toString()
+    .split("\n")
+    .map((line) => line.trimEnd());
+  return [...lines, ...(rows.length > ROWS_AT_ONCE ? ["", table(head, rows.slice(ROWS_AT_ONCE), "")] : [])].join("\n");
 }
 
 /** Local time, in a form that sorts. */
@@ -79,4 +90,32 @@ export function journey({ id, direction, state, accountId, chat, key, text, jour
   const rows = steps.map(({ at, outcome, detail }) => [time(at), outcome, detail]);
   const facts = `Message ${id} (${direction}) is ${state}.\nAccount: ${accountId}\nChat: ${chat}\nKey: ${key}`;
   return [facts, text.replace(/^/gm, "| "), table(["TIME", "STEP", "DETAIL"], rows, "")].join("\n\n");
+}
+
+function said({ kind, text, files, edits, removed, change }: Entry): string {
+  if (kind === "reaction") return `[${removed ? "Took back" : "Tapback"}: ${text}]`;
+  if (kind !== "text") return `[${[kind, change].filter(Boolean).join(" ")}] ${text}`;
+  const earlier = edits.map((edit) => `[Edited from: ${edit.text}]`);
+  return [text, ...files.map(({ name }) => `[File: ${name || "unnamed"}]`), ...earlier].filter(Boolean).join("\n");
+}
+
+/** Oldest first, as a chat reads. */
+export function conversation(entries: Entry[]): string {
+  const blocks = entries.toReversed().map((entry) => {
+    const { id, at, author, sender, state, reason } = entry;
+    const fate = ["withheld", "dead", "skipped", "queued"].includes(state) && reason ? `${state}: ${reason}` : state;
+    return `${time(at)}  ${oneLine(sender) || author}  (${id}, ${fate})\n${said(entry).replace(/^/gm, "| ")}`;
+  });
+  return blocks.join("\n\n") || "Nothing has been said in this chat.";
+}
+
+export function entriesTable(entries: Entry[]): string {
+  const rows = entries.map((each) => [
+    each.id,
+    time(each.at),
+    each.chat,
+    each.sender || each.author,
+    shorten(said(each), 80),
+  ]);
+  return table(["ID", "TIME", "CHAT", "FROM", "TEXT"], rows, "Nothing was found.");
 }

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import * as prompts from "@clack/prompts";
 import type { AccountSettings } from "../config/account.js";
 import { SettingsError, suggest } from "../config/issues.js";
@@ -73,7 +73,7 @@ export async function init(run: Invocation, options: Options): Promise<void> {
   let found: Findings | undefined = options.skipCheck ? { login: [], warnings: [] } : undefined;
   while (!found) {
     try {
-      found = await testProvider(await accountFrom({ namespace: "not-asked-yet", ...answers }, plugin, run));
+      found = await testProvider(await accountFrom({ namespace: "not-asked-yet", ...answers }, plugin, run), file);
     } catch (error) {
       if (!asking || !(error instanceof UserError)) throw error;
       prompts.log.error(`${error.message}\nTry again, or quit with Ctrl-C. --skip-check writes the config untested.`);
@@ -159,8 +159,8 @@ async function accountFrom(answers: Answers, plugin: ProviderPlugin, run: Invoca
   }
 }
 
-async function testProvider(account: AccountSettings): Promise<Findings> {
-  const [login, ...others] = await checkProvider(account);
+async function testProvider(account: AccountSettings, file: string): Promise<Findings> {
+  const [login, ...others] = await checkProvider(account, { dataDir: resolve(dirname(file), "data") });
   if (login.result === "fail") throw new UserError(`${login.detail} ${login.fix}`);
   const troubles = others.filter(({ result }) => result !== "ok");
   return { login: [login.detail], warnings: troubles.map(({ detail, fix = "" }) => `Note: ${detail} ${fix}`) };

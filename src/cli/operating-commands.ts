@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { suggest } from "../config/issues.js";
 import { MESSAGE_STATES } from "../store/tables.js";
 import { type Invocation, withExamples } from "./invocation.js";
-import type { Operations } from "./operations.js";
+import { Operations } from "./operations.js";
 
 function positiveNumber(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("It must be a whole number above 0.");
@@ -19,7 +19,7 @@ function refuseMisspeltCommand(group: Command): void {
 
 /** The commands that are clients of the admin API. */
 export function addOperatingCommands(program: Command, run: Invocation): void {
-  const admin = async (): Promise<Operations> => (await import("./operations.js")).Operations.open(run);
+  const admin = (): Promise<Operations> => Operations.open(run);
   const forAccount = (command: Command): Command =>
     command.option("-a, --account <id>", "the account; optional when there is one", "");
   const group = (name: string, description: string, ...examples: string[]): Command =>
@@ -96,7 +96,8 @@ export function addOperatingCommands(program: Command, run: Invocation): void {
   forAccount(messages.command("list", { isDefault: true }))
     .description("List the newest messages")
     .addOption(new Option("--state <state>", "only those in this state").choices(MESSAGE_STATES))
-    .option("--chat <id>", "only this chat's")
+    .option("--chat <chat>", "only this chat's, by its id or the other person's address")
+    .option("--before <id>", "only those older than this message")
     .option("--limit <count>", "how many", positiveNumber, 20)
     .action(async ({ account, ...filter }) => (await admin()).listMessages({ accountId: account, ...filter }));
   messages
@@ -116,13 +117,34 @@ export function addOperatingCommands(program: Command, run: Invocation): void {
     .description("Give up on queued messages or dead letters")
     .action(async (ids) => (await admin()).drop(ids));
 
-  const chats = group("chats", "List, pause and resume chats", "list", "resume +15555550101");
+  const chats = group(
+    "chats",
+    "List, read, pause and resume chats",
+    "list",
+    "show +15555550101",
+    "resume +15555550101",
+  );
   forAccount(chats.command("list", { isDefault: true }))
     .description("List the chats, paused ones first")
     .action(async ({ account }) => (await admin()).listChats(account));
+  const paged = (command: Command): Command =>
+    forAccount(command)
+      .option("--limit <count>", "how many", positiveNumber, 50)
+      .option("--before <id>", "only those older than this entry");
+  paged(chats.command("show <chat>"))
+    .description("Show what was said in a chat, named by its id or by the other person's address")
+    .action(async (chat, { account, ...page }) => (await admin()).showChat({ accountId: account, chat, ...page }));
+  paged(
+    withExamples(program.command("search <words...>"), "search dentist friday", "search invoice --chat +15555550101"),
+  )
+    .description("Find what was said, by words that must all occur")
+    .option("--chat <chat>", "only in this chat")
+    .action(async (words: string[], { account, ...page }) =>
+      (await admin()).search({ accountId: account, query: words.join(" "), ...page }),
+    );
   for (const [verb, description] of [
-    ["pause", "Hold the incoming messages of a chat, named by its id or by the other person's address"],
-    ["resume", "Forward them again"],
+    ["pause", "Hold a chat's texts and the agent's replies"],
+    ["resume", "Let them go on"],
   ] as const) {
     forAccount(chats.command(`${verb} <chat>`))
       .description(description)

@@ -5,9 +5,19 @@ import { isMapping } from "../config/issues.js";
 import { resolveReferences } from "../config/references.js";
 import * as api from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { UserError } from "../support/errors.js";
+import { limits } from "../support/limits.js";
 import { SECOND, sleep } from "../support/time.js";
 import { type AdminClient, adminClient } from "./admin-client.js";
-import { accountsTable, journey, messagesTable, statusReport, table, time } from "./format.js";
+import {
+  accountsTable,
+  conversation,
+  entriesTable,
+  journey,
+  messagesTable,
+  statusReport,
+  table,
+  time,
+} from "./format.js";
 import type { Invocation } from "./invocation.js";
 
 type Request<Method extends keyof AdminClient> = Parameters<AdminClient[Method]>[0];
@@ -70,7 +80,12 @@ export class Operations {
   }
 
   async listSenders(accountId: string): Promise<void> {
-    const list = await this.admin.listSenders({ accountId });
+    const list = await this.admin.listSenders({ accountId, limit: limits.pageSize });
+    while (list.next) {
+      const page = await this.admin.listSenders({ accountId, before: list.next });
+      list.senders.push(...page.senders);
+      list.next = page.next;
+    }
     const rows = list.senders.map((each) => [
       each.accountId,
       each.subject,
@@ -134,6 +149,16 @@ export class Operations {
     );
   }
 
+  async showChat(request: Request<"listEntries">): Promise<void> {
+    const list = await this.admin.listEntries(request);
+    this.show(api.ListEntriesResponseSchema, list, conversation(list.entries) + olderHint(list, request));
+  }
+
+  async search(request: Request<"listEntries">): Promise<void> {
+    const list = await this.admin.listEntries(request);
+    this.show(api.ListEntriesResponseSchema, list, entriesTable(list.entries) + olderHint(list, request));
+  }
+
   async pauseChat(request: Request<"pauseChat">): Promise<void> {
     this.show(api.ChangedSchema, await this.admin.pauseChat(request), request.paused ? "Paused." : "Resumed.");
   }
@@ -169,6 +194,10 @@ export class Operations {
   private show<Schema extends DescMessage>(schema: Schema, message: MessageShape<Schema>, text: string): void {
     this.run.print(toJson(schema, message, { alwaysEmitImplicit: true }), text);
   }
+}
+
+function olderHint({ entries }: api.ListEntriesResponse, { limit }: Request<"listEntries">): string {
+  return entries.length === limit ? `\n\nFor older ones, add --before ${entries.at(-1)?.id}.` : "";
 }
 
 /** References are resolved here, on the operator's side: the host does not read files for its callers. */

@@ -8,7 +8,7 @@ import { addSetupCommands } from "./setup-commands.js";
 
 const EXIT = { failed: 1, usage: 2 };
 
-/** Gives the exit code. Each command loads its own code only when it runs, so that `serve` starts lean. */
+/** Gives the exit code. */
 export async function runProgram(argv: string[], builtIn: ProviderPlugin[]): Promise<number> {
   const { version } = createRequire(import.meta.url)("talon-imessage/package.json") as { version: string };
   const program = new Command("talon-imessage")

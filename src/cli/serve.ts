@@ -1,17 +1,13 @@
 import { startRuntime } from "../host/runtime.js";
 import { messageOf } from "../support/errors.js";
-import { shrinkHeap } from "../support/heap.js";
 import { createLogger } from "../support/log.js";
 import type { Invocation } from "./invocation.js";
-
-/** By now the accounts have loaded what they need. */
-const LOADED_AFTER_MS = 5000;
 
 export async function serve(run: Invocation): Promise<void> {
   // Stays installed, since a second signal must not cut the calls that the first one is waiting for.
   const signalled = new Promise<string>((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
   const config = await run.config();
-  const log = await createLogger(config.logLevel);
+  const log = createLogger(config.logLevel);
   // Node would print these whole, and an HTTP client's error holds its credentials.
   process.on("unhandledRejection", (error) => log.error({ error: messageOf(error) }, "a promise failed unobserved"));
   process.on("uncaughtException", (error) => {
@@ -20,7 +16,6 @@ export async function serve(run: Invocation): Promise<void> {
   });
 
   const runtime = await startRuntime(config, log);
-  setTimeout(shrinkHeap, LOADED_AFTER_MS).unref();
   log.info({ signal: await signalled }, "stopping: calls in flight get up to 20 s");
   await runtime.stop();
   log.info("stopped");

@@ -3,6 +3,9 @@ import { variableName } from "../config/environment.js";
 import { describeSettings } from "../config/plugins.js";
 import { flagFor, type Invocation, withExamples } from "./invocation.js";
 
+/** Loaded up front, the host's libraries would make a command such as `status` take three times as long. */
+const local = () => import("./local-commands.js");
+
 function withRoutingOptions(command: Command): Command {
   return command
     .requiredOption("--agent <name>", "the Talon agent that answers")
@@ -33,7 +36,7 @@ export function addSetupCommands(program: Command, run: Invocation): void {
     .option("--public-url <url>", "how Talon reaches this host (default: the listen address)")
     .option("--skip-check", "do not test the provider")
     .option("--force", "replace an existing config; its keys are kept")
-    .action(async (options) => (await import("./init.js")).init(run, options));
+    .action(async (options) => (await local()).init(run, options));
   for (const plugin of run.builtIn) {
     for (const { key, description } of describeSettings(plugin)) {
       init.addOption(
@@ -55,14 +58,14 @@ export function addSetupCommands(program: Command, run: Invocation): void {
 
   withExamples(program.command("serve"), "serve --config talon-imessage.yaml")
     .description("Run the connector")
-    .action(async () => (await import("./serve.js")).serve(run));
+    .action(async () => (await local()).serve(run));
 
   withRoutingOptions(
     withExamples(program.command("manifests"), "manifests --agent assistant --groups channel > imessage.yaml"),
   )
     .description("Print the ConnectorClass and Connectors, for `talon apply`")
     .option("--inline-key", "print the API key itself, not a reference to a variable")
-    .action(async (options) => (await import("./manifests.js")).printManifests(run, options));
+    .action(async (options) => (await local()).printManifests(run, options));
 
   withRoutingOptions(
     withExamples(program.command("connect"), "connect --talon http://127.0.0.1:50051 --agent assistant"),
@@ -74,21 +77,25 @@ export function addSetupCommands(program: Command, run: Invocation): void {
       "--reregister",
       "apply the class even if it is unchanged, to renew the callback key; every conversation then starts a new Session",
     )
+    .addOption(
+      new Option("--keep-sessions", "refuse, changing nothing, if a class would have to be applied again").conflicts(
+        "reregister",
+      ),
+    )
     .option("-y, --yes", "do not ask before applying a class again; without a terminal it only warns")
-    .action(async (options) => (await import("./connect.js")).connect(run, options));
+    .action(async (options) => (await local()).connect(run, options));
 
   withExamples(program.command("doctor"), "doctor", "doctor --json")
     .description("Check everything from the config to Talon's routes, with a fix for each failure")
-    .action(async () => (await import("./doctor.js")).doctor(run));
+    .action(async () => (await local()).doctor(run));
 
-  const storage = () => import("./storage.js");
   withExamples(program.command("backup <folder>"), "backup ./backups/monday")
     .description("Copy the store to a new folder; safe while running")
-    .action(async (folder) => (await storage()).backup(run, folder));
+    .action(async (folder) => (await local()).backup(run, folder));
   withExamples(program.command("restore <folder>"), "restore ./backups/monday")
     .description("Copy a backup into the config's store, which must be empty")
-    .action(async (folder) => (await storage()).restore(run, folder));
+    .action(async (folder) => (await local()).restore(run, folder));
   withExamples(program.command("migrate"), "migrate --config with-database.yaml")
-    .description("Move the embedded store in dataDir into the config's PostgreSQL database")
-    .action(async () => (await storage()).migrate(run));
+    .description("Upgrade the store's format, or move the embedded store into the config's empty PostgreSQL database")
+    .action(async () => (await local()).migrate(run));
 }

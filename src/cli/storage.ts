@@ -1,11 +1,15 @@
 import { existsSync, readdirSync } from "node:fs";
-import { copyFile } from "node:fs/promises";
+import { copyFile, mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { Directory } from "../accounts/directory.js";
 import { findKey, KEY_FILES } from "../config/keys.js";
 import type { Config } from "../config/load.js";
+import { activeBindings } from "../store/bindings.js";
 import { copyStore, forgetWhatWillHaveGone } from "../store/copy.js";
-import { JOURNAL_FILE, openStore, type Store, type StoreLocation } from "../store/store.js";
+import { JOURNAL_FORMAT } from "../store/migrations.js";
+import { emptyLog } from "../store/sqlite.js";
+import { hasEmbeddedStore, openStore, type Store } from "../store/store.js";
 import { Sealer } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import type { Invocation } from "./invocation.js";
@@ -15,8 +19,12 @@ export async function backup(run: Invocation, folder: string): Promise<void> {
   const dataDir = resolve(folder);
   if (existsSync(dataDir) && readdirSync(dataDir).length > 0)
     throw new UserError(`${folder} is not empty. Name a new folder.`);
-  const messages = await using(open(config, "visitor"), (from) =>
-    using(openStore({ dataDir }), (to) => copyStore(from, to, forgetWhatWillHaveGone)),
+  const messages = await using(openStore(config, "visitor"), (from) =>
+    using(openStore({ dataDir }, { create: from.format }), async (to) => {
+      const count = await copyStore(from, to, forgetWhatWillHaveGone);
+      await emptyLog(to.database);
+      return count;
+    }),
   );
   if (!config.secretKey) await copyKey(config.dataDir, dataDir);
   const key = config.secretKey
@@ -38,28 +46,56 @@ export async function restore(run: Invocation, folder: string): Promise<void> {
 
 export async function migrate(run: Invocation): Promise<void> {
   const config = await run.config();
-  if (!config.database) throw new UserError("Set `database` in the config first: that is where the store is moved to.");
-  const messages = await copyInto(config, config.dataDir);
+  if (config.database && hasEmbeddedStore(config.dataDir) && !(await needsUpgrade(config))) {
+    const messages = await copyInto(config, config.dataDir);
+    return run.print(
+      { messages },
+      `Moved ${messages} messages into PostgreSQL. The journal and registry in ${config.dataDir} are no longer used.`,
+    );
+  }
+  // Opened as it is first, since a host would create one that is missing.
+  await using(openStore(config, "mover"), async () => {});
+  const { format, upgraded } = await using(openStore(config), async (store) => store);
+  const copy = upgraded?.copy ? ` A copy of it as it was is in ${upgraded.copy}.` : "";
+  const hint = config.database ? "" : " To move it into PostgreSQL, set `database` in the config first.";
   run.print(
-    { messages },
-    `Moved ${messages} messages into PostgreSQL. The journal and registry in ${config.dataDir} are no longer used.`,
+    { format, ...upgraded },
+    upgraded
+      ? `Upgraded the store from format ${upgraded.from} to ${format}.${copy}`
+      : `The store already has format ${format}.${hint}`,
   );
 }
 
-/** The source is opened as its owner, so that no server can be changing it. */
+/** A database that is in use was moved into long ago, whatever still lies in dataDir. */
+function needsUpgrade(config: Config): Promise<boolean> {
+  return using(
+    openStore(config, { create: JOURNAL_FORMAT }),
+    async ({ format, journal }) => format < JOURNAL_FORMAT && (await activeBindings(journal.sql)).length > 0,
+  );
+}
+
+/** The source is locked, so that no server can be changing it, and is left as it is. */
 function copyInto(config: Config, dataDir: string): Promise<number> {
-  return using(open({ dataDir }, "owner"), async (from) => {
+  return using(openStore({ dataDir }, "mover"), async (source) => {
     const key = await findKey({ ...config, dataDir }, "secretKey");
     // Fails on a wrong key now, not at the first start on the copy.
-    await new Directory(config, from, new Sealer(key ?? "")).refresh();
-    return using(openStore(config), (to) => copyStore(from, to));
+    await new Directory(config, source, new Sealer(key ?? "")).refresh();
+    return upToDate(source, (from) =>
+      using(openStore(config, { create: JOURNAL_FORMAT }), (to) => copyStore(from, to)),
+    );
   });
 }
 
-async function open(location: StoreLocation, role: "owner" | "visitor"): Promise<Store> {
-  if (!location.database && !existsSync(join(location.dataDir, JOURNAL_FILE)))
-    throw new UserError(`There is no store in ${location.dataDir}.`);
-  return openStore(location, role);
+/** An older store is upgraded in a copy, so that its own release can still read it. */
+async function upToDate<Result>(source: Store, work: (store: Store) => Promise<Result>): Promise<Result> {
+  if (source.format === JOURNAL_FORMAT) return work(source);
+  const dataDir = await mkdtemp(join(tmpdir(), "talon-imessage-"));
+  try {
+    await using(openStore({ dataDir }, { create: source.format }), (to) => copyStore(source, to));
+    return await using(openStore({ dataDir }), work);
+  } finally {
+    await rm(dataDir, { recursive: true, force: true });
+  }
 }
 
 async function using<Result>(opening: Promise<Store>, work: (store: Store) => Promise<Result>): Promise<Result> {

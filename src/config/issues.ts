@@ -12,7 +12,7 @@ export interface Issue {
 /** Everything that is wrong with some settings. Whoever knows where they came from adds the place. */
 export class SettingsError extends UserError {
   constructor(readonly issues: Issue[]) {
-    super(issues.map(describeIssue).join("\n"));
+    super(issues.map(describeIssue).join("\n"), { reason: "invalid_account" });
   }
 }
 

@@ -34,6 +34,9 @@ export const tenantSchema = z.strictObject({
   callbackTransport: choice(["auto", "grpc", "grpc-web", "json"])
     .default("auto")
     .describe("How to call Talon: `grpc`, `grpc-web`, `json`, or `auto` for the first of these that works."),
+  callbackUrl: url()
+    .optional()
+    .describe("Where this host reaches the tenant's Talon, if not at the address that Talon registers."),
   allowedHosts: hosts
     .default([])
     .describe("Confines callback and file URLs to these hosts (`host`, `host:port` or `*.domain`). Empty allows any."),
@@ -63,6 +66,11 @@ export const hostSchema = z.strictObject({
   retentionDays: count(7, 3650)
     .default(7)
     .describe("How long finished messages and linked files are kept. At least 7."),
+  historyDays: count(0, 36_500)
+    .optional()
+    .describe(
+      "How long the texts of the record are kept. Defaults to `retentionDays`; 0 wipes each once it has been handed on.",
+    ),
   maxQueuedPerTenant: count(1).default(250_000).describe("Deliveries are refused while a tenant has this many unsent."),
   plugins: list()
     .default([])
@@ -108,7 +116,9 @@ export const accountSchema = z.strictObject({
     .default(2500)
     .describe("Texts from one sender this close together are one turn, up to 10 s. 0 is off."),
   sendsPerMinute: count().default(30).describe("The most bubbles that one line sends in a minute. 0 is off."),
-  turnsPerMinute: count().default(20).describe("A chat that goes back and forth faster than this is paused. 0 is off."),
+  turnsPerMinute: count()
+    .default(20)
+    .describe("A chat that goes back and forth faster than this, or like a machine, is paused. 0 turns both off."),
   sendSettleMs: count(1)
     .optional()
     .describe("How long a text of unknown outcome may still appear. The default is the provider's."),

@@ -1,11 +1,10 @@
 import { timingSafeEqual } from "node:crypto";
 import type { FastifyRequest } from "fastify";
 import type { Tenant } from "../config/schema.js";
-import type { WrongKeys } from "../monitor/wrong-keys.js";
 import { digest } from "../support/crypto.js";
+import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { MINUTE } from "../support/time.js";
-import { HttpError } from "./http.js";
 
 const MOST_ADDRESSES = 10_000;
 
@@ -16,22 +15,16 @@ export class Gatekeeper {
   private readonly failures = new Map<string, number>();
   private windowEndsAt = 0;
 
-  constructor(
-    tenants: Tenant[],
-    adminToken: string,
-    private readonly wrongKeys: WrongKeys,
-  ) {
+  constructor(tenants: Tenant[], adminToken: string) {
     this.tenants = tenants.map((tenant) => ({ tenant, key: digest(tenant.apiKey) }));
     this.adminKey = digest(adminToken);
   }
 
-  tenantOf(request: FastifyRequest, provider: string): Tenant {
+  /** Whose key the request has, if anyone's. */
+  tenantOf(request: FastifyRequest): Tenant | undefined {
     const offered = offeredKey(request);
     // Every key is compared, so that the time does not tell which one came close.
-    const [match] = this.tenants.filter(({ key }) => timingSafeEqual(key, offered));
-    if (request.headers.authorization) this.wrongKeys.note(provider, match?.tenant.id);
-    if (!match) throw this.refuse(request, "The API key is missing or wrong. It must be a tenant's apiKey.");
-    return match.tenant;
+    return this.tenants.filter(({ key }) => timingSafeEqual(key, offered))[0]?.tenant;
   }
 
   requireAdmin(request: FastifyRequest): void {
@@ -39,7 +32,7 @@ export class Gatekeeper {
       throw this.refuse(request, "The admin token is missing or wrong.");
   }
 
-  refuse({ ip }: FastifyRequest, detail: string): HttpError {
+  refuse({ ip }: FastifyRequest, detail: string): UserError {
     if (Date.now() > this.windowEndsAt || this.failures.size > MOST_ADDRESSES) {
       this.failures.clear();
       this.windowEndsAt = Date.now() + MINUTE;
@@ -47,8 +40,11 @@ export class Gatekeeper {
     const count = (this.failures.get(ip) ?? 0) + 1;
     this.failures.set(ip, count);
     return count > limits.failedLoginsPerMinute
-      ? new HttpError(429, "too_many_failed_logins", `Over ${limits.failedLoginsPerMinute} in a minute. ${detail}`)
-      : new HttpError(401, "unauthorized", detail);
+      ? new UserError(`Over ${limits.failedLoginsPerMinute} in a minute. ${detail}`, {
+          kind: "too_many",
+          reason: "too_many_failed_logins",
+        })
+      : new UserError(detail, { kind: "unauthenticated", reason: "unauthorized" });
   }
 }
 

@@ -1,5 +1,6 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { Directory } from "../accounts/directory.js";
+import { noteRefusal } from "../accounts/refusals.js";
 import type { Tenant } from "../config/schema.js";
 import {
   ConnectorActivityRequestSchema,
@@ -8,12 +9,14 @@ import {
 } from "../gen/talon/external/connectors_pb.js";
 import type { Monitor } from "../monitor/monitor.js";
 import { ACCEPTED, type Acceptor, type Endpoint, rejected } from "../outbound/accept.js";
-import { deliveryStatus } from "../outbound/outbox.js";
+import { deliveryStatus } from "../outbound/status.js";
 import type { ProviderPlugin } from "../provider/contract.js";
-import { canonicalRegistrationId, keyWarning } from "../talon/registration.js";
+import { UserError } from "../support/errors.js";
+import { canonicalRegistrationId, keyWarning, type Registration, registrationIdOf } from "../talon/registration.js";
 import type { Gatekeeper } from "./auth.js";
-import { checkIds, HttpError, malformed, protoBody, rawBody } from "./http.js";
+import { checkIds, inTime, malformed, protoBody, rawBody } from "./http.js";
 import { PROTOCOL_VERSION, registrationFrom } from "./register.js";
+import { senderOf } from "./wrong-key.js";
 
 declare module "fastify" {
   interface FastifyRequest {
@@ -44,29 +47,42 @@ export function connectorRoutes(
   plugin: ProviderPlugin,
   { directory, acceptor, gatekeeper, monitor }: ConnectorServices,
 ): void {
-  const { signals } = directory.store;
+  const { journal, signals } = directory.store;
   const endpointOf = ({ tenant }: FastifyRequest): Endpoint => ({ tenant: tenant.id, provider: plugin.name });
-  // Before the body is read, so that a stranger costs nothing.
   const withTenantKey = {
-    onRequest: async (request: FastifyRequest): Promise<void> => {
-      request.tenant = gatekeeper.tenantOf(request, plugin.name);
+    // Before the body is read, so that a stranger costs next to nothing.
+    async onRequest(request: FastifyRequest): Promise<void> {
+      const tenant = gatekeeper.tenantOf(request);
+      if (tenant) {
+        request.tenant = tenant;
+        return monitor.wrongKeys.letIn(endpointOf(request));
+      }
+      const refusal = gatekeeper.refuse(request, "The API key is missing or wrong. It must be a tenant's apiKey.");
+      if (request.headers.authorization && refusal.kind === "unauthenticated")
+        monitor.wrongKeys.refused(plugin.name, await senderOf(request, plugin.name, directory));
+      throw refusal;
     },
   };
 
   app.get("/.well-known/talon-connector", async () => DISCOVERY);
 
   app.post("/v1/clusters/register", withTenantKey, async (request) => {
-    const registration = registrationFrom(
-      protoBody(request, RegisterClusterRequestSchema),
-      request.tenant,
-      plugin.name,
-    );
-    await directory.register(registration);
+    const offered = protoBody(request, RegisterClusterRequestSchema);
+    const [namespace, connectorClass] = [offered.namespace.toWellFormed(), offered.connectorClass.toWellFormed()];
+    const owner = { ...endpointOf(request), registrationId: registrationIdOf(namespace, connectorClass) };
+    const accounts = directory.accountsOf(owner).length;
+    let registration: Registration;
+    try {
+      registration = registrationFrom(offered, request.tenant, plugin.name);
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      monitor.log.warn({ tenant: owner.tenant, ...error.problem }, "Talon's registration was refused");
+      if (accounts > 0) await journal.write((tx) => noteRefusal(tx, owner, error.problem));
+      throw error;
+    }
+    await inTime(directory.register(registration));
+    if (accounts > 0) await journal.write((tx) => noteRefusal(tx, owner));
     const { tenant, registrationId } = registration;
-    const accounts = directory.accountsOf({
-      ...registration,
-      registrationId: canonicalRegistrationId(registrationId) ?? "",
-    }).length;
     if (accounts > 0) monitor.log.info({ tenant, registrationId, accounts }, "Talon registered");
     else
       monitor.log.warn(
@@ -82,7 +98,7 @@ export function connectorRoutes(
     const delivery = protoBody(request, ConnectorDeliveryRequestSchema);
     const { deliveryId, registrationId, externalConversationId } = delivery;
     checkIds({ deliveryId }, { registrationId, externalConversationId });
-    const answer = await acceptor.accept(endpointOf(request), delivery);
+    const answer = await inTime(acceptor.accept(endpointOf(request), delivery));
     if (answer.disposition === "rejected")
       monitor.log.warn({ tenant: request.tenant.id, error: answer.error }, "a delivery was rejected");
     return answer;
@@ -95,9 +111,12 @@ export function connectorRoutes(
       const { registrationId } = request.query;
       if (typeof registrationId !== "string" || !registrationId)
         throw malformed("The registrationId query parameter is required.");
-      const row = await acceptor.find(endpointOf(request), request.params.id);
+      const row = await inTime(acceptor.find(endpointOf(request), request.params.id));
       if (row?.body.registrationId !== (canonicalRegistrationId(registrationId) ?? registrationId)) {
-        throw new HttpError(404, "unknown_delivery", "This registration has no delivery with this id.");
+        throw new UserError("This registration has no delivery with this id.", {
+          kind: "not_found",
+          reason: "unknown_delivery",
+        });
       }
       const { key: deliveryId, reason, detail, journey } = row;
       return { deliveryId, status: deliveryStatus(row), reason, detail, updatedAtMs: journey.at(-1)?.at };
@@ -109,7 +128,7 @@ export function connectorRoutes(
     const activity = protoBody(request, ConnectorActivityRequestSchema);
     const { externalConversationId: chat, kind, phase } = activity;
     checkIds({ externalConversationId: chat });
-    const account = await acceptor.accountFor(endpointOf(request), activity);
+    const account = await inTime(acceptor.accountFor(endpointOf(request), activity));
     if ("reason" in account) return rejected(account);
     if (kind === "typing")
       signals.publish({ kind, binding: account.binding.id, chat, typing: phase === "start" || phase === "active" });

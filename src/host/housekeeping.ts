@@ -1,8 +1,10 @@
 import { EXPIRED } from "../accounts/dead-letters.js";
+import { forgetTexts } from "../conversations/forget.js";
 import { sweepSpool } from "../media/spool.js";
-import { abandonQueued } from "../store/messages.js";
 import { prune } from "../store/prune.js";
+import { abandonQueued } from "../store/queues.js";
 import { backlog, queuedForRetired } from "../store/reports.js";
+import { indexNewEntries } from "../store/search.js";
 import { messageOf } from "../support/errors.js";
 import { Loop } from "../support/loop.js";
 import { DAY } from "../support/time.js";
@@ -16,15 +18,20 @@ const EXPIRED_AT_ONCE = 500;
 /** What must happen with time alone, also for accounts that nobody is working. */
 export function startHousekeeping(host: Host): Loop {
   const { directory, files, monitor, timings } = host;
+  const { journal } = directory.store;
+  const { retentionDays, historyDays = retentionDays } = directory.config;
+  const historyMs = Math.max(historyDays * DAY, timings.wipeAfterMs);
   const keyWarnedAt = new Map<string, number>();
   const loop = new Loop(
     async () => {
       warnOfExpiringKeys(host, keyWarnedAt);
-      // Pruning goes first: on a full disk it is what makes room.
-      await prune(directory.store.journal, directory.config.retentionDays * DAY);
+      // These two go first: on a full disk they are what makes room.
+      await forgetTexts(journal, Date.now() - historyMs);
+      await prune(journal, retentionDays * DAY);
       await expireQueued(host);
+      await indexNewEntries(journal);
       await sweepSpool(files.spoolDir);
-      return timings.housekeepingMs;
+      return Math.min(timings.housekeepingMs, historyMs);
     },
     { timings, onError: (error) => monitor.log.warn({ error: messageOf(error) }, "housekeeping failed") },
   );

@@ -2,23 +2,38 @@
 import { type DescMessage, fromJson, type JsonValue, type MessageShape } from "@bufbuild/protobuf";
 import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
 import { isMapping } from "../config/issues.js";
-import { messageOf } from "../support/errors.js";
+import { messageOf, type RefusalKind, UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import type { Logger } from "../support/log.js";
 import { shorten } from "../support/text.js";
 
-export class HttpError extends Error {
-  constructor(
-    readonly status: number,
-    readonly code: string,
-    detail: string,
-  ) {
-    super(detail);
-  }
+import { SECOND } from "../support/time.js";
+
+const ANSWER_WITHIN_MS = 8 * SECOND;
+
+const STATUS: Record<RefusalKind, number> = {
+  invalid: 400,
+  unauthenticated: 401,
+  forbidden: 403,
+  not_found: 404,
+  exists: 409,
+  wrong_state: 409,
+  too_large: 413,
+  too_many: 429,
+  unavailable: 503,
+};
+
+export function malformed(detail: string): UserError {
+  return new UserError(detail, { reason: "malformed_request" });
 }
 
-export function malformed(detail: string): HttpError {
-  return new HttpError(400, "malformed_request", detail);
+/** A database that is frozen would otherwise keep the caller waiting for a minute. The work may still happen. */
+export async function inTime<Result>(work: Promise<Result>): Promise<Result> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<never>((_resolve, reject) => {
+    timer = setTimeout(() => reject(new Error("the store did not answer in time")), ANSWER_WITHIN_MS);
+  });
+  return Promise.race([work, late]).finally(() => clearTimeout(timer));
 }
 
 export function rawBody(request: FastifyRequest): Buffer {
@@ -62,8 +77,9 @@ export function checkIds(required: Record<string, string>, optional: Record<stri
 }
 
 export function errorHandler(log: Logger) {
-  return (error: FastifyError | HttpError, request: FastifyRequest, reply: FastifyReply): FastifyReply => {
-    const { status, code, message } = error instanceof HttpError ? error : classify(error);
+  return (error: FastifyError | UserError, request: FastifyRequest, reply: FastifyReply): FastifyReply => {
+    const { kind, problem, message } = error instanceof UserError ? error : classify(error);
+    const [status, code] = [STATUS[kind], problem.reason];
     if (status >= 500) log.error({ route: request.routeOptions.url, error: messageOf(error) }, "a request failed");
     if (status === 429) reply.header("retry-after", "60");
     // In the shape of a delivery's answer, because Talon parses that whatever the status.
@@ -72,8 +88,12 @@ export function errorHandler(log: Logger) {
   };
 }
 
-function classify({ statusCode = 500, message }: FastifyError): HttpError {
-  if (statusCode === 413) return new HttpError(413, "body_too_large", `The body is over ${limits.bodyBytes} bytes.`);
+function classify({ statusCode = 500, message }: FastifyError): UserError {
+  if (statusCode === 413)
+    return new UserError(`The body is over ${limits.bodyBytes} bytes.`, {
+      kind: "too_large",
+      reason: "body_too_large",
+    });
   if (statusCode < 500) return malformed(message);
-  return new HttpError(503, "unavailable", "The request could not be stored. Try it again.");
+  return new UserError("The request could not be stored. Try it again.", { kind: "unavailable" });
 }

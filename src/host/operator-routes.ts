@@ -1,21 +1,14 @@
-import { readFile } from "node:fs/promises";
-import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
-import { AlreadyConnectedError, EnrolmentError } from "../accounts/enrol.js";
+import { fileURLToPath } from "node:url";
+import { fastifyStatic } from "@fastify/static";
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import { AlreadyConnectedError } from "../accounts/enrol.js";
 import { accountState } from "../admin/account-state.js";
 import { readBacklogs } from "../admin/backlogs.js";
+import { adminApi } from "../admin/rpc.js";
 import type { AdminServices } from "../admin/services.js";
-import { SettingsError } from "../config/issues.js";
 import type { Gatekeeper } from "./auth.js";
-import { HttpError, jsonBody, malformed } from "./http.js";
+import { jsonBody, malformed } from "./http.js";
 
-const ENROLMENT_STATUS = {
-  invalid_account: 400,
-  credentials_refused: 400,
-  account_exists: 409,
-  not_found: 404,
-  read_only: 409,
-};
-const CONSOLE_TYPES: Record<string, string> = { html: "text/html", css: "text/css", js: "text/javascript" };
 const CONSOLE_POLICY =
   "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'";
 
@@ -34,8 +27,6 @@ export function operatorRoutes(app: FastifyInstance, services: AdminServices & {
       const { provider, tenant, registrationId } = directory.account(id)?.binding ?? {};
       return reply.status(201).send({ id, provider, tenant, registrationId });
     } catch (error) {
-      if (error instanceof SettingsError) throw new HttpError(400, "invalid_account", error.message);
-      if (error instanceof EnrolmentError) throw new HttpError(ENROLMENT_STATUS[error.code], error.code, error.message);
       if (!(error instanceof AlreadyConnectedError)) throw error;
       const { transferSupported } = error;
       return reply
@@ -45,7 +36,8 @@ export function operatorRoutes(app: FastifyInstance, services: AdminServices & {
   });
 
   app.get("/metrics", withAdminToken, async (_request, reply) => {
-    const [backlogs] = await Promise.all([readBacklogs(directory), services.isReady()]);
+    await services.isReady();
+    const backlogs = await readBacklogs(directory);
     const accounts = directory.bindings.map((binding) => ({
       id: binding.accountId,
       ...accountState(directory, binding),
@@ -54,33 +46,29 @@ export function operatorRoutes(app: FastifyInstance, services: AdminServices & {
     return reply.type(monitor.metrics.contentType).send(text);
   });
 
-  // The RPC stack is heavy and most hosts seldom use it, so it is a second app, built at the first call.
-  let rpc: Promise<FastifyInstance> | undefined;
-  const handOver = async (request: FastifyRequest, reply: FastifyReply): Promise<void> => {
-    rpc ??= import("../admin/rpc.js").then(({ adminApp }) => adminApp(services));
-    const admin = await rpc;
-    reply.hijack();
-    admin.routing(request.raw, reply.raw);
-  };
-  app.post(
-    "/talon_imessage.admin.v1.AdminService/:method",
-    { onRequest: [withAdminToken.onRequest, handOver] },
-    () => {},
-  );
+  app.register(async (scope) => {
+    scope.addHook("onRequest", withAdminToken.onRequest);
+    await adminApi(scope, services);
+  });
+  app.register(consoleFiles);
+}
 
-  for (const url of ["/console", "/console/:file"]) {
-    app.get<{ Params: { file?: string } }>(url, async (request, reply) => {
-      if (request.params.file === "") return reply.redirect("../console");
-      const [name, extension = ""] = /^[a-z-]+\.(html|css|js)$/.exec(request.params.file ?? "index.html") ?? [];
-      const content =
-        name && (await readFile(new URL(`../admin/console/${name}`, import.meta.url)).catch(() => undefined));
-      if (!content) return reply.callNotFound();
-      const headers = {
-        "content-security-policy": CONSOLE_POLICY,
-        "x-content-type-options": "nosniff",
-        "cache-control": "no-cache",
-      };
-      return reply.headers(headers).type(`${CONSOLE_TYPES[extension]}; charset=utf-8`).send(content);
+async function consoleFiles(app: FastifyInstance): Promise<void> {
+  app.addHook("onRequest", async (_request, reply) => {
+    reply.headers({
+      "content-security-policy": CONSOLE_POLICY,
+      "x-content-type-options": "nosniff",
+      "cache-control": "no-cache",
     });
-  }
+  });
+  const root = fileURLToPath(new URL("../admin/console", import.meta.url));
+  await app.register(fastifyStatic, {
+    root,
+    prefix: "/console/",
+    cacheControl: false,
+    allowedPath: (path) => /\.(html|css|js)$/.test(path),
+  });
+  // The page's links are relative, so that it works under a proxy's prefix.
+  app.get("/console", (_request, reply) => reply.sendFile("index.html"));
+  app.get("/console/", (_request, reply) => reply.redirect("../console"));
 }

@@ -1,5 +1,11 @@
-import type { AccountContext } from "../accounts/context.js";
+import type { Account, FileKeeping, Ledger, ProviderSide, Reporting, Running, TalonSide } from "../accounts/context.js";
+import { CrashGuard } from "../accounts/crash-guard.js";
+import { Attacher } from "../inbound/attach.js";
+import { LoopBreaker } from "../inbound/breaker.js";
+import { Confirmer } from "../inbound/confirm.js";
+import { Describer } from "../inbound/describe.js";
 import { Forwarder } from "../inbound/forward.js";
+import { TurnMaker } from "../inbound/make-turn.js";
 import { Puller } from "../inbound/pull.js";
 import { Manners } from "../outbound/manners.js";
 import { Receipts } from "../outbound/receipts.js";
@@ -7,15 +13,19 @@ import { Recovery } from "../outbound/recover.js";
 import { Sender } from "../outbound/send.js";
 import { ONLY_LINE } from "../provider/contract.js";
 import { StaleError } from "../store/journal.js";
-import { busyQueues } from "../store/messages.js";
+import { busyQueues } from "../store/queues.js";
 import type { Signal } from "../store/signals.js";
 import { Lanes, type Next } from "../support/lanes.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
+
+export type WorkingAccount = Account & Ledger & ProviderSide & TalonSide & Reporting & Running & FileKeeping;
 
 /** Joins one account's way in and way out. */
 export class Pipelines {
   /** Wakes every chat that has something queued. */
   readonly scan: Loop;
+  readonly crashes: CrashGuard;
+  private readonly breaker: LoopBreaker;
   private readonly manners: Manners;
   private readonly recovery: Recovery;
   private readonly receipts: Receipts;
@@ -23,13 +33,20 @@ export class Pipelines {
   private readonly outboundByLine = new Map<string, Lanes>();
   private puller: Puller | undefined;
 
-  constructor(private readonly context: AccountContext) {
+  constructor(private readonly context: WorkingAccount) {
     this.manners = new Manners(context);
     this.recovery = new Recovery(context);
     this.receipts = new Receipts(context);
+    this.crashes = new CrashGuard(context);
+    this.breaker = new LoopBreaker(context.settings.turnsPerMinute);
     const forwarder = new Forwarder(context, {
-      pullWithin: (ms) => this.puller?.pullWithin(ms),
-      isTyping: (chat) => this.manners.isTyping(chat),
+      turns: new TurnMaker(context, {
+        describer: new Describer(context, new Attacher(context)),
+        breaker: this.breaker,
+        pullWithin: (ms) => this.puller?.pullWithin(ms),
+      }),
+      confirmer: new Confirmer(context, (chat) => this.manners.isTyping(chat)),
+      crashes: this.crashes,
       answerAwaited: () => this.recovery.loop.wake(context.timings.recoveryMs),
     });
     this.inbound = this.lanes((chat) => forwarder.step(chat));
@@ -84,8 +101,12 @@ export class Pipelines {
     const line = this.context.connection.lineOf?.(chat) ?? ONLY_LINE;
     let lanes = this.outboundByLine.get(line);
     if (!lanes) {
-      const receiptAwaited = (): void => this.receipts.loop.wake(this.context.timings.receiptsMs);
-      const sender = new Sender(this.context, line, { recovery: this.recovery, receiptAwaited });
+      const sender = new Sender(this.context, line, {
+        recovery: this.recovery,
+        crashes: this.crashes,
+        receiptAwaited: () => this.receipts.loop.wake(this.context.timings.receiptsMs),
+        sending: (each) => this.breaker.sending(each),
+      });
       lanes = this.lanes(async (each) => (this.puller ? sender.step(each) : "outage"));
       this.outboundByLine.set(line, lanes);
     }

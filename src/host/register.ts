@@ -1,42 +1,40 @@
 import type { Tenant } from "../config/schema.js";
 import type { RegisterClusterRequest } from "../gen/talon/external/connectors_pb.js";
-import { messageOf } from "../support/errors.js";
+import { messageOf, UserError } from "../support/errors.js";
 import { shorten } from "../support/text.js";
 import { checkUrl } from "../support/url-guard.js";
 import { canonicalRegistrationId, type Registration, registrationIdOf } from "../talon/registration.js";
-import { checkIds, HttpError, malformed } from "./http.js";
+import { checkIds, malformed } from "./http.js";
 
 export const PROTOCOL_VERSION = "v1";
 
-/** Checks what Talon sent to register. Each refusal has its own name, since Talon shows it and never tries again. */
+/** Checks what Talon sent to register. Each refusal has its own name, since Talon never tries again. */
 export function registrationFrom(request: RegisterClusterRequest, tenant: Tenant, provider: string): Registration {
   const { clusterId, namespace, connectorClass, callbackBaseUrl, callbackAuthKey, protocolVersion } = request;
   if (protocolVersion && protocolVersion !== PROTOCOL_VERSION) {
     const detail = `protocolVersion "${shorten(protocolVersion, 20)}" is not supported. This connector speaks ${PROTOCOL_VERSION}.`;
-    throw new HttpError(400, "unsupported_protocol_version", detail);
+    throw new UserError(detail, { reason: "unsupported_protocol_version" });
   }
   checkIds({ registrationId: request.registrationId, namespace, connectorClass, callbackBaseUrl }, { clusterId });
   const expected = registrationIdOf(namespace, connectorClass);
   if (canonicalRegistrationId(request.registrationId) !== expected) {
-    throw new HttpError(
-      400,
-      "registration_id_mismatch",
-      `registrationId contradicts namespace and connectorClass, which give ${expected}.`,
-    );
+    const detail = `registrationId contradicts namespace and connectorClass, which give ${expected}.`;
+    throw new UserError(detail, { reason: "registration_id_mismatch" });
   }
 
   const callbackAuthKind = request.callbackAuthKind.toLowerCase() || "bearer";
   if (callbackAuthKind !== "bearer" && callbackAuthKind !== "hmac") {
-    throw new HttpError(400, "unsupported_callback_auth_kind", "callbackAuthKind must be bearer or hmac.");
+    throw new UserError("callbackAuthKind must be bearer or hmac.", { reason: "unsupported_callback_auth_kind" });
   }
   if (!callbackAuthKey) throw malformed("callbackAuthKey is required.");
   if (callbackAuthKind === "bearer" && !/^[\x20-\x7e]{1,8192}$/.test(callbackAuthKey)) {
     throw malformed("callbackAuthKey cannot be sent in a header: it must be up to 8192 printable ASCII characters.");
   }
   try {
-    checkUrl(callbackBaseUrl, tenant.allowedHosts);
+    checkUrl(tenant.callbackUrl ?? callbackBaseUrl, tenant.allowedHosts);
   } catch (error) {
-    throw new HttpError(400, "callback_url_refused", `callbackBaseUrl is refused: ${messageOf(error)}.`);
+    const detail = `callbackBaseUrl is refused: ${messageOf(error)}. It is Talon's TALON_GATEWAY_BASE_URL, which the tenant's callbackUrl overrides.`;
+    throw new UserError(detail, { reason: "callback_url_refused" });
   }
 
   const { registrationId } = request;

@@ -30,6 +30,7 @@ export async function startRuntime(config: Config, log: Logger, timings: Timings
   // Every waiting chat listens for the stop, which is no leak.
   setMaxListeners(0);
   const store = await openStore(config);
+  if (store.upgraded) log.info({ ...store.upgraded, to: store.format }, "the store was upgraded");
   try {
     return await serve({ config, store, timings, monitor: new Monitor(log, config.alertUrl, timings) });
   } catch (error) {
@@ -61,7 +62,6 @@ async function serve({
     gatekeeper: new Gatekeeper(
       config.tenants,
       (await findKey(config, "adminToken")) ?? (await generateKey(config, "adminToken")),
-      monitor.wrongKeys,
     ),
     isReady: readiness(store),
   });

@@ -1,18 +1,15 @@
 import { Readable } from "node:stream";
+import contentDisposition from "content-disposition";
 import { type FastifyInstance, fastify } from "fastify";
 import type { AdminServices } from "../admin/services.js";
 import { endpointName } from "../config/plugins.js";
 import { findLinkedFile, readLinkedFile } from "../store/linked-files.js";
+import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { MINUTE } from "../support/time.js";
 import { type ConnectorServices, connectorRoutes } from "./connector-routes.js";
-import { errorHandler, HttpError } from "./http.js";
+import { errorHandler } from "./http.js";
 import { operatorRoutes } from "./operator-routes.js";
-
-/** No route has a JSON Schema. Saying so keeps Fastify from loading its compilers for them. */
-const noSchemas = () => (): never => {
-  throw new Error("routes check their own input");
-};
 
 export function buildServer(services: ConnectorServices & AdminServices): FastifyInstance {
   const { directory, monitor } = services;
@@ -23,7 +20,6 @@ export function buildServer(services: ConnectorServices & AdminServices): Fastif
     requestTimeout: MINUTE,
     routerOptions: { maxParamLength: 9 * limits.idLength },
     frameworkErrors: handleError,
-    schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
   });
   // Bodies are parsed by each route: a webhook's signature is over the raw bytes.
   app.removeAllContentTypeParsers();
@@ -36,11 +32,9 @@ export function buildServer(services: ConnectorServices & AdminServices): Fastif
   }));
   app.setNotFoundHandler(() => {
     const prefixes = endpoints.map(({ prefix }) => prefix).join(" or ");
-    throw new HttpError(
-      404,
-      "not_found",
-      `There is no such route. A ConnectorClass's endpoint must end in ${prefixes}.`,
-    );
+    throw new UserError(`There is no such route. A ConnectorClass's endpoint must end in ${prefixes}.`, {
+      kind: "not_found",
+    });
   });
 
   app.get("/healthz", async () => ({ ok: true }));
@@ -53,11 +47,14 @@ export function buildServer(services: ConnectorServices & AdminServices): Fastif
 
   app.get<{ Params: { token: string } }>("/files/:token", async (request, reply) => {
     const file = await findLinkedFile(sql, request.params.token);
-    if (!file) throw new HttpError(404, "unknown_file", "There is no such file, or its link has expired.");
-    const name = encodeURIComponent(file.name).replace(/['()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
+    if (!file)
+      throw new UserError("There is no such file, or its link has expired.", {
+        kind: "not_found",
+        reason: "unknown_file",
+      });
     // A sender chose these bytes, and they must never run as a page beside the console.
     reply.headers({
-      "content-disposition": `attachment; filename*=UTF-8''${name}`,
+      "content-disposition": contentDisposition(file.name, { fallback: false }),
       "content-length": file.bytes,
       "content-security-policy": "sandbox",
       "x-content-type-options": "nosniff",

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Account } from "../accounts/directory.js";
+import type { Account } from "../accounts/context.js";
 import { acquire, heartbeat, leave, livingReplicas, release } from "../store/leases.js";
 import type { Signal } from "../store/signals.js";
 import type { Store } from "../store/store.js";

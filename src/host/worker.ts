@@ -1,9 +1,9 @@
-import type { AccountContext, FileContext } from "../accounts/context.js";
-import type { Account, Directory } from "../accounts/directory.js";
+import type { Account, FileKeeping } from "../accounts/context.js";
+import type { Directory } from "../accounts/directory.js";
 import { DISABLED, STARTING } from "../accounts/health.js";
 import { claimIdentity, connectTo } from "../accounts/identity.js";
 import { StatusReporter } from "../accounts/status-reporter.js";
-import { releaseNewlyAllowed } from "../inbound/access.js";
+import { admitStranger, newlyAllowed } from "../conversations/people.js";
 import type { Monitor } from "../monitor/monitor.js";
 import { problemOf } from "../provider/problem.js";
 import { updateBinding } from "../store/bindings.js";
@@ -13,15 +13,14 @@ import type { Sql } from "../store/sql.js";
 import { messageOf } from "../support/errors.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { redactedJson } from "../support/redact.js";
-import { atMost, backoff, sleep, type Timings } from "../support/time.js";
+import { atMost, backoff, SECOND, sleep, type Timings } from "../support/time.js";
 import type { Registration } from "../talon/registration.js";
-import type { Pipelines } from "./pipelines.js";
+import { Pipelines, type WorkingAccount } from "./pipelines.js";
 
-export interface WorkerHost {
+export interface WorkerHost extends FileKeeping {
   directory: Directory;
   monitor: Monitor;
   timings: Timings;
-  files: FileContext;
   holdsLeases(): boolean;
 }
 
@@ -32,7 +31,7 @@ export class Worker {
   private readonly stopped = new AbortController();
   private readonly reporter: StatusReporter;
   private readonly login: Loop;
-  private running: { context: AccountContext; pipelines: Pipelines } | undefined;
+  private running: { context: WorkingAccount; pipelines: Pipelines } | undefined;
   private registration: Registration | undefined | null = null;
 
   constructor(
@@ -81,6 +80,7 @@ export class Worker {
     this.stopping.abort();
     void this.login.stop();
     await atMost(this.host.timings.drainMs, Promise.all([this.running?.pipelines.stop(), this.reporter.stop()]));
+    await atMost(SECOND, Promise.resolve(this.running?.pipelines.crashes.stop()));
     this.stopped.abort();
     await this.running?.context.connection.close();
   }
@@ -90,8 +90,9 @@ export class Worker {
     const { context, pipelines } = this.running ?? (await this.startPipelines());
     const identity = await context.connection.identify();
     this.stopping.signal.throwIfAborted();
-    context.binding = await claimIdentity(this.host, context.binding, identity.id);
-    await releaseNewlyAllowed(context);
+    context.binding = await claimIdentity(this.host, context.binding, identity);
+    for (const subject of await newlyAllowed(context.sql, context))
+      await this.write((tx) => admitStranger(tx, context.binding.id, subject));
     this.stopping.signal.throwIfAborted();
     context.ownAddresses = identity.addresses ?? [];
     pipelines.loggedIn();
@@ -99,15 +100,14 @@ export class Worker {
     return UNTIL_WOKEN;
   }
 
-  private async startPipelines(): Promise<{ context: AccountContext; pipelines: Pipelines }> {
+  private async startPipelines(): Promise<{ context: WorkingAccount; pipelines: Pipelines }> {
     const { directory, monitor, timings, files } = this.host;
     const { binding, settings } = this.account;
-    // Loaded here, after the host is ready: taking a delivery needs none of it.
-    const { Pipelines } = await import("./pipelines.js");
-    const connection = await connectTo(settings);
+    const { dataDir } = directory.config;
+    const connection = await connectTo(settings, { dataDir, log: monitor.log, signal: this.stopping.signal });
     if (this.stopping.signal.aborted) await connection.close();
     this.stopping.signal.throwIfAborted();
-    const context: AccountContext = {
+    const context: WorkingAccount = {
       binding,
       settings,
       connection,

@@ -1,43 +1,63 @@
-import type { AccountContext } from "../accounts/context.js";
+import type { Account, ProviderSide } from "../accounts/context.js";
+import { rememberChat, subjectOf } from "../conversations/conversation.js";
+import { findReceived, type Received, textOf, withoutContent } from "../conversations/inbox.js";
+import { accessOf, listStranger, trimWaitingList } from "../conversations/people.js";
+import { entryIn, recordIncoming, revise } from "../conversations/record.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Edit, Incoming, Message, Reaction, Unsend } from "../provider/changes.js";
-import { bubbleInDoubt, findBubble, wasSent } from "../store/bubbles.js";
-import { inboxScope, insertMessage, replaceBody, updateMessage } from "../store/messages.js";
+import { hasFingerprint, inboxScope, insertMessage, replaceBody, updateMessage } from "../store/messages.js";
+import { trimContext } from "../store/queues.js";
 import type { Sql } from "../store/sql.js";
 import type { MessageState } from "../store/tables.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
-import { SECOND } from "../support/time.js";
-import { accessOf, listStranger, rememberChat, withoutContent } from "./access.js";
-import { findReceived, type Received, textOf } from "./inbox.js";
+import { isEcho } from "./echo.js";
 
-const ECHO_WINDOW_MS = 10 * SECOND;
-/** Someone else may well write "ok" just after we did. */
-const SHORTEST_FOREIGN_ECHO = 20;
-
-export interface Admitted extends Received {
+export interface Admitted {
+  change: Incoming;
+  before?: string;
   state: MessageState;
   reason?: string;
   detail?: string;
+  /** It was said in a chat that is let in. */
+  recorded?: boolean;
 }
 
-type Context = Pick<AccountContext, "binding" | "settings" | "ownAddresses">;
+type Context = Account & ProviderSide;
 
 /** Stores each change that is new, with what is to become of it. Whatever is not forwarded has a reason. */
 export async function admit(tx: Sql, context: Context, changes: Incoming[]): Promise<Admitted[]> {
   const binding = context.binding.id;
   const stored: Admitted[] = [];
-  const activeChats = new Map<string, Incoming>();
   for (const raw of changes) {
-    if (await findReceived(tx, binding, raw.id)) continue;
+    if (raw.kind === "own" || (await findReceived(tx, binding, raw.id))) continue;
     const admitted = await judge(tx, context, normalised(raw, context));
-    const { change, before, ...verdict } = admitted;
-    const row = { scope: inboxScope(binding), key: change.id, binding, chat: change.chat.id, freshAt: change.at };
-    await insertMessage<Received>(tx, { ...row, ...verdict, direction: "in", body: { change, before } });
-    if (verdict.state === "queued") activeChats.set(change.chat.id, change);
+    const { change, before, recorded, ...verdict } = admitted;
+    const message = await insertMessage<Received>(tx, {
+      ...{
+        scope: inboxScope(binding),
+        key: change.id,
+        direction: "in",
+        binding,
+        chat: change.chat.id,
+        freshAt: change.at,
+      },
+      ...{ kind: change.kind, origin: "person", subject: subjectOf(change), sender: change.sender, ...verdict },
+      fingerprint: change.kind === "message" ? change.fingerprint : undefined,
+      body: { change, before },
+    });
+    if (message && recorded) await recordIncoming(tx, { binding, message }, change);
     stored.push(admitted);
   }
-  for (const change of activeChats.values()) await rememberChat(tx, binding, change);
+
+  const latestByChat = (keep: (admitted: Admitted) => unknown): Incoming[] => [
+    ...new Map(stored.filter(keep).map(({ change }) => [change.chat.id, change])).values(),
+  ];
+  for (const change of latestByChat(({ state, change }) => state === "queued" && change.kind === "message"))
+    await rememberChat(tx, binding, change, context.connection.can?.(change.chat));
+  for (const { chat } of latestByChat(({ state }) => state === "context"))
+    await trimContext(tx, { binding, direction: "in", chat: chat.id }, limits.earlierLines);
+  if (stored.some(({ state }) => state === "held")) await trimWaitingList(tx, binding);
   return stored;
 }
 
@@ -52,7 +72,7 @@ function normalised(change: Incoming, { settings }: Context): Incoming {
 }
 
 async function judge(tx: Sql, context: Context, change: Incoming): Promise<Admitted> {
-  const { binding, settings } = context;
+  const { binding } = context;
   if (change.at < binding.notBefore) {
     const chat = { id: "", guid: "", type: change.chat.type };
     return skipped(
@@ -61,49 +81,53 @@ async function judge(tx: Sql, context: Context, change: Incoming): Promise<Admit
     );
   }
   if (change.kind === "unsupported") return { ...skipped(change, "unsupported"), detail: change.what };
-  if (change.kind === "message" && (await isEcho(tx, context, change))) return skipped(change, "echo");
+  const notNew = change.kind === "message" && (await whyNotNew(tx, context, change));
+  if (notNew) return skipped(withoutContent(change), notNew);
 
-  const access = await accessOf(tx, binding.id, settings, change);
+  const access = await accessOf(tx, context, change);
   if (access === "blocked") return skipped(withoutContent(change), "blocked");
   if (change.kind === "edit" || change.kind === "unsend")
     return judgeRevision(tx, context, change, access === "allowed");
+  if (change.kind === "message" && change.ignoredAs)
+    return access === "allowed"
+      ? { ...skipped(change, change.ignoredAs), recorded: true }
+      : skipped(withoutContent(change), change.ignoredAs);
   if (access === "stranger") {
     const held = change.kind === "message" && (await listStranger(tx, binding.id, change));
     return held ? { change, state: "held", reason: "not_allowed" } : skipped(withoutContent(change), "not_allowed");
   }
 
-  if (change.kind === "message") {
-    return change.text.trim() || change.attachments.length > 0 ? { change, state: "queued" } : skipped(change, "empty");
-  }
-  const startsTurn = change.kind === "reaction" && (await reactionStartsTurn(tx, context, change));
-  return startsTurn ? { change, state: "queued" } : { change, state: "context", reason: "starts_no_turn" };
+  if (change.kind === "message" && !change.text.trim() && change.attachments.length === 0)
+    return skipped(change, "empty");
+  const startsTurn =
+    change.kind === "message" || (change.kind === "reaction" && (await reactionStartsTurn(tx, context, change)));
+  return {
+    change,
+    recorded: true,
+    ...(startsTurn ? { state: "queued" } : { state: "context", reason: "starts_no_turn" }),
+  };
 }
 
 function skipped(change: Incoming, reason: string): Admitted {
   return { change, state: "skipped", reason };
 }
 
-/** When the owner texts the account's own address, each of our replies comes back as incoming. */
-async function isEcho(tx: Sql, { binding, ownAddresses, settings }: Context, message: Message): Promise<boolean> {
-  const { chat, sender, text, at } = message;
-  const fromOurselves = [chat.ownAddress, ...ownAddresses].some((own) => own && normaliseAddress(own) === sender);
-  if (!fromOurselves && [...text].length < SHORTEST_FOREIGN_ECHO) return false;
-  const [place, words] = [{ binding: binding.id, chat: chat.id }, text.trim()];
-  // An echo can arrive before the provider answers, and such a bubble may go at any time within its wait.
-  const going = await bubbleInDoubt(tx, place);
-  if (going?.text === words && at - ECHO_WINDOW_MS <= going.begunAt + settings.sendSettleMs) return true;
-  return wasSent(tx, place, words, { from: at - ECHO_WINDOW_MS, to: at + ECHO_WINDOW_MS });
+async function whyNotNew(tx: Sql, context: Context, message: Message): Promise<string | undefined> {
+  if (message.ignoredAs === "before_start") return message.ignoredAs;
+  if (message.fingerprint && (await hasFingerprint(tx, context.binding.id, message.fingerprint))) return "twin";
+  return (await isEcho(tx, context, message)) ? "echo" : undefined;
 }
 
-async function reactionStartsTurn(tx: Sql, { binding, settings }: Context, reaction: Reaction): Promise<boolean> {
-  return (
-    settings.tapbacksStartTurns &&
-    !reaction.removed &&
-    (await findBubble(tx, binding.id, reaction.target)) !== undefined
-  );
+async function reactionStartsTurn(
+  tx: Sql,
+  { binding, settings }: Context,
+  { chat, target, removed }: Reaction,
+): Promise<boolean> {
+  if (!settings.tapbacksStartTurns || removed) return false;
+  return ((await entryIn(tx, { binding: binding.id, chat: chat.id }, target))?.author ?? "person") !== "person";
 }
 
-/** Until the agent has been told of a message, an edit or an unsend just changes it. */
+/** Until a message's turn is fixed, an edit or an unsend just changes it. After that it is news of its own. */
 async function judgeRevision(
   tx: Sql,
   { binding }: Context,
@@ -112,19 +136,27 @@ async function judgeRevision(
 ): Promise<Admitted> {
   const target = await findReceived(tx, binding.id, change.target);
   const original = target?.body.change;
-  if (!target || original?.kind !== "message" || target.state === "skipped" || target.chat !== change.chat.id) {
+  if (!target || original?.kind !== "message" || target.chat !== change.chat.id)
     return skipped(withoutContent(change), "target_not_forwarded");
-  }
-  const before = textOf(target);
-  if (change.kind === "edit" && change.text === before) return skipped(withoutContent(change), "unchanged");
+  const [before, text] = [textOf(target.body), change.kind === "edit" ? change.text : undefined];
+  if (text === before) return skipped(withoutContent(change), "unchanged");
 
-  const body = { change: change.kind === "edit" ? { ...original, text: change.text } : withoutContent(original) };
-  const untold = target.progress === null && target.state !== "merged";
-  if (untold) {
-    await updateMessage(tx, target, change.kind === "edit" ? { body } : { body, state: "skipped", reason: "unsent" });
-    return { change: withoutContent(change), state: "merged", reason: "applied" };
+  // What has been wiped must not come back.
+  if (!target.wiped) {
+    const entry = await entryIn(tx, { binding: binding.id, chat: target.chat }, target.key);
+    if (entry) await revise(tx, entry, { text, at: change.at });
   }
-  await replaceBody(tx, target.id, body);
+  const now =
+    text === undefined || target.wiped || target.state === "skipped" ? withoutContent(original) : { ...original, text };
+  const body = { ...target.body, change: now };
+  if (target.progress === null && target.state !== "merged") {
+    const isDropped = text === undefined && target.state !== "skipped";
+    await updateMessage(tx, target, isDropped ? { body, state: "skipped", reason: "unsent" } : { body });
+    return target.state === "skipped"
+      ? skipped(withoutContent(change), "target_not_forwarded")
+      : { change: withoutContent(change), state: "merged", reason: "applied" };
+  }
+  await replaceBody(tx, target.id, { ...body, revised: true });
   const revision = { ...change, sender: change.sender || original.sender };
   return allowed ? { change: revision, before, state: "queued" } : skipped(withoutContent(change), "not_allowed");
 }

@@ -1,27 +1,30 @@
-/** Asks Talon's transcripts whether an event arrived, for when Talon's own answer cannot be trusted. */
-import type { AccountContext } from "../accounts/context.js";
+/** Asks Talon's transcripts what its answers do not say: whether an event arrived, and whether a turn is under way. */
+import type { Account, Ledger, Running } from "../accounts/context.js";
+import { ResourceService } from "../gen/talon/v1/resources_pb.js";
 import { knownAgents, latestSession, type StoredSession } from "../store/sessions.js";
-import { sleep } from "../support/time.js";
+import { MINUTE, sleep } from "../support/time.js";
 import { sameMessage } from "../talon/event-id.js";
 import { TalonError } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
-import { type Agent, readTranscript, sessionsOfChat } from "../talon/transcript.js";
+import { sessionsOfChat } from "../talon/sessions.js";
+import { type Agent, readTranscript } from "../talon/transcript.js";
 import { eventIdOf } from "./event.js";
-import type { InboxRow } from "./inbox.js";
+import type { TurnRow } from "./turn.js";
 
 export type SessionUsed = Pick<StoredSession, "id" | "namespace" | "agent" | "continuity" | "replyMode">;
 
 const CLOCK_SLACK_MS = 60_000;
 const CALL_TIMEOUT_MS = 5000;
+const LONGEST_TURN_MS = 15 * MINUTE;
 
 export class Confirmer {
   constructor(
-    private readonly context: AccountContext,
+    private readonly context: Account & Ledger & Running,
     private readonly isTyping: (chat: string) => boolean,
   ) {}
 
   /** The Session that provably has the message, or undefined. Throws while Talon cannot be asked. */
-  async sessionWith(link: TalonLink, row: InboxRow): Promise<SessionUsed | undefined> {
+  async sessionWith(link: TalonLink, row: TurnRow): Promise<SessionUsed | undefined> {
     const { sql, binding } = this.context;
     const giveUpAt = Date.now() + this.context.timings.stuckSessionMs;
     const usual = await latestSession(sql, binding.id, row.chat);
@@ -38,8 +41,22 @@ export class Confirmer {
     return undefined;
   }
 
-  private isEventOf(row: InboxRow, event: string | undefined): boolean {
-    return sameMessage(event, eventIdOf(row, row.progress, this.context.settings));
+  /** Whether an event would now be fed into a running turn. A Session that is busy without typing is taken to be stuck. */
+  async isAnswering(link: TalonLink, { chat, progress }: TurnRow): Promise<boolean> {
+    const { binding, sql, timings } = this.context;
+    const session = await latestSession(sql, binding.id, chat);
+    const waited = Date.now() - progress.madeAt;
+    if (!session || /^new/i.test(session.continuity)) return false;
+    if (waited > (this.isTyping(chat) ? LONGEST_TURN_MS : timings.typingTimeoutMs)) return false;
+    const isLast = ({ event }: { event?: string }): boolean => sameMessage(event, session.lastEvent);
+    const transcript = await orNothing(readTranscript(link, session, () => true));
+    // Between two turns a Session is at rest for a moment, with our last event still in its queue.
+    const isAboutTo = Date.now() - session.writtenAt < timings.stuckSessionMs && !transcript?.entries.some(isLast);
+    return transcript !== undefined && (transcript.busy || isAboutTo);
+  }
+
+  private isEventOf(row: TurnRow, event: string | undefined): boolean {
+    return sameMessage(event, eventIdOf(row, this.context.settings));
   }
 
   /**
@@ -50,7 +67,7 @@ export class Confirmer {
   private async shows(
     link: TalonLink,
     session: Omit<SessionUsed, "continuity">,
-    row: InboxRow,
+    row: TurnRow,
     giveUpAt: number,
   ): Promise<boolean> {
     const { stopping, timings } = this.context;
@@ -85,7 +102,6 @@ async function orNothing<Value>(answer: Promise<Value>): Promise<Value | undefin
 }
 
 async function connectorAgents(link: TalonLink): Promise<Agent[]> {
-  const { ResourceService } = await import("../gen/talon/v1/resources_pb.js");
   const { namespace } = link.registration;
   const { resources } = await link.call(
     ResourceService.method.list,

@@ -1,15 +1,17 @@
 /** Writes a turn's text. In a Session the model sees nothing else, so whatever it must know is said here. */
-import type { AccountContext } from "../accounts/context.js";
+import type { Account, Ledger, ProviderSide } from "../accounts/context.js";
+import { findReceived, type Received } from "../conversations/inbox.js";
+import { entryIn, wordsOf } from "../conversations/record.js";
 import type { ObjectRefJson } from "../gen/talon/data/data_pb.js";
 import { safeFileName } from "../media/names.js";
-import type { GroupChange, Incoming, Message } from "../provider/changes.js";
-import { findBubble } from "../store/bubbles.js";
+import type { GroupChange, Message } from "../provider/changes.js";
+import { findEntry } from "../store/entries.js";
 import { limits } from "../support/limits.js";
 import { oneLine, shorten } from "../support/text.js";
 import { describeDuration, MINUTE } from "../support/time.js";
 import type { TalonLink } from "../talon/link.js";
 import type { Attacher } from "./attach.js";
-import { findReceived, type InboxRow, type Turn, textOf } from "./inbox.js";
+import type { InboxRow, Turn } from "./turn.js";
 
 const LATE_MS = 15 * MINUTE;
 const LONGEST_QUOTE = 500;
@@ -21,43 +23,44 @@ interface Quote {
 }
 
 export class Describer {
-  private attacher: Promise<Attacher> | undefined;
+  constructor(
+    private readonly context: Account & Ledger & ProviderSide,
+    private readonly attacher: Attacher,
+  ) {}
 
-  constructor(private readonly context: AccountContext) {}
-
-  /** `earlier` are the lines that started no turn and ride along with this one. */
+  /** `riding` are the lines that started no turn and go along with this one. All are given in the order that they came. */
   async describe(
     link: TalonLink,
-    rows: InboxRow[],
-    earlier: InboxRow[],
+    rows: [InboxRow, ...InboxRow[]],
+    riding: InboxRow[],
   ): Promise<Pick<Turn, "text" | "attachments" | "senderName">> {
     const attachments: ObjectRefJson[] = [];
-    const lines: string[] = [];
-    for (const row of rows) {
-      const notes = await this.attachAll(link, row, attachments);
-      lines.push(await this.line(row, notes));
+    const [earlier, now]: [string[], string[]] = [[], []];
+    let saysAnything = false;
+    for (const row of [...rows, ...riding].sort((a, b) => a.id - b.id)) {
+      const isOwn = rows.includes(row);
+      const line = await this.line(
+        row,
+        isOwn ? await this.attachAll(link, row, attachments) : namesOnly(row.body.change),
+      );
+      saysAnything ||= isOwn && line !== "";
+      if (line) (row.id < rows[0].id ? earlier : now).push(isOwn ? line : shorten(line, LONGEST_EARLIER_LINE));
     }
-    const said = lines.filter(Boolean).join("\n");
-    const senderName = await this.nameOf(rows[0]?.body.change.sender ?? "");
-    if (earlier.length === 0 || !said) return { text: said, attachments, senderName };
-
-    const before = await Promise.all(earlier.map((row) => this.line(row, namesOnly(row.body.change))));
-    const text = [
-      "[Earlier in this chat]",
-      ...before.map((line) => shorten(line, LONGEST_EARLIER_LINE)),
-      "[Now]",
-      said,
-    ].join("\n");
-    return { text, attachments, senderName };
+    const lines = earlier.length > 0 ? ["[Earlier in this chat]", ...earlier, "[Now]", ...now] : now;
+    return {
+      text: saysAnything ? lines.join("\n") : "",
+      attachments,
+      senderName: await this.nameOf(rows[0].body.change.sender),
+    };
   }
 
-  /** What a reply or a tapback points at: from the journal, or else from the provider. */
+  /** What a reply or a tapback points at, if it is in the same chat: from the record, or else from the provider. */
   async quoted(guid: string, chatId: string): Promise<Quote | undefined> {
     const { sql, binding, connection } = this.context;
-    const bubble = await findBubble(sql, binding.id, guid);
-    if (bubble) return { text: bubble.text, fromAgent: true };
-    const received = await findReceived(sql, binding.id, guid);
-    if (received) return { text: textOf(received) ?? "", fromAgent: false };
+    const entry = await entryIn(sql, { binding: binding.id, chat: chatId }, guid);
+    if (entry) return { text: wordsOf(entry), fromAgent: entry.author !== "person" };
+    // We know it, and it is in another chat or was not let in.
+    if ((await findEntry(sql, binding.id, guid)) || (await findReceived(sql, binding.id, guid))) return undefined;
     const found = await connection.lookUp?.({ guid, chatId }).catch(() => undefined);
     return found && found.at >= binding.historyFrom ? { text: found.text, fromAgent: found.fromMe } : undefined;
   }
@@ -70,9 +73,7 @@ export class Describer {
         notes.push(`[File: ${safeFileName(attachment.name)}, not available because the message has too many]`);
         continue;
       }
-      // The media libraries are heavy, and many accounts never see a file.
-      this.attacher ??= import("./attach.js").then(({ Attacher }) => new Attacher(this.context));
-      const attached = await (await this.attacher).attach(link, row, attachment);
+      const attached = await this.attacher.attach(link, row, attachment);
       if (attached) notes.push(attached.note);
       if (attached?.object) objects.push(attached.object);
     }
@@ -82,7 +83,7 @@ export class Describer {
   private async line(row: InboxRow, fileNotes: string[]): Promise<string> {
     const { change } = row.body;
     const words = change.kind === "message" ? await this.words(change, fileNotes) : await this.note(row);
-    if (change.chat.type === "dm" || !words) return words;
+    if (change.chat.type === "dm" || change.kind === "prompt" || !words) return words;
     // Further lines are indented, so that nobody can write a line in another's name.
     return `${await this.speaker(change.sender)}: ${words.replace(/\r\n|[\n\r\v\f\u0085\u2028\u2029]/g, "\n  ")}`;
   }
@@ -108,6 +109,8 @@ export class Describer {
           ? `[Took back a ${reaction} tapback on ${target}]`
           : `[Reacted with ${reaction} to ${target}]`;
       }
+      case "prompt":
+        return change.text;
       case "group":
         return `[${await this.groupNote(change)}]`;
       default:
@@ -139,7 +142,7 @@ export function withAge(text: string, sentAt: number): string {
   return age > LATE_MS ? `[Sent ${describeDuration(age)} ago]\n${text}` : text;
 }
 
-function namesOnly(change: Incoming): string[] {
+function namesOnly(change: Received["change"]): string[] {
   return change.kind === "message" ? change.attachments.map(({ name }) => `[File: ${safeFileName(name)}]`) : [];
 }
 

@@ -8,29 +8,28 @@ import {
 import { eventId } from "../talon/event-id.js";
 import type { Registration } from "../talon/registration.js";
 import { withAge } from "./describe.js";
-import type { InboxRow, Turn } from "./inbox.js";
+import type { TurnRow } from "./turn.js";
 
-export interface Route {
+interface Destination {
   settings: AccountSettings;
   registration: Registration;
   thread: string | undefined;
 }
 
-export function eventIdOf(row: InboxRow, turn: Turn | null, settings: AccountSettings): string {
-  return eventId(turn?.accountId ?? settings.id, row.key, turn?.generation);
+export function eventIdOf({ key, progress: turn }: TurnRow, settings: AccountSettings): string {
+  return eventId(turn.accountId ?? settings.id, key, turn.phase.generation);
 }
 
 export function eventOf(
-  row: InboxRow,
-  turn: Turn,
-  { settings, registration, thread }: Route,
+  row: TurnRow,
+  { settings, registration, thread }: Destination,
 ): MessageInitShape<typeof ConnectorMessageEventSchema> {
-  const { change } = row.body;
+  const [{ change }, turn] = [row.body, row.progress];
   const { chat, sender } = change;
   const revises = settings.edits === "events" && (change.kind === "edit" || change.kind === "unsend");
   const displayName = chat.name || (chat.type === "dm" && turn.senderName);
   return {
-    eventId: eventIdOf(row, turn, settings),
+    eventId: eventIdOf(row, settings),
     eventKind: revises ? (change.kind === "edit" ? Kind.UPDATED : Kind.DELETED) : Kind.CREATED,
     registrationId: registration.registrationId,
     connectorClass: registration.connectorClass,

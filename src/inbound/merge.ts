@@ -1,5 +1,7 @@
+import { textOf } from "../conversations/inbox.js";
+import { limits } from "../support/limits.js";
 import { SECOND } from "../support/time.js";
-import type { InboxRow } from "./inbox.js";
+import type { InboxRow } from "./turn.js";
 
 const LONGEST_MERGE_MS = 10 * SECOND;
 /** The most messages in one turn. */
@@ -18,10 +20,12 @@ export function leadingRun([head, ...rest]: [InboxRow, ...InboxRow[]], windowMs:
   const first = head.body.change;
   if (windowMs === 0 || first.kind !== "message") return { rows, openUntil: 0 };
 
-  let last = head;
+  let [last, length] = [head, first.text.length];
   for (const row of rest) {
     const { change } = row.body;
+    length += textOf(row.body).length;
     const joins =
+      length <= limits.textLength &&
       row.progress === null &&
       change.kind === "message" &&
       change.sender === first.sender &&

@@ -1,4 +1,4 @@
-import type { AccountContext } from "../accounts/context.js";
+import type { Account, Ledger, ProviderSide, Reporting, Running } from "../accounts/context.js";
 import { STARTING, STORE_FAILING } from "../accounts/health.js";
 import type { Change, Receipt } from "../provider/changes.js";
 import type { Observer, Page } from "../provider/contract.js";
@@ -17,6 +17,8 @@ export interface PullHooks {
   recovered(line: string): void;
 }
 
+type Context = Account & Ledger & ProviderSide & Reporting & Running;
+
 const LIVE_EVENTS_MISSING: Problem = {
   reason: "live_events_missing",
   detail: "A message came with no live event. Polling still finds every message, a few seconds late.",
@@ -30,7 +32,7 @@ export class Puller implements Observer {
   private listed: { lines: string[]; asOf: number } | undefined;
 
   constructor(
-    private readonly context: AccountContext,
+    private readonly context: Context,
     private readonly hooks: PullHooks,
   ) {
     this.inventory = new Loop(() => this.matchReadersToLines(), context);
@@ -105,7 +107,7 @@ class LineReader {
   readonly hearing: Hearing;
 
   constructor(
-    private readonly context: AccountContext,
+    private readonly context: Context,
     private readonly hooks: PullHooks,
     private readonly position: { line: string; cursor: string | undefined; since: number },
   ) {

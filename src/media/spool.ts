@@ -3,7 +3,8 @@ import { createWriteStream } from "node:fs";
 import { mkdir, readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { limits } from "../support/limits.js";
+import { systemCodeOf } from "../support/errors.js";
+import { limits, MIB } from "../support/limits.js";
 import { HOUR } from "../support/time.js";
 
 /** A file on its way through, kept on disk so that its size costs no memory. */
@@ -13,10 +14,22 @@ export interface Spooled {
   sha256: string;
 }
 
-export class TooLargeError extends Error {
-  constructor() {
-    super(`it is over the limit of ${limits.fileBytes / 2 ** 20} MB`);
-  }
+/** Another try would end in the same way. Its message follows "because". */
+export class UnusableFileError extends Error {}
+
+export const TOO_LARGE = `it is over the limit of ${limits.fileBytes / MIB} MB`;
+
+export const DISK_FULL = {
+  reason: "disk_failing",
+  detail: "A file could not be written to dataDir.",
+  remedy: "Free disk space. An attachment is tried again for a minute, and then the agent is told that it is missing.",
+};
+
+const DISK_FAULTS = new Set(["ENOSPC", "EDQUOT", "EFBIG", "EROFS", "EACCES", "EIO", "EEXIST", "ENOTDIR", "EMFILE"]);
+
+/** Whether spooling failed on our side, and not where the file comes from. */
+export function isDiskFault(error: unknown): boolean {
+  return DISK_FAULTS.has(systemCodeOf(error) ?? "");
 }
 
 /** The limit is on the bytes that arrive, since a declared size may be missing or false. */
@@ -31,7 +44,7 @@ export async function spool(
   async function* measured(): AsyncGenerator<Uint8Array> {
     for await (const chunk of content) {
       bytes += chunk.length;
-      if (bytes > limits.fileBytes) throw new TooLargeError();
+      if (bytes > limits.fileBytes) throw new UnusableFileError(TOO_LARGE);
       hash.update(chunk);
       yield chunk;
     }

@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { BufferTarget, EncodedAudioPacketSource, EncodedPacket, OggOutputFormat, Output } from "mediabunny";
 import { type OpusAudio, readOpusCaf } from "./caf.js";
 
 /** It is repacked in memory. At a voice note's bit rate this is over half an hour. */
@@ -19,7 +20,6 @@ export async function repackVoiceNote(file: {
   // More than two channels would need a map of them.
   if (!audio || audio.channels > 2) return undefined;
 
-  const { BufferTarget, EncodedAudioPacketSource, EncodedPacket, OggOutputFormat, Output } = await import("mediabunny");
   const output = new Output({ format: new OggOutputFormat(), target: new BufferTarget() });
   const source = new EncodedAudioPacketSource("opus");
   output.addAudioTrack(source);

@@ -1,3 +1,4 @@
+import axios from "axios";
 import type { Problem } from "../provider/problem.js";
 import { messageOf } from "../support/errors.js";
 import type { Logger } from "../support/log.js";
@@ -10,6 +11,7 @@ export type AlertKind =
   | "account_recovered"
   | "dead_letter"
   | "chat_paused"
+  | "disk_failing"
   | "key_expiring"
   | "model_error"
   | "provider_notice";
@@ -83,7 +85,6 @@ export class Alerts {
   }
 
   private async post(body: object): Promise<void> {
-    const { default: axios } = await import("axios");
     await axios.post(this.url, redactedJson({ ...body, at: new Date() }), {
       headers: { "content-type": "application/json" },
       maxRedirects: 0,

@@ -1,7 +1,5 @@
-import { createRequire } from "node:module";
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import type { Backlog } from "../store/reports.js";
-
-const load = (): typeof import("prom-client") => createRequire(import.meta.url)("prom-client");
 
 export interface Snapshot {
   /** Undefined when they cannot be counted. Their gauges are then left out, since zero would be a lie. */
@@ -11,28 +9,23 @@ export interface Snapshot {
 
 /** Labels hold account ids and fixed words only: never an address or a chat. */
 export class Metrics {
-  private readonly prom = load();
-  private readonly registry = new this.prom.Registry();
+  private readonly registry = new Registry();
   private processMetricsStarted = false;
 
-  readonly messages = new this.prom.Counter(
+  readonly messages = new Counter(
     this.define("messages_total", "Messages by what became of them.", "direction", "outcome"),
   );
-  readonly attempts = new this.prom.Counter(
+  readonly attempts = new Counter(
     this.define("failed_attempts_total", "Attempts that did not succeed.", "direction", "reason"),
   );
-  readonly delay = new this.prom.Histogram({
+  readonly delay = new Histogram({
     ...this.define("delay_seconds", "From being stored to being handed on.", "direction"),
     buckets: [0.01, 0.05, 0.25, 1, 3, 10, 30, 120, 900, 3600],
   });
-  private readonly depth = new this.prom.Gauge(this.define("queue_depth", "Messages that are waiting.", "direction"));
-  private readonly age = new this.prom.Gauge(
-    this.define("queue_age_seconds", "How long the oldest has waited.", "direction"),
-  );
-  private readonly dead = new this.prom.Gauge(this.define("dead_letters", "Dead letters that are kept.", "direction"));
-  private readonly state = new this.prom.Gauge(
-    this.define("account_state", "1 for each account's state.", "status", "reason"),
-  );
+  private readonly depth = new Gauge(this.define("queue_depth", "Messages that are waiting.", "direction"));
+  private readonly age = new Gauge(this.define("queue_age_seconds", "How long the oldest has waited.", "direction"));
+  private readonly dead = new Gauge(this.define("dead_letters", "Dead letters that are kept.", "direction"));
+  private readonly state = new Gauge(this.define("account_state", "1 for each account's state.", "status", "reason"));
 
   get contentType(): string {
     return this.registry.contentType;
@@ -40,7 +33,7 @@ export class Metrics {
 
   render({ backlogs, accounts }: Snapshot): Promise<string> {
     // They keep a timer running, which a host that nobody scrapes need not pay for.
-    if (!this.processMetricsStarted) this.prom.collectDefaultMetrics({ register: this.registry });
+    if (!this.processMetricsStarted) collectDefaultMetrics({ register: this.registry });
     this.processMetricsStarted = true;
 
     for (const gauge of [this.depth, this.age, this.dead, this.state]) gauge.reset();

@@ -8,7 +8,7 @@ import { WrongKeys } from "./wrong-keys.js";
 /** The one place that tells the operator what happened: in the log, in metrics and by alert. */
 export class Monitor {
   readonly wrongKeys: WrongKeys;
-  private loadedMetrics: Metrics | undefined;
+  readonly metrics = new Metrics();
   private readonly alerts: Alerts | undefined;
 
   constructor(
@@ -18,12 +18,6 @@ export class Monitor {
   ) {
     this.wrongKeys = new WrongKeys(log);
     this.alerts = alertUrl ? new Alerts(alertUrl, timings, log) : undefined;
-  }
-
-  /** Made at the first use, so that the library is no part of the start. */
-  get metrics(): Metrics {
-    this.loadedMetrics ??= new Metrics();
-    return this.loadedMetrics;
   }
 
   count(account: string, direction: Direction, outcome: string, count = 1): void {

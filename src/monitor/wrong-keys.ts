@@ -8,28 +8,39 @@ const WRONG_KEY: Problem = {
   remedy: "Give the tenant the apiKey that its class has, or run `talon-imessage connect` to give the class this one.",
 };
 
-/**
- * Talon tries nothing twice and tells only its own log, so a wrong key would go unnoticed. Such a request
- * cannot say whose it is: each tenant at that endpoint is warned, until its own key gets in.
- */
+type Endpoint = { provider: string; tenant: string };
+type Sender = Endpoint & { registrationId: string };
+
+/** Talon tries nothing twice and tells only its own log, so a wrong key would go unnoticed. */
 export class WrongKeys {
-  private readonly lastRefusals = new Map<string, { at: number; loggedAt: number; letInSince: Set<string> }>();
+  /** For each endpoint of a tenant, the registrations that were refused, and when. */
+  private readonly refusals = new Map<string, Map<string, number>>();
+  private loggedAt = 0;
 
   constructor(private readonly log: Logger) {}
 
-  /** `tenant` is whose key was offered, or undefined for a wrong one. */
-  note(provider: string, tenant: string | undefined): void {
-    const last = this.lastRefusals.get(provider);
-    if (tenant) return void last?.letInSince.add(tenant);
-    const at = Date.now();
-    const loggedAt = last && at - last.loggedAt < MINUTE ? last.loggedAt : at;
-    this.lastRefusals.set(provider, { at, loggedAt, letInSince: new Set() });
+  /** `sender` is undefined when the request could be from several, or from none. */
+  refused(provider: string, sender: Sender | undefined): void {
+    if (sender) {
+      const earlier = this.refusals.get(keyOf(sender)) ?? new Map<string, number>();
+      this.refusals.set(keyOf(sender), earlier.set(sender.registrationId, Date.now()));
+    }
+    if (Date.now() - this.loggedAt < MINUTE) return;
+    this.loggedAt = Date.now();
     const { reason, detail, remedy } = WRONG_KEY;
-    if (loggedAt !== last?.loggedAt) this.log.warn({ provider, reason, remedy }, detail);
+    this.log.warn({ provider, tenant: sender?.tenant, reason, remedy }, detail);
   }
 
-  warningFor({ provider, tenant }: { provider: string; tenant: string }): Problem | undefined {
-    const last = this.lastRefusals.get(provider);
-    return last && Date.now() - last.at < DAY && !last.letInSince.has(tenant) ? WRONG_KEY : undefined;
+  letIn(endpoint: Endpoint): void {
+    this.refusals.delete(keyOf(endpoint));
   }
+
+  warningFor(sender: Sender): Problem | undefined {
+    const refusedAt = this.refusals.get(keyOf(sender))?.get(sender.registrationId) ?? 0;
+    return Date.now() - refusedAt < DAY ? WRONG_KEY : undefined;
+  }
+}
+
+function keyOf({ tenant, provider }: Endpoint): string {
+  return `${tenant}/${provider}`;
 }

@@ -1,16 +1,19 @@
-import type { Account, Directory } from "../accounts/directory.js";
+import type { Account } from "../accounts/context.js";
+import type { Directory } from "../accounts/directory.js";
+import { conversationWith } from "../conversations/conversation.js";
+import { enqueue, type Outgoing, outboxScope, type ReplyFile } from "../conversations/outbox.js";
 import type { ObjectRef } from "../gen/talon/data/data_pb.js";
 import type { ConnectorDeliveryRequest } from "../gen/talon/external/connectors_pb.js";
 import { safeFileName } from "../media/names.js";
-import { parseAddress } from "../provider/address.js";
 import type { Owner } from "../store/bindings.js";
-import { chatWith, getChat } from "../store/chats.js";
 import { findMessage, insertMessage } from "../store/messages.js";
 import { queuedDeliveries } from "../store/reports.js";
+import type { Cause } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { SECOND } from "../support/time.js";
 import { canonicalRegistrationId } from "../talon/registration.js";
-import { type OutboxRow, outboxScope, type Plan, type Reply, type ReplyFile } from "./outbox.js";
+import { isBlank } from "../text/tidy.js";
+import type { OutboxRow } from "./plan.js";
 
 /** Whose key opened the request, and at which provider's endpoint. */
 export type Endpoint = Omit<Owner, "registrationId">;
@@ -23,12 +26,7 @@ export interface Answer {
 
 export const ACCEPTED: Answer = { accepted: true, disposition: "accepted", error: "" };
 
-export interface Refusal {
-  reason: string;
-  detail: string;
-}
-
-export function rejected({ reason, detail }: Refusal): Answer {
+export function rejected({ reason, detail }: Cause): Answer {
   return { accepted: false, disposition: "rejected", error: `${reason}: ${detail}` };
 }
 
@@ -41,22 +39,22 @@ export class Acceptor {
   constructor(private readonly directory: Directory) {}
 
   async accept(endpoint: Endpoint, request: ConnectorDeliveryRequest): Promise<Answer> {
-    const { deliveryId: key, externalConversationId } = request;
-    const reply = replyOf(request);
+    const { deliveryId: key } = request;
+    const { journal, signals } = this.directory.store;
     const target = contentFault(request) ?? (await this.accountFor(endpoint, request));
     if ("reason" in target) {
-      const body = { ...reply, text: "", files: [] };
-      const draft = {
+      const registrationId = canonicalRegistrationId(request.registrationId) ?? request.registrationId;
+      const nowhere = { binding: null, chat: "", subject: "", kind: "reply", body: { registrationId, files: [] } };
+      const row = {
+        ...nowhere,
+        ...target,
         scope: outboxScope(endpoint),
         key,
         direction: "out",
-        binding: null,
-        chat: "",
+        origin: "agent",
         state: "rejected",
-        body,
       } as const;
-      const id = await this.directory.store.journal.write((tx) => insertMessage(tx, { ...draft, ...target }));
-      return id ? rejected(target) : this.repeat(endpoint, key);
+      return (await journal.write((tx) => insertMessage(tx, row))) ? rejected(target) : this.repeat(endpoint, key);
     }
     // Not stored, so that the same delivery can come again once there is room.
     if ((await this.isFull(endpoint.tenant)) && !(await this.find(endpoint, key))) {
@@ -65,37 +63,21 @@ export class Acceptor {
         detail: `This tenant has ${this.directory.config.maxQueuedPerTenant} unsent deliveries.`,
       });
     }
-    return (await this.enqueue(target, { key, to: externalConversationId, reply }))
-      ? ACCEPTED
-      : this.repeat(endpoint, key);
-  }
-
-  /** Gives the new row's id, or undefined for a repeat. */
-  async enqueue(
-    account: Account,
-    { key, to, reply }: { key: string; to: string; reply: Reply },
-  ): Promise<number | undefined> {
-    const { journal, signals } = this.directory.store;
-    const { binding } = account;
-    const address = parseAddress(to, account.settings.region);
-    const chat = address ? ((await this.knownChat(account, address)) ?? address) : to;
-    const queue = { binding: binding.id, direction: "out", chat } as const;
-    const id = await journal.write((tx) =>
-      insertMessage(tx, { ...queue, scope: outboxScope(binding), key, state: "queued", body: reply }),
-    );
-    if (!id) return undefined;
-    const depth = this.depths.get(binding.tenant);
+    const conversation = await conversationWith(journal.sql, target, request.externalConversationId);
+    if (!(await journal.write((tx) => enqueue(tx, conversation, "agent", outgoingOf(request)))))
+      return this.repeat(endpoint, key);
+    const depth = this.depths.get(endpoint.tenant);
     if (depth) depth.count++;
-    signals.publish({ kind: "queued", ...queue });
-    return id;
+    signals.publish({ kind: "queued", binding: target.binding.id, direction: "out", chat: conversation.chat });
+    return ACCEPTED;
   }
 
   find(endpoint: Endpoint, deliveryId: string): Promise<OutboxRow | undefined> {
-    return findMessage<Reply, Plan>(this.directory.store.journal.sql, outboxScope(endpoint), deliveryId);
+    return findMessage(this.directory.store.journal.sql, outboxScope(endpoint), deliveryId);
   }
 
   /** The account that a delivery or an activity is for. It never guesses. */
-  async accountFor(endpoint: Endpoint, request: Addressed): Promise<Account | Refusal> {
+  async accountFor(endpoint: Endpoint, request: Addressed): Promise<Account | Cause> {
     const found = await this.lookUpAccount(endpoint, request);
     if (!("reason" in found) || !this.directory.store.shared) return found;
     // Another replica may have taken the registration or the account a moment ago.
@@ -103,7 +85,7 @@ export class Acceptor {
     return this.lookUpAccount(endpoint, request);
   }
 
-  private async lookUpAccount(endpoint: Endpoint, request: Addressed): Promise<Account | Refusal> {
+  private async lookUpAccount(endpoint: Endpoint, request: Addressed): Promise<Account | Cause> {
     const owner = { ...endpoint, registrationId: canonicalRegistrationId(request.registrationId) ?? "" };
     if (!this.directory.link(owner)) {
       return {
@@ -123,20 +105,16 @@ export class Acceptor {
     if (!only) return { reason: "unknown_account", detail: "No account is bound to this registration." };
     if (others.length === 0) return only;
 
-    const known = await Promise.all(accounts.map((account) => this.knownChat(account, request.externalConversationId)));
-    const [owning, ...alsoOwning] = accounts.filter((_account, index) => known[index]);
+    const { sql } = this.directory.store.journal;
+    const found = await Promise.all(
+      accounts.map((account) => conversationWith(sql, account, request.externalConversationId)),
+    );
+    const [owning, ...alsoOwning] = accounts.filter((_account, index) => found[index]?.known);
     if (owning && alsoOwning.length === 0) return owning;
     return {
       reason: "ambiguous_account",
       detail: "Several accounts could send this. Add accountId to the Connector's matchFields.",
     };
-  }
-
-  /** For a bare address, the DM in which that person last wrote. */
-  private async knownChat({ binding, settings }: Account, to: string): Promise<string | undefined> {
-    const { sql } = this.directory.store.journal;
-    const address = parseAddress(to, settings.region);
-    return (await (address ? chatWith(sql, binding.id, address) : getChat(sql, binding.id, to)))?.id;
   }
 
   /** Talon logs anything but `accepted: true` as a failure, so a repeat is answered as the first one was. */
@@ -165,9 +143,9 @@ export function contentFault({
   text,
   attachments,
   externalConversationId,
-}: Pick<ConnectorDeliveryRequest, "text" | "attachments" | "externalConversationId">): Refusal | undefined {
+}: Pick<ConnectorDeliveryRequest, "text" | "attachments" | "externalConversationId">): Cause | undefined {
   if (!externalConversationId.trim()) return { reason: "no_conversation", detail: "externalConversationId is empty." };
-  if (!text.trim() && attachments.length === 0)
+  if (isBlank(text) && attachments.length === 0)
     return { reason: "nothing_to_send", detail: "It has no text and no attachment." };
   if (text.length > limits.textLength)
     return { reason: "text_too_long", detail: `The limit is ${limits.textLength} characters.` };
@@ -180,10 +158,10 @@ export function contentFault({
   return undefined;
 }
 
-function replyOf(request: ConnectorDeliveryRequest): Reply {
+function outgoingOf(request: ConnectorDeliveryRequest): Outgoing {
   const { "talon.session": id, "talon.agent": agent, "talon.sessionMessage": sessionMessage } = request.labels;
   return {
-    registrationId: canonicalRegistrationId(request.registrationId) ?? request.registrationId,
+    key: request.deliveryId,
     text: request.text,
     files: request.attachments.map(fileOf),
     // A Session's reply id names the conversation's first message, for ever.

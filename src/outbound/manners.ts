@@ -1,9 +1,14 @@
-import type { AccountContext } from "../accounts/context.js";
+import pLimit from "p-limit";
+import type { Account, ProviderSide, Running } from "../accounts/context.js";
+
+/** A backlog in a thousand chats must not make a thousand requests at once. */
+const CALLS_AT_ONCE = 8;
 
 /** Makes one call at a time for each chat, and of those that wait, only the latest. Failures are let go. */
 class LatestCall {
   private readonly waiting = new Map<string, () => Promise<void> | undefined>();
   private readonly running = new Map<string, Promise<void>>();
+  private readonly fewAtOnce = pLimit(CALLS_AT_ONCE);
 
   make(chat: string, call: () => Promise<void> | undefined): void {
     this.waiting.set(chat, call);
@@ -15,12 +20,13 @@ class LatestCall {
   }
 
   private async drain(chat: string): Promise<void> {
-    // Lets the calls of one burst collapse into the last.
-    await Promise.resolve();
-    for (let call = this.waiting.get(chat); call; call = this.waiting.get(chat)) {
+    // The call is picked only when its turn has come, so those of one burst collapse into the last.
+    const makeLatest = (): Promise<void> | undefined => {
+      const call = this.waiting.get(chat);
       this.waiting.delete(chat);
-      await call()?.catch(() => {});
-    }
+      return call?.();
+    };
+    while (this.waiting.has(chat)) await this.fewAtOnce(makeLatest).catch(() => {});
     this.running.delete(chat);
   }
 }
@@ -29,23 +35,22 @@ class LatestCall {
 export class Manners {
   private readonly typingCalls = new LatestCall();
   private readonly readCalls = new LatestCall();
-  /** The chats in which Talon says that a turn is under way, each with the timer that ends it if Talon never does. */
-  private readonly turns = new Map<string, NodeJS.Timeout>();
+  /** What Talon last said of each chat, for as long as that holds. Dots that it never ends are ended then. */
+  private readonly turns = new Map<string, { typing: boolean; timer: NodeJS.Timeout }>();
 
-  constructor(private readonly context: AccountContext) {}
+  constructor(private readonly context: Account & ProviderSide & Running) {}
 
   isTyping(chat: string): boolean {
-    return this.turns.has(chat);
+    return this.turns.get(chat)?.typing ?? false;
   }
 
   setTyping(chat: string, typing: boolean): void {
     const { connection, settings, timings } = this.context;
-    clearTimeout(this.turns.get(chat));
-    this.turns.delete(chat);
-    if (typing) {
-      const timer = setTimeout(() => this.setTyping(chat, false), timings.typingTimeoutMs);
-      this.turns.set(chat, timer);
-    }
+    const last = this.turns.get(chat);
+    if (!typing && last?.typing === false) return;
+    clearTimeout(last?.timer);
+    const expire = (): unknown => (typing ? this.setTyping(chat, false) : this.turns.delete(chat));
+    this.turns.set(chat, { typing, timer: setTimeout(expire, timings.typingTimeoutMs).unref() });
     if (settings.typing) this.typingCalls.make(chat, () => connection.setTyping?.(chat, typing));
   }
 

@@ -1,65 +1,48 @@
-import type { AccountContext } from "../accounts/context.js";
+import type { Account, Ledger, ProviderSide, Reporting, Running } from "../accounts/context.js";
 import { bury } from "../accounts/dead-letters.js";
+import { entryIn, revise } from "../conversations/record.js";
 import type { Problem } from "../provider/problem.js";
 import type { NotSent, Sent } from "../provider/sending.js";
-import { FILE_BUBBLE, type SentBubble, saveBubble } from "../store/bubbles.js";
+import { rewriteEntry, settleEntry } from "../store/entries.js";
+import type { MessageId } from "../store/ids.js";
+import { StaleError } from "../store/journal.js";
 import { updateMessage } from "../store/messages.js";
+import type { Sql } from "../store/sql.js";
+import type { Cause } from "../support/errors.js";
 import type { Next } from "../support/lanes.js";
 import { backoff } from "../support/time.js";
-import {
-  FAILING_REPLIES,
-  NO_TRIES,
-  type OutboxRow,
-  type Plan,
-  type PlannedBubble,
-  RATE_LIMITED,
-  type Tries,
-} from "./outbox.js";
+import { type Current, type OutboxRow, type Plan, planAfter } from "./plan.js";
 import { reflectReceipts } from "./receipts.js";
+import { FAILING_REPLIES, RATE_LIMITED } from "./status.js";
 
-const MOST_STRIKES = 5;
 /** Quotas run by the hour or the day, so the wait grows to this many times the first. */
 const LONGEST_QUOTA_HOLD = 32;
 
-/** The bubble that is next in a reply. */
-export interface Current {
-  row: OutboxRow;
-  plan: Plan;
-  part: number;
-  bubble: PlannedBubble;
-}
-
 /** Records what became of a line's attempts, and what that says of the line's health. */
 export class Outcomes {
-  private readonly failingReplies = new Set<number>();
+  private readonly failingReplies = new Set<MessageId>();
 
   constructor(
-    private readonly context: AccountContext,
+    private readonly context: Account & Ledger & ProviderSide & Reporting & Running,
     private readonly line: string,
     private readonly receiptAwaited: () => void,
   ) {}
 
-  async sent(current: Current, { guid, at }: Sent, reason = "sent"): Promise<Next> {
-    const { binding, connection, health, monitor, record, settings, timings } = this.context;
-    const { row, plan, part, bubble } = current;
-    const progress = { ...plan, todo: plan.todo.slice(1), tries: NO_TRIES };
-    const done = progress.todo.length === 0;
-    const checkAt = guid && connection.receipts ? Date.now() + timings.receiptsMs : null;
-    const onScreen: SentBubble = {
-      message: row.id,
-      part,
-      binding: binding.id,
-      chat: row.chat,
-      text: bubble.file ? `${FILE_BUBBLE}${bubble.file.name}]` : bubble.text,
-      guid: guid ?? null,
-      status: "sent",
-      sentAt: Math.round(at ?? Date.now()),
-      checkAt,
-    };
+  async sent(current: Current, result: Sent, reason = "sent"): Promise<Next> {
+    const { connection, health, monitor, record, settings, timings } = this.context;
+    const { row, plan } = current;
+    const todo = plan.todo.slice(1);
+    const done = todo.length === 0;
+    const progress = { ...planAfter(plan, { type: "sent", more: !done }), todo };
+    const checkAt = result.guid && connection.receipts && !row.body.action ? Date.now() + timings.receiptsMs : null;
     const failedMeanwhile = await record(async (tx) => {
-      await saveBubble(tx, onScreen);
+      await this.putOnRecord(tx, current, result, checkAt);
       const updated = await updateMessage(tx, row, { state: done ? "sent" : "queued", reason, progress });
-      return done && plan.bubbles.length > 1 && (await reflectReceipts(tx, updated));
+      return done && plan.parts > 1 && (await reflectReceipts(tx, updated));
+    }).catch(async (error: unknown) => {
+      // It was dropped in flight, and is on the person's screen all the same.
+      if (error instanceof StaleError) await record((tx) => this.putOnRecord(tx, current, result, null));
+      throw error;
     });
     this.failingReplies.clear();
     health.set("send", this.line, undefined);
@@ -69,62 +52,63 @@ export class Outcomes {
     return "more";
   }
 
-  /** `tries` is the state from before this attempt, so an earlier doubt outlives a certain failure. */
-  async failed(current: Current, tries: Tries, { problem, retry, wholeLine }: NotSent): Promise<Next> {
-    const { timings } = this.context;
-    const { row, plan, bubble } = current;
-    const failures = tries.failures + 1;
-    if (retry === "outage") return this.again(current, problem, tries, "outage");
-    if (retry === "plain" && !tries.plain && (bubble.styles.length > 0 || row.body.replyTo)) {
-      return this.again(current, problem, { ...tries, plain: true });
-    }
+  async failed(
+    { row, plan, entry }: Current,
+    { problem, retry, wholeLine }: NotSent,
+    { found = false } = {},
+  ): Promise<Next> {
+    const { health, timings } = this.context;
+    const canBePlainer = Boolean(entry.extras.styles?.length || row.body.replyTo || row.body.effect);
+    const progress = planAfter(plan, { type: "refused", retry, canBePlainer, found });
+    if (retry === "later" && wholeLine) health.set("send", this.line, problem);
+    else if (retry === "later" || retry === "soon") this.noteTrouble(row, problem);
+    if (progress.phase.name === "failed") return bury(this.context, row, { ...problem, progress });
+
+    const { failures, strikes } = progress.phase.tries;
     if (retry === "later") {
-      if (wholeLine) this.context.health.set("send", this.line, problem);
-      else this.noteTrouble(row, problem);
       const holdMs = backoff(failures, {
         retryBaseMs: timings.quotaHoldMs,
         retryCapMs: LONGEST_QUOTA_HOLD * timings.quotaHoldMs,
       });
-      return this.again(
-        current,
-        { ...problem, reason: RATE_LIMITED },
-        { ...tries, failures, retryAt: Date.now() + holdMs },
-      );
+      return this.again(row, { ...problem, reason: RATE_LIMITED }, progress, holdMs);
     }
-    if (retry === "soon") this.noteTrouble(row, problem);
-    const strikes = tries.strikes + 1;
-    if (retry === "soon" && strikes < MOST_STRIKES) {
-      // The last try is plain, in case its styles or its thread are the cause.
-      const plain = tries.plain || strikes === MOST_STRIKES - 1;
-      return this.again(current, problem, {
-        ...tries,
-        plain,
-        failures,
-        strikes,
-        retryAt: Date.now() + backoff(strikes + 2, timings),
-      });
-    }
-    // A doubtful send is only repeated once it is known to be absent, or under its key. So none of its tries went.
-    return bury(this.context, row, { ...problem, progress: { ...plan, tries: NO_TRIES } });
+    await this.again(row, problem, progress, retry === "soon" ? backoff(strikes + 2, timings) : 0);
+    return retry === "outage" ? "outage" : "more";
   }
 
   /** The doubt is on disk already. This adds why. */
-  unknown(current: Current, tries: Tries, problem: Problem): Promise<Next> {
-    this.noteTrouble(current.row, problem);
-    const retryAt = Date.now() + backoff(tries.failures + 1, this.context.timings);
+  unknown({ row, plan }: Current, problem: Problem, begunAt: number): Promise<Next> {
+    this.noteTrouble(row, problem);
+    const progress = planAfter(plan, { type: "unanswered", begunAt });
     return this.again(
-      current,
-      { reason: "in_doubt", detail: problem.detail },
-      { ...tries, failures: tries.failures + 1, retryAt },
+      row,
+      { ...problem, reason: "in_doubt" },
+      progress,
+      backoff(progress.phase.tries.failures, this.context.timings),
     );
   }
 
-  private async again(current: Current, { reason, detail }: Problem, tries: Tries, next: Next = "more"): Promise<Next> {
+  private async putOnRecord(
+    tx: Sql,
+    { row, entry }: Current,
+    { guid, at = Date.now(), optionIds }: Sent,
+    checkAt: number | null,
+  ): Promise<void> {
+    await settleEntry(tx, { id: entry.id, guid: guid ?? null, state: "sent", at: Math.round(at), checkAt });
+    if (optionIds) await rewriteEntry(tx, entry.id, { text: entry.text, extras: { optionIds } });
+    const { action } = row.body;
+    if (action?.type !== "edit" && action?.type !== "unsend") return;
+    const target = await entryIn(tx, entry, action.target);
+    if (target) await revise(tx, target, { text: action.type === "edit" ? action.text : undefined, at });
+  }
+
+  private async again(row: OutboxRow, { reason, detail }: Cause, progress: Plan, waitMs: number): Promise<Next> {
     const { monitor, record, settings } = this.context;
-    const { row, plan } = current;
     monitor.failedAttempt(settings.id, row, reason);
-    await record((tx) => updateMessage(tx, row, { reason, detail, progress: { ...plan, tries } }));
-    return next;
+    await record((tx) =>
+      updateMessage(tx, row, { reason, detail, progress, dueAt: waitMs ? Date.now() + waitMs : null }),
+    );
+    return "more";
   }
 
   private noteTrouble(row: OutboxRow, { detail, remedy }: Problem): void {

@@ -1,15 +1,105 @@
 import { randomUUID } from "node:crypto";
-import type { AccountSettings } from "../config/account.js";
-import { NO_TRIES, type Plan, type Reply } from "./outbox.js";
-import { render } from "./render.js";
-import { split } from "./split.js";
+import type { Account, Ledger, Reporting } from "../accounts/context.js";
+import type { Reply, ReplyFile } from "../conversations/outbox.js";
+import { addEntry, type Entry, entryOf, rewriteEntry } from "../store/entries.js";
+import { type Stored, updateMessage } from "../store/messages.js";
+import { bubblesOf } from "../text/bubbles.js";
+import { literal } from "../text/styled.js";
+import { doubtIn, FIRST_PHASE, next, type SendOutcome, type SendPhase } from "./phase.js";
 
-/** A reply's bubbles: its text, then its files. */
-export function planOf({ text, files, modelError }: Reply, { errorNotice, bubblePerParagraph }: AccountSettings): Plan {
-  const content = modelError ? { text: errorNotice, styles: [] } : render(text.toWellFormed());
-  const bubbles = [
-    ...split(content, { perParagraph: bubblePerParagraph }),
-    ...files.map((file) => ({ text: "", styles: [], file })),
+/** Fixed before the first bubble goes, so that a retry resumes at the one that failed. The bubbles are entries. */
+export interface Plan {
+  /** How many there are: the texts, then the files. Zero until it is rendered. */
+  parts: number;
+  /** Those still to send. */
+  todo: number[];
+  /** With a part's number, its idempotency key. */
+  keyBase: string;
+  phase: SendPhase;
+}
+
+export type OutboxRow = Stored<Reply, Plan>;
+
+/** The bubble, or the action, that is next in a reply. */
+export interface Current {
+  row: OutboxRow;
+  plan: Plan;
+  entry: Entry;
+  file?: ReplyFile;
+}
+
+/** The position of a reply that has begun: nothing may be put ahead of it. */
+export const BEGUN = 0;
+
+/** A send was begun, and nothing has shown whether it went. */
+export function isInDoubt({ progress }: OutboxRow): boolean {
+  return doubtIn(progress?.phase) !== undefined;
+}
+
+export function planAfter(plan: Plan, outcome: SendOutcome): Plan {
+  return { ...plan, phase: next(plan.phase, outcome) };
+}
+
+/** A dead letter's plan, ready to go again. One from a backup may have gone since, whatever its phase says. */
+export function retriedPlan({ progress, reason, createdAt }: OutboxRow): Plan | null {
+  const doubtSince = reason === "restored" ? createdAt : undefined;
+  const plan = progress ?? (doubtSince === undefined ? null : planOf(0));
+  return plan && planAfter(plan, { type: "retried", doubtSince });
+}
+
+export function keyOf({ plan, entry }: Current): string {
+  return `${plan.keyBase}-${entry.part}`;
+}
+
+function planOf(parts: number, phase = FIRST_PHASE): Plan {
+  return { parts, todo: [...Array(parts).keys()], keyBase: randomUUID(), phase };
+}
+
+/** Renders the reply if that is still to do. Undefined when nothing is left of it. */
+export async function currentOf(context: Account & Ledger & Reporting, row: OutboxRow): Promise<Current | undefined> {
+  const { progress: plan, body } = row;
+  const entry = await entryOf(context.sql, row.id, plan?.todo[0]);
+  if (!entry) return undefined;
+  if (plan?.parts) return { row, plan, entry, file: body.files[entry.part - (plan.parts - body.files.length)] };
+  if (body.action) return { row, plan: planOf(1, plan?.phase), entry };
+
+  const { bubblePerParagraph, errorNotice } = context.settings;
+  const texts = body.modelError ? [literal(errorNotice)] : await bubblesOf(entry.text, bubblePerParagraph);
+  const [first, ...others] = [
+    ...texts.map(({ text, styles }) => ({ text, extras: styles.length > 0 ? { styles } : {} })),
+    ...body.files.map(({ name }) => ({ text: "", extras: { files: [{ name }] } })),
   ];
-  return { bubbles, todo: [...bubbles.keys()], keyBase: randomUUID(), tries: NO_TRIES };
+  if (!first) return undefined;
+  const progress = planOf(others.length + 1, plan?.phase);
+  // Most replies are one bubble as they stand, and cost no write here.
+  if (others.length === 0 && first.text === entry.text && !body.modelError)
+    return { row, plan: progress, entry, file: body.files[0] };
+  return currentOf(context, await save(context, row, { entry, first, others, progress }));
+}
+
+type Content = Pick<Entry, "text" | "extras">;
+
+async function save(
+  { monitor, settings, write }: Account & Ledger & Reporting,
+  row: OutboxRow,
+  { entry, first, others, progress }: { entry: Entry; first: Content; others: Content[]; progress: Plan },
+): Promise<OutboxRow> {
+  const { modelError } = row.body;
+  const saved = await write(async (tx) => {
+    await rewriteEntry(tx, entry.id, { text: first.text, extras: { ...first.extras, source: entry.text } });
+    for (const [index, bubble] of others.entries())
+      await addEntry(tx, { ...entry, ...bubble, part: index + 1, target: null });
+    return updateMessage(tx, row, { progress, ...(modelError && { reason: "model_error", detail: modelError }) });
+  });
+  if (modelError) {
+    const remedy = `Read the error in full with \`talon-imessage messages trace ${row.id}\`.`;
+    monitor.alert({
+      kind: "model_error",
+      subject: settings.id,
+      reason: "model_error",
+      detail: "The agent's model failed.",
+      remedy,
+    });
+  }
+  return saved;
 }

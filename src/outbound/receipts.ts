@@ -1,22 +1,23 @@
 /** Follows a sent reply to delivered, read, or a failure that the provider reports only later. */
 import { randomUUID } from "node:crypto";
-import type { AccountContext } from "../accounts/context.js";
+import type { Account, Ledger, ProviderSide, Reporting, Running } from "../accounts/context.js";
 import type { Receipt } from "../provider/changes.js";
 import {
-  bubbleStatuses,
-  bubblesDue,
-  findBubble,
-  nextBubbleCheck,
-  type SentBubble,
-  saveBubble,
-  scheduleBubbleCheck,
-} from "../store/bubbles.js";
+  type Entry,
+  entriesOf,
+  findEntry,
+  nextReceiptCheck,
+  receiptsDue,
+  scheduleReceiptCheck,
+  settleEntry,
+} from "../store/entries.js";
 import { getMessage, updateMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
 import type { BubbleStatus } from "../store/tables.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { DAY, HOUR } from "../support/time.js";
-import { FAILING_REPLIES, type OutboxRow, type Plan, type Reply } from "./outbox.js";
+import type { OutboxRow } from "./plan.js";
+import { FAILING_REPLIES } from "./status.js";
 
 const ASKED_AT_ONCE = 100;
 const NOT_ARRIVING = {
@@ -27,15 +28,25 @@ const NOT_ARRIVING = {
 /** Receipts come in any order, and a message never goes back. One that was delivered cannot fail. */
 const RANK: Record<BubbleStatus, number> = { sent: 1, failed: 2, delivered: 3, read: 4 };
 
+/** An entry that is no bubble of ours on a screen takes no receipt. */
+function rankOf({ state }: Pick<Entry, "state">): number {
+  return RANK[state as BubbleStatus] ?? Number.POSITIVE_INFINITY;
+}
+
 /** Sets a finished reply's state from its bubbles'. True if that made it a dead letter. */
 export async function reflectReceipts(tx: Sql, row: OutboxRow): Promise<boolean> {
   const lateFailure = row.state === "dead" && row.reason === "delivery_failed";
   if (!row.progress || !(lateFailure || row.state === "sent" || row.state === "delivered")) return false;
-  const statuses = await bubbleStatuses(tx, row.id);
-  const todo = [...statuses.keys()].filter((part) => statuses[part] === "failed");
+  const bubbles = await entriesOf(tx, [row.id]);
+  const todo = bubbles.filter(({ state }) => state === "failed").map(({ part }) => part);
   if (todo.length > 0) {
     // A retry must not look like a repeat to the provider, so it gets new keys.
-    const progress = { ...row.progress, todo, keyBase: randomUUID() };
+    const progress = {
+      ...row.progress,
+      todo,
+      keyBase: randomUUID(),
+      phase: { ...row.progress.phase, name: "failed" as const },
+    };
     const detail = "The provider took the message, and later marked it as not delivered.";
     await updateMessage(
       tx,
@@ -45,12 +56,8 @@ export async function reflectReceipts(tx: Sql, row: OutboxRow): Promise<boolean>
     return !lateFailure;
   }
   // Reading a chat marks only its last message.
-  const state =
-    statuses.at(-1) === "read"
-      ? "read"
-      : statuses.every((status) => RANK[status] >= RANK.delivered)
-        ? "delivered"
-        : "sent";
+  const arrived = bubbles.every((bubble) => rankOf(bubble) >= RANK.delivered);
+  const state = bubbles.at(-1)?.state === "read" ? "read" : arrived ? "delivered" : "sent";
   if (state !== row.state) await updateMessage(tx, row, { state, reason: state });
   return false;
 }
@@ -59,7 +66,7 @@ export class Receipts {
   readonly loop: Loop;
   private failuresInARow = 0;
 
-  constructor(private readonly context: AccountContext) {
+  constructor(private readonly context: Account & Ledger & ProviderSide & Reporting & Running) {
     this.loop = new Loop(() => this.askProvider(), { timings: context.timings, onError() {} });
   }
 
@@ -68,11 +75,11 @@ export class Receipts {
     const { binding, health, monitor, settings } = this.context;
     let [count, delivered] = [0, false];
     for (const { guid, status } of receipts) {
-      const bubble = await findBubble(tx, binding.id, guid);
-      if (!bubble || RANK[status] <= RANK[bubble.status]) continue;
+      const bubble = await findEntry(tx, binding.id, guid);
+      if (!bubble || RANK[status] <= rankOf(bubble)) continue;
       delivered ||= status !== "failed";
-      await saveBubble(tx, { ...bubble, status, checkAt: status === "delivered" ? bubble.checkAt : null });
-      const row = await getMessage<Reply, Plan>(tx, bubble.message);
+      await settleEntry(tx, { ...bubble, state: status, checkAt: status === "delivered" ? bubble.checkAt : null });
+      const row: OutboxRow | undefined = bubble.message ? await getMessage(tx, bubble.message) : undefined;
       if (row && (await reflectReceipts(tx, row))) count++;
     }
     return () => {
@@ -85,23 +92,23 @@ export class Receipts {
   /** No provider announces every receipt, and a failure least of all. */
   private async askProvider(): Promise<number> {
     const { binding, connection, sql, timings, write } = this.context;
-    const due = await bubblesDue(sql, binding.id, ASKED_AT_ONCE);
+    const due = await receiptsDue(sql, binding.id, ASKED_AT_ONCE);
     if (due.length > 0) {
       const receipts = await connection.receipts?.(due.map(({ guid, chat }) => ({ guid: guid ?? "", chatId: chat })));
       const afterCommit = await write(async (tx) => {
-        for (const bubble of due) await scheduleBubbleCheck(tx, { ...bubble, checkAt: this.nextCheck(bubble) });
+        for (const bubble of due) await scheduleReceiptCheck(tx, { ...bubble, checkAt: this.nextCheck(bubble) });
         return this.apply(tx, receipts ?? []);
       });
       afterCommit();
     }
-    const next = await nextBubbleCheck(sql, binding.id);
+    const next = await nextReceiptCheck(sql, binding.id);
     return next === undefined ? UNTIL_WOKEN : Math.max(next - Date.now(), timings.receiptsMs / 2);
   }
 
   /** Each wait is as long as all before it. Most people never send a read receipt, so that is given up on first. */
-  private nextCheck({ sentAt, status }: SentBubble): number | null {
-    const age = Date.now() - sentAt;
-    return age > (status === "delivered" ? HOUR : DAY)
+  private nextCheck({ at, state }: Entry): number | null {
+    const age = Date.now() - at;
+    return age > (state === "delivered" ? HOUR : DAY)
       ? null
       : Date.now() + Math.max(age, this.context.timings.receiptsMs);
   }

@@ -2,16 +2,12 @@
  * Talon posts a Session's reply once and never again, so any moment in which we are down loses some.
  * The transcripts still have them.
  */
-import type { AccountContext } from "../accounts/context.js";
-import {
-  deleteMessage,
-  findMessage,
-  insertMessage,
-  queuedIn,
-  type Stored,
-  UNPLACED,
-  updateMessage,
-} from "../store/messages.js";
+import type { Account, Ledger, Running, TalonSide } from "../accounts/context.js";
+import { conversationWith } from "../conversations/conversation.js";
+import { enqueue, outboxScope, type Reply } from "../conversations/outbox.js";
+import { entryOf } from "../store/entries.js";
+import { deleteMessage, findMessage, type Stored, UNPLACED, updateMessage } from "../store/messages.js";
+import { queuedIn } from "../store/queues.js";
 import {
   awaitedSessions,
   recheckSessions,
@@ -25,14 +21,9 @@ import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { sameMessage } from "../talon/event-id.js";
 import { TalonError } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
-import {
-  type Entry,
-  readTranscript,
-  type Reply as Said,
-  sessionsOfChat,
-  type Transcript,
-} from "../talon/transcript.js";
-import { type OutboxRow, outboxScope, type Plan, type Reply } from "./outbox.js";
+import { originOf } from "../talon/sessions.js";
+import { type Entry, readTranscript, type Reply as Said, type Transcript } from "../talon/transcript.js";
+import type { OutboxRow, Plan } from "./plan.js";
 
 const SESSIONS_AT_ONCE = 16;
 const PLACED_AT_ONCE = 500;
@@ -46,7 +37,7 @@ export class Recovery {
   private readonly startedAt = Date.now();
   private recheckedAll = false;
 
-  constructor(private readonly context: AccountContext) {
+  constructor(private readonly context: Account & Ledger & TalonSide & Running) {
     this.loop = new Loop(() => this.checkAwaited(), { timings: context.timings, onError() {} });
   }
 
@@ -56,9 +47,10 @@ export class Recovery {
    */
   async vet(head: OutboxRow): Promise<boolean> {
     const { binding, sql, timings } = this.context;
-    const { session, text } = head.body;
+    const { session } = head.body;
     const link = this.context.link();
     if (!session || !link) return true;
+    const text = (await entryOf(sql, head.id))?.text ?? "";
     try {
       const sessions = (await sessionsToCheck(sql, { binding: binding.id, chat: head.chat, id: session.id })).filter(
         (each) => this.covers(each),
@@ -167,21 +159,12 @@ export class Recovery {
     const { position } = how;
     const scope = outboxScope(binding);
     if (how.mayRecover) {
-      const body: Reply = {
-        registrationId: binding.registrationId,
-        text: reply.text,
-        files: [],
-        modelError: reply.error,
-      };
       const freshAt = createdAt > 0 ? createdAt / 1000 : session.writtenAt;
-      const queue = { binding: binding.id, direction: "out", chat: session.chat } as const;
       const refused = await findMessage(tx, scope, key);
       if (refused && cameUnderFormerName(refused)) await deleteMessage(tx, refused.id);
-      // The insert is tried whatever was found. A look misses a post that another replica is storing just now.
-      if (
-        await insertMessage(tx, { ...queue, scope, key, state: "queued", reason: "recovered", position, freshAt, body })
-      )
-        return;
+      const recovered = { key, text: reply.text, modelError: reply.error, reason: "recovered", position, freshAt };
+      // It is queued whatever was found. A look misses a post that another replica is storing just now.
+      if (await enqueue(tx, await conversationWith(tx, this.context, session.chat), "agent", recovered)) return;
     }
     const row = await findMessage<Reply, Plan>(tx, scope, key);
     if (row?.state === "queued" && row.binding === binding.id && row.position === UNPLACED && !row.progress) {
@@ -225,7 +208,7 @@ function unaccountedReplies(
 
 /** A Connector may pin a Session without saying so. Only one that our own event made is then known to be ours. */
 async function isThisChats(link: TalonLink, session: StoredSession): Promise<boolean> {
-  const origin = (await sessionsOfChat(link, session, session.chat)).find(({ id }) => id === session.id);
+  const origin = await originOf(link, session, session.chat);
   return origin !== undefined && (session.continuity !== "" || sameMessage(origin.firstEvent, session.firstEvent));
 }
 

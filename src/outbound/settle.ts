@@ -1,9 +1,11 @@
 /** Decides what to do about a send whose outcome is unknown. Sending blindly again is how people get two answers. */
-import type { AccountContext } from "../accounts/context.js";
+import type { Account, Ledger, ProviderSide, Running } from "../accounts/context.js";
+import type { AccountSettings } from "../config/account.js";
 import type { DoubtfulSend, Finding, NotSent, Sent } from "../provider/sending.js";
-import { latestGuids } from "../store/bubbles.js";
+import { guidsAround } from "../store/entries.js";
 import { SECOND } from "../support/time.js";
-import type { PlannedBubble, Tries } from "./outbox.js";
+import type { Doubt } from "./phase.js";
+import { type Current, keyOf } from "./plan.js";
 
 /** A file can take a provider this many times longer than a text. */
 const FILE_PATIENCE = 7;
@@ -24,48 +26,45 @@ export type Verdict =
   | { outcome: "provider_down" }
   | { outcome: "give_up"; detail: string };
 
-export function settleWindowMs({ settings }: AccountContext, bubble: PlannedBubble): number {
-  return settings.sendSettleMs * (bubble.file ? FILE_PATIENCE : 1);
+export function settleWindowMs({ sendSettleMs }: AccountSettings, { file }: Current): number {
+  return sendSettleMs * (file ? FILE_PATIENCE : 1);
 }
 
 export async function settle(
-  context: AccountContext,
-  send: {
-    key: string;
-    chatId: string;
-    bubble: PlannedBubble;
-    memo: string | undefined;
-    doubt: NonNullable<Tries["doubt"]>;
-  },
+  { binding, connection, settings, sql, timings }: Account & Ledger & ProviderSide & Running,
+  current: Current,
+  doubt: Doubt,
 ): Promise<Verdict> {
-  const { binding, connection, settings, sql, timings } = context;
-  const { key, chatId, bubble, memo, doubt } = send;
-  const earlierGuids = await latestGuids(sql, { binding: binding.id, chat: chatId });
-  const { text, file } = bubble;
-  const doubtful = { key, chatId, memo, text, fileName: file?.name, startedAt: doubt.since, earlierGuids };
+  const { row, plan, entry, file } = current;
+  const doubtful: DoubtfulSend = {
+    ...{ key: keyOf(current), chatId: row.chat, memo: plan.phase.tries.memo, startedAt: doubt.since },
+    ...{ text: entry.text, fileName: file?.name, action: row.body.action },
+    earlierGuids: await guidsAround(sql, { binding: binding.id, chat: row.chat }, doubt.since),
+  };
   // Taken first: only a look that began after the window closed shows that the send is absent.
   const lookedAt = Date.now();
   let finding: Finding;
   try {
     finding = await connection.settle(doubtful);
   } catch {
-    return lookedAt - doubt.since > settings.maxAgeMs
+    return lookedAt - Math.max(doubt.since, row.freshAt) > settings.maxAgeMs
       ? { outcome: "give_up", detail: "The provider stayed out of reach, so its history could not be read." }
       : { outcome: "provider_down" };
   }
   if (finding.outcome === "sent" || finding.outcome === "failed") return finding;
-  if (lookedAt - doubt.since < (connection.keyLifetimeMs ?? 0))
+  // A retry may have new keys.
+  if (!doubt.retried && lookedAt - doubt.since < (connection.keyLifetimeMs ?? 0))
     return { outcome: "send_again", keyed: true, doubt: doubtful };
 
   const waited = lookedAt - doubt.lastAt;
-  const left = settleWindowMs(context, bubble) - waited;
+  const left = settleWindowMs(settings, current) - waited;
   if (left > 0) {
     return {
       outcome: "look_again",
       waitMs: Math.min(left, Math.max(waited / 4, timings.retryBaseMs), LONGEST_LOOK_INTERVAL_MS),
     };
   }
-  if (finding.outcome === "unsure")
+  if (finding.outcome === "unsure" && !doubt.retried)
     return { outcome: "give_up", detail: "The provider's history cannot say whether it was sent." };
   if (doubt.unkeyed > 1)
     return { outcome: "give_up", detail: "It was sent twice with no answer, and is not in the provider's history." };

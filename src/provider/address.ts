@@ -1,20 +1,14 @@
-import { createRequire } from "node:module";
-import type { CountryCode } from "libphonenumber-js";
-
-type PhoneLibrary = typeof import("libphonenumber-js/min");
-let phoneLibrary: PhoneLibrary | undefined;
-
-/** Loaded on first use: numbers that providers report are already E.164 and never need it. */
-function phones(): PhoneLibrary {
-  phoneLibrary ??= createRequire(import.meta.url)("libphonenumber-js/min") as PhoneLibrary;
-  return phoneLibrary;
-}
+import { type CountryCode, isSupportedCountry, parsePhoneNumberFromString } from "libphonenumber-js/min";
 
 const E164 = /^\+[1-9]\d{6,14}$/;
 const EMAIL = /^[^\s@;|<>,]+@[^\s@;|<>,]+\.[^\s@;|<>,]+$/;
+/** Apple Messages for Business. */
+const BUSINESS = /^urn:biz:[\w-]+$/i;
+/** iOS marks the number of an SMS that it filtered, as in `+15555550101(smsft)`. */
+const FILTER_MARK = /(?<=\w)\((?:sms\w*|filtered)\)$/i;
 
 /**
- * An address in its one spelling: E.164, or a lower-case e-mail address. A national number needs a
+ * An address in its one spelling: E.164, or a lower-case e-mail or business address. A national number needs a
  * region. What is neither, such as a short code, gives undefined.
  */
 export function parseAddress(typed: string, region?: string): string | undefined {
@@ -26,21 +20,23 @@ export function parseAddress(typed: string, region?: string): string | undefined
     .normalize("NFKC")
     .replace(/\p{Cf}/gu, "")
     .trim()
-    .replace(/^(mailto|tel):/i, "");
+    .replace(/^(mailto|tel):/i, "")
+    .replace(FILTER_MARK, "");
+  if (BUSINESS.test(text)) return text.toLowerCase();
   if (text.includes("@")) return EMAIL.test(text) ? text.toLowerCase() : undefined;
 
   const digits = text.replace(/[\s()./\p{Pd}]/gu, "");
   if (!/^\+?\d+$/.test(digits)) return undefined;
-  const number = phones().parsePhoneNumberFromString(digits, region as CountryCode | undefined);
+  const number = parsePhoneNumberFromString(digits, region as CountryCode | undefined);
   if (number?.isPossible()) return number.number;
   return E164.test(digits) ? digits : undefined;
 }
 
 /** Like `parseAddress`, but what is not an address is kept, in lower case, so that it can still be listed. */
 export function normaliseAddress(typed: string, region?: string): string {
-  return parseAddress(typed, region) ?? typed.trim().toLowerCase();
+  return parseAddress(typed, region) ?? typed.trim().replace(FILTER_MARK, "").toLowerCase();
 }
 
 export function isRegion(code: string): boolean {
-  return phones().isSupportedCountry(code);
+  return isSupportedCountry(code);
 }

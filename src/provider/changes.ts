@@ -1,7 +1,7 @@
 /** What a provider's log says happened, in the core's terms. Times are the provider's, in epoch milliseconds. */
 export type Change = Incoming | Receipt;
 
-export type Incoming = Message | Edit | Unsend | Reaction | GroupChange | Unsupported;
+export type Incoming = Message | Edit | Unsend | Reaction | Vote | GroupChange | OwnMessage | Unsupported;
 
 export interface Chat {
   /** Talon's conversation id. It must be enough, alone, to send a reply. */
@@ -10,6 +10,8 @@ export interface Chat {
   guid: string;
   type: "dm" | "group";
   name?: string;
+  /** Such as `iMessage`, `SMS` or `RCS`, where the provider says. */
+  service?: string;
   /** The account's own address in this chat. */
   ownAddress?: string;
   /** Values for the plugin's own `matchFields`. */
@@ -31,6 +33,12 @@ export interface Message extends Happening {
   attachments: Attachment[];
   /** The GUID of the message that this one is a swipe-reply to. */
   replyTo?: string;
+  /** The addresses that the text mentions. */
+  mentions?: string[];
+  /** Two messages with the same one are one message, whatever their ids. */
+  fingerprint?: string;
+  /** Set for a message that is kept, with this reason, and starts no turn. */
+  ignoredAs?: "auto_reply" | "spam" | "before_start";
 }
 
 export interface Attachment {
@@ -57,6 +65,20 @@ export interface Reaction extends Happening {
   /** A tapback's name, such as `love`, or an emoji. */
   reaction: string;
   removed: boolean;
+}
+
+/** Someone's choice in a poll. */
+export interface Vote extends Happening {
+  kind: "vote";
+  /** The poll's GUID. */
+  target: string;
+  optionId: string;
+  removed: boolean;
+}
+
+/** A message that the account sent. Whether it was ours or its owner's is for the core to judge. */
+export interface OwnMessage extends Omit<Message, "kind"> {
+  kind: "own";
 }
 
 export interface GroupChange extends Happening {

@@ -1,7 +1,7 @@
 import type { z } from "zod";
-import type { Attachment, Change, Receipt } from "./changes.js";
+import type { Attachment, Change, Chat, Receipt } from "./changes.js";
 import type { Problem } from "./problem.js";
-import type { Bubble, DoubtfulSend, Finding, NotSent, SendResult } from "./sending.js";
+import type { Ability, ActionRequest, Bubble, DoubtfulSend, Finding, NotSent, SendResult } from "./sending.js";
 
 /** A provider. It is mounted as the ConnectorClass endpoint `/imessage-<name>`. */
 export interface ProviderPlugin<Schema extends z.ZodObject = z.ZodObject> {
@@ -15,9 +15,19 @@ export interface ProviderPlugin<Schema extends z.ZodObject = z.ZodObject> {
   /** Match fields beyond the core's, given in each `Chat.matchFields`. */
   matchFields?: string[];
   /** Makes no request. Import heavy modules here, so that a provider nobody uses costs nothing. */
-  connect(settings: z.output<Schema>): Connection | Promise<Connection>;
+  connect(settings: z.output<Schema>, host: PluginHost): Connection | Promise<Connection>;
   /** Whether a webhook is genuine. One that is wakes the account; its content is not used. */
   verifyWebhook?(settings: z.output<Schema>, request: WebhookRequest): boolean;
+}
+
+/** What the host gives a connection. */
+export interface PluginHost {
+  /** Goes into the host's log, with secrets and addresses blanked. */
+  log: Record<"debug" | "info" | "warn" | "error", (message: string) => void>;
+  /** Fires when the account stops. Calls in flight still get a moment before `close`. */
+  signal: AbortSignal;
+  /** A folder for this account alone, on this replica alone. It is not created, and not backed up. */
+  dataDir: string;
 }
 
 export function definePlugin<Schema extends z.ZodObject>(plugin: ProviderPlugin<Schema>): ProviderPlugin<Schema> {
@@ -49,6 +59,10 @@ export interface Connection extends Abilities {
 export interface Abilities {
   /** Runs before an attempt, unless an earlier one is in doubt. The memo is on disk before `send` runs, and `settle` gets it back. */
   prepare?(bubble: Bubble): Promise<{ outcome: "ready"; memo?: string } | NotSent>;
+  /** What works in this chat just now. It must not make a request. Without it, only texts are sure to. */
+  can?(chat: Chat): Ability[];
+  /** Like `send`, and in the same queue. `settle` is asked about one of unknown outcome. */
+  act?(request: ActionRequest): Promise<SendResult>;
   /** For this long after its first attempt, repeating a bubble's key cannot send it twice. */
   readonly keyLifetimeMs?: number;
   /** The line that a chat is on. Each line is paced, and fails, on its own. */
@@ -58,7 +72,7 @@ export interface Abilities {
   /** Reopens a live signal that looks connected but missed a message. */
   rewatch?(line: string): void;
   download?(message: MessageRef, attachment: Attachment): Promise<Download>;
-  /** Reads a message that is older than our journal, so that a reply can quote it. */
+  /** Reads a message that is older than our record, so that a reply can quote it. It must be in that chat. */
   lookUp?(message: MessageRef): Promise<Quoted | undefined>;
   receipts?(sent: MessageRef[]): Promise<Receipt[]>;
   contactName?(address: string): Promise<string | undefined>;
@@ -74,6 +88,8 @@ export interface MessageRef {
 export interface Identity {
   /** The same however the account is reached. Only one account may hold it. */
   id: string;
+  /** The provider could not say, and `id` is a stand-in. An identity that is already known is kept. */
+  provisional?: boolean;
   /** Addresses that this account sends from. */
   addresses?: string[];
   /** What works less well than it could. `doctor` and `init` show these. */
@@ -101,7 +117,7 @@ export interface PullRequest {
 }
 
 export interface Page {
-  /** In the log's order, without the account's own messages. Repeats are harmless. */
+  /** In the log's order. The account's own messages are `own`, receipts, or left out. Repeats are harmless. */
   changes: Change[];
   cursor: string;
   /** Pull again at once. */

@@ -1,9 +1,35 @@
 /** What is true of iMessage itself, whichever provider reports it. */
-import type { Receipt } from "./changes.js";
+import { shortHash } from "../support/crypto.js";
+import { normaliseAddress, parseAddress } from "./address.js";
+import type { Message, Receipt } from "./changes.js";
 
 /** The other person of a DM, whom its GUID names. Empty for a group. */
 export function peerOf(chatGuid: string): string {
   return chatGuid.split(";-;")[1] ?? "";
+}
+
+/**
+ * One spelling for a chat's GUID, or for an id that ends in one. The prefix names a service, and changes when a
+ * person falls back to SMS or a Mac is upgraded.
+ */
+export function withoutService(chatId: string): string {
+  return chatId.replace(
+    /[^;|]*;([-+]);(.*)$/s,
+    (_guid, style: string, name: string) => `any;${style};${style === "-" ? normaliseAddress(name) : name}`,
+  );
+}
+
+/** iCloud can write a message a second time, under another GUID. Undefined while too little of it is known. */
+export function fingerprintOf({ chat, sender, text, attachments }: Message, writtenAt: number): string | undefined {
+  const files = attachments.map(({ name, bytes }) => [name, bytes]);
+  if (!text && files.some(([name]) => !name)) return undefined;
+  // The time goes first, so that new ones sort to the end of their index.
+  return `${writtenAt}:${shortHash(JSON.stringify([withoutService(chat.id), normaliseAddress(sender), text, files]))}`;
+}
+
+/** Why nobody is waiting for an answer to a message with these flags, if so. */
+export function automatic(flags: { isAutoReply?: boolean; isSpam?: boolean }): Message["ignoredAs"] {
+  return flags.isSpam ? "spam" : flags.isAutoReply ? "auto_reply" : undefined;
 }
 
 /** U+FFFC marks where in the text an attachment sits. */
@@ -20,4 +46,10 @@ export function isPreviewArtwork(fileName: string | null | undefined): boolean {
 export function receiptFrom(guid: string, flags: Record<Receipt["status"], unknown>): Receipt | undefined {
   const status = (["read", "failed", "delivered"] as const).find((each) => flags[each]);
   return status && { kind: "receipt", guid, status };
+}
+
+/** Whom a chat's id names, as far as the id alone can say: a person's address, or a group. */
+export function subjectOfChat(chatId: string): string {
+  const peer = peerOf(chatId);
+  return peer ? normaliseAddress(peer) : (parseAddress(chatId) ?? withoutService(chatId).replace(/^[^;]*\|/, ""));
 }

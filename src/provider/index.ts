@@ -8,5 +8,5 @@ export type * from "./changes.js";
 export * from "./contract.js";
 export * from "./imessage.js";
 export * from "./problem.js";
-export type * from "./sending.js";
+export * from "./sending.js";
 export * as setting from "./settings.js";

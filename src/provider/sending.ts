@@ -12,6 +12,30 @@ export interface OutgoingFile {
   mediaType: string;
   /** On local disk, for the length of this attempt. */
   path: string;
+  /** To be played in the chat. It is in the form that the plugin's `voiceFormat` names. */
+  voiceNote?: boolean;
+}
+
+export const EFFECTS = [
+  ...(["slam", "loud", "gentle", "invisible", "balloons", "celebration", "confetti"] as const),
+  ...(["echo", "fireworks", "heart", "lasers", "sparkles", "spotlight"] as const),
+];
+export type Effect = (typeof EFFECTS)[number];
+
+export const TAPBACKS = ["love", "like", "dislike", "laugh", "emphasize", "question"] as const;
+
+/** What can be done in a chat beyond sending texts. `emoji` is a tapback with any emoji. */
+export type Ability = "files" | "thread" | "effect" | "voice" | "react" | "emoji" | "edit" | "unsend" | "poll";
+
+/** A `target` is a message's GUID. The core has checked that it is in the chat, and for a change, that it is ours. */
+export type Action =
+  | { type: "react"; target: string; reaction: string; remove: boolean }
+  | { type: "edit"; target: string; text: string }
+  | { type: "unsend"; target: string }
+  | { type: "poll"; question: string; options: string[] };
+
+export interface ActionRequest extends Pick<Bubble, "key" | "chatId" | "memo" | "timeoutMs" | "doubt"> {
+  action: Action;
 }
 
 /** One message on the person's screen: text, or a file. */
@@ -25,6 +49,7 @@ export interface Bubble {
   file?: OutgoingFile;
   /** The GUID to thread under, where the provider can. */
   replyTo?: string;
+  effect?: Effect;
   /** What `prepare` last returned for this bubble. */
   memo?: string;
   /** Give up waiting after this long; the outcome is then unknown. */
@@ -37,6 +62,8 @@ export interface Sent {
   outcome: "sent";
   guid?: string;
   at?: number;
+  /** For a poll: the id that a vote gives for each option, in their order. */
+  optionIds?: string[];
 }
 
 /** The message certainly did not go. When in any doubt, answer `unknown` instead. */
@@ -61,6 +88,8 @@ export type SendResult = Sent | NotSent | { outcome: "unknown"; problem: Problem
 export interface DoubtfulSend extends Pick<Bubble, "key" | "chatId" | "text" | "memo"> {
   /** Set when the bubble is a file. */
   fileName?: string;
+  /** Set when it is no bubble but this action. */
+  action?: Action;
   startedAt: number;
   /** GUIDs of the bubbles last sent to this chat: an equal text with one of these is not this one. */
   earlierGuids: string[];

@@ -1,5 +1,7 @@
 import type { Selectable, Updateable } from "kysely";
-import { abandonQueued } from "./messages.js";
+import type { BindingId } from "./ids.js";
+import { abandonQueued } from "./queues.js";
+import { endSchedules } from "./schedules.js";
 import { first, prepared, query, run, type Sql } from "./sql.js";
 import type { BindingsTable, Tables } from "./tables.js";
 
@@ -17,7 +19,7 @@ export function activeBindings(sql: Sql): Promise<Binding[]> {
 }
 
 /** Bindings are retired, and never deleted. */
-export async function getBinding(sql: Sql, id: number): Promise<Binding> {
+export async function getBinding(sql: Sql, id: BindingId): Promise<Binding> {
   return (await first(sql, query.selectFrom("bindings").selectAll().where("id", "=", id))) as Binding;
 }
 
@@ -51,33 +53,38 @@ async function addCursorIfNew(tx: Sql, row: Tables["cursors"]): Promise<void> {
   );
 }
 
-export async function handOverCursors(tx: Sql, from: number, to: number): Promise<void> {
+export async function handOverCursors(tx: Sql, from: BindingId, to: BindingId): Promise<void> {
   for (const cursor of await cursorsOf(tx, from)) {
     await addCursorIfNew(tx, { ...cursor, binding: to, since: Date.now() });
   }
 }
 
-export async function updateBinding(tx: Sql, id: number, change: Updateable<BindingsTable>): Promise<void> {
+export async function updateBinding(tx: Sql, id: BindingId, change: Updateable<BindingsTable>): Promise<void> {
   await run(tx, query.updateTable("bindings").set(change).where("id", "=", id));
 }
 
 /** Frees a binding's name and identity, and fences its worker out. */
-export function endBinding(tx: Sql, id: number): Promise<void> {
+export function endBinding(tx: Sql, id: BindingId): Promise<void> {
   return updateBinding(tx, id, { retiredAt: Date.now(), holder: null, lease: null });
 }
 
 /** Ends an ownership. Its queued work becomes dead letters, which are counted. */
-export async function retireBinding(tx: Sql, id: number, cause: { reason: string; detail: string }): Promise<number> {
+export async function retireBinding(
+  tx: Sql,
+  id: BindingId,
+  cause: { reason: string; detail: string },
+): Promise<number> {
   await endBinding(tx, id);
+  await endSchedules(tx, { binding: id });
   return abandonQueued(tx, { binding: id }, cause);
 }
 
-export function cursorsOf(sql: Sql, binding: number): Promise<Tables["cursors"][]> {
+export function cursorsOf(sql: Sql, binding: BindingId): Promise<Tables["cursors"][]> {
   return run(sql, query.selectFrom("cursors").selectAll().where("binding", "=", binding));
 }
 
 /** A line not seen before is ours from the last time that the list was seen without it. */
-export async function noteLines(tx: Sql, binding: number, lines: string[], asOf: number): Promise<void> {
+export async function noteLines(tx: Sql, binding: BindingId, lines: string[], asOf: number): Promise<void> {
   const seen = await first(tx, query.selectFrom("bindings").select("linesSeenAt").where("id", "=", binding));
   for (const line of lines) {
     await addCursorIfNew(tx, { binding, line, cursor: null, since: seen?.linesSeenAt ?? asOf });
@@ -85,6 +92,6 @@ export async function noteLines(tx: Sql, binding: number, lines: string[], asOf:
   await updateBinding(tx, binding, { linesSeenAt: asOf });
 }
 
-export const saveCursor = prepared(({ binding, line, cursor }: { binding: number; line: string; cursor: string }) =>
+export const saveCursor = prepared(({ binding, line, cursor }: { binding: BindingId; line: string; cursor: string }) =>
   query.updateTable("cursors").set({ cursor }).where("binding", "=", binding).where("line", "=", line),
 );

@@ -1,11 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { UserError } from "../support/errors.js";
-import { writeMeta } from "./migrations.js";
-import { type Database, preparedOne, query, type Sql } from "./sql.js";
+import { atMost, SECOND } from "../support/time.js";
+import type { BindingId } from "./ids.js";
+import { writeMeta } from "./meta.js";
+import { type Database, preparedOne, query, type Sql, UnreachableError } from "./sql.js";
 
 /** The right to work an account. Writes made under it fail once another holder has taken over. */
 export interface Fence {
-  binding: number;
+  binding: BindingId;
   lease: string;
 }
 
@@ -25,6 +27,8 @@ interface Write {
 const LARGEST_BATCH = 500;
 /** Large enough that a nearly full disk fails it as it would a real write. */
 const PROBE_BYTES = 32 * 1024;
+/** A database that is frozen keeps its connections open, and only time shows it. */
+const PROBE_MS = 5 * SECOND;
 
 /** Every write goes through here, so that writes which are ready together share one fsync. */
 export class Journal {
@@ -55,12 +59,8 @@ export class Journal {
   /** Finds out whether a write would succeed now. */
   async canWrite(): Promise<boolean> {
     const filler = randomBytes(this.failing ? PROBE_BYTES / 2 : 8).toString("hex");
-    try {
-      await this.write((tx) => writeMeta(tx, "probe", filler));
-      this.failing = false;
-    } catch {
-      this.failing = true;
-    }
+    const written = this.write((tx) => writeMeta(tx, "probe", filler)).then(() => true);
+    this.failing = !(await atMost(PROBE_MS, written).catch(() => false));
     return !this.failing;
   }
 
@@ -98,9 +98,13 @@ export class Journal {
       for (const settle of outcomes) settle();
     } catch (error) {
       if (!(error instanceof StaleError || error instanceof UserError)) this.failing = true;
-      // One write's fault must not fail those that only shared its transaction.
-      const innocent = culprit ? batch.filter((write) => write !== culprit) : [];
-      this.waiting.unshift(...innocent);
+      if (error instanceof UnreachableError) {
+        for (const write of [...batch, ...this.waiting.splice(0)]) write.reject(error);
+        return;
+      }
+      // One write's fault must not fail those that only shared its transaction. They commit before it hears of
+      // that: if it was stale because of them, it would otherwise come back and roll them back again.
+      if (culprit && batch.length > 1) await this.commit(batch.filter((write) => write !== culprit));
       for (const write of culprit ? [culprit] : batch) write.reject(error);
     }
   }

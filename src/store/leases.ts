@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { sql as raw } from "kysely";
+import type { BindingId } from "./ids.js";
 import type { Fence } from "./journal.js";
 import { query, run, type Sql } from "./sql.js";
 
@@ -29,7 +30,7 @@ export async function heartbeat(sql: Sql, replica: { id: string; draining: boole
 }
 
 /** Takes an account that nobody holds, that is already ours, or whose holder is dead. */
-export async function acquire(tx: Sql, replica: string, binding: number): Promise<Fence | undefined> {
+export async function acquire(tx: Sql, replica: string, binding: BindingId): Promise<Fence | undefined> {
   const lease = randomUUID();
   const taken = await run(
     tx,

@@ -2,9 +2,10 @@ import { type Insertable, sql as raw, type Selectable } from "kysely";
 import { limits } from "../support/limits.js";
 import { redact } from "../support/redact.js";
 import { shorten } from "../support/text.js";
+import type { BindingId, ChatId, MessageId, Subject } from "./ids.js";
 import { StaleError } from "./journal.js";
-import { prepared, preparedOne, query, run, type Sql } from "./sql.js";
-import type { Direction, MessageState, MessagesTable } from "./tables.js";
+import { columnsOf, preparedOne, query, run, type Sql } from "./sql.js";
+import type { Direction, MessageState, MessagesTable, Origin } from "./tables.js";
 
 /** One thing that happened to a message. */
 export interface Step {
@@ -26,7 +27,10 @@ export type Stored<Body = unknown, Progress = unknown> = Omit<Row, "body" | "pro
 export const UNPLACED = Number.MAX_SAFE_INTEGER;
 const LONGEST_DETAIL = 2000;
 
-export function inboxScope(binding: number): string {
+/** A row in one of these has been sent. Moving among them does not make it finish again. */
+const SENT: MessageState[] = ["sent", "delivered", "read"];
+
+export function inboxScope(binding: BindingId): string {
   return `in:${binding}`;
 }
 
@@ -44,50 +48,52 @@ export interface Draft<Body> {
   scope: string;
   key: string;
   direction: Direction;
-  binding: number | null;
-  chat: string;
+  binding: BindingId | null;
+  chat: ChatId;
+  kind: string;
+  origin: Origin;
+  subject: Subject;
+  sender?: string;
+  fingerprint?: string;
   state: MessageState;
   body: Body;
+  dueAt?: number;
   reason?: string;
   detail?: string;
   freshAt?: number;
   position?: number;
 }
 
-type NewRow = Required<Omit<Insertable<MessagesTable>, "id" | "revision" | "parent" | "progress">>;
+const INSERTED = [
+  ...(["scope", "key", "direction", "binding", "chat", "kind", "origin", "subject", "sender", "fingerprint"] as const),
+  ...([
+    "state",
+    "reason",
+    "detail",
+    "position",
+    "dueAt",
+    "createdAt",
+    "freshAt",
+    "finishedAt",
+    "body",
+    "journey",
+  ] as const),
+];
 
-const insertRow = preparedOne((row: NewRow) => {
-  const { scope, key, direction, binding, chat, state, reason, detail, position } = row;
-  const { createdAt, freshAt, finishedAt, body, journey } = row;
-  return query
+const insertRow = preparedOne((row: Insertable<MessagesTable>) =>
+  query
     .insertInto("messages")
-    .values({
-      scope,
-      key,
-      direction,
-      binding,
-      chat,
-      state,
-      reason,
-      detail,
-      position,
-      createdAt,
-      freshAt,
-      finishedAt,
-      body,
-      journey,
-    })
+    .values(columnsOf(row, INSERTED))
     .onConflict((conflict) => conflict.columns(["key", "scope"]).doNothing())
-    .returning("id");
-});
+    .returning("id"),
+);
 
 /** Gives the new row's id, or undefined if the key was taken. */
-export async function insertMessage<Body>(tx: Sql, draft: Draft<Body>): Promise<number | undefined> {
+export async function insertMessage<Body>(tx: Sql, draft: Draft<Body>): Promise<MessageId | undefined> {
   const now = Date.now();
   const inserted = await insertRow(tx, {
     ...draft,
-    reason: draft.reason ?? null,
-    detail: safeDetail(draft.detail) ?? null,
+    detail: safeDetail(draft.detail),
     position: draft.position ?? UNPLACED,
     createdAt: now,
     freshAt: Math.round(draft.freshAt ?? now),
@@ -105,14 +111,23 @@ export interface Patch<Body, Progress> {
   detail?: string;
   body?: Body;
   progress?: Progress | null;
-  chat?: string;
+  chat?: ChatId;
   position?: number;
-  parent?: number;
+  parent?: MessageId | null;
   freshAt?: number;
+  /** Any change of reason ends a wait, unless this gives a new one. */
+  dueAt?: number | null;
+  crashes?: number;
+  wiped?: number;
+  journey?: Step[];
 }
 
 const CHANGEABLE = [
   "state",
+  "phase",
+  "dueAt",
+  "crashes",
+  "wiped",
   "reason",
   "detail",
   "chat",
@@ -152,12 +167,15 @@ export async function updateMessage<Body, Progress>(
   patch: NoInfer<Patch<Body, Progress>>,
 ): Promise<Stored<Body, Progress>> {
   const now = Date.now();
-  const next = { ...message, ...patch };
-  next.finishedAt = next.state === "queued" ? null : (message.finishedAt ?? now);
+  const next = { ...message, ...patch, reason: patch.reason ?? message.reason };
+  const stays = next.state === message.state || (SENT.includes(next.state) && SENT.includes(message.state));
+  next.finishedAt = next.state === "queued" ? null : stays ? message.finishedAt : now;
+  next.phase = (next.progress as { phase?: { name: string } } | null)?.phase?.name ?? null;
   if (patch.reason) {
+    next.dueAt = patch.dueAt ?? null;
     const detail = safeDetail(patch.detail);
     next.detail = detail ?? null;
-    next.journey = extend(message.journey, { at: now, outcome: patch.reason, detail });
+    next.journey = extend(next.journey, { at: now, outcome: patch.reason, detail });
   }
   const row: Record<string, unknown> = {};
   for (const column of CHANGEABLE) {
@@ -174,7 +192,7 @@ export async function updateMessage<Body, Progress>(
 }
 
 /** Does not count as an update, so a lane that is working on the message is not disturbed. */
-export async function replaceBody(tx: Sql, id: number, body: unknown): Promise<void> {
+export async function replaceBody(tx: Sql, id: MessageId, body: unknown): Promise<void> {
   await run(
     tx,
     query
@@ -184,7 +202,12 @@ export async function replaceBody(tx: Sql, id: number, body: unknown): Promise<v
   );
 }
 
-export async function deleteMessage(tx: Sql, id: number): Promise<void> {
+/** Nor does this. */
+export async function setCrashes(tx: Sql, id: MessageId, crashes: number): Promise<void> {
+  await run(tx, query.updateTable("messages").set({ crashes }).where("id", "=", id));
+}
+
+export async function deleteMessage(tx: Sql, id: MessageId): Promise<void> {
   await run(tx, query.deleteFrom("messages").where("id", "=", id));
 }
 
@@ -211,88 +234,25 @@ export async function findMessage<Body, Progress>(
   return row && decode(row);
 }
 
-const selectById = preparedOne(({ id }: { id: number }) =>
+const selectById = preparedOne(({ id }: { id: MessageId }) =>
   query.selectFrom("messages").selectAll().where("id", "=", id),
 );
 
-export async function getMessage<Body, Progress>(sql: Sql, id: number): Promise<Stored<Body, Progress> | undefined> {
+export async function getMessage<Body, Progress>(sql: Sql, id: MessageId): Promise<Stored<Body, Progress> | undefined> {
   const row = await selectById(sql, { id });
   return row && decode(row);
 }
 
-export interface Queue {
-  binding: number;
-  direction: Direction;
-  chat: string;
+const selectTwin = preparedOne(({ binding, fingerprint }: { binding: BindingId; fingerprint: string }) =>
+  query.selectFrom("messages").select("id").where("fingerprint", "=", fingerprint).where("binding", "=", binding),
+);
+
+export async function hasFingerprint(sql: Sql, binding: BindingId, fingerprint: string): Promise<boolean> {
+  return (await selectTwin(sql, { binding, fingerprint })) !== undefined;
 }
 
-const inQueue = (state: MessageState, { binding, direction, chat }: Queue) =>
-  query
-    .selectFrom("messages")
-    .selectAll()
-    .where(inState(state))
-    .where("binding", "=", binding)
-    .where("direction", "=", direction)
-    .where("chat", "=", chat)
-    .orderBy("position")
-    .orderBy("id");
-
-const selectQueued = prepared((input: Queue & { limit: number }) => inQueue("queued", input).limit(input.limit));
-const selectHead = preparedOne((input: Queue) => inQueue("queued", input).limit(1));
-const selectContext = prepared((input: Queue) => inQueue("context", input));
-const selectAnyContext = preparedOne((input: Queue) => inQueue("context", input).limit(1));
-
-export async function queuedIn<Body, Progress>(
-  sql: Sql,
-  queue: Queue,
-  limit: number,
-): Promise<Stored<Body, Progress>[]> {
-  const rows = limit === 1 ? [await selectHead(sql, queue)] : await selectQueued(sql, { ...queue, limit });
-  return rows.filter((row) => row !== undefined).map((row) => decode(row));
-}
-
-export async function contextIn<Body, Progress>(sql: Sql, queue: Queue): Promise<Stored<Body, Progress>[]> {
-  // There is nearly always none, which is cheaper to ask.
-  return (await selectAnyContext(sql, queue)) ? (await selectContext(sql, queue)).map((row) => decode(row)) : [];
-}
-
-/** A binding's incoming messages in one of the states that wait. */
-export async function incomingIn<Body, Progress>(
-  sql: Sql,
-  binding: number,
-  state: "held" | "context" | "queued",
-): Promise<Stored<Body, Progress>[]> {
-  const waiting = query.selectFrom("messages").selectAll().where(inState(state));
-  const rows = await run(sql, waiting.where("binding", "=", binding).where("direction", "=", "in"));
+/** What went to Talon as part of this message. */
+export async function mergedInto<Body, Progress>(sql: Sql, parent: MessageId): Promise<Stored<Body, Progress>[]> {
+  const rows = await run(sql, query.selectFrom("messages").selectAll().where("parent", "=", parent).orderBy("id"));
   return rows.map((row) => decode(row));
-}
-
-/** Every chat of a binding that has something queued. */
-export function busyQueues(sql: Sql, binding: number): Promise<{ direction: Direction; chat: string }[]> {
-  return run(
-    sql,
-    query
-      .selectFrom("messages")
-      .select(["direction", "chat"])
-      .distinct()
-      .where(inState("queued"))
-      .where("binding", "=", binding),
-  );
-}
-
-/** Makes dead letters of what a binding has queued, or of the part that is older than `freshBefore`. */
-export async function abandonQueued(
-  tx: Sql,
-  { binding, freshBefore, limit }: { binding: number; freshBefore?: number; limit?: number },
-  cause: { reason: string; detail: string },
-): Promise<number> {
-  let select = query.selectFrom("messages").selectAll().where(inState("queued")).where("binding", "=", binding);
-  // One that is under way is left to its lane, which knows whether it arrived.
-  if (freshBefore)
-    select = select
-      .where("freshAt", "<", freshBefore)
-      .where(raw`coalesce(reason, '')`, "not in", ["in_flight", "in_doubt"]);
-  const rows = await run(tx, limit ? select.limit(limit) : select);
-  for (const row of rows) await updateMessage(tx, decode(row), { state: "dead", ...cause });
-  return rows.length;
 }

@@ -1,17 +1,17 @@
 import pg from "pg";
 import { messageOf } from "../support/errors.js";
 import { SECOND, sleep } from "../support/time.js";
-import type { Database, Sql } from "./sql.js";
+import { type Database, type Sql, UnreachableError } from "./sql.js";
 
 const CHANNEL = "talon_imessage";
 const NAMED_STATEMENTS = 200;
+const STATEMENT_MS = 30 * SECOND;
 
 function connectionSettings(url: string): pg.ClientConfig {
   return {
     connectionString: url,
     application_name: "talon-imessage",
     connectionTimeoutMillis: 5 * SECOND,
-    query_timeout: 30 * SECOND,
     keepAlive: true,
     types: {
       getTypeParser: (id, format) =>
@@ -23,7 +23,7 @@ function connectionSettings(url: string): pg.ClientConfig {
 /** A network error names only an address, which could be the provider's or Talon's. */
 function nameTheDatabase(error: unknown): never {
   if (error instanceof pg.DatabaseError) throw error;
-  throw new Error(`PostgreSQL does not answer: ${messageOf(error)}`, { cause: error });
+  throw new UnreachableError(`PostgreSQL does not answer: ${messageOf(error)}`, { cause: error });
 }
 
 export class PostgresDatabase implements Database {
@@ -32,15 +32,20 @@ export class PostgresDatabase implements Database {
   private readonly statementNames = new Map<string, string>();
   private readonly closed = new AbortController();
 
-  constructor(private readonly url: string) {
-    this.pool = new pg.Pool({ ...connectionSettings(url), max: 8 });
+  /** `format` is the newest that this program can write. The database refuses a writer whose is too old. */
+  constructor(
+    private readonly url: string,
+    format: number,
+  ) {
+    const announce = (client: pg.ClientBase): Promise<unknown> => client.query(`set talon_imessage.format = ${format}`);
+    this.pool = new pg.Pool({ ...connectionSettings(url), max: 8, onConnect: announce });
     // A broken connection also fails the query that uses it, which is where it is handled.
     this.pool.on("error", () => {});
     this.pool.on("connect", (client) => client.on("error", () => {}));
   }
 
   execute(text: string, parameters: readonly unknown[]): Promise<unknown[]> {
-    return this.executeOn(this.pool, text, parameters);
+    return this.executeOn(this.pool, { text, values: parameters, timeoutMs: STATEMENT_MS });
   }
 
   async executeOne(text: string, parameters: readonly unknown[]): Promise<unknown> {
@@ -49,7 +54,11 @@ export class PostgresDatabase implements Database {
 
   transaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
     // The timeout ends the transaction of a replica that froze, whose locks would hold up its successor.
-    return this.within("begin; set local idle_in_transaction_session_timeout = '3s'", work);
+    return this.within("begin; set local idle_in_transaction_session_timeout = '3s'", work, STATEMENT_MS);
+  }
+
+  longTransaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
+    return this.within("begin", work);
   }
 
   snapshot<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
@@ -88,22 +97,19 @@ export class PostgresDatabase implements Database {
     await this.pool.end();
   }
 
-  private async within<Result>(begin: string, work: (tx: Sql) => Promise<Result>): Promise<Result> {
+  private async within<Result>(begin: string, work: (tx: Sql) => Promise<Result>, timeoutMs?: number): Promise<Result> {
     const client = await this.pool.connect().catch(nameTheDatabase);
+    const execute: Sql["execute"] = (text, values) => this.executeOn(client, { text, values, timeoutMs });
     let broken = false;
     try {
-      await client.query(begin);
-      const result = await work({
-        dialect: this.dialect,
-        execute: (text, values) => this.executeOn(client, text, values),
-        executeOne: async (text, values) => (await this.executeOn(client, text, values))[0],
-      });
-      await client.query("commit");
+      await execute(begin, []);
+      const executeOne: Sql["executeOne"] = async (text, values) => (await execute(text, values))[0];
+      const result = await work({ dialect: this.dialect, execute, executeOne });
+      await execute("commit", []);
       return result;
     } catch (error) {
-      await client.query("rollback").catch(() => {
-        broken = true;
-      });
+      // Closing the connection rolls back too, and does not wait for a server that is frozen.
+      broken = error instanceof UnreachableError || !(await execute("rollback", []).catch(() => false));
       throw error;
     } finally {
       client.release(broken);
@@ -112,13 +118,12 @@ export class PostgresDatabase implements Database {
 
   private async executeOn(
     client: pg.Pool | pg.PoolClient,
-    text: string,
-    values: readonly unknown[],
+    { text, values, timeoutMs }: { text: string; values: readonly unknown[]; timeoutMs?: number },
   ): Promise<unknown[]> {
     if (values.length > 0 && !this.statementNames.has(text) && this.statementNames.size < NAMED_STATEMENTS) {
       this.statementNames.set(text, `s${this.statementNames.size}`);
     }
-    const statement = { name: this.statementNames.get(text), text, values: [...values] };
-    return (await client.query(statement).catch(nameTheDatabase)).rows;
+    const statement = { name: this.statementNames.get(text), text, values: [...values], query_timeout: timeoutMs };
+    return (await client.query(statement).catch(nameTheDatabase)).rows ?? [];
   }
 }

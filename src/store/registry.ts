@@ -4,7 +4,7 @@ import { z } from "zod";
 import { UserError } from "../support/errors.js";
 import { readIfExists, writeDurably } from "../support/files.js";
 import type { Journal } from "./journal.js";
-import { refuseNewerFormat } from "./migrations.js";
+import { refuseNewerFormat } from "./meta.js";
 import { query, run, type Sql } from "./sql.js";
 
 export const REGISTRY_FORMAT = 1;

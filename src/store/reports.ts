@@ -1,6 +1,7 @@
 /** Read-only views of the journal, for the operator. */
 import { sql as raw } from "kysely";
 import { MINUTE } from "../support/time.js";
+import type { ChatId, MessageId, Subject } from "./ids.js";
 import { decode, inState, type Stored } from "./messages.js";
 import { first, query, run, type Sql } from "./sql.js";
 import type { Direction, MessageState } from "./tables.js";
@@ -61,6 +62,7 @@ export function traffic(sql: Sql, since: number): Promise<TrafficRow[]> {
         raw<number>`count(*)`.as("count"),
         raw<number>`sum("finishedAt" - "createdAt")`.as("totalDelayMs"),
       ])
+      .where("wiped", "in", [0, 1])
       .where("finishedAt", ">=", since)
       .where("state", "in", ["forwarded", "sent", "delivered", "read"])
       .groupBy(["minute", "direction"]),
@@ -68,14 +70,17 @@ export function traffic(sql: Sql, since: number): Promise<TrafficRow[]> {
 }
 
 export interface MessageFilter {
-  id?: number;
+  id?: MessageId;
   key?: string;
   accountId?: string;
   direction?: Direction;
   state?: MessageState;
   reason?: string;
-  chat?: string;
-  beforeId?: number;
+  chat?: ChatId;
+  subject?: Subject;
+  beforeId?: MessageId;
+  /** Turns the order round. */
+  afterId?: MessageId;
   limit: number;
 }
 
@@ -91,12 +96,16 @@ export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Lis
     .select(["accountId", "retiredAt"]);
   if (filter.id !== undefined) select = select.where("messages.id", "=", filter.id);
   if (filter.beforeId) select = select.where("messages.id", "<", filter.beforeId);
+  if (filter.afterId) select = select.where("messages.id", ">", filter.afterId);
   if (filter.state) select = select.where(inState(filter.state));
-  for (const column of ["key", "accountId", "direction", "reason", "chat"] as const) {
+  for (const column of ["key", "accountId", "direction", "reason", "chat", "subject"] as const) {
     const value = filter[column];
     if (value) select = select.where(column, "=", value);
   }
-  const rows = await run(sql, select.orderBy("messages.id", "desc").limit(filter.limit));
+  const rows = await run(
+    sql,
+    select.orderBy("messages.id", filter.afterId === undefined ? "desc" : "asc").limit(filter.limit),
+  );
   return rows.map((row) => ({ ...decode(row), accountId: row.accountId, retiredAt: row.retiredAt }));
 }
 

@@ -1,77 +1,80 @@
 import { sql as raw, type Selectable } from "kysely";
-import { preparedOne, query, run, type Sql } from "./sql.js";
+import type { BindingId, Subject } from "./ids.js";
+import { columnsOf, preparedOne, query, run, type Sql } from "./sql.js";
 import type { Decision, SendersTable } from "./tables.js";
 
 export type StoredSender = Selectable<SendersTable>;
-type SenderKey = Pick<StoredSender, "binding" | "subject">;
+type Named = Pick<StoredSender, "binding" | "subject" | "key">;
 
-const selectDecision = preparedOne(({ binding, subject }: SenderKey) =>
-  query.selectFrom("senders").select("decision").where("binding", "=", binding).where("subject", "=", subject),
+const selectDecision = preparedOne(({ binding, key }: { binding: BindingId; key: Subject }) =>
+  query.selectFrom("senders").select("decision").where("binding", "=", binding).where("key", "=", key),
 );
 
-export async function decisionOn(sql: Sql, binding: number, subject: string): Promise<Decision | undefined> {
-  return (await selectDecision(sql, { binding, subject }))?.decision;
+export async function decisionOn(sql: Sql, binding: BindingId, key: Subject): Promise<Decision | undefined> {
+  return (await selectDecision(sql, { binding, key }))?.decision;
 }
+
+const countMessage = preparedOne((stranger: Named & { name?: string; lastAt: number }) =>
+  query
+    .insertInto("senders")
+    .values({
+      ...columnsOf(stranger, ["binding", "subject", "key", "name", "lastAt"]),
+      decision: "waiting",
+      messages: 1,
+    })
+    .onConflict((conflict) =>
+      conflict
+        .columns(["binding", "key"])
+        .doUpdateSet({ lastAt: stranger.lastAt, messages: raw`senders.messages + 1` }),
+    )
+    .returning("messages"),
+);
 
 /** Lists a stranger, and gives how many messages they have now written. */
-export async function noteStranger(tx: Sql, key: SenderKey, name: string | undefined): Promise<number> {
-  const lastAt = Date.now();
-  const [row] = await run(
-    tx,
-    query
-      .insertInto("senders")
-      .values({ ...key, name, decision: "waiting", messages: 1, lastAt })
-      .onConflict((conflict) =>
-        conflict.columns(["binding", "subject"]).doUpdateSet({ lastAt, messages: raw`senders.messages + 1` }),
-      )
-      .returning("messages"),
-  );
-  return row?.messages ?? 1;
+export async function noteStranger(tx: Sql, stranger: Named & { name?: string }): Promise<number> {
+  return (await countMessage(tx, { ...stranger, lastAt: Date.now() }))?.messages ?? 1;
 }
 
+const waiting = (binding: BindingId) =>
+  query.deleteFrom("senders").where("binding", "=", binding).where("decision", "=", "waiting");
+
 /** Unlists all but the newest strangers, and gives those that went. */
-export async function trimStrangers(tx: Sql, binding: number, keep: number): Promise<string[]> {
+export async function trimStrangers(tx: Sql, binding: BindingId, keep: number): Promise<Subject[]> {
   const newest = query
     .selectFrom("senders")
-    .select("subject")
+    .select("key")
     .where("binding", "=", binding)
     .where("decision", "=", "waiting")
     .orderBy("lastAt", "desc")
     .limit(keep);
-  const removed = await run(
-    tx,
-    query
-      .deleteFrom("senders")
-      .where("binding", "=", binding)
-      .where("decision", "=", "waiting")
-      .where("subject", "not in", newest)
-      .returning("subject"),
-  );
-  return removed.map((row) => row.subject);
+  return (await run(tx, waiting(binding).where("key", "not in", newest).returning("key"))).map(({ key }) => key);
 }
 
-export async function unlistStranger(tx: Sql, { binding, subject }: SenderKey): Promise<void> {
-  const waiting = query.deleteFrom("senders").where("decision", "=", "waiting");
-  await run(tx, waiting.where("binding", "=", binding).where("subject", "=", subject));
+export async function unlistStranger(tx: Sql, binding: BindingId, key: Subject): Promise<void> {
+  await run(tx, waiting(binding).where("key", "=", key));
 }
 
-export async function saveDecision(tx: Sql, key: SenderKey, decision: Decision): Promise<void> {
+export async function saveDecision(tx: Sql, sender: Named, decision: Decision): Promise<void> {
+  const insert = query.insertInto("senders").values({ ...sender, decision, messages: 0, lastAt: Date.now() });
   await run(
     tx,
-    query
-      .insertInto("senders")
-      .values({ ...key, decision, messages: 0, lastAt: Date.now() })
-      .onConflict((conflict) => conflict.columns(["binding", "subject"]).doUpdateSet({ decision })),
+    insert.onConflict((conflict) => conflict.columns(["binding", "key"]).doUpdateSet({ decision })),
   );
 }
 
-export function listSenders(sql: Sql, bindings: number[]): Promise<StoredSender[]> {
-  return run(
-    sql,
-    query
-      .selectFrom("senders")
-      .selectAll()
-      .where("binding", "in", [0, ...bindings])
-      .orderBy("lastAt", "desc"),
-  );
+export type SenderPlace = Pick<StoredSender, "lastAt" | "binding" | "key">;
+
+/** Newest first. */
+export function listSenders(
+  sql: Sql,
+  bindings: BindingId[],
+  { after, limit }: { after?: SenderPlace; limit: number },
+): Promise<StoredSender[]> {
+  let select = query
+    .selectFrom("senders")
+    .selectAll()
+    .where("binding", "in", [0, ...bindings]);
+  if (after)
+    select = select.where(raw<boolean>`("lastAt", binding, key) < (${after.lastAt}, ${after.binding}, ${after.key})`);
+  return run(sql, select.orderBy("lastAt", "desc").orderBy("binding", "desc").orderBy("key", "desc").limit(limit));
 }

@@ -1,4 +1,5 @@
 import type { Selectable } from "kysely";
+import type { BindingId, ChatId } from "./ids.js";
 import { prepared, query, run, type Sql } from "./sql.js";
 import type { SessionsTable } from "./tables.js";
 
@@ -14,32 +15,32 @@ export const noteSession = prepared((session: Omit<StoredSession, "firstEvent" |
     .onConflict((conflict) => conflict.columns(["binding", "chat", "id"]).doUpdateSet(latest));
 });
 
-const ofBinding = (binding: number) => query.selectFrom("sessions").selectAll().where("binding", "=", binding);
+const ofBinding = (binding: BindingId) => query.selectFrom("sessions").selectAll().where("binding", "=", binding);
 
 /** The named Session of a chat, and its others that still owe an answer. */
-export const sessionsToCheck = prepared(({ binding, chat, id }: { binding: number; chat: string; id: string }) =>
+export const sessionsToCheck = prepared(({ binding, chat, id }: { binding: BindingId; chat: ChatId; id: string }) =>
   ofBinding(binding)
     .where("chat", "=", chat)
     .where((is) => is.or([is("id", "=", id), is("checkAt", "is not", null)]))
     .orderBy("writtenAt"),
 );
 
-export async function latestSession(sql: Sql, binding: number, chat: string): Promise<StoredSession | undefined> {
+export async function latestSession(sql: Sql, binding: BindingId, chat: ChatId): Promise<StoredSession | undefined> {
   return (await run(sql, ofBinding(binding).where("chat", "=", chat).orderBy("writtenAt", "desc").limit(1)))[0];
 }
 
-export function awaitedSessions(sql: Sql, binding: number, limit: number): Promise<StoredSession[]> {
+export function awaitedSessions(sql: Sql, binding: BindingId, limit: number): Promise<StoredSession[]> {
   return run(sql, ofBinding(binding).where("checkAt", "is not", null).orderBy("checkAt").limit(limit));
 }
 
-export function knownAgents(sql: Sql, binding: number): Promise<{ namespace: string; agent: string }[]> {
+export function knownAgents(sql: Sql, binding: BindingId): Promise<{ namespace: string; agent: string }[]> {
   return run(
     sql,
     query.selectFrom("sessions").select(["namespace", "agent"]).distinct().where("binding", "=", binding),
   );
 }
 
-export async function recheckSessions(tx: Sql, binding: number, writtenSince: number): Promise<void> {
+export async function recheckSessions(tx: Sql, binding: BindingId, writtenSince: number): Promise<void> {
   await run(
     tx,
     query

@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
+import type { BindingId, ChatId } from "./ids.js";
 import type { Direction } from "./tables.js";
 
 /** A hint to whichever replica works an account. One can be missed, so a poll stands behind all that matter. */
 export type Signal =
   | { kind: "directory" }
-  | { kind: "queued"; binding: number; direction: Direction; chat: string }
-  | { kind: "webhook"; binding: number }
-  | { kind: "typing"; binding: number; chat: string; typing: boolean };
+  | { kind: "queued"; binding: BindingId; direction: Direction; chat: ChatId }
+  | { kind: "webhook"; binding: BindingId }
+  | { kind: "typing"; binding: BindingId; chat: ChatId; typing: boolean };
 
 export interface Broadcast {
   notify(payload: string): Promise<void>;

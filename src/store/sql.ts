@@ -32,10 +32,15 @@ export interface Sql {
 export interface Database extends Sql {
   /** Resolves once the commit is on disk. */
   transaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result>;
+  /** Like `transaction`, for work that may take minutes. */
+  longTransaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result>;
   /** Reads one consistent state, without holding up writers. */
   snapshot<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result>;
   close(): Promise<void>;
 }
+
+/** The database gives no answer at all, so any other statement would fare no better. */
+export class UnreachableError extends Error {}
 
 export function run<Row>(sql: Sql, statement: Compilable<Row>): Promise<Row[]> {
   const compiled = statement.compile();
@@ -62,6 +67,11 @@ export function prepared<Input extends object, Row>(build: (input: Input) => Com
 export function preparedOne<Input extends object, Row>(build: (input: Input) => Compilable<Row>) {
   const bind = binder(build);
   return (sql: Sql, input: Input) => sql.executeOne(...bind(input)) as Promise<Row | undefined>;
+}
+
+/** Placeholders cannot be spread, so this lists them. */
+export function columnsOf<Row, Name extends keyof Row>(row: Row, names: readonly Name[]): Pick<Row, Name> {
+  return Object.fromEntries(names.map((name) => [name, row[name]])) as Pick<Row, Name>;
 }
 
 function binder<Input extends object>(build: (input: Input) => Compilable): (input: Input) => [string, unknown[]] {

@@ -50,7 +50,11 @@ export class SqliteDatabase implements Database {
 
   constructor(path: string) {
     this.connection = openPrivate(path);
+    // On macOS a plain fsync leaves the data in the drive's cache. Secure deletion zeroes a text that is wiped.
     this.connection.exec(`
+      pragma fullfsync = on;
+      pragma checkpoint_fullfsync = on;
+      pragma secure_delete = on;
       pragma busy_timeout = 1000;
       pragma journal_mode = wal;
       pragma synchronous = full;
@@ -72,6 +76,10 @@ export class SqliteDatabase implements Database {
 
   transaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
     return this.exclusively("begin immediate", work);
+  }
+
+  longTransaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
+    return this.transaction(work);
   }
 
   snapshot<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
@@ -122,6 +130,11 @@ export class SqliteDatabase implements Database {
       throw error;
     }
   }
+}
+
+/** Moves the write-ahead log into the main file. On PostgreSQL it does nothing. */
+export async function emptyLog(sql: Sql): Promise<void> {
+  if (sql.dialect === "sqlite") await sql.execute("pragma wal_checkpoint(truncate)", []);
 }
 
 /** Held through the operating system's file lock, so it goes with the process however that ends. */

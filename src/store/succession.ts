@@ -1,22 +1,29 @@
 /** What passes from a binding to the one that follows it, and what must not. */
 import { type Binding, endBinding, getBinding, type Owner, sameOwner, updateBinding } from "./bindings.js";
+import type { BindingId } from "./ids.js";
 import { inboxScope } from "./messages.js";
 import { recheckSessions } from "./sessions.js";
 import { query, run, type Sql } from "./sql.js";
 
 /** For the same owner under a new name: everything passes, and the old binding ends empty. */
-export async function inheritEverything(tx: Sql, from: Binding, to: number): Promise<void> {
+export async function inheritEverything(tx: Sql, from: Binding, to: BindingId): Promise<void> {
   await endBinding(tx, from.id);
   await run(tx, query.deleteFrom("cursors").where("binding", "=", to));
   const { notBefore, historyFrom, linesSeenAt } = from;
   await updateBinding(tx, to, { notBefore, historyFrom, linesSeenAt });
 
   // A decision that was made under the new name is the newer one.
-  const decided = query.selectFrom("senders").select("subject").where("binding", "=", to);
-  await run(tx, query.deleteFrom("senders").where("binding", "=", from.id).where("subject", "in", decided));
+  for (const [table, key] of [
+    ["senders", "key"],
+    ["modes", "chat"],
+    ["schedules", "key"],
+  ] as const) {
+    const decided = query.selectFrom(table).select(key).where("binding", "=", to);
+    await run(tx, query.deleteFrom(table).where("binding", "=", from.id).where(key, "in", decided));
+  }
   const inbox = query.updateTable("messages").where("scope", "=", inboxScope(from.id));
   await run(tx, inbox.set({ scope: inboxScope(to) }));
-  for (const table of ["cursors", "messages", "bubbles", "chats", "sessions", "senders"] as const)
+  for (const table of ["cursors", "messages", "entries", "chats", "modes", "sessions", "senders", "schedules"] as const)
     await run(tx, query.updateTable(table).set({ binding: to }).where("binding", "=", from.id));
   await recheckSessions(tx, to, 0);
 }
@@ -25,7 +32,7 @@ export async function inheritEverything(tx: Sql, from: Binding, to: number): Pro
  * Gives a binding its identity, without that identity's past if it was someone else's. The cursors stay even when
  * the identity changes, since a Mac can report another one for the same log.
  */
-export async function takeIdentity(tx: Sql, id: number, identity: string): Promise<void> {
+export async function takeIdentity(tx: Sql, id: BindingId, identity: string): Promise<void> {
   const [binding, now] = [await getBinding(tx, id), Date.now()];
   const changed = binding.identity !== null && binding.identity !== identity;
   const leftAt = await lastHeldByAnother(tx, binding, identity);
@@ -42,7 +49,7 @@ export async function takeIdentity(tx: Sql, id: number, identity: string): Promi
 }
 
 /** For a binding whose credentials have led elsewhere. Two that swapped would otherwise wait for each other. */
-export async function giveUpIdentity(tx: Sql, id: number): Promise<void> {
+export async function giveUpIdentity(tx: Sql, id: BindingId): Promise<void> {
   const [{ identity }, none] = [await getBinding(tx, id), `none, for binding ${id}`];
   if (identity !== null && identity !== none) await takeIdentity(tx, id, none);
 }

@@ -1,12 +1,15 @@
 import type { Generated } from "kysely";
+import type { BindingId, ChatId, EntryId, MessageId, ScheduleId, Subject } from "./ids.js";
 
 /** The journal's tables. Times are epoch milliseconds, flags are 0 or 1, and JSON is kept as text. */
 export interface Tables {
   meta: { key: string; value: string };
   bindings: BindingsTable;
-  cursors: { binding: number; line: string; cursor: string | null; since: number };
+  cursors: { binding: BindingId; line: string; cursor: string | null; since: number };
   messages: MessagesTable;
-  bubbles: BubblesTable;
+  entries: EntriesTable;
+  modes: ModesTable;
+  schedules: SchedulesTable;
   chats: ChatsTable;
   sessions: SessionsTable;
   senders: SendersTable;
@@ -19,10 +22,10 @@ export interface Tables {
 
 /**
  * An account under one owner. Everything else hangs on a binding, and a change of owner makes a new
- * one, so no query can show one owner what was written for another.
+ * one, so a query for one binding cannot show what was written for another owner.
  */
 export interface BindingsTable {
-  id: Generated<number>;
+  id: Generated<BindingId>;
   accountId: string;
   provider: string;
   tenant: string;
@@ -58,29 +61,49 @@ export const MESSAGE_STATES = [
   "sent",
   "delivered",
   "read",
+  /** Stopped by the gate, and never sent later. */
+  "withheld",
   "dead",
   "rejected",
 ] as const;
 
 export type MessageState = (typeof MESSAGE_STATES)[number];
 
+/** Whom a message is from. It decides what the gate does with one that is going out. */
+export type Origin = "person" | "agent" | "schedule" | "operator" | "system";
+
+/** The queues. A row is a piece of work, and what was said is in `entries`. */
 export interface MessagesTable {
-  id: Generated<number>;
+  id: Generated<MessageId>;
   /** Within which `key` is unique: the binding for a message, the tenant and provider for a delivery. */
   scope: string;
   key: string;
   direction: Direction;
   /** Null for a delivery that was rejected. */
-  binding: number | null;
-  chat: string;
+  binding: BindingId | null;
+  chat: ChatId;
+  kind: string;
+  origin: Origin;
+  subject: Subject;
+  /** Who wrote an incoming one. */
+  sender: string | null;
+  fingerprint: string | null;
   state: MessageState;
+  /** The name of the phase in `progress`. */
+  phase: string | null;
+  /** When its wait ends. */
+  dueAt: number | null;
+  /** How often in a row the process ended with it in hand. */
+  crashes: Generated<number>;
+  /** Its text is gone. */
+  wiped: Generated<number>;
   reason: string | null;
   detail: string | null;
   /** A chat's queue is ordered by this, then by id. */
   position: number;
   /** Counts updates, so that one made from an outdated read is noticed. */
   revision: Generated<number>;
-  parent: number | null;
+  parent: MessageId | null;
   createdAt: number;
   /** Its age is counted from here: when it was written, or last replayed. */
   freshAt: number;
@@ -91,38 +114,88 @@ export interface MessagesTable {
 }
 
 export type BubbleStatus = "sent" | "delivered" | "read" | "failed";
+export type Author = "person" | "agent" | "operator" | "owner" | "system";
 
-export interface BubblesTable {
-  message: number;
+/** The record: one row for each thing that was said in an admitted chat. */
+export interface EntriesTable {
+  id: Generated<EntryId>;
+  binding: BindingId;
+  chat: ChatId;
+  /** The work behind it, until that is pruned. */
+  message: MessageId | null;
+  /** Its place among the bubbles of a reply. */
   part: number;
-  binding: number;
-  chat: string;
-  text: string;
+  kind: string;
+  author: Author;
+  sender: string;
+  /** The provider's id for it. */
   guid: string | null;
-  status: BubbleStatus;
-  sentAt: number;
+  /** The GUID of what it answers or reacts to. */
+  target: string | null;
+  text: string;
+  /** What a search finds it by. */
+  terms: string;
+  extras: string | null;
+  at: number;
+  /** Null while its message says what became of it. */
+  state: string | null;
+  reason: string | null;
   /** When to ask the provider for a receipt next. */
   checkAt: number | null;
 }
 
 export interface ChatsTable {
-  binding: number;
-  id: string;
+  binding: BindingId;
+  id: ChatId;
   type: string;
   name: string | null;
   /** In a DM, the other person. */
   peer: string | null;
+  subject: Subject;
+  /** The chat as its provider last described it. */
+  route: string | null;
   /** Set to get past a conversation that is wedged in Talon. */
   thread: string | null;
-  paused: string | null;
   activeAt: number;
+}
+
+export type Mode = "agent" | "review" | "human";
+
+/** Who is in charge of a chat. It is kept apart from `chats`, since one chat can go by several ids. */
+export interface ModesTable {
+  binding: BindingId;
+  /** The chat's id without its service. */
+  chat: string;
+  /** Null for the account's own. */
+  mode: Mode | null;
+  /** Why it is paused. The mode waits underneath. */
+  paused: string | null;
+}
+
+export interface SchedulesTable {
+  id: Generated<ScheduleId>;
+  binding: BindingId;
+  chat: ChatId;
+  subject: Subject;
+  /** Unique in the binding. What it fires is keyed by it too. */
+  key: string;
+  /** Who asked for it. */
+  origin: Origin;
+  content: string;
+  /** A cron pattern, for one that repeats. */
+  every: string | null;
+  timeZone: string;
+  /** Null once it has fired for the last time, or was cancelled. */
+  dueAt: number | null;
+  endedAt: number | null;
+  createdAt: number;
 }
 
 /** A Talon Session that we wrote to, and how much of its transcript is accounted for. */
 export interface SessionsTable {
-  binding: number;
+  binding: BindingId;
   id: string;
-  chat: string;
+  chat: ChatId;
   namespace: string;
   agent: string;
   continuity: string;
@@ -139,9 +212,10 @@ export interface SessionsTable {
 export type Decision = "waiting" | "allowed" | "blocked";
 
 export interface SendersTable {
-  binding: number;
-  /** An address, or a group's chat GUID. */
+  binding: BindingId;
+  /** An address, or a group's chat GUID as it was first seen. */
   subject: string;
+  key: Subject;
   name: string | null;
   decision: Decision;
   messages: number;

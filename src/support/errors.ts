@@ -1,6 +1,48 @@
-/** A mistake that the operator can put right. It is shown as its message alone, with no stack trace. */
-export class UserError extends Error {
+/** Something that is wrong, in words for whoever can put it right. It must not hold a secret or a message's text. */
+export interface Cause {
+  /** For machines, in snake case: `bad_credentials`, `unreachable`. */
+  reason: string;
+  detail: string;
+  remedy?: string;
+}
+
+/** The one shape of every error that we expect. What goes into a status, a journey or an answer is its `problem`. */
+export class ProblemError<Problem extends Cause = Cause> extends Error {
+  constructor(readonly problem: Problem) {
+    super(problem.detail);
+  }
+}
+
+/** Each has its HTTP status, and its code in the admin API. */
+export type RefusalKind =
+  | "invalid"
+  | "unauthenticated"
+  | "forbidden"
+  | "not_found"
+  | "exists"
+  | "wrong_state"
+  | "too_large"
+  | "too_many"
+  | "unavailable";
+
+/** A mistake that the caller can put right. It is shown as its message alone, with no stack trace. */
+export class UserError extends ProblemError {
   override readonly name: string = "UserError";
+  readonly kind: RefusalKind;
+
+  constructor(detail: string, { kind = "invalid", reason = kind }: { kind?: RefusalKind; reason?: string } = {}) {
+    super({ reason, detail });
+    this.kind = kind;
+  }
+}
+
+/** With its reason in front, for a caller who sees only the message. */
+export function refusal({ reason, detail, remedy }: Cause, kind: RefusalKind = "invalid"): UserError {
+  return new UserError(`${reason}: ${explain({ detail, remedy })}`, { kind, reason });
+}
+
+export function explain({ detail, remedy }: Omit<Cause, "reason">): string {
+  return remedy ? `${detail} ${remedy}` : detail;
 }
 
 /** Only ever log this, never the error itself: HTTP clients hang credentials on their errors. */

@@ -1,15 +1,22 @@
-const MIB = 1024 * 1024;
+export const MIB = 1024 * 1024;
 
-/** Fixed limits, all well above real use. */
+/** Fixed limits, all well above real use. Each is in the table in docs/reliability.md. */
 export const limits = {
   bodyBytes: 2 * MIB,
   jsonDepth: 32,
   idLength: 512,
   textLength: 200_000,
+  paragraphBubbles: 50,
   attachmentsPerMessage: 32,
   fileBytes: 100 * MIB,
+  picturePixels: 250_000_000,
+  decodedPictureBytes: 256 * MIB,
   failedLoginsPerMinute: 100,
   waitingSenders: 200,
   heldPerSender: 20,
+  earlierLines: 20,
+  crashesPerMessage: 3,
   journeySteps: 50,
+  pageSize: 1000,
+  queryLength: 1000,
 } as const;

@@ -27,6 +27,8 @@ export const defaultTimings = {
   drainMs: 20 * SECOND,
   housekeepingMs: MINUTE,
   alertIntervalMs: MINUTE,
+  /** A text is wiped no sooner than this, so that its echo is still recognised. */
+  wipeAfterMs: 15 * SECOND,
   leaseMs: 5 * SECOND,
 };
 
@@ -46,11 +48,11 @@ export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   await delay(ms, undefined, { signal }).catch(() => {});
 }
 
-/** Waits for the work, but no longer than `ms`. The work is not cancelled. */
-export async function atMost(ms: number, work: Promise<unknown>): Promise<void> {
+/** Waits for the work, but no longer than `ms`, after which it gives undefined. The work is not cancelled. */
+export async function atMost<Result>(ms: number, work: Promise<Result>): Promise<Result | undefined> {
   const finished = new AbortController();
   try {
-    await Promise.race([work, sleep(ms, finished.signal)]);
+    return await Promise.race([work, sleep(ms, finished.signal).then(() => undefined)]);
   } finally {
     finished.abort();
   }

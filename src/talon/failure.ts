@@ -1,51 +1,68 @@
-import type { Problem } from "../provider/problem.js";
+import { ProblemError } from "../support/errors.js";
 import { REREGISTER } from "./registration.js";
 
-/** Every way in which a call to Talon fails, each with one meaning. */
-const REMEDIES = {
+const REACH_IT =
+  "Check that Talon is running, and that this host can reach the address in its TALON_GATEWAY_BASE_URL. The tenant's callbackUrl overrides that.";
+
+/**
+ * Every way in which a call to Talon fails, each with one meaning. In an `outage` every chat of the registration
+ * would fail alike. What is `passing` may well succeed a moment later. What is `unsure` may have been carried out.
+ */
+const KINDS = {
   /** No answer from Talon. The call may have been cut after it arrived. */
-  talon_unreachable: "Check that Talon is running, and that its callback URL can be reached from here.",
+  talon_unreachable: { outage: true, passing: true, remedy: REACH_IT },
+  /** Talon answers, and its database does not. */
+  talon_failing: { outage: true, passing: true, unsure: true, remedy: "Check Talon's database. Messages wait." },
   /** Something answered, but it does not serve this call over this transport. */
-  talon_unsupported: "Check the tenant's callbackTransport, and that any proxy before Talon passes gRPC.",
-  callback_key_refused: REREGISTER,
+  talon_unsupported: {
+    outage: true,
+    remedy: "Check the tenant's callbackTransport, and that any proxy before Talon passes gRPC.",
+  },
+  proxy_refused: {
+    outage: true,
+    passing: true,
+    remedy: "Let this host through the proxy before Talon. The callback key has not been tried.",
+  },
+  callback_key_refused: { outage: true, remedy: REREGISTER },
   /** The class is missing or not Ready, or the consumer is broken. It can heal. */
-  talon_not_ready:
-    "Check that the ConnectorClass is Ready, and that the Connector's agent, Channel or Workflow exists.",
+  talon_not_ready: {
+    remedy: "Check that the ConnectorClass is Ready, and that the Connector's agent, Channel or Workflow exists.",
+  },
+  agent_missing: { remedy: "Create that agent, or run `talon-imessage connect` with one that exists. Messages wait." },
   /** The same request will never succeed. */
-  talon_refused: undefined,
+  talon_refused: {},
+  too_large: { remedy: "Raise the limit on a request's size in the proxy before Talon, such as client_max_body_size." },
   /** The conversation's first message was cut, and Talon will never give it a Session. */
-  talon_wedged: undefined,
-  /** Talon failed part-way, and may or may not have kept the message. */
-  talon_error: "Look in Talon's log for the cause.",
+  talon_wedged: {},
+  /** Talon failed part-way through this one call. */
+  talon_error: { passing: true, unsure: true, remedy: "Look in Talon's log for the cause." },
 };
 
-export type FailureKind = keyof typeof REMEDIES;
+export type FailureKind = keyof typeof KINDS;
+type Traits = { outage?: boolean; passing?: boolean; unsure?: boolean; remedy?: string };
 
-export class TalonError extends Error {
+export class TalonError extends ProblemError {
   override readonly name = "TalonError";
+  readonly isOutage: boolean;
+  readonly isPassing: boolean;
+  readonly isUnsure: boolean;
 
   constructor(
     readonly kind: FailureKind,
-    message: string,
-    /** `talon`: Talon itself said so. `nothing`: no connection was made. `other`: anything in between. */
+    detail: string,
+    /** `talon`: Talon itself said so. `nothing`: the call certainly did not reach it. `other`: anything in between. */
     readonly heardFrom: "talon" | "nothing" | "other" = "talon",
   ) {
-    super(message);
+    const { outage = false, passing = false, unsure = false, remedy }: Traits = KINDS[kind];
+    super({ reason: kind, detail, remedy });
+    [this.isOutage, this.isPassing, this.isUnsure] = [outage, passing, unsure];
   }
+}
 
-  get problem(): Problem {
-    return { reason: this.kind, detail: this.message, remedy: REMEDIES[this.kind] };
-  }
-
-  /** Whether every chat of the registration would fail in the same way. */
-  get isOutage(): boolean {
-    return (
-      this.kind === "talon_unreachable" || this.kind === "talon_unsupported" || this.kind === "callback_key_refused"
-    );
-  }
-
-  /** Whether the same call may well succeed a moment later. */
-  get isPassing(): boolean {
-    return this.kind === "talon_unreachable" || this.kind === "talon_error";
-  }
+/** For an HTTP answer that is not Talon's own. */
+export function proxyFailure(status: number): TalonError {
+  const detail = `Something before Talon, such as a proxy, answered HTTP ${status}.`;
+  if (status === 413) return new TalonError("too_large", detail, "nothing");
+  if ([401, 403, 407].includes(status)) return new TalonError("proxy_refused", detail, "nothing");
+  return new TalonError(status === 404 ? "talon_unsupported" : "talon_unreachable", detail, "other");
 }

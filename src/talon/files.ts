@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { Readable } from "node:stream";
+import pLimit, { type LimitFunction } from "p-limit";
 import type { ObjectRef } from "../gen/talon/data/data_pb.js";
 import {
   CasService,
@@ -20,6 +21,21 @@ import type { TalonLink } from "./link.js";
 /** The most that CreateFile takes. */
 export const INLINE_BYTES = 3 * 1024 * 1024;
 const TRANSFER_MS = 10 * MINUTE;
+const SILENCE_MS = MINUTE;
+
+/** Talon's own calls hold a file whole. Their turns are per Talon, so only one that stalls them all can hold one up. */
+const inMemory = new WeakMap<TalonLink, LimitFunction>();
+
+function inTurn<Result>(link: TalonLink, call: () => Promise<Result>): Promise<Result> {
+  const limit = inMemory.get(link) ?? pLimit(4);
+  inMemory.set(link, limit);
+  return limit(call);
+}
+
+export interface Uploaded {
+  object: ObjectRef;
+  uri: string;
+}
 
 export interface Upload {
   path: string;
@@ -30,7 +46,7 @@ export interface Upload {
 }
 
 /** Stores a file in the class's namespace. Its path there comes from its content, so a retry makes no second copy. */
-export async function uploadFile(link: TalonLink, file: Upload): Promise<ObjectRef> {
+export async function uploadFile(link: TalonLink, file: Upload): Promise<Uploaded> {
   const place = {
     namespace: link.registration.namespace,
     path: `/imessage/${file.sha256}/${file.name}`,
@@ -41,7 +57,14 @@ export async function uploadFile(link: TalonLink, file: Upload): Promise<ObjectR
   };
   const { createFile, prepareFileUpload, completeFileUpload } = FileService.method;
   if (file.bytes <= INLINE_BYTES) {
-    return objectOf(await link.call(createFile, { ...place, content: await readFile(file.path) }, MINUTE));
+    try {
+      const send = async (): Promise<FileResponse> =>
+        link.call(createFile, { ...place, content: await readFile(file.path) }, MINUTE);
+      return objectOf(await inTurn(link, send));
+    } catch (error) {
+      // A signed upload goes past the proxy that refused it.
+      if (!(error instanceof TalonError && error.kind === "too_large")) throw error;
+    }
   }
 
   const expected = { expectedSizeBytes: BigInt(file.bytes), expectedSha256: file.sha256 };
@@ -58,10 +81,10 @@ export async function uploadFile(link: TalonLink, file: Upload): Promise<ObjectR
   return objectOf(await link.call(completeFileUpload, { uploadToken: ticket.uploadToken }, MINUTE));
 }
 
-function objectOf(response: FileResponse): ObjectRef {
+function objectOf(response: FileResponse): Uploaded {
   const object = response.file?.status?.objectRef;
   if (!object?.key) throw new TalonError("talon_error", "Talon stored the file but gave no key for it");
-  return object;
+  return { object, uri: response.fileUri };
 }
 
 export interface RemoteFile {
@@ -74,7 +97,7 @@ export interface RemoteFile {
 /** The file's bytes as they are stored, and the encoding that they are stored in. */
 export async function fetchFile(link: TalonLink, file: RemoteFile): Promise<{ content: Readable; encoding: string }> {
   if (!file.key) return { content: await transfer(link, file.url ?? ""), encoding: file.contentEncoding ?? "" };
-  const object = await link.call(CasService.method.getObject, { key: file.key }, 2 * MINUTE);
+  const object = await inTurn(link, () => link.call(CasService.method.getObject, { key: file.key }, 2 * MINUTE));
   const content = object.signedUrl ? await transfer(link, object.signedUrl) : Readable.from([object.data]);
   return { content, encoding: object.contentEncoding };
 }
@@ -91,7 +114,14 @@ async function transfer(
   }
   const signal = AbortSignal.timeout(TRANSFER_MS);
   const { status, data } = await guardedHttp
-    .request<Readable>({ url, ...request, responseType: "stream", decompress: false, signal })
+    .request<Readable>({
+      url,
+      ...request,
+      responseType: "stream",
+      decompress: false,
+      signal,
+      timeout: request ? 0 : SILENCE_MS,
+    })
     .catch((error: unknown) => {
       throw new TalonError("talon_error", `The file's host did not answer: ${messageOf(error)}`);
     });

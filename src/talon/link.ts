@@ -1,30 +1,44 @@
-import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import {
+  create,
+  type DescMessage,
+  type DescMethodUnary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary,
+} from "@bufbuild/protobuf";
 import type { Tenant } from "../config/schema.js";
-import { messageOf } from "../support/errors.js";
+import { ResourceService } from "../gen/talon/v1/resources_pb.js";
+import { type Cause, messageOf } from "../support/errors.js";
+import { SECOND } from "../support/time.js";
 import { checkUrl } from "../support/url-guard.js";
 import { TalonError } from "./failure.js";
 import type { Registration } from "./registration.js";
 import { callbackHeaders } from "./signing.js";
 import type { Transport, TransportName } from "./transport.js";
+import { grpcTransport, grpcWebTransport } from "./transport-grpc.js";
+import { jsonTransport } from "./transport-json.js";
 
-/** How often a transport that worked must fail, with no word from Talon, before the others are tried. */
-const FAILURES_BEFORE_SEARCH = 8;
+const TRANSPORTS = { grpc: grpcTransport, "grpc-web": grpcWebTransport, json: jsonTransport };
+const PROBE_MS = 5 * SECOND;
+/** Below the smallest limit that a proxy is likely to have. */
+const BULKY_BYTES = 256 * 1024;
 
 /** The way to one registration's Talon. Every call on it is signed. */
 export class TalonLink {
-  private readonly transports = new Map<string, Promise<Transport>>();
-  private readonly candidates: TransportName[];
-  private current = 0;
-  /** The callback URL for which the current transport is known to work. */
-  private provenFor: string | undefined;
-  private failures = 0;
+  private readonly transports = new Map<string, Transport>();
+  /** The transports over which Talon itself has answered. */
+  private readonly proven = new WeakSet<Transport>();
+  private found: { url: string; transport: Promise<Transport> } | undefined;
+  private readonly probes = new Map<Transport, Promise<TalonError | undefined>>();
 
   constructor(
     /** Replaced when Talon registers again. Calls in flight are left to finish. */
     public registration: Registration,
     readonly tenant: Tenant,
-  ) {
-    this.candidates = tenant.callbackTransport === "auto" ? ["grpc", "grpc-web", "json"] : [tenant.callbackTransport];
+  ) {}
+
+  get url(): string {
+    return this.tenant.callbackUrl ?? this.registration.callbackBaseUrl;
   }
 
   async call<Input extends DescMessage, Output extends DescMessage>(
@@ -32,68 +46,102 @@ export class TalonLink {
     request: MessageInitShape<Input>,
     timeoutMs: number,
   ): Promise<MessageShape<Output>> {
-    const tried = this.current;
-    // Every Talon serves the connector's own methods, so only they tell which transport works.
-    const telling = method.parent.name === "ConnectorService";
+    const transport = await this.transport();
     try {
-      const response = await (await this.transport(tried)).call(method, request, timeoutMs);
-      if (tried === this.current) this.learnFrom(undefined);
+      const response = await transport.call(method, request, timeoutMs);
+      this.proven.add(transport);
       return response;
     } catch (error) {
       if (!(error instanceof TalonError)) throw error;
-      if (telling && tried === this.current) this.learnFrom(error);
-      const searching = this.candidates.length > 1 && !this.proven;
-      throw searching && !telling && error.kind === "talon_unsupported"
-        ? new TalonError("talon_unreachable", error.message)
-        : error;
+      const isBulky = (): boolean =>
+        method.name === "GetObject" || toBinary(method.input, create(method.input, request)).length > BULKY_BYTES;
+      throw await this.diagnose(transport, error, isBulky);
     }
+  }
+
+  /** Why no message could reach Talon just now, if so. It changes nothing there. */
+  async check(): Promise<Cause | undefined> {
+    const failure = await this.transport().then(
+      (transport) => this.probe(transport),
+      (error: TalonError) => error,
+    );
+    // The draft's JSON has no call that changes nothing.
+    if (!failure?.isOutage || failure.kind === "talon_unsupported") return undefined;
+    return { ...failure.problem, detail: `Talon is called back at ${new URL(this.url).origin}. ${failure.message}` };
   }
 
   close(): void {
-    for (const transport of this.transports.values()) void transport.then((open) => open.close());
+    for (const transport of this.transports.values()) transport.close();
     this.transports.clear();
   }
 
-  private get proven(): boolean {
-    return this.provenFor === this.registration.callbackBaseUrl;
-  }
-
-  /** It is the caller's retry that tries the next transport: a fallback in here would hide that a call was cut. */
-  private learnFrom(error: TalonError | undefined): void {
-    const unsupported = error?.kind === "talon_unsupported";
-    if (!error || (error.heardFrom === "talon" && !unsupported)) {
-      this.provenFor = this.registration.callbackBaseUrl;
-      this.failures = 0;
-    } else if (!this.proven) {
-      this.current = error.heardFrom === "nothing" ? 0 : (this.current + 1) % this.candidates.length;
-    } else if (unsupported || (error.heardFrom === "other" && ++this.failures >= FAILURES_BEFORE_SEARCH)) {
-      this.provenFor = undefined;
-      this.current = 0;
+  /** Whether a failure is this call's or every call's decides whether a message is given up on, so a second call asks. */
+  private async diagnose(transport: Transport, error: TalonError, isBulky: () => boolean): Promise<TalonError> {
+    if (error.kind === "talon_error") {
+      const isFailing = (await this.probe(transport))?.isUnsure;
+      return isFailing ? new TalonError("talon_failing", error.message) : error;
     }
+    if (error.heardFrom === "other" && isBulky() && !(await this.probe(transport))?.isPassing)
+      return new TalonError("talon_error", `A large call is cut, while small ones work: ${error.message}`, "other");
+    const isGuess = this.tenant.callbackTransport === "auto" && !this.proven.has(transport);
+    if (error.heardFrom === "other" || isGuess) this.found = undefined;
+    return isGuess && error.kind === "talon_unsupported" && error.heardFrom === "talon"
+      ? new TalonError("talon_unreachable", "Talon answers neither gRPC nor gRPC-Web.", "nothing")
+      : error;
   }
 
-  private transport(index: number): Promise<Transport> {
-    const name = this.candidates[index] ?? "grpc";
-    const url = this.registration.callbackBaseUrl;
+  /** A small read that changes nothing, and needs Talon's database. Gives how it failed. */
+  private probe(transport: Transport): Promise<TalonError | undefined> {
+    const { namespace: ns, connectorClass: name } = this.registration;
+    const probe =
+      this.probes.get(transport) ??
+      transport
+        .call(ResourceService.method.get, { ns, kind: "ConnectorClass", name }, PROBE_MS)
+        .then(
+          () => undefined,
+          (error: TalonError) => error,
+        )
+        .finally(() => this.probes.delete(transport));
+    this.probes.set(transport, probe);
+    return probe;
+  }
+
+  private async transport(): Promise<Transport> {
+    const { url, tenant } = this;
+    if (tenant.callbackTransport !== "auto") return this.open(tenant.callbackTransport);
+    if (this.found?.url !== url) this.found = { url, transport: this.findTransport() };
+    return this.found.transport.catch((error: unknown) => {
+      this.found = undefined;
+      throw error;
+    });
+  }
+
+  /** No message is risked to find out. The draft's JSON has no call that changes nothing, so it is what remains. */
+  private async findTransport(): Promise<Transport> {
+    for (const name of ["grpc", "grpc-web"] as const) {
+      const transport = this.open(name);
+      const failure = await this.probe(transport);
+      if (failure?.heardFrom === "nothing") throw failure;
+      if (failure?.heardFrom === "other") continue;
+      this.proven.add(transport);
+      return transport;
+    }
+    return this.open("json");
+  }
+
+  private open(name: TransportName): Transport {
+    const { url, tenant } = this;
     const key = `${name} ${url}`;
-    let transport = this.transports.get(key);
-    if (!transport) {
-      try {
-        // Checked at registration too, but allowedHosts may have been narrowed since.
-        checkUrl(url, this.tenant.allowedHosts);
-      } catch (error) {
-        throw new TalonError("talon_unreachable", `The callback URL is refused: ${messageOf(error)}.`, "nothing");
-      }
-      const endpoint = { url, headersFor: (body: Uint8Array | string) => callbackHeaders(this.registration, body) };
-      // The clients are heavy, so each is loaded when it is first needed.
-      transport =
-        name === "json"
-          ? import("./transport-json.js").then(({ jsonTransport }) => jsonTransport(endpoint))
-          : import("./transport-grpc.js").then((grpc) =>
-              (name === "grpc" ? grpc.grpcTransport : grpc.grpcWebTransport)(endpoint),
-            );
-      this.transports.set(key, transport);
+    const known = this.transports.get(key);
+    if (known) return known;
+    try {
+      // Checked at registration too, but allowedHosts may have been narrowed since.
+      checkUrl(url, tenant.allowedHosts);
+    } catch (error) {
+      throw new TalonError("talon_unreachable", `The callback URL is refused: ${messageOf(error)}.`, "nothing");
     }
+    const transport = TRANSPORTS[name]({ url, headersFor: (body) => callbackHeaders(this.registration, body) });
+    this.transports.set(key, transport);
     return transport;
   }
 }

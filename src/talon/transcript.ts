@@ -36,7 +36,7 @@ export interface Transcript {
   entries: Entry[];
 }
 
-const LABEL = "talon.impalasys.com/";
+export const LABEL = "talon.impalasys.com/";
 const READ_TIMEOUT_MS = 5 * SECOND;
 /** Most reads need only the last few messages. */
 const [FIRST_PAGE, LATER_PAGES, MOST_PAGES] = [8, 100, 50];
@@ -91,29 +91,4 @@ function replyOf({ parts, labels }: SessionMessage): Reply {
     error: joined(PartType.ERROR) || undefined,
     withheld: SILENCE.test(text) || `${LABEL}connector-delivery-status` in labels,
   };
-}
-
-export interface SessionOrigin extends SessionRef {
-  /** The event that created it. */
-  firstEvent: string | undefined;
-  replyMode: string;
-}
-
-/** An agent's Sessions that Talon made for this conversation, newest first. A Channel's private ones are left out. */
-export async function sessionsOfChat(
-  link: TalonLink,
-  { namespace, agent }: Agent,
-  chat: string,
-): Promise<SessionOrigin[]> {
-  const { sessions } = await link.call(SessionService.method.list, { ns: namespace, agent }, 2 * READ_TIMEOUT_MS);
-  return sessions
-    .filter(({ labels }) => labels[`${LABEL}external-conversation`] === chat && !(`${LABEL}channel-trigger` in labels))
-    .sort((a, b) => Number(b.updatedAt - a.updatedAt))
-    .map(({ sessionId, labels }) => ({
-      namespace,
-      agent,
-      id: sessionId,
-      firstEvent: labels[`${LABEL}connector-event`],
-      replyMode: labels[`${LABEL}connector-reply-mode`] ?? "",
-    }));
 }

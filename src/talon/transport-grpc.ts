@@ -1,17 +1,23 @@
-import { type ClientHttp2Stream, constants, type IncomingHttpHeaders } from "node:http2";
-import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
-import { Code, ConnectError } from "@connectrpc/connect";
-import { encodeEnvelope } from "@connectrpc/connect/protocol";
-import { codeFromHttpStatus, contentTypeProto, findTrailerError } from "@connectrpc/connect/protocol-grpc";
-import { createGrpcWebTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { create, toBinary } from "@bufbuild/protobuf";
+import { Code, ConnectError, type Transport as ConnectTransport } from "@connectrpc/connect";
+import {
+  type EnvelopedMessage,
+  pipe,
+  transformJoinEnvelopes,
+  transformSplitEnvelope,
+  type UniversalClientFn,
+} from "@connectrpc/connect/protocol";
+import { createTransport as grpc } from "@connectrpc/connect/protocol-grpc";
+import { createTransport as grpcWeb, trailerFlag } from "@connectrpc/connect/protocol-grpc-web";
+import { createNodeHttpClient, Http2SessionManager } from "@connectrpc/connect-node";
 import { neverConnected } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { SECOND } from "../support/time.js";
 import { guardedLookup } from "../support/url-guard.js";
-import { type FailureKind, TalonError } from "./failure.js";
+import { type FailureKind, proxyFailure, TalonError } from "./failure.js";
 import type { Endpoint, Transport } from "./transport.js";
 
-const KINDS: Partial<Record<Code, FailureKind>> = {
+const BY_CODE: Partial<Record<Code, FailureKind>> = {
   [Code.Unauthenticated]: "callback_key_refused",
   [Code.PermissionDenied]: "callback_key_refused",
   [Code.NotFound]: "talon_not_ready",
@@ -22,127 +28,100 @@ const KINDS: Partial<Record<Code, FailureKind>> = {
   [Code.Unavailable]: "talon_unreachable",
 };
 
-const FRAME_HEADER_BYTES = 5;
+/** Where one code stands for several causes. */
+const BY_WORDS: [RegExp, FailureKind][] = [
+  [/timed out waiting for connector session/, "talon_wedged"],
+  [/dispatch connector message: agent '.*' not found/, "agent_missing"],
+  [/message (length )?too large|larger than (configured )?(max|readMaxBytes)/i, "too_large"],
+  [
+    /pool timed out|communicating with database|database (is locked|or disk is full|system is)|read-?only (database|transaction)|no space left/i,
+    "talon_failing",
+  ],
+  // Envoy refuses in gRPC's own terms.
+  [/^(RBAC: |Jwt |Jwks |UAEX)/, "proxy_refused"],
+];
+
 const LARGEST_ANSWER = limits.fileBytes + 65_536;
+const OPTIONS = {
+  useBinaryFormat: true,
+  interceptors: [],
+  acceptCompression: [],
+  sendCompression: null,
+  compressMinBytes: 0,
+  readMaxBytes: LARGEST_ANSWER,
+  writeMaxBytes: LARGEST_ANSWER,
+};
 
 /** Talon serves its methods at the root, whatever the callback URL says. */
 function baseUrlOf({ url }: Endpoint): string {
   return url.replace(/(\/v1\/connectors)?\/*$/, "");
 }
 
-export function grpcWebTransport(endpoint: Endpoint): Transport {
-  const transport = createGrpcWebTransport({
-    baseUrl: baseUrlOf(endpoint),
-    httpVersion: "1.1",
-    nodeOptions: { lookup: guardedLookup() },
-    acceptCompression: [],
-    readMaxBytes: LARGEST_ANSWER,
-  });
-  return {
-    async call(method, init, timeoutMs) {
-      const headers = endpoint.headersFor(toBinary(method.input, create(method.input, init)));
-      try {
-        return (await transport.unary(method, undefined, timeoutMs, headers, init)).message;
-      } catch (error) {
-        throw failureOf(ConnectError.from(error));
-      }
-    },
-    close() {},
-  };
-}
-
-/**
- * connect-node keeps the connection and judges the answer, but the one frame of a call is written
- * here: its general client, built for streams, took a third of all the time that a message costs.
- */
 export function grpcTransport(endpoint: Endpoint): Transport {
   const baseUrl = baseUrlOf(endpoint);
-  const prefix = new URL(baseUrl).pathname.replace(/\/$/, "");
   const sessions = new Http2SessionManager(baseUrl, { pingIntervalMs: 30 * SECOND }, { lookup: guardedLookup() });
-  return {
-    async call(method, init, timeoutMs) {
-      const request = toBinary(method.input, create(method.input, init));
-      const headers = { "content-type": contentTypeProto, te: "trailers", ...endpoint.headersFor(request) };
-      const path = `${prefix}/${method.parent.typeName}/${method.name}`;
-      try {
-        const answer = await exchange(sessions, { path, headers, frame: encodeEnvelope(0, request), timeoutMs });
-        return fromBinary(method.output, messageIn(answer));
-      } catch (error) {
-        throw failureOf(ConnectError.from(error));
-      }
-    },
-    close: () => sessions.abort(),
+  const httpClient = lenient(createNodeHttpClient({ httpVersion: "2", sessionProvider: () => sessions }));
+  return { call: signed(endpoint, grpc({ ...OPTIONS, baseUrl, httpClient })), close: () => sessions.abort() };
+}
+
+export function grpcWebTransport(endpoint: Endpoint): Transport {
+  const http = lenient(createNodeHttpClient({ httpVersion: "1.1", nodeOptions: { lookup: guardedLookup() } }));
+  const httpClient: UniversalClientFn = async (request) => {
+    const response = await http(request);
+    const body = pipe(response.body, transformSplitEnvelope(LARGEST_ANSWER), mendTrailer, transformJoinEnvelopes());
+    return { ...response, body };
+  };
+  return { call: signed(endpoint, grpcWeb({ ...OPTIONS, baseUrl: baseUrlOf(endpoint), httpClient })), close() {} };
+}
+
+function signed(endpoint: Endpoint, transport: ConnectTransport): Transport["call"] {
+  return async (method, init, timeoutMs) => {
+    const message = create(method.input, init);
+    const headers = endpoint.headersFor(toBinary(method.input, message));
+    try {
+      return (await transport.unary(method, undefined, timeoutMs, headers, message)).message;
+    } catch (error) {
+      throw failureOf(ConnectError.from(error));
+    }
   };
 }
 
-interface Answer {
-  /** With the trailers. */
-  headers: IncomingHttpHeaders;
-  body: Buffer;
-}
-
-function exchange(
-  sessions: Http2SessionManager,
-  call: { path: string; headers: Record<string, string>; frame: Uint8Array; timeoutMs: number },
-): Promise<Answer> {
-  return new Promise((resolve, reject) => {
-    let stream: ClientHttp2Stream | undefined;
-    let failed = false;
-    const fail = (error: unknown): void => {
-      failed = true;
-      clearTimeout(deadline);
-      stream?.close(constants.NGHTTP2_CANCEL);
-      reject(error);
-    };
-    const deadline = setTimeout(() => fail(new Error(`no answer in ${call.timeoutMs / SECOND} s`)), call.timeoutMs);
-    const answer: Answer["headers"] = {};
-    const chunks: Buffer[] = [];
-    let bytes = 0;
-
-    sessions.request("POST", call.path, call.headers, {}).then((opened) => {
-      stream = opened.on("error", fail);
-      if (failed) return opened.close(constants.NGHTTP2_CANCEL);
-      opened.on("response", (headers) => Object.assign(answer, headers));
-      opened.on("trailers", (trailers) => Object.assign(answer, trailers));
-      opened.on("data", (chunk: Buffer) => {
-        sessions.notifyResponseByteRead(opened);
-        bytes += chunk.length;
-        if (bytes > LARGEST_ANSWER) fail(new Error("the answer is too large"));
-        else chunks.push(chunk);
-      });
-      const finish = (): void => {
-        clearTimeout(deadline);
-        resolve({ headers: answer, body: Buffer.concat(chunks) });
-      };
-      opened.on("end", finish).on("close", finish).end(call.frame);
-    }, fail);
-  });
-}
-
-function messageIn({ headers, body }: Answer): Uint8Array {
-  if (headers["grpc-status"] !== "0") {
-    const named = Object.entries(headers).filter(([name]) => !name.startsWith(":"));
-    const metadata = new Headers(named.map(([name, value]) => [name, String(value)]));
-    const status = Number(headers[":status"] ?? 0);
-    const cause = status === 0 || status === 200 ? "the call ended with no gRPC status" : `HTTP ${status}`;
-    throw findTrailerError(metadata) ?? new ConnectError(cause, codeFromHttpStatus(status));
+/** Talon leaves a `%` in its status message as it is, and the library would lose the status over it. */
+function escapePercent(message: string): string {
+  try {
+    decodeURIComponent(message);
+    return message;
+  } catch {
+    return message.replace(/%(?![0-7][\da-f])/gi, "%25");
   }
-  const isOneFrame =
-    body.length >= FRAME_HEADER_BYTES && body[0] === 0 && body.readUInt32BE(1) === body.length - FRAME_HEADER_BYTES;
-  if (!isOneFrame) throw new ConnectError("the answer holds no message", Code.Unimplemented);
-  return body.subarray(FRAME_HEADER_BYTES);
+}
+
+function lenient(http: UniversalClientFn): UniversalClientFn {
+  const mend = (headers: Headers): void => {
+    const message = headers.get("grpc-message");
+    if (message) headers.set("grpc-message", escapePercent(message));
+  };
+  return async (request) => {
+    const response = await http(request);
+    if (response.status !== 200) throw proxyFailure(response.status);
+    mend(response.header);
+    async function* body(): AsyncGenerator<Uint8Array> {
+      yield* response.body;
+      mend(response.trailer);
+    }
+    return { ...response, body: body() };
+  };
+}
+
+async function* mendTrailer(envelopes: AsyncIterable<EnvelopedMessage>): AsyncGenerator<EnvelopedMessage> {
+  for await (const { flags, data } of envelopes)
+    yield { flags, data: flags & trailerFlag ? Buffer.from(escapePercent(Buffer.from(data).toString())) : data };
 }
 
 function failureOf(error: ConnectError): TalonError {
-  const kind = KINDS[error.code];
-  if (!error.metadata.has("grpc-status")) {
-    const known = kind === "callback_key_refused" || kind === "talon_unsupported";
-    return new TalonError(
-      known ? kind : "talon_unreachable",
-      error.message,
-      neverConnected(error) ? "nothing" : "other",
-    );
-  }
-  const wedged = error.code === Code.Aborted && /timed out waiting for connector session/.test(error.rawMessage);
-  return new TalonError(wedged ? "talon_wedged" : (kind ?? "talon_error"), error.message);
+  if (error.cause instanceof TalonError) return error.cause;
+  if (!error.metadata.has("grpc-status"))
+    return new TalonError("talon_unreachable", error.message, neverConnected(error) ? "nothing" : "other");
+  const kind = BY_WORDS.find(([words]) => words.test(error.rawMessage))?.[1] ?? BY_CODE[error.code];
+  return new TalonError(kind ?? "talon_error", error.message);
 }

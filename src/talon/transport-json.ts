@@ -1,7 +1,7 @@
 import { create, fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import { messageOf, neverConnected } from "../support/errors.js";
 import { limits } from "../support/limits.js";
-import { type FailureKind, TalonError } from "./failure.js";
+import { type FailureKind, proxyFailure, TalonError } from "./failure.js";
 import { guardedHttp } from "./http.js";
 import type { Endpoint, Transport } from "./transport.js";
 
@@ -15,7 +15,7 @@ const KINDS: Record<number, FailureKind> = {
   404: "talon_not_ready",
   409: "talon_not_ready",
   412: "talon_not_ready",
-  413: "talon_refused",
+  413: "too_large",
   422: "talon_refused",
   500: "talon_error",
 };
@@ -39,9 +39,8 @@ export function jsonTransport(endpoint: Endpoint): Transport {
 
       if (status >= 300) {
         // A page from some proxy must not be taken as Talon's verdict on a message.
-        const fromTalon = String(headers["content-type"]).includes("json");
-        const kind = fromTalon || status === 401 ? KINDS[status] : undefined;
-        throw new TalonError(kind ?? "talon_unreachable", `HTTP ${status}`, kind && status !== 404 ? "talon" : "other");
+        const kind = String(headers["content-type"]).includes("json") ? KINDS[status] : undefined;
+        throw kind ? new TalonError(kind, `HTTP ${status}`, status === 404 ? "other" : "talon") : proxyFailure(status);
       }
       try {
         return fromJsonString(method.output, data, { ignoreUnknownFields: true });

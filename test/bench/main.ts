@@ -1,5 +1,7 @@
 import { cpus } from "node:os";
 import { Command } from "commander";
+import { hostileReplies, twoPhotos } from "./large-inputs.js";
+import { pageAndSearch } from "./record.js";
 import { median } from "./rig.js";
 import { besideStuck, idle, startUp, takeover, withFinished, withQueued } from "./scale.js";
 import { deliveries, drainIntoTalon, inbound, loneText, photonInbound } from "./throughput.js";
@@ -26,6 +28,14 @@ const MEASURES = {
   queued: { run: withQueued, sides: [100_000, 10_000], targets: [within("cpuUs", 1.3), within("rssMb", 1.1)] },
   finished: { run: withFinished, sides: [1_000_000, 100_000], targets: [within("cpuUs", 1.3), within("rssMb", 1.1)] },
   stuck: { run: besideStuck, sides: [10_000, 0], targets: [within("medianMs", 1.5)] },
+  record: { run: pageAndSearch, sides: ["ours"], targets: [under("pageMs", 100), under("searchMs", 100)] },
+  "postgres-record": {
+    run: pageAndSearch,
+    sides: ["PostgreSQL"],
+    targets: [under("pageMs", 100), under("searchMs", 100)],
+  },
+  hostile: { run: hostileReplies, sides: ["ours"], targets: [under("stallMs", 250)] },
+  photos: { run: twoPhotos, sides: ["ours"], targets: [under("peakMb", 1000)] },
   many: { run: idle, sides: [500], targets: [under("rssMb", 400), under("cpuPercent", 25)] },
   one: { run: idle, sides: [1], targets: [under("rssMb", 120)] },
   takeover: { run: takeover, sides: ["SIGKILL", "SIGTERM"], targets: [under("ms", 10_000)] },

@@ -75,6 +75,7 @@ export async function program(config, env = {}) {
   host.env = env;
   if (process.env.BENCH_PROFILE) host.nodeOptions = ["--cpu-prof", `--cpu-prof-dir=${process.env.BENCH_PROFILE}`];
   return Object.assign(await host.start(), {
+    config,
     destroy: () => host.stop().then(() => HostProcess.prototype.destroy.call(host)),
   });
 }

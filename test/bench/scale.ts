@@ -15,8 +15,8 @@ async function fill(host, count, state) {
   await store.database.execute("pragma cache_size = -1000000", []);
   await store.database.execute(
     `with recursive n(i) as (select 1 union all select i + 1 from n where i < ${count})
-     insert into messages (scope, key, direction, binding, chat, state, position, "createdAt", "freshAt", "finishedAt", body, progress, journey)
-     select scope, hex(randomblob(18)), direction, binding, chat || (i % ${CHATS.length}), '${state}', position, "createdAt", "freshAt",
+     insert into messages (scope, key, direction, binding, kind, origin, subject, chat, state, position, "createdAt", "freshAt", "finishedAt", body, progress, journey)
+     select scope, hex(randomblob(18)), direction, binding, kind, origin, subject, chat || (i % ${CHATS.length}), '${state}', position, "createdAt", "freshAt",
        ${state === "queued" ? "null, body, null" : '"finishedAt", body, progress'}, journey
      from n, (select * from messages limit 1)`,
     [],

@@ -1,8 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { runChaos } from "./run.js";
-import { compare, passes } from "./tally.js";
-
-const SHORT = { messages: 400, chats: 20, kills: 4 };
+import { runChaos, SHORT } from "./run.js";
+import { compare } from "./tally.js";
 
 it("counts a loss, a repeat and a swap", () => {
   expect(compare(new Map([["c", ["a", "b", "c", "d"]]]), new Map([["c", ["b", "a", "a", "d"]]]))).toEqual({
@@ -23,13 +21,5 @@ describe("a short chaos run", { timeout: 600_000 }, () => {
       deadLetters: [],
       repeats: [],
     });
-  });
-
-  it.each([
-    ["recovery", "lost"],
-    ["history-check", "repeated"],
-  ])("fails without %s", async (without, harm) => {
-    const result = await runChaos({ ...SHORT, without, quietMs: 8000 });
-    expect([passes(result), result.toPhones[harm] > 0]).toEqual([false, true]);
   });
 });

@@ -9,6 +9,8 @@ import { Postgres } from "../../mocks/postgres.js";
 import { tally } from "./tally.js";
 import { realSide, standInSide } from "./talon-side.js";
 
+export const SHORT = { messages: 400, chats: 20, kills: 4 };
+
 const LIES = ["sent-but-error", "sent-but-hang", "sent-but-reset", "error-then-sent", "refused-for-now"];
 const LOSSES = ["lost-with-error", "lost-with-hang"];
 const FAULTY_SENDS = 0.04;

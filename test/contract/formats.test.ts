@@ -1,51 +1,151 @@
-/** Data that an earlier release wrote. A fixture is never changed: a new format adds one. */
+/** Data that a release wrote. A fixture is never changed: a new format adds one. */
 import { cpSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, it } from "vitest";
+import pg from "pg";
+import { describe, expect, inject, it, onTestFinished } from "vitest";
+import { HostProcess } from "../../mocks/host.js";
 import { ROOT } from "../../mocks/programs.js";
 import { builtInPlugins } from "../../plugins/index.js";
 import { Directory } from "../../src/accounts/directory.js";
 import { parseConfig } from "../../src/config/load.js";
+import { copyStore } from "../../src/store/copy.js";
 import { JOURNAL_FORMAT } from "../../src/store/migrations.js";
 import { REGISTRY_FORMAT } from "../../src/store/registry.js";
 import { openStore } from "../../src/store/store.js";
 import { Sealer } from "../../src/support/crypto.js";
 import { dump } from "../support/store.js";
-import { ADA, quietWorld } from "../support/world.js";
+import { newDatabase, STORES } from "../support/stores.js";
+import { ADA, accountFor, BEN, bluebubbles, quietWorld, STRANGER, started, temporaryFolder } from "../support/world.js";
 
-const fixture = (format) => join(ROOT, `test/fixtures/format-${format}`);
+const fixture = (name) => join(ROOT, `test/fixtures/format-${name}`);
+const contentsOf = (format) => JSON.parse(readFileSync(join(fixture(format), "contents.json"), "utf8"));
+/** The fixtures' own, and a retention that they will not outlive. */
+const SETTINGS = { secretKey: "fixture-key", retentionDays: 3650 };
+
+async function looking(location, look) {
+  const store = await openStore(location, "visitor");
+  return look(store).finally(() => store.close());
+}
+
+/** Puts a fixture in place, in the format that it has. */
+async function install(name, { dataDir, database }) {
+  const folder = database ? temporaryFolder() : dataDir;
+  cpSync(fixture(name), folder, { recursive: true });
+  if (!database) return;
+  await looking({ dataDir: folder }, async (from) => {
+    const to = await openStore({ database }, { create: from.format });
+    await copyStore(from, to).finally(() => to.close());
+  });
+}
+
+async function stoppedHost(config) {
+  const phone = await started(bluebubbles());
+  const host = await started(HostProcess.create({ ...config, ...SETTINGS, accounts: [accountFor(phone)] }));
+  return { host, location: { dataDir: join(host.folder, "data"), database: config.database } };
+}
 
 it("has a fixture of the current formats", () => {
   expect([JOURNAL_FORMAT, REGISTRY_FORMAT].map((format) => existsSync(fixture(format)))).toEqual([true, true]);
 });
 
-it("opens format 1 whole, and finishes the work in it", async () => {
-  const world = await quietWorld({ start: false, config: { secretKey: "fixture-key", retentionDays: 3650 } });
-  const { admin, dataDir, phone, talon } = world;
-  cpSync(fixture(1), dataDir, { recursive: true });
-  const store = await openStore({ dataDir });
-  const contents = JSON.parse(readFileSync(join(dataDir, "contents.json"), "utf8"));
-  expect(await dump(store)).toMatchObject(contents);
+describe.each(STORES)("on %s", (_name, store) => {
+  it.each([1, 2])("format %i opens whole, and the work in it is finished", async (format) => {
+    const world = await quietWorld({ start: false, config: { ...(await store()), ...SETTINGS } });
+    const { admin, config, entries, phone, talon } = world;
+    const contents = contentsOf(format);
+    await install(format, config);
+    expect(await looking(config, dump)).toMatchObject({
+      ...contents,
+      bindings: contents.bindings.map(({ id }) => ({ id })),
+    });
 
-  const directory = new Directory(
-    await parseConfig(world.config, builtInPlugins, { folder: ROOT, env: {} }),
-    store,
-    new Sealer("fixture-key"),
-  );
-  await directory.refresh();
-  expect(directory.account("added").settings.own.projectSecret).toMatch(/^secret-/);
-  // The Talon that it names is long gone.
-  await directory.register({ ...directory.registrations()[0], callbackBaseUrl: talon.url });
-  await store.close();
+    const opened = await openStore(config);
+    const directory = new Directory(
+      await parseConfig(config, builtInPlugins, { folder: ROOT, env: {} }),
+      opened,
+      new Sealer("fixture-key"),
+    );
+    await directory.refresh();
+    expect(directory.account("added").settings.own.projectSecret).toMatch(/^secret-/);
+    // The Talon and the provider that it names are long gone.
+    await directory.register({ ...directory.registrations()[0], callbackBaseUrl: talon.url });
+    await opened.database.execute("update bindings set disabled = 1 where record is not null", []);
+    await opened.close();
 
-  phone.database.chats.set(`iMessage;-;${ADA}`, { name: "" });
-  await world.start();
-  await world.register();
-  // What was queued has expired by now, or will have by the time that this is next run.
-  const finished = async () => {
-    await admin.retryMessages({ all: true });
-    return [world.heard().map((text) => text.replace(/^\[Sent .*\n/, "")), world.said().sort()];
-  };
-  await expect.poll(finished).toEqual([["not yet forwarded"], ["not yet sent", "second half"]]);
-  expect(await (await fetch(`${world.url}/files/${contents.files[0].token}`)).text()).toBe("linked");
+    phone.database.chats.set(`iMessage;-;${ADA}`, { name: "" });
+    await world.start();
+    await world.register();
+    // What was queued has expired by now, or will have by the time that this is next run.
+    const finished = async () => {
+      await admin.retryMessages({ all: true });
+      return [world.heard().map((text) => text.replace(/^\[Sent .*\n/, "")), world.said().sort()];
+    };
+    await expect.poll(finished).toEqual([["not yet forwarded"], ["not yet sent", "second half"]]);
+    expect(await (await fetch(`${world.url}/files/${contents.files[0].token}`)).text()).toBe("linked");
+    expect((await entries({ accountId: "main" })).map(({ text }) => text).sort()).toEqual([
+      ...["You said: answered", "answered", "first half", "not yet forwarded", "not yet sent", "second half"],
+    ]);
+  });
+
+  it("a backup of format 1 is restored with its messages in the record, and is left as it is", async () => {
+    const { host } = await stoppedHost(await store());
+    const backup = { dataDir: join(host.folder, "saved") };
+    await install("1-backup", backup);
+    expect(await host.cli(["restore", "saved"])).toMatchObject({ code: 0 });
+    const { admin } = await host.start();
+    expect((await admin.listEntries({ chat: ADA })).entries.reverse()).toMatchObject([
+      { sender: ADA, text: "Café on Tuesday", edits: [{ text: "Café on Monday" }], files: [{ name: "menu.txt" }] },
+      { author: "agent", text: "Booked for you.", state: "sent" },
+      { author: "agent", text: "Anything else?", state: "read" },
+      { kind: "reaction", text: "love" },
+      { author: "operator", text: "From the desk" },
+      { text: "queued at the backup", state: "dead", reason: "restored" },
+    ]);
+    expect((await admin.listEntries({ query: "开会" })).entries).toMatchObject([{ sender: BEN }]);
+    expect((await admin.listChats({})).chats[0]).toMatchObject({ type: "group", paused: "operator" });
+    expect((await admin.listSenders({})).senders).toMatchObject([{ decision: "blocked" }, { subject: STRANGER }]);
+    expect(await looking(backup, async ({ format }) => format)).toBe(1);
+  });
+
+  it("only serve and migrate upgrade a store", async () => {
+    const { host, location } = await stoppedHost(await store());
+    await install("1-backup", location);
+    const before = await looking(location, dump);
+    expect((await host.cli(["doctor"])).stdout).toContain("format 1, of an older release");
+    expect((await host.cli(["backup", "saved"])).code).toBe(0);
+    for (const each of [location, { dataDir: join(host.folder, "saved") }])
+      expect(await looking(each, dump)).toEqual(before);
+
+    expect((await host.cli(["migrate"])).stdout).toContain("from format 1 to 2");
+    if (!location.database)
+      expect(await looking({ dataDir: join(location.dataDir, "format-1") }, dump)).toEqual(before);
+  });
+
+  it("a kill in the middle of an upgrade loses nothing", async () => {
+    const { host, location } = await stoppedHost(await store());
+    await install("1-backup", location);
+    const before = await looking(location, dump);
+    host.nodeOptions = ["--import", new URL("../support/die-in-migration.js", import.meta.url).href];
+    const child = host.launch();
+    await expect.poll(() => child.signalCode).toBe("SIGKILL");
+    expect(await looking(location, dump)).toEqual(before);
+    host.nodeOptions = [];
+    expect((await (await host.start()).admin.listMessages({})).messages).toHaveLength(before.messages.length);
+  });
+});
+
+it.skipIf(!inject("postgres"))("a replica of format 1 cannot write once the database is upgraded", async () => {
+  const database = await newDatabase();
+  await install(1, { database });
+  const older = new pg.Client(database);
+  await older.connect();
+  onTestFinished(() => older.end());
+  const writes = [
+    "update messages set reason = 'x'",
+    "insert into replicas values ('r', 1, 0)",
+    "delete from registry",
+  ];
+  await older.query(writes[0]);
+  await (await openStore({ database })).close();
+  for (const write of writes) await expect(older.query(write)).rejects.toThrow("upgraded to format 2");
 });

@@ -1,29 +1,35 @@
 /** What both stores must do. PostgreSQL is a real one. */
-import { afterAll, beforeAll, describe, expect, inject, it, onTestFinished } from "vitest";
-import { Postgres } from "../../mocks/postgres.js";
+import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { faults } from "../../mocks/simulator.js";
+import { forgetTexts } from "../../src/conversations/forget.js";
 import { activeBindings, createBinding, retireBinding } from "../../src/store/bindings.js";
 import { copyStore } from "../../src/store/copy.js";
 import { FencedError, StaleError } from "../../src/store/journal.js";
 import { acquire, heartbeat, release } from "../../src/store/leases.js";
-import { findMessage, insertMessage, queuedIn, updateMessage } from "../../src/store/messages.js";
-import { writeMeta } from "../../src/store/migrations.js";
+import { findMessage, insertMessage, updateMessage } from "../../src/store/messages.js";
+import { writeMeta } from "../../src/store/meta.js";
 import { prune } from "../../src/store/prune.js";
+import { queuedIn } from "../../src/store/queues.js";
 import { openStore } from "../../src/store/store.js";
 import { DAY } from "../../src/support/time.js";
 import { pdf } from "../support/media.js";
 import { dump } from "../support/store.js";
+import { newDatabase } from "../support/stores.js";
 import { ADA, numbered, STRANGER, startWorld, temporaryFolder } from "../support/world.js";
-
-let postgres;
-beforeAll(async () => {
-  if (inject("postgres")) postgres = await Postgres.launch();
-});
-afterAll(() => postgres?.destroy());
 
 const OWNER = { accountId: "a", provider: "p", tenant: "t", registrationId: "r", record: null, identity: "me" };
 const QUEUE = { binding: 1, direction: "in", chat: "c" };
-const draft = (key, more) => ({ ...QUEUE, scope: "s", key, state: "queued", body: { key }, ...more });
+const draft = (key, more) => ({
+  ...QUEUE,
+  scope: "s",
+  kind: "message",
+  origin: "person",
+  subject: "c",
+  key,
+  state: "queued",
+  body: { key },
+  ...more,
+});
 
 async function open(location) {
   const store = await openStore(location);
@@ -40,7 +46,7 @@ it("explains a database URL whose password is not encoded, without quoting it", 
 for (const kind of ["SQLite", "PostgreSQL"]) {
   const place = async () => ({
     dataDir: temporaryFolder(),
-    database: kind === "SQLite" ? undefined : await postgres.createDatabase(),
+    database: kind === "SQLite" ? undefined : await newDatabase(),
   });
 
   describe.skipIf(kind === "PostgreSQL" && !inject("postgres"))(kind, () => {
@@ -90,6 +96,16 @@ for (const kind of ["SQLite", "PostgreSQL"]) {
       await expect(journal.write((tx) => updateMessage(tx, row, { state: "forwarded" }))).rejects.toThrow(StaleError);
     });
 
+    it("commits a write that makes its neighbour stale, however soon that one tries again", async () => {
+      const { journal } = await open(await place());
+      await journal.write((tx) => insertMessage(tx, draft("m")));
+      const row = await findMessage(journal.sql, "s", "m");
+      const first = journal.write((tx) => updateMessage(tx, row, { state: "dead" }));
+      await expect(journal.write((tx) => updateMessage(tx, row, { state: "skipped" }))).rejects.toThrow(StaleError);
+      expect(await findMessage(journal.sql, "s", "m")).toMatchObject({ state: "dead" });
+      await first;
+    });
+
     it("gives an account to one living replica, and fences out the one before", async () => {
       const { journal } = await open(await place());
       await journal.write((tx) => createBinding(tx, OWNER));
@@ -120,7 +136,7 @@ for (const kind of ["SQLite", "PostgreSQL"]) {
       const store = await open(location);
       await store.journal.write((tx) => writeMeta(tx, "format", "99"));
       await store.close();
-      await expect(openStore(location)).rejects.toThrow(/journal has format 99, and this version .* format 1\./);
+      await expect(openStore(location)).rejects.toThrow(/journal has format 99, and this version .* format 2\./);
     });
 
     it("serves a host's whole day, and is copied to the other kind whole", async () => {
@@ -146,7 +162,7 @@ for (const kind of ["SQLite", "PostgreSQL"]) {
       const source = await open({ dataDir: world.dataDir, database });
       const target = {
         dataDir: temporaryFolder(),
-        database: database || !postgres ? undefined : await postgres.createDatabase(),
+        database: database || !inject("postgres") ? undefined : await newDatabase(),
       };
       const copy = await open(target);
       await copyStore(source, copy);
@@ -154,9 +170,10 @@ for (const kind of ["SQLite", "PostgreSQL"]) {
       await expect(copyStore(source, copy)).rejects.toThrow("already holds data");
       await copy.close();
       await prune(source.journal, 7 * DAY, Date.now() + 31 * DAY);
+      await forgetTexts(source.journal, Date.now() + 24 * DAY);
       expect(await dump(source)).toMatchObject({
         messages: [],
-        bubbles: [],
+        entries: [],
         files: [],
         fileChunks: [],
         sessions: [],

@@ -6,7 +6,6 @@ import { describe, expect, inject, it } from "vitest";
 import { parse } from "yaml";
 import { HostProcess, PROGRAM } from "../../mocks/host.js";
 import { freePort } from "../../mocks/net.js";
-import { Postgres } from "../../mocks/postgres.js";
 import { exec, ROOT } from "../../mocks/programs.js";
 import { faults } from "../../mocks/simulator.js";
 import { RealTalon } from "../../mocks/talon/real.js";
@@ -14,6 +13,7 @@ import { builtInPlugins } from "../../plugins/index.js";
 import { jsonSchema, withCurrentTables } from "../../scripts/config-reference.js";
 import { variableName } from "../../src/config/environment.js";
 import { parseConfig } from "../../src/config/load.js";
+import { newDatabase } from "../support/stores.js";
 import { realWorld } from "../support/talon.js";
 import { ADA, accountFor, bluebubbles, photon, STRANGER, started } from "../support/world.js";
 
@@ -115,7 +115,7 @@ describe.skipIf(!inject("talon"))("the commands of", () => {
   it.skipIf(!inject("postgres"))("the page on operating work", async () => {
     const world = await realWorld({ account: { id: "mac" } });
     const { host, phone } = world;
-    const [postgres, cloud] = await Promise.all([Postgres.launch(), photon()].map(started));
+    const cloud = await started(photon());
     phone.sendFault = faults("refused-for-good");
     for (const from of [ADA, STRANGER]) phone.text({ from, text: "hello" });
     await expect.poll(async () => (await host.admin.getStatus({})).accounts[0].deadLetters).toBe(1);
@@ -126,7 +126,7 @@ describe.skipIf(!inject("talon"))("the commands of", () => {
       "cloud.yaml": accountFor(cloud, { id: "cloud" }),
       "new-secret.yaml": { projectSecret: cloud.projectSecret },
       "restored.yaml": { ...base, dataDir: "restored" },
-      "replicas.yaml": { ...base, secretKey, database: await postgres.createDatabase() },
+      "replicas.yaml": { ...base, secretKey, database: await newDatabase() },
     };
     for (const [name, content] of Object.entries(files))
       writeFileSync(join(host.folder, name), JSON.stringify(content));

@@ -98,6 +98,12 @@ describe("the command line", () => {
     expect(await json("senders", "allow", STRANGER)).toEqual({ code: 0, count: 1 });
     await expect.poll(said).toHaveLength(1);
 
+    expect((await host.cli(["chats", "show", "+1 555 555 0199"])).stdout).toMatch(
+      /0199 .*forwarded\)\n\| hi \ufffd.*\n\n.* agent .*\n\| You said/,
+    );
+    expect((await host.cli(["search", "you", "SAID"])).stdout).toMatch(
+      /^ID +TIME +CHAT +FROM +TEXT\n\d.* agent +You said.*\n$/,
+    );
     await json("chats", "pause", STRANGER);
     expect(await json("chats", "list")).toMatchObject({ chats: [{ id: chatId, paused: "operator" }] });
     expect(await json("send", STRANGER, "by hand")).toMatchObject({ code: 0, state: "sent" });

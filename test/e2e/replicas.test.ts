@@ -5,15 +5,16 @@ import { Postgres } from "../../mocks/postgres.js";
 import { faults } from "../../mocks/simulator.js";
 import { TalonStandIn } from "../../mocks/talon/stand-in.js";
 import { pdf } from "../support/media.js";
+import { newDatabase } from "../support/stores.js";
 import { ADA, accountFor, bluebubbles, numbered, programWorld, started } from "../support/world.js";
 
 /** Replicas that start together, on an empty database. */
-async function cluster({ replicas, accounts, account }) {
-  const [postgres, talon, ...macs] = await Promise.all(
-    [Postgres.launch(), TalonStandIn.launch(), ...numbered(accounts).map(() => bluebubbles())].map(started),
+async function cluster({ replicas, accounts, account, postgres }) {
+  const [talon, ...macs] = await Promise.all(
+    [TalonStandIn.launch(), ...numbered(accounts).map(() => bluebubbles())].map(started),
   );
   const config = {
-    database: await postgres.createDatabase(),
+    database: await (postgres?.createDatabase() ?? newDatabase()),
     secretKey: "the-key",
     accounts: macs.map((mac, index) => accountFor(mac, { id: `a${index}`, ...account })),
   };
@@ -25,7 +26,6 @@ async function cluster({ replicas, accounts, account }) {
 
   const expected = macs.map(() => []);
   return {
-    postgres,
     talon,
     macs,
     hosts,
@@ -86,7 +86,8 @@ describe.skipIf(!inject("postgres"))("replicas", () => {
   });
 
   it("ride out a database restart, not ready meanwhile", async () => {
-    const { postgres, hosts, exchange } = await cluster({ replicas: 2, accounts: 2, account: { allowFrom: ["*"] } });
+    const postgres = await started(Postgres.launch());
+    const { hosts, exchange } = await cluster({ postgres, replicas: 2, accounts: 2, account: { allowFrom: ["*"] } });
     await exchange("before");
     await postgres.stop();
     const answered = exchange("during");
@@ -130,12 +131,12 @@ describe.skipIf(!inject("postgres"))("replicas", () => {
   });
 
   it("go on from an embedded store that one command moved", async () => {
-    const [postgres, { phone, host, said }] = await Promise.all([started(Postgres.launch()), programWorld()]);
+    const { phone, host, said } = await programWorld();
     phone.text({ from: ADA, text: "one" });
     await expect.poll(said).toHaveLength(1);
     const config = {
       accounts: [accountFor(phone)],
-      database: await postgres.createDatabase(),
+      database: await newDatabase(),
       secretKey: { file: join("data", "secret.key") },
     };
     host.configure(config);

@@ -101,6 +101,7 @@ it("doctor works with the server down, and tells a wrong password from a Mac tha
     [bluebubbles(), bluebubbles(), bluebubbles({ info: { helper_connected: false } })].map(started),
   );
   await off.stop();
+  scripted.clockBehindMs = 30 * 3_600_000;
   const accounts = [
     accountFor(wrong, { id: "wrong", password: "nope" }),
     accountFor(off, { id: "off" }),
@@ -111,9 +112,12 @@ it("doctor works with the server down, and tells a wrong password from a Mac tha
   expect(problems.every(({ fix }) => fix)).toBe(true);
   expect(problems.filter(({ name }) => name !== "registration")).toMatchObject([
     { name: "server", result: "fail" },
+    { name: "store", result: "warn" },
+
     { account: "wrong", name: "login", detail: expect.stringContaining("refuses the password") },
     { account: "off", name: "login", detail: expect.stringContaining("cannot be reached") },
     { account: "scripted", result: "warn", detail: expect.stringContaining("Private API") },
+    { account: "scripted", result: "warn", detail: expect.stringContaining("clock is 30 hours behind") },
   ]);
 });
 
@@ -206,6 +210,10 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     await host.stop();
     host.configure({ accounts: [accountFor(phone)], dataDir: "./lost-everything" });
     await host.start();
+    expect(await connect(host, talon, "--keep-sessions")).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/without its memory.*Nothing was changed/),
+    });
     expect(await connect(host, talon)).toMatchObject({
       code: 0,
       stderr: expect.stringContaining("not registered with this host"),
@@ -268,6 +276,38 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     await talon.stop();
     expect(await connect(host, talon)).toMatchObject(fails(/Talon does not answer/));
     expect((await diagnosis(host)).problems).toMatchObject([{ name: "Talon", result: "fail" }]);
+  });
+
+  it("a callback URL that is refused or out of reach is named, and so is an agent that does not exist", async () => {
+    const [talon, mac] = await Promise.all([RealTalon.launch({ cuttable: true }), bluebubbles()].map(started));
+    const accounts = [accountFor(mac)];
+    const host = await startProgram({
+      accounts,
+      tenants: [{ id: "home", apiKey: API_KEY, allowedHosts: ["talon.example.com"] }],
+    });
+    expect((await connect(host, talon)).stderr).toContain("is not in the tenant's allowedHosts");
+
+    await Promise.all([host.stop(), talon.path.stop()]);
+    host.configure({ accounts });
+    await host.start();
+    expect(await connect(host, talon)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("TALON_GATEWAY_BASE_URL"),
+    });
+    expect((await diagnosis(host)).problems).toMatchObject([
+      { name: "Talon", fix: expect.stringContaining("TALON_GATEWAY_BASE_URL") },
+    ]);
+
+    await talon.path.start();
+    const [, route] = JSON.parse((await host.cli(["manifests", "--agent", "ghost", "--json"])).stdout);
+    await talon.apply(route);
+    expect((await diagnosis(host)).problems).toMatchObject([
+      { name: "agent", detail: expect.stringContaining('"ghost"') },
+    ]);
+    mac.text({ from: ADA, text: "hello" });
+    await expect.poll(async () => (await host.admin.getStatus({})).accounts[0].talon?.reason).toBe("agent_missing");
+    await talon.addAgent(NAMESPACE, "ghost");
+    await expect.poll(() => mac.sent).toMatchObject([{ text: "You said: hello" }]);
   });
 
   it("two clusters with the same ids stay apart", async () => {

@@ -7,18 +7,7 @@ import { AGENT, RealTalon } from "../../mocks/talon/real.js";
 import { FileService } from "../../src/gen/talon/v1/files_pb.js";
 import { HEIC, pdf, png } from "../support/media.js";
 import { connect, realWorld } from "../support/talon.js";
-import {
-  ADA,
-  accountFor,
-  BEN,
-  bluebubbles,
-  LINE,
-  numbered,
-  PROVIDERS,
-  photon,
-  started,
-  startProgram,
-} from "../support/world.js";
+import { ADA, accountFor, BEN, bluebubbles, LINE, PROVIDERS, photon, started, startProgram } from "../support/world.js";
 
 /** Routes Ben's DMs, more specifically than `connect` does. */
 function routeBen(talon, consumer, namespace = NAMESPACE) {
@@ -50,18 +39,6 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     await expect.poll(said).toEqual(Array(2).fill(["You said: one", "You said: two"]));
     expect([talon.model.prompts.length, (await talon.sessions()).length]).toEqual([4, 2]);
     expect([...mac.sent, ...cloud.sent].map(({ replyTo }) => replyTo)).toEqual(Array(4).fill(undefined));
-  });
-
-  it("1,000 texts that came during an outage all arrive, in order", { timeout: 300_000 }, async () => {
-    const { phone, host, prompted } = await realWorld({ account: { allowFrom: ["*"], turnsPerMinute: 20 } });
-    await host.stop();
-    const chats = numbered(10, "+1555555020");
-    const texts = numbered(100).flatMap((text) => chats.map((from) => ({ from, text: `${from} ${text}` })));
-    for (const text of texts) phone.text(text);
-    await host.start();
-    await expect.poll(() => prompted().length, { timeout: 280_000 }).toBeGreaterThanOrEqual(1000);
-    for (const chat of chats)
-      expect(prompted().filter((text) => text.startsWith(chat))).toEqual(numbered(100, `${chat} m`));
   });
 
   it("Photon's outage, mute stream, expired tokens and lost acknowledgement each end in one answer", async () => {

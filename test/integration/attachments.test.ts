@@ -22,6 +22,7 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
     await text(ADA, "look", { files: [{ name: "../../a\n]b.HEIC", bytes }] });
     const [attachment] = talon.events[0].attachments;
     expect(heard()).toEqual(["look\n[Photo: _.._a _b.png (image/png, 2 kB)]"]);
+    expect(talon.events[0].text).toMatch(/ kB\), at file:\/\/acme\/\S+\]$/);
     expect([attachment.mediaType, sha256(talon.objects.get(attachment.key).data)]).toEqual([
       "image/png",
       sha256(bytes),

@@ -1,13 +1,13 @@
 import { describe, expect, it } from "vitest";
 import { faults } from "../../mocks/simulator.js";
 import plugin from "../../plugins/bluebubbles/index.js";
-import { ADA, BEN, bluebubbles, numbered, quietWorld, receiver } from "../support/world.js";
+import { ADA, BEN, bluebubbles, longRunning, numbered, quietWorld, receiver } from "../support/world.js";
 
 const mac = (options, rest = {}) => quietWorld({ provider: () => bluebubbles(options), ...rest });
 const POLLING = { account: { pollMs: 100 } };
 
 describe("reading the Mac", () => {
-  it.each(["100%", "a+b&c#d", "p w/é?=", "%41", "0071"])(
+  it.each(["100%", "a+b&c#d", "p w/é?=", "%41", "0071", "12345678901234567890"])(
     "works with the password %s, over REST and the socket",
     async (password) => {
       const { phone, heard, text } = await mac({ password }, { account: { pollMs: 600_000 } });
@@ -37,7 +37,7 @@ describe("reading the Mac", () => {
   });
 
   it("finds a late row that gets no event, and says how old it is", async () => {
-    const { heard, state, text } = await mac({}, POLLING);
+    const { heard, state, text } = await longRunning(POLLING);
     await text(ADA, "from the plane", { at: Date.now() - 3 * 3_600_000 - 1000 });
     expect([heard(), await state()]).toEqual([["[Sent 3 hours ago]\nfrom the plane"], "connected: ok"]);
   });

@@ -206,7 +206,7 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
   });
 
   it("ends on the right text when an edit is taken back while Talon is down", async () => {
-    const { phone, talon, fate, heard, messages } = await world();
+    const { phone, talon, fate, heard, messages, text } = await world();
     await talon.stop();
     const { guid } = phone.text({ from: ADA, text: "Monday" });
     await expect.poll(() => fate(guid)).toBe("queued: talon_unreachable");
@@ -215,7 +215,8 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
       await expect.poll(messages).toHaveLength(index + 2);
     }
     await talon.start();
-    await expect.poll(() => heard()[2]).toBe('[Edited their message "Tuesday" to say:]\nMonday');
+    await text(ADA, "next");
+    expect(heard()).toEqual(["Monday", "next"]);
   });
 
   describe("manners", () => {

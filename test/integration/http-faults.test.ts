@@ -62,6 +62,7 @@ describe("BlueBubbles", () => {
 
   it.each([
     ["401", error(401, "Unauthorized"), "bad_credentials"],
+    ["a proxy's 401", page(401), "proxy_refused"],
     ["a tunnel's 530", page(530), "unreachable"],
     ["a broken connection", HttpResponse.error, "unreachable"],
     ["another site's page", page(200), "unexpected_answer"],
@@ -88,7 +89,8 @@ describe("BlueBubbles", () => {
 
 describe("Photon's token service", () => {
   it.each([
-    ["401", error(401, "no"), { reason: "bad_credentials", revoked: true }],
+    ["401", () => HttpResponse.json({ succeed: false }, { status: 401 }), { reason: "bad_credentials", revoked: true }],
+    ["a proxy's 403", page(403), { reason: "proxy_refused" }],
     ["429", error(429, "slow down"), { reason: "token_rate_limited" }],
     ["503", page(503), { reason: "unreachable" }],
     [

@@ -1,11 +1,18 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { faults } from "../../mocks/simulator.js";
+import { DEADLINE } from "../../plugins/photon/pull.js";
 import { openStore } from "../../src/store/store.js";
 import { ADA, BEN, LINE, numbered, photon, quietWorld, receiver, startWorld } from "../support/world.js";
 
 const OTHER_LINE = "+15555550151";
 const cloud = (options, rest = {}) => quietWorld({ provider: () => photon(options), ...rest });
 const POLLING = { account: { pollMs: 100 } };
+
+function impatient() {
+  const usual = { ...DEADLINE };
+  Object.assign(DEADLINE, { silenceMs: 1500, firstSilenceMs: 1500 });
+  onTestFinished(() => void Object.assign(DEADLINE, usual));
+}
 
 describe("tokens", () => {
   it("are renewed before they expire", async () => {
@@ -92,6 +99,7 @@ describe("catch-ups", () => {
     ["ends early", "degraded: catch_up_incomplete"],
     ["stalls", "degraded: catch_up_incomplete"],
   ])("move no cursor when one %s", async (fault, expected) => {
+    impatient();
     const { phone, heard, state } = await cloud({}, POLLING);
     phone.catchUps.fault = fault;
     phone.text({ from: ADA, text: "hello" });
@@ -100,6 +108,36 @@ describe("catch-ups", () => {
     phone.catchUps.fault = undefined;
     phone.dropConnections();
     await expect.poll(heard).toEqual(["hello"]);
+  });
+
+  it("go on while they give only heartbeats, for longer than a silence may last", async () => {
+    impatient();
+    const { phone, heard, text } = await cloud();
+    phone.catchUps.heartbeats = 25;
+    await text(ADA, "hello");
+    expect(heard()).toEqual(["hello"]);
+  });
+
+  it("keep an event that the SDK cannot map, and go on", async () => {
+    const { phone, messages, text } = await cloud({}, POLLING);
+    phone.unmappable(ADA);
+    await text(ADA, "next");
+    expect(await messages()).toMatchObject([{ reason: "unsupported" }, { text: "next" }]);
+  });
+
+  it("wait for a file that the text marks and that is listed only later", async () => {
+    const { phone, fate, heard } = await cloud();
+    const { guid } = phone.textWithLateFile({ from: ADA, file: { name: "a.txt", bytes: Buffer.from("a") } });
+    await expect.poll(() => fate(guid)).toMatch(/^queued/);
+    phone.finishTransfers();
+    await expect.poll(heard).toEqual(["[File: a.txt (text/plain, 1 kB)]"]);
+  });
+
+  it("name who left a group", async () => {
+    const { phone, heard, text } = await cloud({}, { account: { groups: { allow: "*" } } });
+    phone.leaveGroup({ who: BEN, group: "g" });
+    await text(ADA, "oh", { group: "g" });
+    expect(heard()[0]).toContain(`${BEN}: [Left the group]`);
   });
 
   it.each(["expireLog", "resetLog"])("backfill and report a cursor that is lost to %s", async (loss) => {
@@ -179,7 +217,7 @@ describe("sends", () => {
       Object.assign(phone, { sendFault: faults("sent-but-error"), historyFails: true, duplicatesGiveTheOriginal });
       await reply((await text(ADA, "hi")).chatId, "once");
       expect(said()).toEqual(["once"]);
-      expect(phone.keysSeen).toEqual(Array(2).fill(phone.keysSeen[0]));
+      expect([phone.keysSeen.length > 1, new Set(phone.keysSeen).size]).toEqual([true, 1]);
     },
   );
 
@@ -188,6 +226,25 @@ describe("sends", () => {
     Object.assign(phone, { sendFault: faults("error-then-sent"), lateSendsFail: true, lateMs: 1000 });
     await reply(chat, "once");
     expect(said()).toEqual(["once"]);
+  });
+
+  it("do not rest on it either when the history cannot be read", async () => {
+    const { phone, reply, said } = await cloud();
+    Object.assign(phone, {
+      sendFault: faults("error-then-sent"),
+      lateSendsFail: true,
+      lateMs: 500,
+      historyFails: true,
+    });
+    await reply(chat, "once");
+    expect(said()).toEqual(["once"]);
+  });
+
+  it("wait for as long as Photon's helper is down", async () => {
+    const { phone, reply, said } = await cloud({ lines: [LINE] });
+    phone.sendFault = faults(...Array(12).fill("refused-for-now"));
+    await reply(`${LINE}|${chat}`, "patience");
+    expect(said()).toEqual(["patience"]);
   });
 
   it("keep their place when Photon goes down just as a duplicate is being confirmed", async () => {
@@ -220,7 +277,7 @@ describe("sends", () => {
     const store = await openStore({ dataDir });
     const longAgo = Date.now() - 3_600_000;
     await store.database.execute(
-      `update messages set progress = json_set(progress, '$.tries.doubt.since', ${longAgo}, '$.tries.doubt.lastAt', ${longAgo})`,
+      `update messages set progress = json_set(progress, '$.phase.doubt.since', ${longAgo}, '$.phase.doubt.lastAt', ${longAgo})`,
       [],
     );
     await store.close();

@@ -1,14 +1,13 @@
 /** Moments between replicas that processes would meet only by chance. The test's own transaction plays the other one. */
 import { describe, expect, inject, it } from "vitest";
-import { Postgres } from "../../mocks/postgres.js";
-import { outboxScope } from "../../src/outbound/outbox.js";
+import { enqueue } from "../../src/conversations/outbox.js";
 import { activeBindings } from "../../src/store/bindings.js";
 import { heartbeat, livingReplicas } from "../../src/store/leases.js";
-import { insertMessage } from "../../src/store/messages.js";
+import { newDatabase } from "../support/stores.js";
 import { ADA, accountFor, bluebubbles, quietWorld, started } from "../support/world.js";
 
 async function replica(options) {
-  const database = await (await started(Postgres.launch())).createDatabase();
+  const database = await newDatabase();
   const world = await quietWorld({ ...options, config: { database, secretKey: "the-key" } });
   const sql = world.runtime.store.database;
   const asAnotherReplica = (work) =>
@@ -25,12 +24,17 @@ describe.skipIf(!inject("postgres"))("a replica", () => {
     const { chatId: chat } = await text(ADA, "question");
     const [[session], [binding]] = [talon.sessions.values(), await activeBindings(sql)];
     await asAnotherReplica(async (tx) => {
-      const body = { registrationId: binding.registrationId, text: "posted", files: [] };
-      const queue = { binding: binding.id, direction: "out", chat };
-      await insertMessage(tx, { ...queue, scope: outboxScope(binding), key: "posted", state: "queued", body });
+      await enqueue(tx, { binding, chat, subject: ADA, settings: {} }, "agent", { key: "posted", text: "posted" });
       session.addReply("posted").id = "posted";
       session.addReply("dropped");
-      await expect.poll(() => sql.execute("select 1 from pg_locks where not granted", [])).toHaveLength(1);
+      await expect
+        .poll(() =>
+          sql.execute(
+            "select 1 from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()",
+            [],
+          ),
+        )
+        .toHaveLength(1);
     });
     await expect.poll(said).toEqual(["posted", "dropped"]);
   });

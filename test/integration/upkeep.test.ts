@@ -6,11 +6,11 @@ import { faults } from "../../mocks/simulator.js";
 import { prune } from "../../src/store/prune.js";
 import { openStore } from "../../src/store/store.js";
 import { DAY } from "../../src/support/time.js";
-import { ADA, numbered, quietWorld, receiver } from "../support/world.js";
+import { ADA, longRunning, numbered, quietWorld, receiver } from "../support/world.js";
 
 describe("age", () => {
   it("makes a dead letter of an old message, which says how old it is when replayed", async () => {
-    const { phone, admin, fate, heard } = await quietWorld({ account: { pollMs: 100 } });
+    const { phone, admin, fate, heard } = await longRunning({ account: { pollMs: 100 } });
     const { guid } = phone.text({ from: ADA, text: "synced from iCloud", at: Date.now() - 3.5 * DAY });
     await expect.poll(() => fate(guid)).toBe("dead: expired");
     await admin.retryMessages({ ids: [guid] });

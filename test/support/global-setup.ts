@@ -1,4 +1,4 @@
-import { findPostgres } from "../../mocks/postgres.js";
+import { Postgres } from "../../mocks/postgres.js";
 import { findProgram } from "../../mocks/programs.js";
 import { installTalon } from "../../mocks/talon/install.js";
 
@@ -11,7 +11,12 @@ async function findChromium() {
 /** Fetches or finds the real programs once. One that is missing skips its tests, loudly, and in CI fails the run. */
 export default async function setup({ provide }) {
   const missing = [];
-  for (const [name, find] of Object.entries({ talon: installTalon, postgres: findPostgres, chromium: findChromium })) {
+  let shared;
+  const postgres = async () => {
+    shared = await Postgres.launch();
+    return shared.url;
+  };
+  for (const [name, find] of Object.entries({ talon: installTalon, postgres, chromium: findChromium })) {
     const found = await find().catch(
       (error) => void missing.push(`SKIPPING the tests that need ${name}: ${error.message}`),
     );
@@ -21,5 +26,8 @@ export default async function setup({ provide }) {
   const shout = () =>
     missing.length > 0 && console.warn(`\n${"!".repeat(80)}\n${missing.join("\n")}\n${"!".repeat(80)}\n`);
   shout();
-  return shout;
+  return async () => {
+    shout();
+    await shared?.destroy();
+  };
 }

@@ -14,8 +14,9 @@ import { TalonStandIn } from "../../mocks/talon/stand-in.js";
 import { builtInPlugins } from "../../plugins/index.js";
 import { parseConfig } from "../../src/config/load.js";
 import { startRuntime } from "../../src/host/runtime.js";
+import { openStore } from "../../src/store/store.js";
 import { createLogger } from "../../src/support/log.js";
-import { defaultTimings } from "../../src/support/time.js";
+import { DAY, defaultTimings } from "../../src/support/time.js";
 
 export const ADA = "+15555550101";
 export const BEN = "+15555550102";
@@ -98,7 +99,7 @@ export async function startWorld({
 
     async start() {
       const parsed = await parseConfig(world.config, builtInPlugins, { folder: ROOT, env: {} });
-      const log = await createLogger(parsed.logLevel, { write: (line) => world.logs.push(line) });
+      const log = createLogger(parsed.logLevel, { write: (line) => world.logs.push(line) });
       world.runtime = await startRuntime(parsed, log, { ...QUICK, ...timings });
     },
     async stop() {
@@ -115,9 +116,10 @@ export async function startWorld({
     state: async (id) => world.account(id).then(({ status, reason }) => `${status}: ${reason}`),
     connected: (id) => until("the account to connect", async () => (await world.account(id)).status === "connected"),
     /** The texts that reached Talon, and those that reached a phone. */
-    heard: () => talon.events.map(({ text }) => text),
+    heard: () => talon.events.map(({ text }) => withoutUris(text)),
     said: () => phone.sent.map(({ text }) => text),
     messages: async (filter = {}) => (await world.admin.listMessages({ limit: 1000, ...filter })).messages.reverse(),
+    entries: async (request = {}) => (await world.admin.listEntries(request)).entries,
     fate: (id) =>
       world.admin.getMessage({ id }).then(
         ({ state, reason }) => `${state}: ${reason}`,
@@ -171,6 +173,18 @@ export function quietWorld(options = {}) {
   return startWorld({ ...options, talon: { silent: true, ...options.talon } });
 }
 
+/** A quiet world whose account was first started a week ago. */
+export async function longRunning(options) {
+  const world = await quietWorld(options);
+  await world.stop();
+  const store = await openStore(world);
+  await store.database.execute(`update cursors set cursor = null, since = since - ${7 * DAY}`, []);
+  await store.close();
+  await world.start();
+  await world.connected();
+  return world;
+}
+
 /** The built program, running and connected. */
 export async function startProgram(config) {
   const host = await started(HostProcess.create(config));
@@ -189,4 +203,9 @@ export async function programWorld({ provider = bluebubbles, account, config, ta
   talon.hosts = [host.url];
   await talon.register(phone.account.provider);
   return { phone, talon, host, said: () => phone.sent.map(({ text }) => text) };
+}
+
+/** Leaves out where Talon keeps a file, which differs each time. */
+function withoutUris(text) {
+  return text.replace(/, at file:\/\/[^\],]+/g, "");
 }

@@ -67,7 +67,9 @@ it("reopens a Photon stream after three missed heartbeats, and leaves one with h
     streams.push({ onHeartbeat, close: vi.fn(async () => {}), [Symbol.asyncIterator]: () => ({ next: never }) });
     return streams.at(-1);
   };
-  const client = { call: (_line, action) => action({ sdk: { messages: { subscribeEvents } } }) };
+  const client = {
+    call: (_line, action) => action({ sdk: { messages: { subscribeEvents, listRecent: async () => {} } } }),
+  };
   new LiveSignal(client, "shared", { live() {}, wake() {} });
   for (const _beat of numbered(10)) {
     await vi.advanceTimersByTimeAsync(30_000);
@@ -84,13 +86,14 @@ it("paces so that no minute holds more than the allowance, and the first send ne
       fc.integer({ min: 1, max: 90 }),
       fc.array(fc.integer({ min: 0, max: 3000 }), { minLength: 100, maxLength: 200 }),
       (perMinute, gaps) => {
-        const pacer = new Pacer(perMinute);
-        let now = 0;
-        const sendTimes = gaps.map((gap) => {
-          now += gap;
-          return now + pacer.reserve(now);
-        });
-        expect(sendTimes[0]).toBeCloseTo(gaps[0]);
+        const [startedAt, sendTimes] = [performance.now(), []];
+        const pacer = new Pacer(perMinute, (chat) => pacer.take(chat) === 0 && sendTimes.push(performance.now()));
+        for (const [chat, gap] of gaps.entries()) {
+          vi.advanceTimersByTime(gap);
+          if (pacer.take(chat) === 0) sendTimes.push(performance.now());
+        }
+        vi.runAllTimers();
+        expect([sendTimes[0] - startedAt, sendTimes.length]).toEqual([gaps[0], gaps.length]);
         expect(sendTimes.slice(perMinute).every((at, index) => at - sendTimes[index] > 59_999)).toBe(true);
       },
     ),

@@ -2,8 +2,8 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { wakeWordPattern } from "../../src/inbound/merge.js";
 import { safeFileName } from "../../src/media/names.js";
-import { render } from "../../src/outbound/render.js";
-import { split } from "../../src/outbound/split.js";
+import { render } from "../../src/text/render.js";
+import { split } from "../../src/text/split.js";
 
 const word = fc.stringMatching(/^[a-z]{1,8}$/);
 const url = fc.stringMatching(/^https:\/\/[a-z]{1,6}\.com\/[a-z_*~=&?%-]{0,20}[a-z]$/);

@@ -8,10 +8,10 @@ import { convert } from "../../src/media/convert.js";
 import { noise, VOICE_NOTE } from "../support/media.js";
 import { temporaryFolder } from "../support/world.js";
 
-function converted(bytes, folder = temporaryFolder()) {
+async function converted(bytes, folder = temporaryFolder()) {
   const path = join(folder, "note");
   writeFileSync(path, bytes);
-  return convert({ path, bytes: bytes.length, mediaType: "audio/x-caf" }, 0);
+  return (await convert({ path, bytes: bytes.length, mediaType: "audio/x-caf" }, 0)).content;
 }
 
 function chunk(type, hex, size) {
@@ -22,7 +22,7 @@ function chunk(type, hex, size) {
 }
 
 it("keeps every packet of a voice note, and its length", async () => {
-  const input = new Input({ formats: [OGG], source: new BufferSource((await converted(VOICE_NOTE)).content) });
+  const input = new Input({ formats: [OGG], source: new BufferSource(await converted(VOICE_NOTE)) });
   const track = await input.getPrimaryAudioTrack();
   const packets = [];
   for await (const { data } of new EncodedPacketSink(track).packets()) packets.push(data);
@@ -54,7 +54,7 @@ it("never fails on a damaged file, or makes a larger one of it", async () => {
     fc.asyncProperty(fc.array(fc.tuple(place, fc.nat(255)), { maxLength: 4 }), async (damage) => {
       const bytes = Buffer.from(VOICE_NOTE);
       for (const [at, value] of damage) bytes[at] = value;
-      expect((await converted(bytes, folder))?.content.length ?? 0).toBeLessThan(2 * bytes.length);
+      expect((await converted(bytes, folder))?.length ?? 0).toBeLessThan(2 * bytes.length);
     }),
     { seed: 1, numRuns: 200 },
   );

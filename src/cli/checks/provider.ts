@@ -1,4 +1,4 @@
-import { connectTo } from "../../accounts/identity.js";
+import { connectTo, type Surroundings } from "../../accounts/identity.js";
 import type { AccountSettings } from "../../config/account.js";
 import type { Account } from "../../gen/talon_imessage/admin/v1/admin_pb.js";
 import type { Connection } from "../../provider/contract.js";
@@ -10,8 +10,11 @@ const LIVE = "live events";
 const LIVE_WITHIN_MS = 10 * SECOND;
 
 /** Logs in and listens, on a connection of its own. The first check is the login. */
-export async function checkProvider(settings: AccountSettings): Promise<[Check, ...Check[]]> {
-  const connection = await connectTo(settings);
+export async function checkProvider(
+  settings: AccountSettings,
+  surroundings: Surroundings,
+): Promise<[Check, ...Check[]]> {
+  const connection = await connectTo(settings, surroundings);
   try {
     const { addresses = [], warnings = [] } = await connection.identify();
     const reachedAt = addresses.length > 0 ? ` The account is reached at ${[...new Set(addresses)].join(", ")}.` : "";
@@ -29,8 +32,12 @@ export async function checkProvider(settings: AccountSettings): Promise<[Check, 
 }
 
 /** `reported` is the running host's view, which has seen traffic that a check cannot. */
-export async function checkAccount(settings: AccountSettings, reported: Account | undefined): Promise<Check[]> {
-  let checks: Check[] = await checkProvider(settings);
+export async function checkAccount(
+  settings: AccountSettings,
+  surroundings: Surroundings,
+  reported: Account | undefined,
+): Promise<Check[]> {
+  let checks: Check[] = await checkProvider(settings, surroundings);
   if (checks[0]?.result === "fail") return checks;
   if (reported?.reason.startsWith("live_")) {
     checks = [...checks.filter(({ name }) => name !== LIVE), failed(LIVE, reported)];

@@ -1,17 +1,19 @@
 import type { Directory } from "../../accounts/directory.js";
+import { readRefusals } from "../../accounts/refusals.js";
 import type { Resource } from "../../gen/talon/resources/resources_pb.js";
 import { ResourceService } from "../../gen/talon/v1/resources_pb.js";
 import type { Owner } from "../../store/bindings.js";
 import { knownAgents } from "../../store/sessions.js";
 import { SECOND } from "../../support/time.js";
 import { TalonError } from "../../talon/failure.js";
-import { TalonLink } from "../../talon/link.js";
+import type { TalonLink } from "../../talon/link.js";
 import { keyExpiry, keyWarning, NOT_REGISTERED } from "../../talon/registration.js";
 import { type Check, failed, passed, warned } from "./check.js";
 
 export async function checkTalon(directory: Directory, accountId: string, owner: Owner): Promise<Check[]> {
   const link = directory.link(owner);
-  if (!link) return [failed("registration", NOT_REGISTERED)];
+  const refusal = (await readRefusals(directory.store.journal.sql))(owner);
+  if (!link || refusal) return [failed("registration", refusal ?? NOT_REGISTERED)];
   const { registration } = link;
   const [warning, expiry] = [keyWarning(registration), keyExpiry(registration)];
   const checks = [passed("registration", `${registration.registrationId}.`)];
@@ -24,16 +26,27 @@ export async function checkTalon(directory: Directory, accountId: string, owner:
       ),
     );
 
+  const problem = await link.check();
+  if (problem) return [...checks, failed("Talon", problem)];
+
   // A Connector may sit in a descendant namespace, which cannot be listed unless it is known.
   const binding = directory.account(accountId)?.binding;
   const used = binding ? await knownAgents(directory.store.journal.sql, binding.id) : [];
   try {
     const namespaces = new Set([registration.namespace, ...used.map(({ namespace }) => namespace)]);
     const connectors = await list(link, "Connector", namespaces);
+    const routes = connectors.filter(({ spec }) => {
+      const connector = spec?.kind.case === "connector" ? spec.kind.value : undefined;
+      return (
+        connector?.classRef?.name === registration.connectorClass &&
+        (connector.matchFields.accountId ?? accountId) === accountId
+      );
+    });
     checks.push(
       passed("Talon", "It answers, and takes the callback key."),
       checkClass(link, await list(link, "ConnectorClass", [registration.namespace])),
-      ...checkRoutes(connectors, registration.connectorClass, accountId),
+      ...checkRoutes(routes),
+      ...(await checkAgents(link, routes)),
     );
   } catch (error) {
     if (!(error instanceof TalonError)) throw error;
@@ -46,22 +59,27 @@ export async function checkTalon(directory: Directory, accountId: string, owner:
   return checks;
 }
 
-async function list(
-  { registration, tenant }: TalonLink,
-  kind: string,
-  namespaces: Iterable<string>,
-): Promise<Resource[]> {
-  const over = async (callbackTransport: typeof tenant.callbackTransport): Promise<Resource[]> => {
-    const link = new TalonLink(registration, { ...tenant, callbackTransport });
-    const lists = await Promise.all(
-      [...namespaces].map((ns) => link.call(ResourceService.method.list, { ns, kind }, 10 * SECOND)),
-    );
-    return lists.flatMap(({ resources }) => resources);
-  };
-  if (tenant.callbackTransport !== "auto") return over(tenant.callbackTransport);
-  return over("grpc").catch((error: unknown) =>
-    error instanceof TalonError && error.heardFrom === "other" ? over("grpc-web") : Promise.reject(error),
+async function list(link: TalonLink, kind: string, namespaces: Iterable<string>): Promise<Resource[]> {
+  const lists = await Promise.all(
+    [...namespaces].map((ns) => link.call(ResourceService.method.list, { ns, kind }, 10 * SECOND)),
   );
+  return lists.flatMap(({ resources }) => resources);
+}
+
+/** Talon calls a Connector Ready whether its agent exists or not. */
+async function checkAgents(link: TalonLink, routes: Resource[]): Promise<Check[]> {
+  const checks: Check[] = [];
+  for (const { metadata, spec } of routes) {
+    const consumer = spec?.kind.case === "connector" ? spec.kind.value.consumer : undefined;
+    const agent = consumer?.session?.agent ?? consumer?.channel?.agent;
+    const agents = agent && (await list(link, "Agent", [agent.namespace || (metadata?.namespace ?? "")]));
+    if (!agents || agents.some((each) => each.metadata?.name === agent.name)) continue;
+    const detail = `Connector ${metadata?.name} names the agent "${agent.name}", which does not exist.`;
+    checks.push(
+      failed("agent", { detail, remedy: "Create that agent, or run `talon-imessage connect` with one that exists." }),
+    );
+  }
+  return checks;
 }
 
 /** A registration outlives its class, and says nothing of the key that the class has now. */
@@ -79,11 +97,10 @@ function checkClass({ registration, tenant }: TalonLink, classes: Resource[]): C
     : passed("class", `${name} is Ready.`);
 }
 
-function checkRoutes(connectors: Resource[], connectorClass: string, accountId: string): Check[] {
-  const checks = connectors.flatMap(({ metadata, spec, status }): Check[] => {
+function checkRoutes(routes: Resource[]): Check[] {
+  const checks = routes.flatMap(({ metadata, spec, status }): Check[] => {
     const connector = spec?.kind.case === "connector" ? spec.kind.value : undefined;
-    if (connector?.classRef?.name !== connectorClass || (connector.matchFields.accountId ?? accountId) !== accountId)
-      return [];
+    if (!connector) return [];
     const name = `Connector ${metadata?.name}`;
     const { phase = "", conditions = [] } = status?.kind.value ?? {};
     if (!connector.enabled)

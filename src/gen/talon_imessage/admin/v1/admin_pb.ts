@@ -15,7 +15,7 @@ import type { JsonObject, Message as Message$1 } from "@bufbuild/protobuf";
  * Describes the file talon_imessage/admin/v1/admin.proto.
  */
 export const file_talon_imessage_admin_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("CiN0YWxvbl9pbWVzc2FnZS9hZG1pbi92MS9hZG1pbi5wcm90bxIXdGFsb25faW1lc3NhZ2UuYWRtaW4udjEiGAoHQ2hhbmdlZBINCgVjb3VudBgBIAEoDSISChBHZXRTdGF0dXNSZXF1ZXN0IpQBChFHZXRTdGF0dXNSZXNwb25zZRINCgVyZWFkeRgBIAEoCBIyCghhY2NvdW50cxgCIAMoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSPAoNcmVnaXN0cmF0aW9ucxgDIAMoCzIlLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlZ2lzdHJhdGlvbiLUAgoHQWNjb3VudBIKCgJpZBgBIAEoCRIQCghwcm92aWRlchgCIAEoCRIOCgZ0ZW5hbnQYAyABKAkSFwoPcmVnaXN0cmF0aW9uX2lkGAQgASgJEhIKCnJlZ2lzdGVyZWQYBSABKAgSEwoLZnJvbV9jb25maWcYBiABKAgSDgoGc3RhdHVzGAcgASgJEg4KBnJlYXNvbhgIIAEoCRIOCgZkZXRhaWwYCSABKAkSDgoGcmVtZWR5GAogASgJEhEKCXN0YXR1c19hdBgLIAEoARIRCglxdWV1ZWRfaW4YDCABKA0SEgoKcXVldWVkX291dBgNIAEoDRIUCgxkZWFkX2xldHRlcnMYDiABKA0SGAoQb2xkZXN0X3F1ZXVlZF9hdBgPIAEoARIvCgV0YWxvbhgQIAEoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlByb2JsZW0iOQoHUHJvYmxlbRIOCgZyZWFzb24YASABKAkSDgoGZGV0YWlsGAIgASgJEg4KBnJlbWVkeRgDIAEoCSLVAQoMUmVnaXN0cmF0aW9uEg4KBnRlbmFudBgBIAEoCRIQCghwcm92aWRlchgCIAEoCRIXCg9yZWdpc3RyYXRpb25faWQYAyABKAkSEgoKY2x1c3Rlcl9pZBgEIAEoCRIUCgxjYWxsYmFja191cmwYBSABKAkSFQoNcmVnaXN0ZXJlZF9hdBgGIAEoARIWCg5rZXlfZXhwaXJlc19hdBgHIAEoARIxCgd3YXJuaW5nGAggASgLMiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuUHJvYmxlbSITChFHZXRUcmFmZmljUmVxdWVzdCJNChJHZXRUcmFmZmljUmVzcG9uc2USNwoHbWludXRlcxgBIAMoCzImLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlRyYWZmaWNNaW51dGUiUwoNVHJhZmZpY01pbnV0ZRIKCgJhdBgBIAEoARIRCglmb3J3YXJkZWQYAiABKA0SDAoEc2VudBgDIAEoDRIVCg1tZWFuX2RlbGF5X21zGAQgASgBIk8KEUFkZEFjY291bnRSZXF1ZXN0EigKB2FjY291bnQYASABKAsyFy5nb29nbGUucHJvdG9idWYuU3RydWN0EhAKCHRyYW5zZmVyGAIgASgIInEKFFVwZGF0ZUFjY291bnRSZXF1ZXN0EgoKAmlkGAEgASgJEhUKCGRpc2FibGVkGAIgASgISACIAQESKQoIc2V0dGluZ3MYAyABKAsyFy5nb29nbGUucHJvdG9idWYuU3RydWN0QgsKCV9kaXNhYmxlZCIiChRSZW1vdmVBY2NvdW50UmVxdWVzdBIKCgJpZBgBIAEoCSIoChJMaXN0U2VuZGVyc1JlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCSJHChNMaXN0U2VuZGVyc1Jlc3BvbnNlEjAKB3NlbmRlcnMYASADKAsyHy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TZW5kZXIicAoGU2VuZGVyEhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCRIMCgRuYW1lGAMgASgJEhAKCGRlY2lzaW9uGAQgASgJEhAKCG1lc3NhZ2VzGAUgASgNEg8KB2xhc3RfYXQYBiABKAEiSQoTRGVjaWRlU2VuZGVyUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEg8KB3N1YmplY3QYAiABKAkSDQoFYWxsb3cYAyABKAgiVQoTTGlzdE1lc3NhZ2VzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEg0KBXN0YXRlGAIgASgJEgwKBGNoYXQYAyABKAkSDQoFbGltaXQYBCABKA0iSgoUTGlzdE1lc3NhZ2VzUmVzcG9uc2USMgoIbWVzc2FnZXMYASADKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlIv0BCgdNZXNzYWdlEgoKAmlkGAEgASgJEhIKCmFjY291bnRfaWQYAiABKAkSEQoJZGlyZWN0aW9uGAMgASgJEgsKA2tleRgEIAEoCRIMCgRjaGF0GAUgASgJEg4KBnNlbmRlchgGIAEoCRIMCgR0ZXh0GAcgASgJEg0KBXN0YXRlGAggASgJEg4KBnJlYXNvbhgJIAEoCRIOCgZkZXRhaWwYCiABKAkSEgoKY3JlYXRlZF9hdBgLIAEoARITCgtmaW5pc2hlZF9hdBgMIAEoARIuCgdqb3VybmV5GA0gAygLMh0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU3RlcCIzCgRTdGVwEgoKAmF0GAEgASgBEg8KB291dGNvbWUYAiABKAkSDgoGZGV0YWlsGAMgASgJIh8KEUdldE1lc3NhZ2VSZXF1ZXN0EgoKAmlkGAEgASgJIlQKFFJldHJ5TWVzc2FnZXNSZXF1ZXN0EgsKA2lkcxgBIAMoCRILCgNhbGwYAiABKAgSEgoKYWNjb3VudF9pZBgDIAEoCRIOCgZyZWFzb24YBCABKAkiIgoTRHJvcE1lc3NhZ2VzUmVxdWVzdBILCgNpZHMYASADKAkiOwoLU2VuZFJlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIKCgJ0bxgCIAEoCRIMCgR0ZXh0GAMgASgJIiYKEExpc3RDaGF0c1JlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCSJBChFMaXN0Q2hhdHNSZXNwb25zZRIsCgVjaGF0cxgBIAMoCzIdLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYXQiZQoEQ2hhdBISCgphY2NvdW50X2lkGAEgASgJEgoKAmlkGAIgASgJEgwKBHR5cGUYAyABKAkSDAoEbmFtZRgEIAEoCRIOCgZwYXVzZWQYBSABKAkSEQoJYWN0aXZlX2F0GAYgASgBIkQKEFBhdXNlQ2hhdFJlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEg4KBnBhdXNlZBgDIAEoCDLcCgoMQWRtaW5TZXJ2aWNlEmIKCUdldFN0YXR1cxIpLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFN0YXR1c1JlcXVlc3QaKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5HZXRTdGF0dXNSZXNwb25zZRJlCgpHZXRUcmFmZmljEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0VHJhZmZpY1JlcXVlc3QaKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5HZXRUcmFmZmljUmVzcG9uc2USWgoKQWRkQWNjb3VudBIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFkZEFjY291bnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQWNjb3VudBJgCg1VcGRhdGVBY2NvdW50Ei0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVXBkYXRlQWNjb3VudFJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5BY2NvdW50EmAKDVJlbW92ZUFjY291bnQSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZW1vdmVBY2NvdW50UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSaAoLTGlzdFNlbmRlcnMSKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2VuZGVyc1JlcXVlc3QaLC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2VuZGVyc1Jlc3BvbnNlEl4KDERlY2lkZVNlbmRlchIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkRlY2lkZVNlbmRlclJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmsKDExpc3RNZXNzYWdlcxIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0TWVzc2FnZXNSZXNwb25zZRJaCgpHZXRNZXNzYWdlEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0TWVzc2FnZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlEmAKDVJldHJ5TWVzc2FnZXMSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZXRyeU1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSXgoMRHJvcE1lc3NhZ2VzEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRHJvcE1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSTgoEU2VuZBIkLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNlbmRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZRJiCglMaXN0Q2hhdHMSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0Q2hhdHNSZXF1ZXN0GioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdENoYXRzUmVzcG9uc2USWAoJUGF1c2VDaGF0EikudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuUGF1c2VDaGF0UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWRiBnByb3RvMw", [file_google_protobuf_struct]);
+  fileDesc("CiN0YWxvbl9pbWVzc2FnZS9hZG1pbi92MS9hZG1pbi5wcm90bxIXdGFsb25faW1lc3NhZ2UuYWRtaW4udjEiGAoHQ2hhbmdlZBINCgVjb3VudBgBIAEoDSISChBHZXRTdGF0dXNSZXF1ZXN0IpQBChFHZXRTdGF0dXNSZXNwb25zZRINCgVyZWFkeRgBIAEoCBIyCghhY2NvdW50cxgCIAMoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSPAoNcmVnaXN0cmF0aW9ucxgDIAMoCzIlLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlZ2lzdHJhdGlvbiLlAgoHQWNjb3VudBIKCgJpZBgBIAEoCRIQCghwcm92aWRlchgCIAEoCRIOCgZ0ZW5hbnQYAyABKAkSFwoPcmVnaXN0cmF0aW9uX2lkGAQgASgJEhIKCnJlZ2lzdGVyZWQYBSABKAgSEwoLZnJvbV9jb25maWcYBiABKAgSDgoGc3RhdHVzGAcgASgJEg4KBnJlYXNvbhgIIAEoCRIOCgZkZXRhaWwYCSABKAkSDgoGcmVtZWR5GAogASgJEhEKCXN0YXR1c19hdBgLIAEoARIRCglxdWV1ZWRfaW4YDCABKA0SEgoKcXVldWVkX291dBgNIAEoDRIUCgxkZWFkX2xldHRlcnMYDiABKA0SGAoQb2xkZXN0X3F1ZXVlZF9hdBgPIAEoARIvCgV0YWxvbhgQIAEoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlByb2JsZW0SDwoHcmVmdXNlZBgRIAEoCCI5CgdQcm9ibGVtEg4KBnJlYXNvbhgBIAEoCRIOCgZkZXRhaWwYAiABKAkSDgoGcmVtZWR5GAMgASgJItUBCgxSZWdpc3RyYXRpb24SDgoGdGVuYW50GAEgASgJEhAKCHByb3ZpZGVyGAIgASgJEhcKD3JlZ2lzdHJhdGlvbl9pZBgDIAEoCRISCgpjbHVzdGVyX2lkGAQgASgJEhQKDGNhbGxiYWNrX3VybBgFIAEoCRIVCg1yZWdpc3RlcmVkX2F0GAYgASgBEhYKDmtleV9leHBpcmVzX2F0GAcgASgBEjEKB3dhcm5pbmcYCCABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIicKEUNoZWNrVGFsb25SZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkiRwoSQ2hlY2tUYWxvblJlc3BvbnNlEjEKB3Byb2JsZW0YASABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIhMKEUdldFRyYWZmaWNSZXF1ZXN0Ik0KEkdldFRyYWZmaWNSZXNwb25zZRI3CgdtaW51dGVzGAEgAygLMiYudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVHJhZmZpY01pbnV0ZSJTCg1UcmFmZmljTWludXRlEgoKAmF0GAEgASgBEhEKCWZvcndhcmRlZBgCIAEoDRIMCgRzZW50GAMgASgNEhUKDW1lYW5fZGVsYXlfbXMYBCABKAEiTwoRQWRkQWNjb3VudFJlcXVlc3QSKAoHYWNjb3VudBgBIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3QSEAoIdHJhbnNmZXIYAiABKAgicQoUVXBkYXRlQWNjb3VudFJlcXVlc3QSCgoCaWQYASABKAkSFQoIZGlzYWJsZWQYAiABKAhIAIgBARIpCghzZXR0aW5ncxgDIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3RCCwoJX2Rpc2FibGVkIiIKFFJlbW92ZUFjY291bnRSZXF1ZXN0EgoKAmlkGAEgASgJIkcKEkxpc3RTZW5kZXJzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEg0KBWxpbWl0GAIgASgNEg4KBmJlZm9yZRgDIAEoCSJVChNMaXN0U2VuZGVyc1Jlc3BvbnNlEjAKB3NlbmRlcnMYASADKAsyHy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TZW5kZXISDAoEbmV4dBgCIAEoCSJwCgZTZW5kZXISEgoKYWNjb3VudF9pZBgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEgwKBG5hbWUYAyABKAkSEAoIZGVjaXNpb24YBCABKAkSEAoIbWVzc2FnZXMYBSABKA0SDwoHbGFzdF9hdBgGIAEoASJJChNEZWNpZGVTZW5kZXJSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCRINCgVhbGxvdxgDIAEoCCJlChNMaXN0TWVzc2FnZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDQoFc3RhdGUYAiABKAkSDAoEY2hhdBgDIAEoCRINCgVsaW1pdBgEIAEoDRIOCgZiZWZvcmUYBSABKAkiSgoUTGlzdE1lc3NhZ2VzUmVzcG9uc2USMgoIbWVzc2FnZXMYASADKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlIqsCCgdNZXNzYWdlEgoKAmlkGAEgASgJEhIKCmFjY291bnRfaWQYAiABKAkSEQoJZGlyZWN0aW9uGAMgASgJEgsKA2tleRgEIAEoCRIMCgRjaGF0GAUgASgJEg4KBnNlbmRlchgGIAEoCRIMCgR0ZXh0GAcgASgJEg0KBXN0YXRlGAggASgJEg4KBnJlYXNvbhgJIAEoCRIOCgZkZXRhaWwYCiABKAkSEgoKY3JlYXRlZF9hdBgLIAEoARITCgtmaW5pc2hlZF9hdBgMIAEoARIuCgdqb3VybmV5GA0gAygLMh0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU3RlcBIMCgRraW5kGA4gASgJEg4KBm9yaWdpbhgPIAEoCRIOCgZkdWVfYXQYECABKAEiMwoEU3RlcBIKCgJhdBgBIAEoARIPCgdvdXRjb21lGAIgASgJEg4KBmRldGFpbBgDIAEoCSIfChFHZXRNZXNzYWdlUmVxdWVzdBIKCgJpZBgBIAEoCSJUChRSZXRyeU1lc3NhZ2VzUmVxdWVzdBILCgNpZHMYASADKAkSCwoDYWxsGAIgASgIEhIKCmFjY291bnRfaWQYAyABKAkSDgoGcmVhc29uGAQgASgJIiIKE0Ryb3BNZXNzYWdlc1JlcXVlc3QSCwoDaWRzGAEgAygJIjsKC1NlbmRSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSCgoCdG8YAiABKAkSDAoEdGV4dBgDIAEoCSImChBMaXN0Q2hhdHNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkiQQoRTGlzdENoYXRzUmVzcG9uc2USLAoFY2hhdHMYASADKAsyHS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGF0InMKBENoYXQSEgoKYWNjb3VudF9pZBgBIAEoCRIKCgJpZBgCIAEoCRIMCgR0eXBlGAMgASgJEgwKBG5hbWUYBCABKAkSDgoGcGF1c2VkGAUgASgJEhEKCWFjdGl2ZV9hdBgGIAEoARIMCgRtb2RlGAcgASgJIkQKEFBhdXNlQ2hhdFJlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEg4KBnBhdXNlZBgDIAEoCCJkChJMaXN0RW50cmllc1JlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEg0KBXF1ZXJ5GAMgASgJEg4KBmJlZm9yZRgEIAEoCRINCgVsaW1pdBgFIAEoDSJGChNMaXN0RW50cmllc1Jlc3BvbnNlEi8KB2VudHJpZXMYASADKAsyHi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeSLBAgoFRW50cnkSCgoCaWQYASABKAkSDAoEY2hhdBgCIAEoCRIOCgZhdXRob3IYAyABKAkSDgoGc2VuZGVyGAQgASgJEgwKBHRleHQYBSABKAkSCgoCYXQYBiABKAESDQoFc3RhdGUYByABKAkSDgoGcmVhc29uGAggASgJEgwKBGtpbmQYCSABKAkSDAoEZ3VpZBgKIAEoCRIOCgZ0YXJnZXQYCyABKAkSMQoFZmlsZXMYDCADKAsyIi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeUZpbGUSMQoFZWRpdHMYDSADKAsyIi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeUVkaXQSDwoHcmVtb3ZlZBgOIAEoCBIOCgZjaGFuZ2UYDyABKAkSEgoKbWVzc2FnZV9pZBgQIAEoCSI8CglFbnRyeUZpbGUSDAoEbmFtZRgBIAEoCRINCgVieXRlcxgCIAEoARISCgp2b2ljZV9ub3RlGAMgASgIIiUKCUVudHJ5RWRpdBIMCgR0ZXh0GAEgASgJEgoKAmF0GAIgASgBMq0MCgxBZG1pblNlcnZpY2USYgoJR2V0U3RhdHVzEikudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0U3RhdHVzUmVxdWVzdBoqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFN0YXR1c1Jlc3BvbnNlEmUKCkdldFRyYWZmaWMSKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5HZXRUcmFmZmljUmVxdWVzdBorLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFRyYWZmaWNSZXNwb25zZRJlCgpDaGVja1RhbG9uEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hlY2tUYWxvblJlcXVlc3QaKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGVja1RhbG9uUmVzcG9uc2USWgoKQWRkQWNjb3VudBIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFkZEFjY291bnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQWNjb3VudBJgCg1VcGRhdGVBY2NvdW50Ei0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVXBkYXRlQWNjb3VudFJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5BY2NvdW50EmAKDVJlbW92ZUFjY291bnQSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZW1vdmVBY2NvdW50UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSaAoLTGlzdFNlbmRlcnMSKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2VuZGVyc1JlcXVlc3QaLC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2VuZGVyc1Jlc3BvbnNlEl4KDERlY2lkZVNlbmRlchIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkRlY2lkZVNlbmRlclJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmsKDExpc3RNZXNzYWdlcxIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0TWVzc2FnZXNSZXNwb25zZRJaCgpHZXRNZXNzYWdlEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0TWVzc2FnZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlEmAKDVJldHJ5TWVzc2FnZXMSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZXRyeU1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSXgoMRHJvcE1lc3NhZ2VzEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRHJvcE1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSTgoEU2VuZBIkLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNlbmRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZRJiCglMaXN0Q2hhdHMSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0Q2hhdHNSZXF1ZXN0GioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdENoYXRzUmVzcG9uc2USWAoJUGF1c2VDaGF0EikudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuUGF1c2VDaGF0UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSaAoLTGlzdEVudHJpZXMSKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0RW50cmllc1JlcXVlc3QaLC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0RW50cmllc1Jlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_struct]);
 
 /**
  * @generated from message talon_imessage.admin.v1.Changed
@@ -201,6 +201,13 @@ export type Account = Message$1<"talon_imessage.admin.v1.Account"> & {
    * @generated from field: talon_imessage.admin.v1.Problem talon = 16;
    */
   talon?: Problem | undefined;
+
+  /**
+   * This host refused Talon's latest registration. `talon` says why.
+   *
+   * @generated from field: bool refused = 17;
+   */
+  refused: boolean;
 };
 
 /**
@@ -294,6 +301,13 @@ export type AccountJson = {
    * @generated from field: talon_imessage.admin.v1.Problem talon = 16;
    */
   talon?: ProblemJson;
+
+  /**
+   * This host refused Talon's latest registration. `talon` says why.
+   *
+   * @generated from field: bool refused = 17;
+   */
+  refused?: boolean;
 };
 
 /**
@@ -452,6 +466,64 @@ export const RegistrationSchema: GenMessage<Registration, {jsonType: Registratio
   messageDesc(file_talon_imessage_admin_v1_admin, 5);
 
 /**
+ * @generated from message talon_imessage.admin.v1.CheckTalonRequest
+ */
+export type CheckTalonRequest = Message$1<"talon_imessage.admin.v1.CheckTalonRequest"> & {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId: string;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.CheckTalonRequest
+ */
+export type CheckTalonRequestJson = {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.CheckTalonRequest.
+ * Use `create(CheckTalonRequestSchema)` to create a new message.
+ */
+export const CheckTalonRequestSchema: GenMessage<CheckTalonRequest, {jsonType: CheckTalonRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 6);
+
+/**
+ * @generated from message talon_imessage.admin.v1.CheckTalonResponse
+ */
+export type CheckTalonResponse = Message$1<"talon_imessage.admin.v1.CheckTalonResponse"> & {
+  /**
+   * Absent when Talon answers.
+   *
+   * @generated from field: talon_imessage.admin.v1.Problem problem = 1;
+   */
+  problem?: Problem | undefined;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.CheckTalonResponse
+ */
+export type CheckTalonResponseJson = {
+  /**
+   * Absent when Talon answers.
+   *
+   * @generated from field: talon_imessage.admin.v1.Problem problem = 1;
+   */
+  problem?: ProblemJson;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.CheckTalonResponse.
+ * Use `create(CheckTalonResponseSchema)` to create a new message.
+ */
+export const CheckTalonResponseSchema: GenMessage<CheckTalonResponse, {jsonType: CheckTalonResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 7);
+
+/**
  * @generated from message talon_imessage.admin.v1.GetTrafficRequest
  */
 export type GetTrafficRequest = Message$1<"talon_imessage.admin.v1.GetTrafficRequest"> & {
@@ -468,7 +540,7 @@ export type GetTrafficRequestJson = {
  * Use `create(GetTrafficRequestSchema)` to create a new message.
  */
 export const GetTrafficRequestSchema: GenMessage<GetTrafficRequest, {jsonType: GetTrafficRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 6);
+  messageDesc(file_talon_imessage_admin_v1_admin, 8);
 
 /**
  * The last hour, oldest minute first.
@@ -499,7 +571,7 @@ export type GetTrafficResponseJson = {
  * Use `create(GetTrafficResponseSchema)` to create a new message.
  */
 export const GetTrafficResponseSchema: GenMessage<GetTrafficResponse, {jsonType: GetTrafficResponseJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 7);
+  messageDesc(file_talon_imessage_admin_v1_admin, 9);
 
 /**
  * @generated from message talon_imessage.admin.v1.TrafficMinute
@@ -556,7 +628,7 @@ export type TrafficMinuteJson = {
  * Use `create(TrafficMinuteSchema)` to create a new message.
  */
 export const TrafficMinuteSchema: GenMessage<TrafficMinute, {jsonType: TrafficMinuteJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 8);
+  messageDesc(file_talon_imessage_admin_v1_admin, 10);
 
 /**
  * @generated from message talon_imessage.admin.v1.AddAccountRequest
@@ -597,7 +669,7 @@ export type AddAccountRequestJson = {
  * Use `create(AddAccountRequestSchema)` to create a new message.
  */
 export const AddAccountRequestSchema: GenMessage<AddAccountRequest, {jsonType: AddAccountRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 9);
+  messageDesc(file_talon_imessage_admin_v1_admin, 11);
 
 /**
  * @generated from message talon_imessage.admin.v1.UpdateAccountRequest
@@ -648,7 +720,7 @@ export type UpdateAccountRequestJson = {
  * Use `create(UpdateAccountRequestSchema)` to create a new message.
  */
 export const UpdateAccountRequestSchema: GenMessage<UpdateAccountRequest, {jsonType: UpdateAccountRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 10);
+  messageDesc(file_talon_imessage_admin_v1_admin, 12);
 
 /**
  * @generated from message talon_imessage.admin.v1.RemoveAccountRequest
@@ -675,7 +747,7 @@ export type RemoveAccountRequestJson = {
  * Use `create(RemoveAccountRequestSchema)` to create a new message.
  */
 export const RemoveAccountRequestSchema: GenMessage<RemoveAccountRequest, {jsonType: RemoveAccountRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 11);
+  messageDesc(file_talon_imessage_admin_v1_admin, 13);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListSendersRequest
@@ -685,6 +757,20 @@ export type ListSendersRequest = Message$1<"talon_imessage.admin.v1.ListSendersR
    * @generated from field: string account_id = 1;
    */
   accountId: string;
+
+  /**
+   * Without this and `before`, all are listed.
+   *
+   * @generated from field: uint32 limit = 2;
+   */
+  limit: number;
+
+  /**
+   * The `next` of an earlier answer.
+   *
+   * @generated from field: string before = 3;
+   */
+  before: string;
 };
 
 /**
@@ -695,6 +781,20 @@ export type ListSendersRequestJson = {
    * @generated from field: string account_id = 1;
    */
   accountId?: string;
+
+  /**
+   * Without this and `before`, all are listed.
+   *
+   * @generated from field: uint32 limit = 2;
+   */
+  limit?: number;
+
+  /**
+   * The `next` of an earlier answer.
+   *
+   * @generated from field: string before = 3;
+   */
+  before?: string;
 };
 
 /**
@@ -702,7 +802,7 @@ export type ListSendersRequestJson = {
  * Use `create(ListSendersRequestSchema)` to create a new message.
  */
 export const ListSendersRequestSchema: GenMessage<ListSendersRequest, {jsonType: ListSendersRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 12);
+  messageDesc(file_talon_imessage_admin_v1_admin, 14);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListSendersResponse
@@ -712,6 +812,13 @@ export type ListSendersResponse = Message$1<"talon_imessage.admin.v1.ListSenders
    * @generated from field: repeated talon_imessage.admin.v1.Sender senders = 1;
    */
   senders: Sender[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next = 2;
+   */
+  next: string;
 };
 
 /**
@@ -722,6 +829,13 @@ export type ListSendersResponseJson = {
    * @generated from field: repeated talon_imessage.admin.v1.Sender senders = 1;
    */
   senders?: SenderJson[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next = 2;
+   */
+  next?: string;
 };
 
 /**
@@ -729,7 +843,7 @@ export type ListSendersResponseJson = {
  * Use `create(ListSendersResponseSchema)` to create a new message.
  */
 export const ListSendersResponseSchema: GenMessage<ListSendersResponse, {jsonType: ListSendersResponseJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 13);
+  messageDesc(file_talon_imessage_admin_v1_admin, 15);
 
 /**
  * @generated from message talon_imessage.admin.v1.Sender
@@ -814,7 +928,7 @@ export type SenderJson = {
  * Use `create(SenderSchema)` to create a new message.
  */
 export const SenderSchema: GenMessage<Sender, {jsonType: SenderJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 14);
+  messageDesc(file_talon_imessage_admin_v1_admin, 16);
 
 /**
  * @generated from message talon_imessage.admin.v1.DecideSenderRequest
@@ -865,7 +979,7 @@ export type DecideSenderRequestJson = {
  * Use `create(DecideSenderRequestSchema)` to create a new message.
  */
 export const DecideSenderRequestSchema: GenMessage<DecideSenderRequest, {jsonType: DecideSenderRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 15);
+  messageDesc(file_talon_imessage_admin_v1_admin, 17);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListMessagesRequest
@@ -882,6 +996,8 @@ export type ListMessagesRequest = Message$1<"talon_imessage.admin.v1.ListMessage
   state: string;
 
   /**
+   * A conversation id, or an address in any spelling.
+   *
    * @generated from field: string chat = 3;
    */
   chat: string;
@@ -890,6 +1006,13 @@ export type ListMessagesRequest = Message$1<"talon_imessage.admin.v1.ListMessage
    * @generated from field: uint32 limit = 4;
    */
   limit: number;
+
+  /**
+   * The id of the last message of the page before.
+   *
+   * @generated from field: string before = 5;
+   */
+  before: string;
 };
 
 /**
@@ -907,6 +1030,8 @@ export type ListMessagesRequestJson = {
   state?: string;
 
   /**
+   * A conversation id, or an address in any spelling.
+   *
    * @generated from field: string chat = 3;
    */
   chat?: string;
@@ -915,6 +1040,13 @@ export type ListMessagesRequestJson = {
    * @generated from field: uint32 limit = 4;
    */
   limit?: number;
+
+  /**
+   * The id of the last message of the page before.
+   *
+   * @generated from field: string before = 5;
+   */
+  before?: string;
 };
 
 /**
@@ -922,7 +1054,7 @@ export type ListMessagesRequestJson = {
  * Use `create(ListMessagesRequestSchema)` to create a new message.
  */
 export const ListMessagesRequestSchema: GenMessage<ListMessagesRequest, {jsonType: ListMessagesRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 16);
+  messageDesc(file_talon_imessage_admin_v1_admin, 18);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListMessagesResponse
@@ -949,7 +1081,7 @@ export type ListMessagesResponseJson = {
  * Use `create(ListMessagesResponseSchema)` to create a new message.
  */
 export const ListMessagesResponseSchema: GenMessage<ListMessagesResponse, {jsonType: ListMessagesResponseJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 17);
+  messageDesc(file_talon_imessage_admin_v1_admin, 19);
 
 /**
  * @generated from message talon_imessage.admin.v1.Message
@@ -1023,6 +1155,25 @@ export type Message = Message$1<"talon_imessage.admin.v1.Message"> & {
    * @generated from field: repeated talon_imessage.admin.v1.Step journey = 13;
    */
   journey: Step[];
+
+  /**
+   * @generated from field: string kind = 14;
+   */
+  kind: string;
+
+  /**
+   * person, agent, schedule, operator or system.
+   *
+   * @generated from field: string origin = 15;
+   */
+  origin: string;
+
+  /**
+   * When its wait ends.
+   *
+   * @generated from field: double due_at = 16;
+   */
+  dueAt: number;
 };
 
 /**
@@ -1097,6 +1248,25 @@ export type MessageJson = {
    * @generated from field: repeated talon_imessage.admin.v1.Step journey = 13;
    */
   journey?: StepJson[];
+
+  /**
+   * @generated from field: string kind = 14;
+   */
+  kind?: string;
+
+  /**
+   * person, agent, schedule, operator or system.
+   *
+   * @generated from field: string origin = 15;
+   */
+  origin?: string;
+
+  /**
+   * When its wait ends.
+   *
+   * @generated from field: double due_at = 16;
+   */
+  dueAt?: number | "NaN" | "Infinity" | "-Infinity";
 };
 
 /**
@@ -1104,7 +1274,7 @@ export type MessageJson = {
  * Use `create(MessageSchema)` to create a new message.
  */
 export const MessageSchema: GenMessage<Message, {jsonType: MessageJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 18);
+  messageDesc(file_talon_imessage_admin_v1_admin, 20);
 
 /**
  * @generated from message talon_imessage.admin.v1.Step
@@ -1151,7 +1321,7 @@ export type StepJson = {
  * Use `create(StepSchema)` to create a new message.
  */
 export const StepSchema: GenMessage<Step, {jsonType: StepJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 19);
+  messageDesc(file_talon_imessage_admin_v1_admin, 21);
 
 /**
  * @generated from message talon_imessage.admin.v1.GetMessageRequest
@@ -1182,7 +1352,7 @@ export type GetMessageRequestJson = {
  * Use `create(GetMessageRequestSchema)` to create a new message.
  */
 export const GetMessageRequestSchema: GenMessage<GetMessageRequest, {jsonType: GetMessageRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 20);
+  messageDesc(file_talon_imessage_admin_v1_admin, 22);
 
 /**
  * @generated from message talon_imessage.admin.v1.RetryMessagesRequest
@@ -1243,7 +1413,7 @@ export type RetryMessagesRequestJson = {
  * Use `create(RetryMessagesRequestSchema)` to create a new message.
  */
 export const RetryMessagesRequestSchema: GenMessage<RetryMessagesRequest, {jsonType: RetryMessagesRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 21);
+  messageDesc(file_talon_imessage_admin_v1_admin, 23);
 
 /**
  * @generated from message talon_imessage.admin.v1.DropMessagesRequest
@@ -1270,7 +1440,7 @@ export type DropMessagesRequestJson = {
  * Use `create(DropMessagesRequestSchema)` to create a new message.
  */
 export const DropMessagesRequestSchema: GenMessage<DropMessagesRequest, {jsonType: DropMessagesRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 22);
+  messageDesc(file_talon_imessage_admin_v1_admin, 24);
 
 /**
  * @generated from message talon_imessage.admin.v1.SendRequest
@@ -1321,7 +1491,7 @@ export type SendRequestJson = {
  * Use `create(SendRequestSchema)` to create a new message.
  */
 export const SendRequestSchema: GenMessage<SendRequest, {jsonType: SendRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 23);
+  messageDesc(file_talon_imessage_admin_v1_admin, 25);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListChatsRequest
@@ -1348,7 +1518,7 @@ export type ListChatsRequestJson = {
  * Use `create(ListChatsRequestSchema)` to create a new message.
  */
 export const ListChatsRequestSchema: GenMessage<ListChatsRequest, {jsonType: ListChatsRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 24);
+  messageDesc(file_talon_imessage_admin_v1_admin, 26);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListChatsResponse
@@ -1375,7 +1545,7 @@ export type ListChatsResponseJson = {
  * Use `create(ListChatsResponseSchema)` to create a new message.
  */
 export const ListChatsResponseSchema: GenMessage<ListChatsResponse, {jsonType: ListChatsResponseJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 25);
+  messageDesc(file_talon_imessage_admin_v1_admin, 27);
 
 /**
  * @generated from message talon_imessage.admin.v1.Chat
@@ -1412,6 +1582,13 @@ export type Chat = Message$1<"talon_imessage.admin.v1.Chat"> & {
    * @generated from field: double active_at = 6;
    */
   activeAt: number;
+
+  /**
+   * agent or paused.
+   *
+   * @generated from field: string mode = 7;
+   */
+  mode: string;
 };
 
 /**
@@ -1449,6 +1626,13 @@ export type ChatJson = {
    * @generated from field: double active_at = 6;
    */
   activeAt?: number | "NaN" | "Infinity" | "-Infinity";
+
+  /**
+   * agent or paused.
+   *
+   * @generated from field: string mode = 7;
+   */
+  mode?: string;
 };
 
 /**
@@ -1456,7 +1640,7 @@ export type ChatJson = {
  * Use `create(ChatSchema)` to create a new message.
  */
 export const ChatSchema: GenMessage<Chat, {jsonType: ChatJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 26);
+  messageDesc(file_talon_imessage_admin_v1_admin, 28);
 
 /**
  * @generated from message talon_imessage.admin.v1.PauseChatRequest
@@ -1503,7 +1687,418 @@ export type PauseChatRequestJson = {
  * Use `create(PauseChatRequestSchema)` to create a new message.
  */
 export const PauseChatRequestSchema: GenMessage<PauseChatRequest, {jsonType: PauseChatRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 27);
+  messageDesc(file_talon_imessage_admin_v1_admin, 29);
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListEntriesRequest
+ */
+export type ListEntriesRequest = Message$1<"talon_imessage.admin.v1.ListEntriesRequest"> & {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId: string;
+
+  /**
+   * A conversation id, or an address in any spelling. Empty is every chat.
+   *
+   * @generated from field: string chat = 2;
+   */
+  chat: string;
+
+  /**
+   * Words that must all occur, in any letter case and with any accents. It has no operators.
+   *
+   * @generated from field: string query = 3;
+   */
+  query: string;
+
+  /**
+   * The id of the last entry of the page before.
+   *
+   * @generated from field: string before = 4;
+   */
+  before: string;
+
+  /**
+   * @generated from field: uint32 limit = 5;
+   */
+  limit: number;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListEntriesRequest
+ */
+export type ListEntriesRequestJson = {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId?: string;
+
+  /**
+   * A conversation id, or an address in any spelling. Empty is every chat.
+   *
+   * @generated from field: string chat = 2;
+   */
+  chat?: string;
+
+  /**
+   * Words that must all occur, in any letter case and with any accents. It has no operators.
+   *
+   * @generated from field: string query = 3;
+   */
+  query?: string;
+
+  /**
+   * The id of the last entry of the page before.
+   *
+   * @generated from field: string before = 4;
+   */
+  before?: string;
+
+  /**
+   * @generated from field: uint32 limit = 5;
+   */
+  limit?: number;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.ListEntriesRequest.
+ * Use `create(ListEntriesRequestSchema)` to create a new message.
+ */
+export const ListEntriesRequestSchema: GenMessage<ListEntriesRequest, {jsonType: ListEntriesRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 30);
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListEntriesResponse
+ */
+export type ListEntriesResponse = Message$1<"talon_imessage.admin.v1.ListEntriesResponse"> & {
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Entry entries = 1;
+   */
+  entries: Entry[];
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListEntriesResponse
+ */
+export type ListEntriesResponseJson = {
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Entry entries = 1;
+   */
+  entries?: EntryJson[];
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.ListEntriesResponse.
+ * Use `create(ListEntriesResponseSchema)` to create a new message.
+ */
+export const ListEntriesResponseSchema: GenMessage<ListEntriesResponse, {jsonType: ListEntriesResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 31);
+
+/**
+ * One thing that was said in a chat. A reply has one for each of its bubbles.
+ *
+ * @generated from message talon_imessage.admin.v1.Entry
+ */
+export type Entry = Message$1<"talon_imessage.admin.v1.Entry"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string chat = 2;
+   */
+  chat: string;
+
+  /**
+   * person, agent, operator, owner or system.
+   *
+   * @generated from field: string author = 3;
+   */
+  author: string;
+
+  /**
+   * @generated from field: string sender = 4;
+   */
+  sender: string;
+
+  /**
+   * Empty once it has been unsent, or has outlived historyDays.
+   *
+   * @generated from field: string text = 5;
+   */
+  text: string;
+
+  /**
+   * @generated from field: double at = 6;
+   */
+  at: number;
+
+  /**
+   * A message's state, or for one bubble: sent, delivered, read, failed or unsent.
+   *
+   * @generated from field: string state = 7;
+   */
+  state: string;
+
+  /**
+   * @generated from field: string reason = 8;
+   */
+  reason: string;
+
+  /**
+   * text, reaction or group.
+   *
+   * @generated from field: string kind = 9;
+   */
+  kind: string;
+
+  /**
+   * The provider's id for it.
+   *
+   * @generated from field: string guid = 10;
+   */
+  guid: string;
+
+  /**
+   * The guid of what it answers or reacts to.
+   *
+   * @generated from field: string target = 11;
+   */
+  target: string;
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.EntryFile files = 12;
+   */
+  files: EntryFile[];
+
+  /**
+   * What it said before each edit.
+   *
+   * @generated from field: repeated talon_imessage.admin.v1.EntryEdit edits = 13;
+   */
+  edits: EntryEdit[];
+
+  /**
+   * A tapback that was taken back.
+   *
+   * @generated from field: bool removed = 14;
+   */
+  removed: boolean;
+
+  /**
+   * What happened to a group: renamed, added, removed, left or icon.
+   *
+   * @generated from field: string change = 15;
+   */
+  change: string;
+
+  /**
+   * For GetMessage, until retentionDays have passed.
+   *
+   * @generated from field: string message_id = 16;
+   */
+  messageId: string;
+};
+
+/**
+ * One thing that was said in a chat. A reply has one for each of its bubbles.
+ *
+ * @generated from message talon_imessage.admin.v1.Entry
+ */
+export type EntryJson = {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id?: string;
+
+  /**
+   * @generated from field: string chat = 2;
+   */
+  chat?: string;
+
+  /**
+   * person, agent, operator, owner or system.
+   *
+   * @generated from field: string author = 3;
+   */
+  author?: string;
+
+  /**
+   * @generated from field: string sender = 4;
+   */
+  sender?: string;
+
+  /**
+   * Empty once it has been unsent, or has outlived historyDays.
+   *
+   * @generated from field: string text = 5;
+   */
+  text?: string;
+
+  /**
+   * @generated from field: double at = 6;
+   */
+  at?: number | "NaN" | "Infinity" | "-Infinity";
+
+  /**
+   * A message's state, or for one bubble: sent, delivered, read, failed or unsent.
+   *
+   * @generated from field: string state = 7;
+   */
+  state?: string;
+
+  /**
+   * @generated from field: string reason = 8;
+   */
+  reason?: string;
+
+  /**
+   * text, reaction or group.
+   *
+   * @generated from field: string kind = 9;
+   */
+  kind?: string;
+
+  /**
+   * The provider's id for it.
+   *
+   * @generated from field: string guid = 10;
+   */
+  guid?: string;
+
+  /**
+   * The guid of what it answers or reacts to.
+   *
+   * @generated from field: string target = 11;
+   */
+  target?: string;
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.EntryFile files = 12;
+   */
+  files?: EntryFileJson[];
+
+  /**
+   * What it said before each edit.
+   *
+   * @generated from field: repeated talon_imessage.admin.v1.EntryEdit edits = 13;
+   */
+  edits?: EntryEditJson[];
+
+  /**
+   * A tapback that was taken back.
+   *
+   * @generated from field: bool removed = 14;
+   */
+  removed?: boolean;
+
+  /**
+   * What happened to a group: renamed, added, removed, left or icon.
+   *
+   * @generated from field: string change = 15;
+   */
+  change?: string;
+
+  /**
+   * For GetMessage, until retentionDays have passed.
+   *
+   * @generated from field: string message_id = 16;
+   */
+  messageId?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.Entry.
+ * Use `create(EntrySchema)` to create a new message.
+ */
+export const EntrySchema: GenMessage<Entry, {jsonType: EntryJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 32);
+
+/**
+ * @generated from message talon_imessage.admin.v1.EntryFile
+ */
+export type EntryFile = Message$1<"talon_imessage.admin.v1.EntryFile"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: double bytes = 2;
+   */
+  bytes: number;
+
+  /**
+   * @generated from field: bool voice_note = 3;
+   */
+  voiceNote: boolean;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.EntryFile
+ */
+export type EntryFileJson = {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name?: string;
+
+  /**
+   * @generated from field: double bytes = 2;
+   */
+  bytes?: number | "NaN" | "Infinity" | "-Infinity";
+
+  /**
+   * @generated from field: bool voice_note = 3;
+   */
+  voiceNote?: boolean;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.EntryFile.
+ * Use `create(EntryFileSchema)` to create a new message.
+ */
+export const EntryFileSchema: GenMessage<EntryFile, {jsonType: EntryFileJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 33);
+
+/**
+ * @generated from message talon_imessage.admin.v1.EntryEdit
+ */
+export type EntryEdit = Message$1<"talon_imessage.admin.v1.EntryEdit"> & {
+  /**
+   * @generated from field: string text = 1;
+   */
+  text: string;
+
+  /**
+   * @generated from field: double at = 2;
+   */
+  at: number;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.EntryEdit
+ */
+export type EntryEditJson = {
+  /**
+   * @generated from field: string text = 1;
+   */
+  text?: string;
+
+  /**
+   * @generated from field: double at = 2;
+   */
+  at?: number | "NaN" | "Infinity" | "-Infinity";
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.EntryEdit.
+ * Use `create(EntryEditSchema)` to create a new message.
+ */
+export const EntryEditSchema: GenMessage<EntryEdit, {jsonType: EntryEditJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 34);
 
 /**
  * @generated from service talon_imessage.admin.v1.AdminService
@@ -1524,6 +2119,16 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof GetTrafficRequestSchema;
     output: typeof GetTrafficResponseSchema;
+  },
+  /**
+   * Calls the account's Talon from this host, and changes nothing there.
+   *
+   * @generated from rpc talon_imessage.admin.v1.AdminService.CheckTalon
+   */
+  checkTalon: {
+    methodKind: "unary";
+    input: typeof CheckTalonRequestSchema;
+    output: typeof CheckTalonResponseSchema;
   },
   /**
    * Checks the credentials first. ALREADY_EXISTS when the id or the provider identity is taken.
@@ -1624,6 +2229,16 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof PauseChatRequestSchema;
     output: typeof ChangedSchema;
+  },
+  /**
+   * Pages or searches the record, newest first.
+   *
+   * @generated from rpc talon_imessage.admin.v1.AdminService.ListEntries
+   */
+  listEntries: {
+    methodKind: "unary";
+    input: typeof ListEntriesRequestSchema;
+    output: typeof ListEntriesResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_talon_imessage_admin_v1_admin, 0);

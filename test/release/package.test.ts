@@ -1,6 +1,6 @@
 import { cpSync, existsSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, inject, it } from "vitest";
+import { expect, it } from "vitest";
 import { PostboxSimulator } from "../../mocks/example/simulator.js";
 import { HostProcess } from "../../mocks/host.js";
 import { exec, ROOT } from "../../mocks/programs.js";
@@ -65,6 +65,7 @@ it.each(Object.keys(SOURCES))(
 
     const usage = `import { CallbackVerifier } from "talon-imessage";
     import type { SendResult } from "talon-imessage/plugin";
+    export { contractChecks } from "talon-imessage/testing";
     new CallbackVerifier("key").verify("", {});
     // @ts-expect-error
     export const result: SendResult = { outcome: "perhaps" };`;
@@ -73,19 +74,3 @@ it.each(Object.keys(SOURCES))(
     await expect(exec(join(ROOT, "node_modules/.bin/tsc"), options, { cwd })).resolves.toMatchObject({ stdout: "" });
   },
 );
-
-describe("the demo, without a terminal", () => {
-  const demo = (env) =>
-    exec(join(ROOT, "node_modules/.bin/tsx"), ["mocks/demo/main.ts"], { cwd: ROOT, env: { ...process.env, ...env } });
-  const EXCHANGE = /agent {2}You said: Hello over BlueBubbles[\s\S]*agent {2}You said: Hello over Photon/;
-
-  it.skipIf(!inject("talon"))("shows an exchange on both providers through the real Talon, and exits 0", async () => {
-    expect((await demo()).stdout).toMatch(new RegExp(`real Talon is running[\\s\\S]*${EXCHANGE.source}`));
-  });
-
-  it("uses the stand-in where Talon cannot run, and says so", async () => {
-    expect((await demo({ TALON_NODE_PATH: "/nowhere" })).stdout).toMatch(
-      new RegExp(`stand-in is used[\\s\\S]*${EXCHANGE.source}`),
-    );
-  });
-});

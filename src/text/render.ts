@@ -1,102 +1,32 @@
-import { Marked, type Token, type Tokens } from "marked";
-import type { Style } from "../provider/sending.js";
-
-export interface Styled {
-  text: string;
-  styles: Style[];
-}
-
-const URL_START = /\bhttps?:\/\//;
-/** A closing `*` or `~` belongs to the emphasis around a URL, which has been taken off by the time this runs. */
-const BARE_URL = /^https?:\/\/[^\s<>`]+/;
-const ANGLE_BRACKETS = /^<[^\s<>][^<>\n]*>/;
-
-const markdown = new Marked({
-  gfm: true,
-  tokenizer: {
-    // HTML and link definitions mean nothing in a text message, so they stay the text that they are.
-    html: () => undefined,
-    def: () => undefined,
-    tag: () => undefined,
-    // One tilde means "about". False leaves the rest to the library.
-    del: (source) => (source.startsWith("~~") ? false : undefined),
-  },
-  extensions: [
-    {
-      name: "exact",
-      level: "inline",
-      start: (source) => URL_START.exec(source)?.index,
-      tokenizer(source) {
-        const raw = (BARE_URL.exec(source) ?? ANGLE_BRACKETS.exec(source))?.[0];
-        return raw ? { type: "exact", raw } : undefined;
-      },
-    },
-  ],
-});
-
-/** The lexer is quadratic in the marks of one paragraph, and nobody formats that much. */
-const MOST_MARKS = 2000;
+import type { Token, Tokens } from "marked";
+import { lex } from "./markdown.js";
+import { join, literal, prefixLines, type Styled, styled, trimmed } from "./styled.js";
 
 /** Turns Markdown into the text that a person should see, with the ranges that were emphasised. */
 export function render(source: string): Styled {
-  const plain = { text: source.trim(), styles: [] };
-  if (source.split(/\n\s*\n/).some((block) => (block.match(/[*_~[<>`\\]/g)?.length ?? 0) > MOST_MARKS)) return plain;
+  const plain = literal(source.trim());
   try {
-    const rendered = trimmed(blocks(markdown.lexer(source), "\n\n"));
-    return rendered.text ? rendered : plain;
+    const rendered = trimmed(blocks(lex(source) ?? [], "\n\n"));
+    return rendered.text && !isBloated(rendered.text.length, source) ? rendered : plain;
   } catch {
     // Nested too deep to parse. The words matter more than their looks.
     return plain;
   }
 }
 
-export function slice({ text, styles }: Styled, from: number, to: number): Styled {
-  const clipped = styles.map(({ type, start, length }) => {
-    const begin = Math.max(start, from);
-    return { type, start: begin - from, length: Math.min(start + length, to) - begin };
-  });
-  return { text: text.slice(from, to), styles: clipped.filter(({ length }) => length > 0) };
-}
-
-/** Providers trim a text, which would shift its ranges. */
-export function trimmed(styled: Styled): Styled {
-  const from = styled.text.length - styled.text.trimStart().length;
-  return slice(styled, from, Math.max(from, styled.text.trimEnd().length));
-}
-
-function literal(text: string): Styled {
-  return { text, styles: [] };
-}
-
-function join(parts: Styled[], separator = ""): Styled {
-  const result = literal("");
-  for (const [index, part] of parts.entries()) {
-    if (index > 0) result.text += separator;
-    for (const style of part.styles) result.styles.push({ ...style, start: style.start + result.text.length });
-    result.text += part.text;
-  }
-  return result;
-}
-
-function styled(type: Style["type"], { text, styles }: Styled): Styled {
-  return { text, styles: [{ type, start: 0, length: text.length }, ...styles.filter((style) => style.type !== type)] };
-}
-
-function prefixLines(content: Styled, first: string, others: string): Styled {
-  let from = 0;
-  const lines = content.text.split("\n").map((line, index) => {
-    const part = slice(content, from, from + line.length);
-    from += line.length + 1;
-    return join([literal(index === 0 ? first : line ? others : others.trim()), part]);
-  });
-  return join(lines, "\n");
+/** A header is repeated in every row, and a quote's mark on every line, which can multiply a text. */
+function isBloated(length: number, source: string): boolean {
+  return length > 3 * source.length + 500;
 }
 
 function blocks(tokens: Token[], separator: string): Styled {
-  return join(
-    tokens.map(block).filter(({ text }) => text),
-    separator,
-  );
+  const parts = tokens.flatMap((token, index) => {
+    const content = block(token);
+    // Two paragraphs touch where a line only looked like a heading.
+    const touches = token.type === "paragraph" && tokens[index - 1]?.type === "paragraph";
+    return content.text ? [literal(touches ? "\n" : separator), content] : [];
+  });
+  return join(parts.slice(1));
 }
 
 function block(token: Token): Styled {
@@ -140,7 +70,9 @@ function table({ header, raw, rows }: Tokens.Table): Styled {
       .trim()
       .replace(/^\||\|$/g, "")
       .split(/(?<!\\)\|/).length;
-  if (written.some((line) => cellsIn(line) > header.length)) return literal(written.join("\n"));
+  const namesLength = rows.length * header.reduce((sum, { text }) => sum + text.length, 0);
+  if (isBloated(namesLength, raw) || written.some((line) => cellsIn(line) > header.length))
+    return literal(written.join("\n"));
 
   const names = header.map((cell) => inline(cell.tokens));
   if (rows.length === 0) return join(names, ", ");
@@ -149,13 +81,8 @@ function table({ header, raw, rows }: Tokens.Table): Styled {
       const [name, value] = [names[index], inline(cell.tokens)];
       return name?.text && value.text ? join([name, value], ": ") : value;
     });
-    return join([
-      literal("• "),
-      join(
-        cells.filter(({ text }) => text),
-        "; ",
-      ),
-    ]);
+    const filled = cells.filter(({ text }) => text);
+    return prefixLines(join(filled, "; "), "• ", "  ");
   });
   return join(lines, "\n");
 }
@@ -169,6 +96,8 @@ interface Around {
 const REACH = 200;
 const PYTHON_NAME =
   /^__(init|main|name|new|del|str|repr|eq|ne|lt|le|gt|ge|hash|len|iter|next|call|enter|exit|dict|class|file|doc|all|slots|future|version|pycache|proto|add|contains|[gs]et(item|attr)?)__$/;
+/** Before anything else, as in `\{`, nobody would need an escape, so the backslash is meant. */
+const MARKDOWN_MARK = /[*_~`[\]()#<>|\\+.!$&=-]/;
 /** Anything else that follows a URL at once would become part of it. */
 const ENDS_URL = /^[*_~]*[.,;:!?)\]"'”’…]*[*_~]*(\s|$)/;
 
@@ -201,7 +130,7 @@ function span(token: Token, around: Around): Styled {
     case "image":
       return link(token as Tokens.Link, around);
     case "escape":
-      return literal(isInPathOrPattern(around) ? token.raw : token.text);
+      return literal(MARKDOWN_MARK.test(token.text) && !isInPathOrPattern(around) ? token.text : token.raw);
     case "codespan":
       return literal(token.text);
     case "br":
@@ -223,7 +152,7 @@ function isCodeOrArithmetic(raw: string, { before, after }: Around): boolean {
 
 /** A backslash is no escape in a word where another stands before a letter, as in `C:\Users\.ssh` or `\d+\.\d+`. */
 function isInPathOrPattern({ before, after }: Around): boolean {
-  return /(\\[A-Za-z0-9]\S*|\b[A-Z]:)$/.test(before) || /^\S*\\[A-Za-z0-9]/.test(after);
+  return /(\\[A-Za-z0-9]\S*|\b[A-Z]:|¯)$/.test(before) || /^\S*\\[A-Za-z0-9]/.test(after);
 }
 
 function link({ raw, href, tokens }: Tokens.Link, { before, after }: Around): Styled {

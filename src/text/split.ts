@@ -1,14 +1,16 @@
-import { type Styled, slice, trimmed } from "./render.js";
+import { type Styled, slice, trimmed } from "./styled.js";
 
 /** In UTF-16 units. */
-const LONGEST_BUBBLE = 4000;
+export const LONGEST_BUBBLE = 4000;
 
 /** Not before an indented line, as in code: a bubble loses the spaces that it starts with. */
-const PARAGRAPH_BREAK = /\n\s*\n(?=\S)/g;
+const PARAGRAPH_BREAK = /\n[^\S\n]*\n(?=\S)/g;
 /** Where to cut, best first: each matches up to the cut. None can match inside a URL, bar the sentence marks of CJK. */
 const BREAKS = [PARAGRAPH_BREAK, /\n(?=\S)/g, /\n/g, /[.!?…]["')\]”’]?\s|[。！？]/g, /\s/g];
 const URLS = /https?:\/\/\S+/g;
 const graphemes = new Intl.Segmenter();
+const words = new Intl.Segmenter(undefined, { granularity: "word" });
+const LONGEST_WORD = 100;
 
 /** Cuts a text into bubbles. Only a URL, or a single character, that is longer than a whole bubble is cut inside. */
 export function split(content: Styled, { perParagraph = false, limit = LONGEST_BUBBLE } = {}): Styled[] {
@@ -40,6 +42,14 @@ function cutIn(text: string, { perParagraph, limit }: { perParagraph: boolean; l
     const cut = cuts.findLast((at) => at > limit / 3 && !urlAround(at) && characterStart(at) === at);
     if (cut) return cut;
   }
-  const wholeCharacters = characterStart(limit) || (text.slice(0, limit).isWellFormed() ? limit : limit - 1);
+  const wholeCharacters =
+    characterStart(wordStart(text, limit)) || (text.slice(0, limit).isWellFormed() ? limit : limit - 1);
   return urlAround(wholeCharacters)?.start || wholeCharacters;
+}
+
+/** Thai and other scripts put no space between words, so only a dictionary can say where one begins. */
+function wordStart(text: string, at: number): number {
+  const from = Math.max(0, at - LONGEST_WORD);
+  const start = words.segment(text.slice(from, at + LONGEST_WORD)).containing(at - from)?.index;
+  return start ? from + start : at;
 }

@@ -1,0 +1,65 @@
+import pLimit from "p-limit";
+import type { MessageId } from "../store/ids.js";
+import { type Stored, setCrashes } from "../store/messages.js";
+import type { Next } from "../support/lanes.js";
+import { limits } from "../support/limits.js";
+import { atMost, SECOND } from "../support/time.js";
+import type { Account, Ledger, Reporting } from "./context.js";
+import { bury } from "./dead-letters.js";
+
+const CRASHES = {
+  reason: "crashes_the_host",
+  detail: `The host ended ${limits.crashesPerMessage} times in a row while it was working on this message.`,
+  remedy: "Look in the log before retrying it.",
+};
+
+/** Across accounts, so that the message which is to blame takes no other with it. One that is merely slow is let off. */
+const oneSuspectAtATime = pLimit(1);
+const ALONE_MS = 5 * SECOND;
+
+/**
+ * The last line of defence against a crash loop. A message that crashed the host is at the head of its chat at
+ * the next start, so only those are counted: up before each step, and back when the step has ended.
+ */
+export class CrashGuard {
+  private readonly startedAt = Date.now();
+  /** For each queue that had work at the start, the message at its head. */
+  private readonly heads = new Map<string, MessageId>();
+  private readonly inHand = new Set<Stored>();
+
+  constructor(private readonly context: Account & Ledger & Reporting) {}
+
+  async watch(row: Stored, step: () => Promise<Next>): Promise<Next> {
+    if (!this.wasHeadAtStart(row)) return step();
+    if (row.crashes >= limits.crashesPerMessage) return bury(this.context, row, CRASHES);
+    if (row.crashes === 0) return this.counted(row, step);
+    return new Promise((resolve, reject) => {
+      void oneSuspectAtATime(() => atMost(ALONE_MS, this.counted(row, step).then(resolve, reject)));
+    });
+  }
+
+  /** A step that a shutdown leaves behind is no crash. */
+  async stop(): Promise<void> {
+    await Promise.allSettled(
+      [...this.inHand].map((row) => this.context.write((tx) => setCrashes(tx, row.id, row.crashes))),
+    );
+  }
+
+  private wasHeadAtStart({ id, direction, chat, createdAt }: Stored): boolean {
+    if (createdAt >= this.startedAt) return false;
+    const queue = `${direction} ${chat}`;
+    if (!this.heads.has(queue)) this.heads.set(queue, id);
+    return this.heads.get(queue) === id;
+  }
+
+  private async counted(row: Stored, step: () => Promise<Next>): Promise<Next> {
+    await this.context.write((tx) => setCrashes(tx, row.id, row.crashes + 1));
+    this.inHand.add(row);
+    try {
+      return await step();
+    } finally {
+      this.inHand.delete(row);
+      await this.context.record((tx) => setCrashes(tx, row.id, row.crashes));
+    }
+  }
+}

@@ -1,0 +1,45 @@
+/** What the methods share: reading what a request names, and waking what it changed. */
+import type { ServiceImpl } from "@connectrpc/connect";
+import type { Account } from "../accounts/context.js";
+import type { Directory } from "../accounts/directory.js";
+import type { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { BindingId, ChatId } from "../store/ids.js";
+import type { Signals } from "../store/signals.js";
+import { UserError } from "../support/errors.js";
+import { limits } from "../support/limits.js";
+
+export type Methods<Name extends keyof ServiceImpl<typeof AdminService>> = Pick<ServiceImpl<typeof AdminService>, Name>;
+
+const USUAL_PAGE = 50;
+
+export function pageSize(limit: number): number {
+  return Math.min(limit || USUAL_PAGE, limits.pageSize);
+}
+
+/** Undefined for what cannot be a row's id. */
+export function rowId(typed: string): number | undefined {
+  return /^\d{1,15}$/.test(typed) ? Number(typed) : undefined;
+}
+
+/** An empty id means the only account. */
+export function accountNamed(directory: Directory, id: string): Account {
+  const accounts = directory.accounts();
+  const account = id ? directory.account(id) : accounts.length === 1 ? accounts[0] : undefined;
+  if (account) return account;
+  const known = `The accounts are: ${accounts.map(({ settings }) => settings.id).join(", ") || "none"}.`;
+  throw id
+    ? new UserError(`There is no account "${id}". ${known}`, { kind: "not_found" })
+    : new UserError(`Name an account. ${known}`);
+}
+
+/** Account ids by binding: of the named account, or of all. */
+export function accountIds(directory: Directory, id: string): Map<BindingId, string> {
+  const accounts = id ? [accountNamed(directory, id)] : directory.accounts();
+  return new Map(accounts.map(({ binding }) => [binding.id, binding.accountId]));
+}
+
+export function wakeChats(signals: Signals, rows: { binding: BindingId | null; chat: ChatId }[]): void {
+  for (const { binding, chat } of new Map(rows.map((row) => [`${row.binding} ${row.chat}`, row])).values())
+    if (binding)
+      for (const direction of ["in", "out"] as const) signals.publish({ kind: "queued", binding, direction, chat });
+}

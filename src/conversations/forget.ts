@@ -1,0 +1,75 @@
+/** `historyDays`: texts go when their time is up, and ids stay for as long as they weed out repeats. */
+import { sql as raw } from "kysely";
+import { wipeEntries } from "../store/entries.js";
+import type { Journal } from "../store/journal.js";
+import { decode, type Stored, updateMessage } from "../store/messages.js";
+import { inBatches } from "../store/prune.js";
+import { query, run, type Sql } from "../store/sql.js";
+import { emptyLog } from "../store/sqlite.js";
+import { type Received, withoutContent } from "./inbox.js";
+import type { Reply } from "./outbox.js";
+
+/** These may yet be handed on, and need their text for that. */
+const UNFINISHED = ["queued", "context", "held", "dead"] as const;
+
+export async function forgetTexts(journal: Journal, before: number): Promise<void> {
+  let count = await inBatches(journal, (tx, limit) => wipeFinished(tx, before, limit));
+  for (const { id: binding } of await run(journal.sql, query.selectFrom("bindings").select("id"))) {
+    const old = query
+      .selectFrom("entries")
+      .select("id")
+      .where("binding", "=", binding)
+      .where("at", "<", before)
+      .where("message", "is", null);
+    if ((await run(journal.sql, old.limit(1))).length === 0) continue;
+    count += await inBatches(
+      journal,
+      async (tx, limit) =>
+        (await run(tx, query.deleteFrom("entries").where("id", "in", old.limit(limit)).returning("id"))).length,
+    );
+  }
+  // SQLite zeroes what is deleted, but its log still holds the pages as they were.
+  if (count > 0) await emptyLog(journal.sql);
+}
+
+async function wipeFinished(tx: Sql, before: number, limit: number): Promise<number> {
+  const turnIsOpen = raw<boolean>`exists (select 1 from messages turn where turn.id = messages.parent and turn.state in ('queued', 'dead'))`;
+  const finished = query
+    .selectFrom("messages")
+    .selectAll()
+    .where("wiped", "=", 0)
+    .where("finishedAt", "<", before)
+    .where("state", "not in", UNFINISHED)
+    .where(raw<boolean>`not ${turnIsOpen}`);
+  const rows = (await run(tx, finished.limit(limit))).map((row) => decode(row));
+  for (const row of rows) await wipe(tx, row);
+  return rows.length;
+}
+
+/** Takes the words out of a message, and out of what the record has of it. */
+export async function wipe<Row extends Stored>(
+  tx: Sql,
+  row: Row,
+  patch: { state?: Row["state"]; reason?: string } = {},
+): Promise<void> {
+  const journey = row.journey.map((step) => (step.outcome === "model_error" ? { ...step, detail: undefined } : step));
+  await updateMessage(tx, row, {
+    ...patch,
+    ...(row.direction === "in" ? wordlessTurn(row) : wordlessReply(row)),
+    wiped: 1,
+    journey,
+  });
+  await wipeEntries(tx, [row.id]);
+}
+
+function wordlessTurn({ body, progress }: Stored): Pick<Stored, "body" | "progress"> {
+  return {
+    body: { change: withoutContent((body as Received).change) },
+    progress: progress && { ...(progress as object), text: "", attachments: [] },
+  };
+}
+
+function wordlessReply({ body }: Stored): Pick<Stored, "body"> {
+  const { registrationId, session } = body as Reply;
+  return { body: { registrationId, session, files: [] } };
+}

@@ -1,0 +1,92 @@
+/** The rows of the inbox. What happens to them is in `inbound`: pull → admit → merge → describe → forward. */
+import type { Chat, Incoming } from "../provider/changes.js";
+import { getChat } from "../store/chats.js";
+import type { BindingId, MessageId } from "../store/ids.js";
+import { findMessage, inboxScope, insertMessage, type Stored } from "../store/messages.js";
+import type { Sql } from "../store/sql.js";
+import { refusal } from "../support/errors.js";
+import { type Conversation, routeOf, standingOf } from "./conversation.js";
+import { causeOf, gate } from "./gate.js";
+import type { Sender } from "./outbox.js";
+import { recordIncoming } from "./record.js";
+
+/** Starts a turn that no text of the person's did. */
+export interface Prompt {
+  kind: "prompt";
+  id: string;
+  chat: Chat;
+  /** In a DM the person, so that it is routed as their texts are. */
+  sender: string;
+  at: number;
+  text: string;
+}
+
+export interface Received {
+  change: Incoming | Prompt;
+  /** For an edit or an unsend: what the message said before. */
+  before?: string;
+  /** It was edited or unsent after its turn was fixed. */
+  revised?: boolean;
+  /** The event ids that earlier turns of this message have used up. */
+  usedIds?: number;
+}
+
+export function findReceived<Turn = unknown>(
+  sql: Sql,
+  binding: BindingId,
+  guid: string,
+): Promise<Stored<Received, Turn> | undefined> {
+  return findMessage(sql, inboxScope(binding), guid);
+}
+
+export function textOf({ change }: Received): string {
+  return "text" in change ? change.text : "";
+}
+
+/** That a message came is always kept. What was written is not, if its writer is not let in or its time is up. */
+export function withoutContent<Change extends Received["change"]>(change: Change): Change {
+  if (change.kind === "message") return { ...change, text: "", attachments: [] };
+  if (change.kind === "group") return { ...change, subject: undefined };
+  return "text" in change ? { ...change, text: "" } : change;
+}
+
+/**
+ * The one way to start a turn without a text from the person. Gives the new row's id, or undefined for a repeat of
+ * the key. Throws if the gate refuses. Wake the chat once it is committed.
+ */
+export async function prompt(
+  tx: Sql,
+  conversation: Conversation,
+  origin: Sender,
+  { key, note }: { key: string; note: string },
+): Promise<MessageId | undefined> {
+  const { binding, chat: id, subject } = conversation;
+  const standing = await standingOf(tx, conversation);
+  if (gate(standing, origin) === "refuse") throw refusal(causeOf(standing), "wrong_state");
+
+  const chat = routeOf(await getChat(tx, binding.id, id))?.chat ?? {
+    id,
+    guid: id,
+    type: id.includes(";+;") ? "group" : "dm",
+  };
+  const change: Prompt = {
+    kind: "prompt",
+    id: key,
+    chat,
+    sender: chat.type === "dm" ? subject : "",
+    at: Date.now(),
+    text: note,
+  };
+  const row = {
+    scope: inboxScope(binding.id),
+    key,
+    direction: "in",
+    binding: binding.id,
+    chat: id,
+    subject,
+    origin,
+  } as const;
+  const message = await insertMessage<Received>(tx, { ...row, kind: "prompt", state: "queued", body: { change } });
+  if (message) await recordIncoming(tx, { binding: binding.id, message }, change);
+  return message;
+}

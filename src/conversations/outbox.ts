@@ -1,0 +1,117 @@
+/** The one way into the outbox. What happens next is in `outbound`: plan → gate → pace → send (with settle) → receipts. */
+import type { Action, Effect } from "../provider/sending.js";
+import type { Owner } from "../store/bindings.js";
+import { addEntry, type NewEntry } from "../store/entries.js";
+import type { MessageId } from "../store/ids.js";
+import { type Draft, insertMessage } from "../store/messages.js";
+import type { Sql } from "../store/sql.js";
+import type { Author, Origin } from "../store/tables.js";
+import { refusal } from "../support/errors.js";
+import type { SessionRef } from "../talon/transcript.js";
+import { type Conversation, standingOf } from "./conversation.js";
+import { causeOf, gate } from "./gate.js";
+
+export interface ReplyFile {
+  name: string;
+  mediaType: string;
+  /** In Talon's object store. Empty when the file is somewhere else. */
+  key: string;
+  url?: string;
+  contentEncoding?: string;
+}
+
+/** What is to be sent, but for its words: those are in the record, so that a row stays small however long they are. */
+export interface Reply {
+  registrationId: string;
+  files: ReplyFile[];
+  replyTo?: string;
+  effect?: Effect;
+  /** In place of bubbles. */
+  action?: Action;
+  /** The Session whose transcript holds it, under the delivery's id. */
+  session?: SessionRef;
+  /** Set when it is a model's failure, which the person is spared. */
+  modelError?: string;
+}
+
+export interface Outgoing
+  extends Partial<Omit<Reply, "registrationId">>,
+    Pick<Draft<never>, "reason" | "position" | "freshAt"> {
+  /** The same key is never queued twice. */
+  key: string;
+  /** Markdown. */
+  text?: string;
+}
+
+export type Sender = Exclude<Origin, "person">;
+
+export function outboxScope({ tenant, provider }: Omit<Owner, "registrationId">): string {
+  return `out:${tenant}/${provider}`;
+}
+
+const AUTHORS: Record<Sender, Author> = { agent: "agent", schedule: "system", operator: "operator", system: "system" };
+
+/** Gives the new row's id, or undefined for a repeat. Throws if the gate refuses. Wake the chat once it is committed. */
+export async function enqueue(
+  tx: Sql,
+  conversation: Conversation,
+  origin: Sender,
+  outgoing: Outgoing,
+): Promise<MessageId | undefined> {
+  const { binding, chat, subject } = conversation;
+  const { key, text = "", reason, position, freshAt, ...content } = outgoing;
+  const standing = await standingOf(tx, conversation);
+  const verdict = gate(standing, origin);
+  if (verdict === "refuse") throw refusal(causeOf(standing), "wrong_state");
+
+  const body: Reply = { ...content, files: content.files ?? [], registrationId: binding.registrationId };
+  const id = await insertMessage(tx, {
+    ...{
+      scope: outboxScope(binding),
+      key,
+      direction: "out",
+      binding: binding.id,
+      chat,
+      subject,
+      origin,
+      position,
+      freshAt,
+      body,
+    },
+    kind: body.action ? "action" : "reply",
+    state: verdict === "withhold" ? "withheld" : "queued",
+    ...(verdict === "pass" ? { reason } : causeOf(standing)),
+  });
+  if (id)
+    await addEntry(tx, {
+      binding: binding.id,
+      chat,
+      message: id,
+      author: AUTHORS[origin],
+      at: Date.now(),
+      ...entryFor(body, text),
+    });
+  return id;
+}
+
+function entryFor(
+  { action, files, replyTo }: Reply,
+  text: string,
+): Pick<NewEntry, "kind" | "text" | "target" | "extras"> {
+  const extras = files.length > 0 ? { files: files.map(({ name }) => ({ name })) } : {};
+  // No database keeps a NUL.
+  if (!action) return { kind: "text", text: text.replaceAll("\0", ""), target: replyTo, extras };
+  switch (action.type) {
+    case "react":
+      return {
+        kind: "reaction",
+        text: action.reaction,
+        target: action.target,
+        extras: { removed: action.remove || undefined },
+      };
+    case "poll":
+      return { kind: "poll", text: [action.question, ...action.options].join("\n") };
+    default:
+      return { kind: action.type, text: action.type === "edit" ? action.text : "", target: action.target };
+  }
+}

@@ -1,0 +1,69 @@
+/** Keeps the record true to what was said. */
+import { withoutService } from "../provider/imessage.js";
+import { addEntry, type Entry, findEntry, type NewEntry, rewriteEntry, settleEntry } from "../store/entries.js";
+import type { BindingId, ChatId, MessageId } from "../store/ids.js";
+import type { Sql } from "../store/sql.js";
+import type { Received } from "./inbox.js";
+
+/** An edit or an unsend gets no entry of its own: see `revise`. */
+export async function recordIncoming(
+  tx: Sql,
+  row: { binding: BindingId; message: MessageId },
+  change: Received["change"],
+): Promise<void> {
+  const content = contentOf(change);
+  const { chat, sender, id: guid, at } = change;
+  if (content) await addEntry(tx, { ...row, chat: chat.id, author: "person", sender, guid, at, ...content });
+}
+
+function contentOf(change: Received["change"]): (Pick<NewEntry, "kind" | "text"> & Partial<NewEntry>) | undefined {
+  switch (change.kind) {
+    case "message": {
+      const files = change.attachments.map(({ name, bytes, voiceNote }) => ({
+        name,
+        bytes,
+        voiceNote: voiceNote || undefined,
+      }));
+      return { kind: "text", text: change.text, target: change.replyTo, extras: files.length > 0 ? { files } : {} };
+    }
+    case "reaction":
+      return {
+        kind: "reaction",
+        text: change.reaction,
+        target: change.target,
+        extras: { removed: change.removed || undefined },
+      };
+    case "group":
+      return { kind: "group", text: change.subject ?? "", extras: { change: change.change } };
+    case "prompt":
+      return { kind: "prompt", text: change.text, author: "system", sender: "" };
+    default:
+      return undefined;
+  }
+}
+
+/** An entry by its GUID, if it is in this chat. One chat's words must never show in another. */
+export async function entryIn(
+  sql: Sql,
+  { binding, chat }: { binding: BindingId; chat: ChatId },
+  guid: string,
+): Promise<Entry | undefined> {
+  const entry = await findEntry(sql, binding, guid);
+  return entry && withoutService(entry.chat) === withoutService(chat) ? entry : undefined;
+}
+
+/** An edit keeps what was said before. An unsend, which has no text, keeps nothing. */
+export async function revise(tx: Sql, entry: Entry, { text, at }: { text?: string; at: number }): Promise<void> {
+  if (text === undefined) {
+    await rewriteEntry(tx, entry.id, { text: "", extras: {} });
+    await settleEntry(tx, { ...entry, state: "unsent", checkAt: null });
+    return;
+  }
+  const edits = [...(entry.extras.edits ?? []), { text: entry.text, at }];
+  await rewriteEntry(tx, entry.id, { text, extras: { ...entry.extras, styles: undefined, edits } });
+}
+
+/** With its files named. */
+export function wordsOf({ text, extras }: Pick<Entry, "text" | "extras">): string {
+  return [text, ...(extras.files ?? []).map(({ name }) => `[File: ${name ?? "unnamed"}]`)].filter(Boolean).join("\n");
+}

@@ -1,0 +1,166 @@
+import type { Account, Ledger, Reporting } from "../accounts/context.js";
+import { findReceived, textOf } from "../conversations/inbox.js";
+import { saveMode } from "../store/chats.js";
+import type { ChatId } from "../store/ids.js";
+import { getMessage, mergedInto, updateMessage } from "../store/messages.js";
+import { contextIn, type Queue, queuedIn, trimContext } from "../store/queues.js";
+import type { Next } from "../support/lanes.js";
+import { limits } from "../support/limits.js";
+import type { TalonLink } from "../talon/link.js";
+import type { LoopBreaker } from "./breaker.js";
+import type { Describer } from "./describe.js";
+import { leadingRun, wakeWordPattern } from "./merge.js";
+import { firstPhase, next } from "./phase.js";
+import { hasPicture, type InboxRow, type Turn, type TurnRow } from "./turn.js";
+
+/** Leaves a last pull the time to find a message that belongs to the turn but was not announced. */
+const LAST_PULL_MS = 400;
+
+export interface TurnParts {
+  describer: Describer;
+  breaker: LoopBreaker;
+  pullWithin(ms: number): void;
+}
+
+/** Makes the head of a chat's queue into a turn, and fixes it on disk. */
+export class TurnMaker {
+  private readonly wakeWords: RegExp | undefined;
+
+  constructor(
+    private readonly context: Account & Ledger & Reporting,
+    private readonly parts: TurnParts,
+  ) {
+    const { wakeWords } = context.settings.groups;
+    this.wakeWords = wakeWords.length > 0 ? wakeWordPattern(wakeWords) : undefined;
+  }
+
+  /** Gives the head with its turn, or what the lane should do instead. */
+  async make(link: TalonLink, queued: [InboxRow, ...InboxRow[]]): Promise<{ head: TurnRow } | { next: Next }> {
+    const { settings, write } = this.context;
+    const { breaker, describer, pullWithin } = this.parts;
+    const { rows, openUntil } = leadingRun(queued, settings.mergeWindowMs);
+    const [head, ...followers] = rows;
+    const waitMs = openUntil - Date.now();
+    if (waitMs > 0) {
+      if (waitMs > LAST_PULL_MS) pullWithin(waitMs - LAST_PULL_MS);
+      return { next: { waitMs } };
+    }
+    if (await this.revisesWhatWasNeverSaid(head)) return this.setAside(rows, "skipped", "applied");
+    if (!(await this.isForAgent(rows))) return this.setAside(rows, "context", "no_wake_word");
+    if (breaker.trips(head)) return this.pause(head.chat);
+
+    const unsaid = await this.unsaidBy(rows);
+    const riding = unsaid.filter((row) => row.freshAt > Date.now() - settings.maxAgeMs).slice(-limits.earlierLines);
+    const content = await describer.describe(link, rows, riding);
+    if (!content.text) return this.setAside(rows, "skipped", "empty");
+
+    const ready = firstPhase(head.body.usedIds);
+    // The call is marked in the same write, unless it may have to wait for the Session.
+    const phase = hasPicture(content)
+      ? ready
+      : next(ready, { type: "call", registeredAt: link.registration.registeredAt });
+    const turn: Turn = { ...content, accountId: settings.id, madeAt: Date.now(), phase };
+    const fixed = await write(async (tx) => {
+      for (const row of [...followers, ...unsaid]) {
+        const included = followers.includes(row) || riding.includes(row);
+        await updateMessage(
+          tx,
+          row,
+          included ? { state: "merged", reason: "merged", parent: head.id } : { state: "skipped" },
+        );
+      }
+      return updateMessage(tx, head, { reason: phase.name, progress: turn });
+    });
+    breaker.forwarding(head);
+    return { head: { ...fixed, progress: turn } };
+  }
+
+  /** Whether a message of this turn has been edited or unsent since it was fixed. */
+  async isOutdated(head: TurnRow): Promise<boolean> {
+    return [head, ...(await this.membersOf(head))].some(({ body }) => body.revised);
+  }
+
+  /** Takes apart a turn that Talon does not have, so that it is made again of what its messages now say. */
+  async undo(head: TurnRow): Promise<Next> {
+    const usedIds = head.progress.phase.generation + 1;
+    const members = await this.membersOf(head);
+    await this.context.write(async (tx) => {
+      for (const row of [head, ...members]) {
+        const { change } = row.body;
+        const wasContext = row.journey.some(
+          ({ outcome }) => outcome === "no_wake_word" || outcome === "starts_no_turn",
+        );
+        const isUnsent = change.kind === "message" && !change.text && change.attachments.length === 0;
+        await updateMessage(tx, row, {
+          ...(isUnsent
+            ? { state: "skipped", reason: "unsent" }
+            : { state: wasContext ? "context" : "queued", reason: "revised" }),
+          body: { ...row.body, revised: undefined, ...(row === head && { usedIds }) },
+          progress: null,
+          parent: null,
+        });
+      }
+    });
+    return "more";
+  }
+
+  async setAside(rows: InboxRow[], state: "context" | "skipped", reason: string): Promise<{ next: Next }> {
+    const { monitor, settings, write } = this.context;
+    await write(async (tx) => {
+      for (const row of rows) await updateMessage(tx, row, { state, reason });
+      if (state === "context" && rows[0]) await trimContext(tx, this.queueOf(rows[0].chat), limits.earlierLines);
+    });
+    monitor.count(settings.id, "in", state, rows.length);
+    return { next: "more" };
+  }
+
+  private membersOf(head: InboxRow): Promise<InboxRow[]> {
+    return mergedInto(this.context.sql, head.id);
+  }
+
+  private queueOf(chat: ChatId): Queue {
+    return { binding: this.context.binding.id, direction: "in", chat };
+  }
+
+  /** What started no turn, up to the next message that will start one. */
+  private async unsaidBy(rows: [InboxRow, ...InboxRow[]]): Promise<InboxRow[]> {
+    const [{ sql }, queue] = [this.context, this.queueOf(rows[0].chat)];
+    const unsaid: InboxRow[] = await contextIn(sql, queue);
+    const following = unsaid.length > 0 ? (await queuedIn(sql, queue, rows.length + 1))[rows.length] : undefined;
+    return unsaid.filter(({ id }) => !following || id < following.id);
+  }
+
+  /** The agent needs no note of a change to a text that it never got, or got only after the change. */
+  private async revisesWhatWasNeverSaid({ body: { change }, createdAt }: InboxRow): Promise<boolean> {
+    if (change.kind !== "edit" && change.kind !== "unsend") return false;
+    const { binding, sql } = this.context;
+    const target = await findReceived<Turn>(sql, binding.id, change.target);
+    const turn = target?.parent ? await getMessage<unknown, Turn>(sql, target.parent) : target;
+    return turn?.state !== "forwarded" || (turn.progress?.madeAt ?? 0) > createdAt;
+  }
+
+  private async isForAgent(rows: InboxRow[]): Promise<boolean> {
+    for (const row of rows) {
+      const { change, before = "" } = row.body;
+      if (!this.wakeWords || change.chat.type === "dm" || change.kind === "reaction" || change.kind === "prompt")
+        return true;
+      if (this.wakeWords.test(`${before}\n${textOf(row.body)}`)) return true;
+      if (change.kind !== "message" || !change.replyTo) continue;
+      if ((await this.parts.describer.quoted(change.replyTo, row.chat))?.fromAgent) return true;
+    }
+    return false;
+  }
+
+  private async pause(chat: ChatId): Promise<{ next: Next }> {
+    const { binding, monitor, settings, write } = this.context;
+    await write((tx) => saveMode(tx, binding.id, chat, { paused: "loop" }));
+    monitor.alert({
+      kind: "chat_paused",
+      subject: settings.id,
+      reason: "loop",
+      detail: "A chat goes back and forth like two machines, and is paused. Its messages are kept.",
+      remedy: "Find it with `talon-imessage chats list`, then `talon-imessage chats resume`.",
+    });
+    return { next: "idle" };
+  }
+}

@@ -1,0 +1,52 @@
+import type { Account, Ledger } from "../accounts/context.js";
+import { conversationOf, standingOf } from "../conversations/conversation.js";
+import { causeOf, gate } from "../conversations/gate.js";
+import type { ChatId } from "../store/ids.js";
+import { updateMessage } from "../store/messages.js";
+import { queuedIn } from "../store/queues.js";
+import type { Sql } from "../store/sql.js";
+import type { Cause } from "../support/errors.js";
+import type { Next } from "../support/lanes.js";
+import { limits } from "../support/limits.js";
+import { isInDoubt, type OutboxRow } from "./plan.js";
+
+/** Why a row may not go now, and whether it ever will. */
+export interface Stop extends Cause {
+  forGood: boolean;
+  /** When it ends by itself. */
+  dueAt?: number;
+}
+
+export async function stopFor(sql: Sql, account: Account, row: OutboxRow): Promise<Stop | undefined> {
+  const standing = await standingOf(sql, conversationOf(account, row));
+  const verdict = gate(standing, row.origin);
+  return verdict === "pass" ? undefined : { ...causeOf(standing), forGood: verdict !== "wait" && verdict !== "draft" };
+}
+
+/** Shows why a row waits, or ends it. */
+export async function halt(tx: Sql, row: OutboxRow, { reason, detail, forGood, dueAt }: Stop): Promise<void> {
+  if (forGood || row.reason !== reason)
+    await updateMessage(tx, row, { state: forGood ? "withheld" : "queued", reason, detail, dueAt });
+}
+
+/**
+ * The first row of a chat's queue that the gate lets through. One that only waits is passed by those that need not.
+ * One in doubt is looked for whatever the gate says, and meets it again only if it is to be sent once more.
+ */
+export async function nextRow(context: Account & Ledger, chat: ChatId): Promise<OutboxRow | { next: Next }> {
+  const { binding, sql, write } = context;
+  const queue = { binding: binding.id, direction: "out", chat } as const;
+  let soonest = Number.POSITIVE_INFINITY;
+  for (const limit of [1, limits.pageSize]) {
+    const rows: OutboxRow[] = await queuedIn(sql, queue, limit);
+    if (rows.length === 0) return { next: "idle" };
+    for (const row of rows.slice(limit === 1 ? 0 : 1)) {
+      const stop = await stopFor(sql, context, row);
+      if (!stop || (isInDoubt(row) && row.reason !== stop.reason)) return row;
+      if (stop.forGood || row.reason !== stop.reason) await write((tx) => halt(tx, row, stop));
+      if (stop.forGood) return { next: "more" };
+      soonest = Math.min(soonest, stop.dueAt ?? soonest);
+    }
+  }
+  return { next: Number.isFinite(soonest) ? { waitMs: soonest - Date.now() } : "idle" };
+}

@@ -1,0 +1,195 @@
+/** The rows of the record. */
+import { sql as raw, type Selectable } from "kysely";
+import type { Style } from "../provider/sending.js";
+import type { BindingId, ChatId, EntryId, MessageId } from "./ids.js";
+import { inState } from "./messages.js";
+import { columnsOf, first, prepared, preparedOne, query, run, type Sql } from "./sql.js";
+import type { EntriesTable } from "./tables.js";
+import { termsOf } from "./terms.js";
+
+export interface EntryFile {
+  name?: string;
+  bytes?: number;
+  voiceNote?: boolean;
+}
+
+export interface Extras {
+  files?: EntryFile[];
+  styles?: Style[];
+  /** On a reply's first bubble: the whole reply as it was written, where that differs. */
+  source?: string;
+  /** What it said before each edit. */
+  edits?: { text: string; at: number }[];
+  /** A tapback that was taken back. */
+  removed?: boolean;
+  /** For a poll: the id of each option, in the order of its lines. */
+  optionIds?: string[];
+  /** What happened to a group. */
+  change?: string;
+}
+
+type Row = Selectable<EntriesTable>;
+export type Entry = Omit<Row, "extras" | "terms"> & { extras: Extras };
+export type NewEntry = Pick<Entry, "binding" | "chat" | "message" | "kind" | "author" | "text" | "at"> &
+  Partial<Pick<Entry, "part" | "sender" | "guid" | "target" | "extras">>;
+
+export function decodeEntry<Stored extends Pick<Row, "extras">>(
+  row: Stored,
+): Omit<Stored, "extras"> & { extras: Extras } {
+  return { ...row, extras: row.extras ? JSON.parse(row.extras) : {} };
+}
+
+function encoded({ text, extras = {} }: Pick<NewEntry, "text" | "extras">): Pick<Row, "text" | "terms" | "extras"> {
+  const json = JSON.stringify(extras);
+  const sought = [
+    text,
+    ...(extras.files ?? []).map(({ name }) => name),
+    ...(extras.edits ?? []).map((edit) => edit.text),
+  ];
+  return { text: text.toWellFormed(), terms: termsOf(sought.join(" ")), extras: json === "{}" ? null : json };
+}
+
+const INSERTED = [
+  "binding",
+  "chat",
+  "message",
+  "part",
+  "kind",
+  "author",
+  "sender",
+  "guid",
+  "target",
+  "text",
+  "terms",
+  "extras",
+  "at",
+] as const;
+const insert = prepared((row: Omit<NewEntry, "extras"> & Pick<Row, "part" | "sender" | "terms" | "extras">) =>
+  query.insertInto("entries").values(columnsOf(row, INSERTED)),
+);
+
+export async function addEntry(tx: Sql, entry: NewEntry): Promise<void> {
+  await insert(tx, { part: 0, sender: "", ...entry, ...encoded(entry) });
+}
+
+const updateContent = prepared((row: Pick<Row, "id" | "text" | "terms" | "extras">) =>
+  query
+    .updateTable("entries")
+    .set(columnsOf(row, ["text", "terms", "extras"]))
+    .where("id", "=", row.id),
+);
+
+export async function rewriteEntry(tx: Sql, id: EntryId, content: Pick<Entry, "text" | "extras">): Promise<void> {
+  await updateContent(tx, { id, ...encoded(content) });
+}
+
+/** Sets what became of an entry. */
+export const settleEntry = prepared((row: Pick<Entry, "id" | "guid" | "state" | "at" | "checkAt">) =>
+  query
+    .updateTable("entries")
+    .set(columnsOf(row, ["guid", "state", "at", "checkAt"]))
+    .where("id", "=", row.id),
+);
+
+export async function moveEntries(tx: Sql, message: MessageId, chat: ChatId): Promise<void> {
+  await run(tx, query.updateTable("entries").set({ chat }).where("message", "=", message));
+}
+
+/** Their ids, and what became of them, stay. */
+export async function wipeEntries(tx: Sql, messages: MessageId[]): Promise<void> {
+  await run(
+    tx,
+    query.updateTable("entries").set({ text: "", terms: "", extras: null }).where("message", "in", messages),
+  );
+}
+
+const all = () => query.selectFrom("entries").selectAll();
+const decodeOne = (row: Row | undefined): Entry | undefined => row && decodeEntry(row);
+
+const selectPart = preparedOne(({ message, part }: { message: MessageId; part: number }) =>
+  all().where("message", "=", message).where("part", "=", part),
+);
+
+export async function entryOf(sql: Sql, message: MessageId, part = 0): Promise<Entry | undefined> {
+  return decodeOne(await selectPart(sql, { message, part }));
+}
+
+export async function entriesOf(sql: Sql, messages: MessageId[], { onlyFirst = false } = {}): Promise<Entry[]> {
+  const select = all().where("message", "in", [0, ...messages]);
+  return (await run(sql, (onlyFirst ? select.where("part", "=", 0) : select).orderBy("part"))).map(decodeEntry);
+}
+
+export async function getEntry(sql: Sql, binding: BindingId, id: EntryId): Promise<Entry | undefined> {
+  return decodeOne(await first(sql, all().where("id", "=", id).where("binding", "=", binding)));
+}
+
+const selectByGuid = preparedOne(({ binding, guid }: { binding: BindingId; guid: string }) =>
+  all().where("binding", "=", binding).where("guid", "=", guid),
+);
+
+export async function findEntry(sql: Sql, binding: BindingId, guid: string): Promise<Entry | undefined> {
+  return decodeOne(await selectByGuid(sql, { binding, guid }));
+}
+
+type InChat = { binding: BindingId; chat: ChatId };
+
+const sentIn = ({ binding, chat }: InChat) =>
+  all()
+    .where("binding", "=", binding)
+    .where("chat", "=", chat)
+    .where("author", "!=", "person")
+    .where("state", "is not", null);
+
+const selectSent = prepared((input: InChat & { from: number; to: number }) =>
+  sentIn(input).where("at", ">=", input.from).where("at", "<=", input.to),
+);
+
+/** What we put on this chat's screens between two times. */
+export async function sentBetween(sql: Sql, range: InChat & { from: number; to: number }): Promise<Entry[]> {
+  return (await selectSent(sql, range)).map(decodeEntry);
+}
+
+const selectUnderWay = preparedOne(({ binding, chat }: InChat) =>
+  query
+    .selectFrom("messages")
+    .innerJoin("entries", "entries.message", "messages.id")
+    .selectAll("entries")
+    .where(inState("queued"))
+    .where("messages.binding", "=", binding)
+    .where("direction", "=", "out")
+    .where("messages.chat", "=", chat)
+    .where("phase", "in", ["in_flight", "in_doubt"])
+    .where(raw<boolean>`coalesce(entries.state, 'failed') = 'failed'`)
+    .orderBy("part")
+    .limit(1),
+);
+
+/** The bubble that a chat is sending, if its outcome is not known yet. */
+export async function bubbleUnderWay(sql: Sql, chat: InChat): Promise<Entry | undefined> {
+  return decodeOne(await selectUnderWay(sql, chat));
+}
+
+/** The GUIDs of our bubbles that a send which began at this time could be taken for. */
+export async function guidsAround(sql: Sql, chat: InChat, since: number): Promise<string[]> {
+  const guids = sentIn(chat).clearSelect().select("guid").orderBy("at", "desc");
+  const rows = [
+    ...(await run(sql, guids.where("at", "<", since).limit(20))),
+    ...(await run(sql, guids.where("at", ">=", since))),
+  ];
+  return rows.flatMap(({ guid }) => guid ?? []);
+}
+
+const awaitingReceipt = (binding: BindingId) =>
+  all().where("binding", "=", binding).where("checkAt", "is not", null).orderBy("checkAt");
+
+export async function receiptsDue(sql: Sql, binding: BindingId, limit: number): Promise<Entry[]> {
+  return (await run(sql, awaitingReceipt(binding).where("checkAt", "<=", Date.now()).limit(limit))).map(decodeEntry);
+}
+
+export async function nextReceiptCheck(sql: Sql, binding: BindingId): Promise<number | undefined> {
+  return (await first(sql, awaitingReceipt(binding).limit(1)))?.checkAt ?? undefined;
+}
+
+export const scheduleReceiptCheck = prepared(({ id, checkAt }: Pick<Entry, "id" | "checkAt">) =>
+  query.updateTable("entries").set({ checkAt }).where("id", "=", id),
+);

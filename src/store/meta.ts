@@ -1,0 +1,27 @@
+import { UserError } from "../support/errors.js";
+import { first, query, run, type Sql } from "./sql.js";
+
+export async function readMeta(sql: Sql, key: string): Promise<string | undefined> {
+  return (await first(sql, query.selectFrom("meta").select("value").where("key", "=", key)))?.value;
+}
+
+export async function writeMeta(sql: Sql, key: string, value: string): Promise<void> {
+  const upsert = query.insertInto("meta").values({ key, value });
+  await run(
+    sql,
+    upsert.onConflict((conflict) => conflict.column("key").doUpdateSet({ value })),
+  );
+}
+
+/** Lets one transaction at a time past, across replicas. SQLite has one writer anyway. */
+export async function takeTurn(tx: Sql): Promise<void> {
+  if (tx.dialect === "postgres") await tx.execute("select pg_advisory_xact_lock(hashtext('talon-imessage'))", []);
+}
+
+export function refuseNewerFormat(what: string, found: number, known: number): void {
+  if (found <= known) return;
+  throw new UserError(
+    `The ${what} has format ${found}, and this version of talon-imessage reads up to format ${known}. ` +
+      "Upgrade talon-imessage. Nothing was changed.",
+  );
+}

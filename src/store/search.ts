@@ -1,0 +1,109 @@
+/** Pages and searches the record. */
+import { sql as raw } from "kysely";
+import { decodeEntry, type Entry } from "./entries.js";
+import type { BindingId, ChatId, EntryId } from "./ids.js";
+import type { Journal } from "./journal.js";
+import { first, query, run, type Sql } from "./sql.js";
+
+export interface EntryQuery {
+  binding: BindingId;
+  /** All of the account's, if absent. */
+  chats?: ChatId[];
+  /** From `termsSought`. */
+  terms?: string[];
+  before?: Pick<Entry, "id" | "at">;
+  limit: number;
+}
+
+/** With what became of it, whichever row knows that. */
+export type ShownEntry = Entry & { state: string };
+
+/** A write waits about 20 ms behind so many. */
+const INDEXED_AT_ONCE = 2000;
+/** A word that is common fills a page from so many of the newest entries. */
+const RECENT = 2000;
+
+/** Newest first: a page by its time, and a search by when it was stored, which is the order of its index. */
+export async function findEntries(journal: Journal, sought: EntryQuery): Promise<ShownEntry[]> {
+  const { sql } = journal;
+  if (sought.terms?.length === 0 || sought.chats?.length === 0) return [];
+  if (!sought.terms) {
+    const pages = await Promise.all((sought.chats ?? [undefined]).map((chat) => pageOf(sql, sought, chat)));
+    const newest = pages.flat().sort((a, b) => b.at - a.at || b.id - a.id);
+    return shown(sql, newest.slice(0, sought.limit));
+  }
+  await indexNewEntries(journal);
+  return shown(sql, await (sql.dialect === "sqlite" ? matchInSqlite : matchInPostgres)(sql, sought, sought.terms));
+}
+
+function pageOf(sql: Sql, { binding, before, limit }: EntryQuery, chat: ChatId | undefined) {
+  let page = query.selectFrom("entries").select(["id", "at"]).where("binding", "=", binding);
+  if (chat !== undefined) page = page.where("chat", "=", chat);
+  if (before) page = page.where(raw<boolean>`(at, id) < (${before.at}, ${before.id})`);
+  return run(sql, page.orderBy("at", "desc").orderBy("id", "desc").limit(limit));
+}
+
+async function matchInSqlite(sql: Sql, { binding, chats, before, limit }: EntryQuery, terms: string[]) {
+  const inChats = chats?.map((chat) => `"\ue001${Buffer.from(chat).toString("hex")}"`).join(" OR ");
+  const match = [...terms.map((term) => `"${term}"`), `"\ue000${binding}"`, ...(inChats ? [`(${inChats})`] : [])];
+  return (await sql.execute(
+    "select rowid as id from search where search match $1 and rowid < cast($2 as integer) order by rowid desc limit $3",
+    [match.join(" AND "), before?.id ?? Number.MAX_SAFE_INTEGER, limit],
+  )) as { id: EntryId }[];
+}
+
+/** The planner cannot tell a common word from one that is nowhere, so it is given one plan for each. */
+async function matchInPostgres(sql: Sql, { binding, chats, before, limit }: EntryQuery, terms: string[]) {
+  const words = terms.map((term) => `'${term}'`).join(" & ");
+  const matches = raw<boolean>`array_to_tsvector(string_to_array(terms, ' ')) @@ cast(${words} as tsquery)`;
+  let all = query.selectFrom("entries").where("binding", "=", binding);
+  if (chats) all = all.where("chat", "in", chats);
+  if (before) all = all.where("id", "<", before.id);
+  const found = query.selectFrom(all.select(["id", "terms"]).orderBy("id", "desc").limit(RECENT).as("recent"));
+  const recent = chats ? [] : await run(sql, found.select("id").where(matches).orderBy("id", "desc").limit(limit));
+  return recent.length === limit
+    ? recent
+    : run(sql, all.select("id").where(matches).orderBy(raw`id + 0`, "desc").limit(limit));
+}
+
+async function shown(sql: Sql, found: { id: EntryId }[]): Promise<ShownEntry[]> {
+  const ids = found.map(({ id }) => id);
+  const select = query
+    .selectFrom("entries")
+    .leftJoin("messages", "messages.id", "entries.message")
+    .leftJoin("messages as turn", "turn.id", "messages.parent")
+    .selectAll("entries")
+    .select([fate("state").as("fate"), fate("reason").as("why")])
+    .where("entries.id", "in", [0, ...ids]);
+  const rows = new Map((await run(sql, select)).map((row) => [row.id, row]));
+  return ids.flatMap((id) => {
+    const row = rows.get(id);
+    return row ? { ...decodeEntry(row), state: row.fate ?? "", reason: row.why } : [];
+  });
+}
+
+/** Its own, or else that of the turn that it went in, or else its message's. */
+function fate(column: "state" | "reason") {
+  const [own, turn, message] = ["entries", "turn", "messages"].map((table) => raw.ref(`${table}.${column}`));
+  return raw<string | null>`case when entries.state is null then coalesce(${turn}, ${message}) else ${own} end`;
+}
+
+/** SQLite's index is brought up to date in batches, since it writes a segment for each statement. */
+export async function indexNewEntries(journal: Journal): Promise<void> {
+  if (journal.sql.dialect !== "sqlite") return;
+  const indexedUpTo = async (sql: Sql): Promise<number> =>
+    ((await sql.executeOne(`select "upTo" from "searchProgress"`, [])) as { upTo: number }).upTo;
+  const last =
+    (await first(journal.sql, query.selectFrom("entries").select("id").orderBy("id", "desc").limit(1)))?.id ?? 0;
+  while ((await indexedUpTo(journal.sql)) < last) {
+    await journal.write(async (tx) => {
+      const from = await indexedUpTo(tx);
+      const to = Math.max(from, Math.min(from + INDEXED_AT_ONCE, last));
+      await tx.execute("insert into search (rowid, terms) select * from searchable where id > $1 and id <= $2", [
+        from,
+        to,
+      ]);
+      await tx.execute(`update "searchProgress" set "upTo" = $1`, [to]);
+    });
+  }
+}

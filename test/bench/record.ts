@@ -1,0 +1,63 @@
+import { join } from "node:path";
+import { until } from "../../mocks/net.js";
+import { indexNewEntries } from "../../src/store/search.js";
+import { openStore } from "../../src/store/store.js";
+import { median, scoped } from "./rig.js";
+import { CHATS, onBlueBubbles } from "./throughput.js";
+
+const ENTRIES = 1_000_000;
+
+/** Each entry has words that all have, one that one in a thousand has, and one of its own. */
+async function fill(host) {
+  const { database } = host.config;
+  const store = await openStore({ dataDir: join(host.folder, "data"), database });
+  const words = `'the usual words of a message topic' || (i % 997) || ' only' || i`;
+  await store.database.longTransaction((tx) =>
+    tx.execute(
+      `with recursive n(i) as (select 1 union all select i + 1 from n where i < ${ENTRIES})
+       insert into entries (binding, chat, part, kind, author, sender, text, terms, at, state)
+       select 1, 'iMessage;-;+1555556' || substr('' || (10000 + i % 1000), 2), 0, 'text', 'person', '', ${words}, ${words},
+         ${Date.now() - ENTRIES} + i, 'forwarded' from n`,
+      [],
+    ),
+  );
+  await indexNewEntries(store.journal);
+  if (database) await store.database.longTransaction((tx) => tx.execute("analyze", []));
+  await store.close();
+}
+
+/** Through the admin API. Each figure is the median for the slowest kind of request. */
+export const pageAndSearch = (side) =>
+  scoped(async (keep) => {
+    const { subject } = await onBlueBubbles(side, keep);
+    await subject.stop();
+    await fill(subject);
+    const { admin } = await subject.start();
+    await until("the host", () => admin.listEntries({}));
+    const chat = `iMessage;-;${CHATS[7]}`;
+    const slowest = async (requests) => {
+      const medians = [];
+      for (const { none, ...request } of requests) {
+        const times = [];
+        for (let round = 0; round < 7; round++) {
+          const startedAt = performance.now();
+          const { entries } = await admin.listEntries(request);
+          times.push(performance.now() - startedAt);
+          if ((entries.length === 0) !== Boolean(none))
+            throw new Error(`${JSON.stringify(request)} gave ${entries.length}`);
+        }
+        medians.push(median(times));
+      }
+      return Math.max(...medians);
+    };
+    const queries = [
+      { query: "usual words" },
+      { query: "topic7" },
+      { query: "the only7" },
+      { query: "nowhere", none: true },
+    ];
+    return {
+      pageMs: await slowest([{}, { chat }, { before: "500000" }, { chat, before: "500007" }]),
+      searchMs: await slowest(queries.flatMap((each) => [each, { ...each, chat }, { ...each, before: "500000" }])),
+    };
+  });

@@ -1,0 +1,137 @@
+/** No message may stop the process, or hold up another chat. */
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, inject, it, onTestFinished } from "vitest";
+import { Postgres } from "../../mocks/postgres.js";
+import { pdf, png } from "../support/media.js";
+import { ADA, BEN, numbered, programWorld, quietWorld, receiver, started, startWorld } from "../support/world.js";
+
+it("sends another chat's file while many files' URLs stall", async () => {
+  const { phone, talon, deliver, reply, text } = await quietWorld({ account: { allowFrom: ["*"] } });
+  const stalling = await receiver((_request, response) => response.writeHead(200).write("a start"));
+  talon.objects.set("stalls", { signedUrl: stalling.url }).set("fine", { data: Buffer.from("fine") });
+  for (const each of numbered(8))
+    await deliver((await text(`${each}@example.com`, "hi")).chatId, "", { attachments: [{ key: "stalls" }] });
+  await expect.poll(() => stalling.requests).toHaveLength(8);
+  await reply((await text(BEN, "hi")).chatId, "", { attachments: [{ key: "fine" }] });
+  expect(phone.sent).toHaveLength(1);
+});
+
+it("keeps a long reply's words out of the row that each of its bubbles rewrites", async () => {
+  const world = await quietWorld();
+  await world.reply(ADA, "word ".repeat(20_000));
+  const [{ bytes }] = await world.runtime.store.database.execute(
+    "select length(body) + length(progress) as bytes from messages",
+    [],
+  );
+  expect([world.said().length, bytes < 1000]).toEqual([25, true]);
+});
+
+it("pages the senders, and still lists them all for a caller who asks for no page", async () => {
+  const { admin } = await quietWorld();
+  await Promise.all(numbered(25).map((name) => admin.decideSender({ subject: `${name}@example.com`, allow: false })));
+  const pages = [await admin.listSenders({ limit: 10 })];
+  while (pages.at(-1).next) pages.push(await admin.listSenders({ limit: 10, before: pages.at(-1).next }));
+  expect(pages.map(({ senders }) => senders.length)).toEqual([10, 10, 5]);
+  expect(pages.flatMap(({ senders }) => senders)).toEqual((await admin.listSenders({})).senders);
+});
+
+it("retries many dead letters in batches, and in order", async () => {
+  const world = await quietWorld({ register: false });
+  for (const text of numbered(450)) world.phone.text({ from: ADA, text });
+  await expect.poll(world.account).toMatchObject({ queuedIn: 450 });
+  await world.runtime.store.database.execute("update messages set state = 'dead'", []);
+  await world.register();
+  expect((await world.admin.retryMessages({ all: true })).count).toBe(450);
+  await expect.poll(world.heard).toEqual(numbered(450));
+});
+
+it("recovers the replies of many chats without listing every Session for each", async () => {
+  const { phone, talon, said, start, stop, heard } = await quietWorld({ account: { allowFrom: ["*"] } });
+  for (const each of numbered(150)) phone.text({ from: `${each}@example.com`, text: "hi" });
+  await expect.poll(heard).toHaveLength(150);
+  await stop();
+  for (const session of talon.sessions.values()) session.addReply("dropped");
+  await start();
+  await expect.poll(said).toHaveLength(150);
+  expect(talon.sessionsListed).toBeLessThanOrEqual(5 * 150);
+});
+
+it("keeps only the last lines of a group that never calls the agent", async () => {
+  const { phone, messages, text } = await quietWorld({ account: { groups: { allow: "*", wakeWords: "talon" } } });
+  for (const each of numbered(60)) phone.text({ from: ADA, text: each, group: "g" });
+  await text(ADA, "a DM");
+  await expect
+    .poll(async () => (await messages({ state: "context" })).map((each) => each.text))
+    .toEqual(numbered(60).slice(40));
+});
+
+describe("when the disk takes no file", () => {
+  async function withFullDisk(timings) {
+    const alerts = await receiver();
+    const world = await quietWorld({ timings, config: { alertUrl: alerts.url } });
+    const spool = join(world.dataDir, "spool");
+    writeFileSync(spool, "");
+    world.phone.text({ from: ADA, text: "", files: [{ name: "a.pdf", bytes: pdf(10) }] });
+    await expect.poll(alerts.json).toContainEqual(expect.objectContaining({ kind: "disk_failing" }));
+    return { ...world, free: () => rmSync(spool) };
+  }
+
+  it("the operator is told, and the download is tried again", async () => {
+    const { free, heard } = await withFullDisk();
+    free();
+    await expect.poll(heard).toEqual([expect.stringContaining("a.pdf (application/pdf")]);
+  });
+
+  it("the agent is told in the end", async () => {
+    await expect
+      .poll((await withFullDisk({ attachmentWaitMs: 200 })).heard)
+      .toEqual([expect.stringMatching(/not available because the disk/)]);
+  });
+});
+
+it("holds a photo until the Session is free, since a running turn would not see it", async () => {
+  const { phone, talon, fate, heard, text } = await startWorld();
+  let finish;
+  talon.answer = () =>
+    new Promise((resolve) => {
+      finish = resolve;
+    });
+  await text(ADA, "think hard");
+  const { guid } = phone.text({ from: ADA, text: "", files: [{ name: "a.png", bytes: await png(20, 20) }] });
+  await expect.poll(() => fate(guid)).toBe("queued: session_busy");
+  finish("Done.");
+  await expect.poll(heard).toEqual(["think hard", expect.stringContaining("[Photo: a.png")]);
+});
+
+it("makes a dead letter of a message that was in hand at three crashes in a row, and of no other", async () => {
+  const { phone, talon, host } = await programWorld({ talon: { silent: true } });
+  talon.intercept = (event) =>
+    event.text === "poison" ? host.stop("SIGKILL").then(() => Promise.reject()) : undefined;
+  const { guid } = phone.text({ from: ADA, text: "poison" });
+  phone.text({ from: ADA, text: "innocent" });
+  for (const crashes of [1, 2, 3, 4]) {
+    await expect.poll(() => [talon.calls.length, host.child.signalCode]).toEqual([crashes, "SIGKILL"]);
+    await host.launch();
+  }
+  await expect.poll(() => talon.events).toMatchObject([{ text: "innocent" }]);
+  expect(await host.admin.getMessage({ id: guid })).toMatchObject({ state: "dead", reason: "crashes_the_host" });
+});
+
+it.skipIf(!inject("postgres"))(
+  "answers 503 before Talon gives up while PostgreSQL is frozen, and recovers",
+  async () => {
+    const postgres = await started(Postgres.launch());
+    const { admin, deliver, post, said, url } = await quietWorld({
+      config: { database: await postgres.createDatabase(), secretKey: "the-key" },
+    });
+    const thaw = await postgres.freeze();
+    onTestFinished(thaw);
+    const delivery = { deliveryId: "d", externalConversationId: ADA, text: "once" };
+    const answers = await Promise.all([post("deliveries", delivery), admin.getStatus({}), fetch(`${url}/readyz`)]);
+    expect([answers[0].status, answers[1].ready, (await fetch(`${url}/readyz`)).status]).toEqual([503, false, 503]);
+    thaw();
+    await expect.poll(async () => (await deliver(ADA, "once", { deliveryId: "d" })).accepted).toBe(true);
+    await expect.poll(said).toEqual(["once"]);
+  },
+);

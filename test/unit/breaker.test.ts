@@ -1,0 +1,60 @@
+/** On the default settings, with the times given by hand. */
+import fc from "fast-check";
+import { expect, it } from "vitest";
+import { accountSchema } from "../../src/config/schema.js";
+import { LoopBreaker } from "../../src/inbound/breaker.js";
+import { ADA, numbered } from "../support/world.js";
+
+const { mergeWindowMs, turnsPerMinute } = accountSchema.parse({ id: "a", provider: "p", namespace: "n" });
+
+/** How many seconds an exchange lasts until it is paused. Infinity if it lasts half an hour. */
+function secondsUntilPaused(answerTo, { modelMs = 500, senders = [ADA], limit = turnsPerMinute } = {}) {
+  const breaker = new LoopBreaker(limit);
+  for (let [round, now] = [0, 0]; now < 1_800_000; round++) {
+    const { afterMs, text = "beep" } = answerTo(round);
+    const at = now + afterMs;
+    const change = { kind: "message", sender: senders[round % senders.length], at, text };
+    const row = { chat: "chat", createdAt: at, body: { change } };
+    now = at + mergeWindowMs;
+    if (breaker.trips(row, now)) return now / 1000;
+    breaker.forwarding(row, now);
+    now += modelMs;
+    breaker.sending("chat", now)(now);
+  }
+  return Number.POSITIVE_INFINITY;
+}
+
+it("pauses a machine within about two minutes, at any steady pace", () => {
+  const jitter = fc.array(fc.integer({ min: 0, max: 300 }), { minLength: 50, maxLength: 50 });
+  fc.assert(
+    fc.property(
+      fc.integer({ min: 0, max: 10_000 }),
+      fc.integer({ min: 0, max: 3000 }),
+      jitter,
+      (pace, modelMs, noise) => {
+        expect(secondsUntilPaused((round) => ({ afterMs: pace + noise[round % 50] }), { modelMs })).toBeLessThan(135);
+      },
+    ),
+  );
+});
+
+it("pauses a model at the other end, whose waits vary but whom nobody could type like", () => {
+  const answer = (round) => ({
+    afterMs: 2000 + ((round * 2311) % 6000),
+    text: "A long and helpful answer. ".repeat(12),
+  });
+  expect(secondsUntilPaused(answer)).toBeLessThan(135);
+});
+
+it("leaves a lively person alone, and a busy group, and anyone when it is off", () => {
+  const lively = (round) => ({
+    afterMs: 2200 + ((round * 2311) % 7000),
+    text: ["yes", "haha ok", "what else?"][round % 3],
+  });
+  const machine = () => ({ afterMs: 500 });
+  expect([
+    secondsUntilPaused(lively),
+    secondsUntilPaused(machine, { senders: numbered(4) }),
+    secondsUntilPaused(machine, { limit: 0 }),
+  ]).toEqual(Array(3).fill(Number.POSITIVE_INFINITY));
+});
