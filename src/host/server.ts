@@ -54,7 +54,7 @@ export function buildServer(services: ConnectorServices & AdminServices): Fastif
       });
     // A sender chose these bytes, and they must never run as a page beside the console.
     reply.headers({
-      "content-disposition": contentDisposition(file.name, { fallback: false }),
+      "content-disposition": contentDisposition(file.name, { fallback: file.name.replace(/[^ -~]/g, "_") }),
       "content-length": file.bytes,
       "content-security-policy": "sandbox",
       "x-content-type-options": "nosniff",

@@ -73,6 +73,8 @@ export class Confirmer {
     const { stopping, timings } = this.context;
     const olderThanRow = (row.createdAt - CLOCK_SLACK_MS) * 1000;
     for (;;) {
+      // Asked first, since the turn may end while its transcript is on the way.
+      const wasTyping = this.isTyping(row.chat);
       const transcript = await orNothing(
         readTranscript(
           link,
@@ -84,7 +86,7 @@ export class Confirmer {
       const index = transcript.entries.findIndex((entry) => this.isEventOf(row, entry.event));
       if (!transcript.busy) return index >= 0;
       if (index >= 0 && transcript.entries.slice(index).some((entry) => entry.reply?.finished)) return true;
-      if (Date.now() >= giveUpAt && !this.isTyping(row.chat)) return false;
+      if (Date.now() >= giveUpAt && !wasTyping && !this.isTyping(row.chat)) return false;
       await sleep(timings.retryBaseMs, stopping);
       stopping.throwIfAborted();
     }

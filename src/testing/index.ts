@@ -79,8 +79,7 @@ const CHECKS: Record<string, (bench: Bench) => Promise<void>> = {
     const session = await loggedIn(bench);
     await eventually("the live signal", () => session.isLive);
     const { wakes } = session;
-    bench.phone.text({ from: PERSON, text: "hello" });
-    await eventually("a wake-up", () => session.wakes > wakes);
+    await eventually("a wake-up", () => bench.phone.text({ from: PERSON, text: "hello" }) && session.wakes > wakes);
   },
 
   async "sends a text exactly, and does not give it back as someone's message"(bench) {

@@ -48,7 +48,7 @@ describe("BlueBubbles", () => {
     ["504", error(504, "Gateway Timeout"), { outcome: "unknown" }],
     ["a broken connection", HttpResponse.error, { outcome: "unknown" }],
   ])("judges a send that gets %s", async (_name, answer, expected) => {
-    server.use(http.get(`${URL}/api/v1/server/info`, page(404)), http.post(`${URL}/api/v1/message/text`, answer));
+    server.use(http.get(`${URL}/api/v1/*`, page(404)), http.post(`${URL}/api/v1/message/text`, answer));
     const result = await (await connect()).send({
       key: "k-0",
       chatId: "iMessage;-;+15555550101",

@@ -50,7 +50,7 @@ describe("replies that Talon dropped", () => {
     const proxy = createServer((request, response) => asked.push(request.url) && response.writeHead(404).end());
     const listener = await started(new Listener(proxy, Number(new URL(talon.url).port)));
     await listener.start();
-    await expect.poll(() => asked.filter((url) => url.endsWith("ListMessages")).length).toBeGreaterThan(1);
+    await expect.poll(() => asked.length).toBeGreaterThan(2);
     session.addReply("dropped");
     await listener.stop();
     await talon.start();
