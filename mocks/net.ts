@@ -74,10 +74,30 @@ export class Listener {
   }
 }
 
+/** Serves both versions of HTTP on one port, without TLS, as Talon's gateway does. */
+export function eitherHttp({ http1, http2 }: { http1: Server; http2: Server }): Server {
+  return createServer({ noDelay: true }, (socket) => {
+    socket
+      .on("error", () => {})
+      .once("readable", () => {
+        const start = socket.read() as Buffer | null;
+        if (!start) return;
+        socket.unshift(start);
+        (start.toString("latin1", 0, 3) === "PRI" ? http2 : http1).emit("connection", socket);
+      });
+  });
+}
+
 /** A way to a server that can be cut while the server itself runs on. */
-export async function networkPathTo(port: number): Promise<Listener> {
+export function networkPathTo(port: number): Promise<Listener> {
+  return roundRobin(() => [port]);
+}
+
+/** Gives each new connection to the next of these servers. */
+export async function roundRobin(ports: () => number[]): Promise<Listener> {
+  let connections = 0;
   const proxy = createServer({ noDelay: true }, (near) => {
-    const far = connect({ port, host: "127.0.0.1", noDelay: true });
+    const far = connect({ port: ports()[connections++ % ports().length] as number, host: "127.0.0.1", noDelay: true });
     for (const socket of [near, far]) socket.on("error", () => {});
     near.on("close", () => far.destroy()).pipe(far);
     far.on("close", () => near.destroy()).pipe(near);

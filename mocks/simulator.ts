@@ -30,8 +30,20 @@ export interface Outgoing {
   chatId: string;
   text: string;
   file?: { name: string; bytes: Buffer };
+  voiceNote?: boolean;
+  effect?: string;
   replyTo?: string;
   styles?: { type: string; start: number; length: number }[];
+}
+
+/** A tapback, an edit, an unsend or a poll that reached a phone. */
+export interface Acted {
+  type: "react" | "edit" | "unsend" | "poll";
+  chatId: string;
+  /** For a poll, its own GUID. */
+  target: string;
+  /** The tapback, with - in front if it was removed; the new text; or the question. */
+  text: string;
 }
 
 /** The least that the tests of a whole host need. */
@@ -45,6 +57,7 @@ export interface BasicSimulator extends ProviderSimulator {
 export interface Simulator extends BasicSimulator {
   /** The chats that show the typing dots. */
   readonly typing: Set<string>;
+  readonly acted: Acted[];
   readonly markedRead: string[];
   readonly downloads: string[];
   /** Typing and read calls never answer. */

@@ -11,7 +11,7 @@ const LAYERS = [
   ["accounts"],
   ["conversations"],
   ["inbound", "outbound"],
-  ["admin"],
+  ["admin", "tools"],
   ["host"],
   ["cli"],
   ["main.ts", "index.ts"],

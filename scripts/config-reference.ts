@@ -1,7 +1,7 @@
 /** The JSON Schema and the tables of docs/configuration.md, from the schemas that the program itself uses. */
 import { z } from "zod";
 import { builtInPlugins } from "../plugins/index.js";
-import { accountSchema, groupsSchema, hostSchema, tenantSchema } from "../src/config/schema.js";
+import { accountSchema, hostSchema, mappingIn, tenantSchema } from "../src/config/schema.js";
 
 type Schema = z.core.JSONSchema.JSONSchema;
 
@@ -18,6 +18,11 @@ function defaultOf(field: z.ZodType): unknown {
   return field instanceof z.ZodPrefault ? field.def.defaultValue : field.safeParse(undefined).data;
 }
 
+function mappingSchema(field: z.ZodType, { type }: Schema): Schema | undefined {
+  const mapping = mappingIn(field);
+  return mapping && (type === "array" ? { type, items: objectSchema(mapping.shape) } : objectSchema(mapping.shape));
+}
+
 function objectSchema(shape: Record<string, z.ZodType>, nested: Record<string, Schema> = {}): Schema {
   const properties = Object.entries(shape).map(([key, field]) => {
     const {
@@ -32,7 +37,7 @@ function objectSchema(shape: Record<string, z.ZodType>, nested: Record<string, S
       {
         description,
         default: defaultOf(field),
-        ...(nested[key] ?? { anyOf: [own, { $ref: "#/definitions/reference" }] }),
+        ...(nested[key] ?? mappingSchema(field, own) ?? { anyOf: [own, { $ref: "#/definitions/reference" }] }),
       },
     ];
   });
@@ -41,13 +46,11 @@ function objectSchema(shape: Record<string, z.ZodType>, nested: Record<string, S
 }
 
 export function jsonSchema(): string {
-  const groups = objectSchema(groupsSchema.shape);
   const anyCase = (name: string): string =>
     `^${name.replace(/[a-z]/g, (letter) => `[${letter}${letter.toUpperCase()}]`)}$`;
   // An account of a provider from `plugins:` has keys that cannot be known here, so only the built-in ones are closed.
   const account = {
     ...objectSchema(accountSchema.shape, {
-      groups,
       provider: { type: "string", examples: builtInPlugins.map(({ name }) => name) },
     }),
     additionalProperties: true,
@@ -75,7 +78,7 @@ export function jsonSchema(): string {
 
 function table(shape: Record<string, z.ZodType>, prefix = ""): string[] {
   return Object.entries(shape).flatMap(([key, field]) => {
-    if (key === "groups") return table(groupsSchema.shape, "groups.");
+    const inner = key === "tenants" ? [] : table(mappingIn(field)?.shape ?? {}, `${key}.`);
     const value = defaultOf(field);
     const shown =
       value === undefined
@@ -83,7 +86,7 @@ function table(shape: Record<string, z.ZodType>, prefix = ""): string[] {
           ? ""
           : "required"
         : `\`${typeof value === "string" ? value : JSON.stringify(value)}\``;
-    return `| \`${prefix}${key}\` | ${shown} | ${field.description} |`;
+    return [`| \`${prefix}${key}\` | ${inner.length > 0 ? "" : shown} | ${field.description} |`, ...inner];
   });
 }
 

@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import type { FastifyInstance } from "fastify";
 import { never } from "../net.js";
+import { actionRoutes } from "./action-routes.js";
 import { failure, success } from "./answers.js";
 import type { Query } from "./database.js";
 import { sendRoutes } from "./send-routes.js";
@@ -78,4 +79,5 @@ export function restRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
   withHelper("DELETE", "typing", (chat) => mac.typing.add(chat));
 
   sendRoutes(app, mac);
+  actionRoutes(app, mac);
 }

@@ -12,6 +12,8 @@ interface Send {
   method?: string;
   selectedMessageGuid?: string;
   file?: { name: string; bytes: Buffer };
+  effectId?: string;
+  isAudioMessage?: string;
   opensChat?: boolean;
 }
 
@@ -33,8 +35,8 @@ export function sendRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
   const staleWaits = new Set<string>();
 
   async function send(request: Send, reply: FastifyReply): Promise<unknown> {
-    const { message: text = "", tempGuid, selectedMessageGuid, file } = request;
-    const method = selectedMessageGuid ? "private-api" : (request.method ?? "apple-script");
+    const { message: text = "", tempGuid, selectedMessageGuid, file, effectId: effect } = request;
+    const method = selectedMessageGuid || effect ? "private-api" : (request.method ?? "apple-script");
     const chat = request.opensChat || method === "apple-script" ? rebuilt(request.chatGuid ?? "") : request.chatGuid;
     mac.methods.push(method);
     if (!chat || !(text || file) || (method === "apple-script" && !tempGuid))
@@ -55,7 +57,9 @@ export function sendRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
       );
     if (selectedMessageGuid && Number.parseInt(mac.info.os_version, 10) >= 26) return never();
 
-    const store = (error = 0) => mac.storeOutgoing({ chat, text, file, replyTo: selectedMessageGuid, error, tempGuid });
+    const voiceNote = (method === "private-api" && request.isAudioMessage === "true") || undefined;
+    const store = (error = 0) =>
+      mac.storeOutgoing({ chat, text, file, effect, voiceNote, replyTo: selectedMessageGuid, error, tempGuid });
     const equalRow = ({ id }: Row): Row | undefined =>
       [...mac.database.rows.values()].find(
         (each) => each.id < id && each.fromMe && each.chat === chat && each.text === text,

@@ -76,7 +76,9 @@ export function serialise(
     originalROWID: row.id,
     guid: row.guid,
     text: row.text?.trim() ?? null,
-    handle: address ? { address, service: "iMessage", country: "us" } : null,
+    handle: address
+      ? { address, service: row.chat.startsWith("any;") ? "iMessage" : row.chat.split(";")[0], country: "us" }
+      : null,
     isFromMe: row.fromMe,
     isDelivered: !row.fromMe,
     dateCreated: row.date,

@@ -3,7 +3,7 @@ import multipart from "@fastify/multipart";
 import { fastify } from "fastify";
 import { Server as SocketServer } from "socket.io";
 import { freePort, Listener } from "../net.js";
-import type { IncomingText, Outgoing, Simulator } from "../simulator.js";
+import type { Acted, IncomingText, Outgoing, Simulator } from "../simulator.js";
 import { MessagesDatabase, type Query, type Row, type StoredFile } from "./database.js";
 import { Poller } from "./poller.js";
 import { restRoutes } from "./routes.js";
@@ -23,6 +23,7 @@ export class BlueBubblesSimulator implements Simulator {
   readonly database = new MessagesDatabase();
   readonly files = new Map<string, StoredFile>();
   readonly sent: Outgoing[] = [];
+  readonly acted: Acted[] = [];
   readonly typing = new Set<string>();
   readonly markedRead: string[] = [];
   readonly downloads: string[] = [];
@@ -49,6 +50,8 @@ export class BlueBubblesSimulator implements Simulator {
   rerunsScripts = false;
   /** An AppleScript send is matched to any equal text of the last seconds, which may be the one before it. */
   answersWithEqualRow = false;
+  /** As is reported of macOS 26: an edit or an unsend is answered with 200, and does nothing. */
+  editsVanish = false;
   mute = false;
   mannersHang = false;
   historyFails = false;
@@ -211,13 +214,17 @@ export class BlueBubblesSimulator implements Simulator {
   }
 
   storeOutgoing(
-    send: Pick<Outgoing, "text" | "file" | "replyTo"> & { chat: string; error: number; tempGuid?: string },
+    send: Pick<Outgoing, "text" | "file" | "replyTo" | "effect" | "voiceNote"> & {
+      chat: string;
+      error: number;
+      tempGuid?: string;
+    },
   ): Row {
-    const { chat, text, file, replyTo, error, tempGuid } = send;
+    const { chat, text, file, replyTo, effect, voiceNote, error, tempGuid } = send;
     const row = this.write({ chat, text, fromMe: true, files: file ? [this.keep(file)] : [], extra: { error } });
     this.typing.delete(chat);
     if (error) return row;
-    const outgoing = { guid: row.guid, chatId: chat, text, file, replyTo };
+    const outgoing = { guid: row.guid, chatId: chat, text, file, replyTo, effect, voiceNote };
     this.sent.push(outgoing);
     this.onSent(outgoing);
     // Our own sends are announced twice, once in a reduced form.
@@ -239,7 +246,7 @@ export class BlueBubblesSimulator implements Simulator {
     return stored;
   }
 
-  private write(fields: Parameters<MessagesDatabase["insert"]>[0]): Row {
+  write(fields: Parameters<MessagesDatabase["insert"]>[0]): Row {
     const row = this.database.insert({ date: this.now(), ...fields });
     if (this.options.pollerDelayMs !== null) this.poller.databaseChanged();
     else if (!row.fromMe) this.announce("new-message", row);

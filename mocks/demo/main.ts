@@ -7,6 +7,7 @@ import { until } from "../net.js";
 import { PhotonSimulator } from "../photon/simulator.js";
 import { AGENT, RealTalon } from "../talon/real.js";
 import { TalonStandIn } from "../talon/stand-in.js";
+import { demoAnswer, PHRASES } from "./agent.js";
 import { servePhone } from "./phone.js";
 
 const YOU = "+15555550101";
@@ -24,11 +25,13 @@ async function connectTalon(host: HostProcess): Promise<void> {
   });
   if (real) {
     cleanups.push(() => real.destroy());
+    real.model.answer = demoAnswer;
     const { code, stderr } = await host.cli(["connect", "--talon", real.url, "--agent", AGENT], {
       TALON_TOKEN: real.token,
     });
     if (code !== 0) throw new Error(stderr);
     console.log("The real Talon is running, with an agent whose model echoes.");
+    console.log(`It also understands: ${PHRASES.join("; ")}.`);
     return;
   }
   const standIn = await TalonStandIn.launch();
@@ -44,7 +47,7 @@ function openInBrowser(url: string): void {
 
 async function demo(): Promise<void> {
   const phones = { BlueBubbles: await BlueBubblesSimulator.launch(), Photon: await PhotonSimulator.launch() };
-  const settings = { namespace: NAMESPACE, allowFrom: [YOU], mergeWindowMs: 1000 };
+  const settings = { namespace: NAMESPACE, allowFrom: [YOU], mergeWindowMs: 1000, tools: "*" };
   const host = await HostProcess.create({
     accounts: [
       { id: "mac", ...settings, ...phones.BlueBubbles.account },

@@ -1,11 +1,15 @@
 import { readFileSync } from "node:fs";
 import { fastify } from "fastify";
 import type { Outgoing, Simulator } from "../simulator.js";
+import { PHRASES } from "./agent.js";
 
 export interface Bubble {
   line: string;
   mine: boolean;
   text: string;
+  guid?: string;
+  /** A data URL. */
+  picture?: string;
 }
 
 type Lines = Record<string, Simulator & { onSent(outgoing: Outgoing): void }>;
@@ -18,14 +22,23 @@ export async function servePhone(lines: Lines, { you, consoleUrl }: { you: strin
     phone.onBubble(bubble);
   };
   for (const [line, simulator] of Object.entries(lines)) {
-    simulator.onSent = ({ chatId, text }) => chatId.includes(you) && add({ line, mine: false, text });
+    simulator.onSent = ({ chatId, text, file }) => {
+      const picture = file?.name.endsWith(".png")
+        ? `data:image/png;base64,${file.bytes.toString("base64")}`
+        : undefined;
+      if (chatId.includes(you)) add({ line, mine: false, text: file ? `📎 ${file.name}` : text, picture });
+    };
   }
 
   const app = fastify({ forceCloseConnections: true });
   app.get("/", (_request, reply) => reply.type("text/html").send(readFileSync(new URL("phone.html", import.meta.url))));
   app.get("/state", async () => ({
     consoleUrl,
-    bubbles,
+    phrases: PHRASES,
+    bubbles: bubbles.map((bubble) => ({
+      ...bubble,
+      tapback: lines[bubble.line]?.acted.findLast(({ target }) => target === bubble.guid)?.text,
+    })),
     typing: Object.keys(lines).filter((line) => lines[line]?.typing.size),
   }));
   app.post<{ Body: Bubble }>("/text", async ({ body }) => phone.write(body.line, body.text));
@@ -34,8 +47,7 @@ export async function servePhone(lines: Lines, { you, consoleUrl }: { you: strin
     url: await app.listen({ host: "127.0.0.1", port: 0 }),
     onBubble(_bubble: Bubble): void {},
     write(line: string, text: string): void {
-      lines[line]?.text({ from: you, text });
-      add({ line, mine: true, text });
+      add({ line, mine: true, text, guid: lines[line]?.text({ from: you, text }).guid });
     },
     stop: () => app.close(),
   };

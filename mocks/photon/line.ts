@@ -1,6 +1,9 @@
 import { EventEmitter } from "node:events";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 
+/** By their number on the wire. */
+export const REACTIONS = ["love", "like", "dislike", "laugh", "emphasize", "question"];
+
 export interface StoredMessage extends Record<string, unknown> {
   guid: string;
   chatGuids: string[];
@@ -38,14 +41,15 @@ export class Line extends EventEmitter<{ frame: [Frame] }> {
 
   append(
     kind: string,
-    context: { chatGuid: string; from?: string; at?: number },
+    context: { chatGuid: string; from?: string; at?: number; pollMessageGuid?: string },
     change: { case: string; value: object },
   ): void {
     // Other kinds of event, and on the shared pool other projects, use up sequence numbers.
     this.head += 1 + (this.log.length % (this.shared ? 7 : 2));
-    const { chatGuid, from, at = Date.now() } = context;
+    const { chatGuid, from, at = Date.now(), pollMessageGuid } = context;
     const value = {
       chatGuid,
+      pollMessageGuid,
       occurredAt: timestampFromMs(at),
       isFromMe: from === undefined,
       actor: from ? { address: from, service: 1 } : undefined,

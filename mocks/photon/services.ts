@@ -1,21 +1,11 @@
-import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
-import { Code, ConnectError, type ConnectRouter, type HandlerContext } from "@connectrpc/connect";
+import { Code, type ConnectRouter, type HandlerContext } from "@connectrpc/connect";
 import { never } from "../net.js";
-import type { Outgoing } from "../simulator.js";
 import type { Frame, Line } from "./line.js";
 import { photonService } from "./protos.js";
 import type { PhotonSimulator } from "./simulator.js";
-
-interface SendRequest {
-  chatGuid: string;
-  text?: string;
-  clientMessageId?: string;
-  replyTo?: { messageGuid: string };
-  formatting?: Outgoing["styles"];
-  attachment?: { source: { value: string } };
-}
+import { photonWrites, refusal } from "./writes.js";
 
 interface ListRequest {
   chatGuid?: string;
@@ -29,51 +19,10 @@ const MOST_CATCH_UPS = 16;
 const CHUNK_BYTES = 64 * 1024;
 
 export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): void {
-  /** The shared pool loses Photon's own error codes. */
-  const refusal = (line: Line, status: Code, code: string, message = code): ConnectError =>
-    new ConnectError(message, status, line.shared ? {} : { "error-code": code });
   const lineOf = (context: HandlerContext): Line => cloud.authenticate(context.requestHeader.get("authorization"));
   const serve = (name: string, methods: object): unknown => router.service(photonService(name), methods);
 
-  async function send(request: SendRequest, context: HandlerContext) {
-    const line = lineOf(context);
-    const { chatGuid, text = "", clientMessageId: key = randomUUID() } = request;
-    cloud.keysSeen.push(key);
-    const earlier = line.keys.get(key);
-    if (earlier) cloud.onDuplicate();
-    if (earlier && earlier !== "in flight" && cloud.duplicatesGiveTheOriginal) return { message: earlier };
-    if (earlier) throw refusal(line, Code.AlreadyExists, "duplicateMessage");
-    if (cloud.strangers.has(chatGuid.split(";").at(-1) ?? ""))
-      throw refusal(line, Code.PermissionDenied, "unauthorized", "Target not allowed for this project");
-    if (cloud.quota) throw refusal(line, Code.ResourceExhausted, cloud.quota);
-    if (cloud.refusesStyles && request.formatting?.length) throw refusal(line, Code.InvalidArgument, "invalidArgument");
-
-    const store = () => {
-      const styles = request.formatting?.map(({ type, start, length }) => ({ type, start, length }));
-      const message = cloud.storeOutgoing(line, {
-        chatGuid,
-        text,
-        styles,
-        replyTo: request.replyTo?.messageGuid,
-        fileGuid: request.attachment?.source.value,
-      });
-      line.keys.set(key, message);
-      return message;
-    };
-    const fault = cloud.sendFault({ text, chatId: line.chatId(chatGuid) });
-    if (!fault) return { message: store() };
-    if (fault.startsWith("sent-but")) store();
-    if (fault === "error-then-sent") {
-      line.keys.set(key, "in flight");
-      setTimeout(() => (cloud.lateSendsFail ? line.keys.delete(key) : store()), cloud.lateMs);
-    }
-    if (fault === "sent-but-reset") cloud.dropConnections();
-    if (fault.endsWith("hang")) return never();
-    if (fault === "refused-for-good") throw refusal(line, Code.NotFound, "chatNotFound");
-    if (fault === "refused-for-now")
-      throw refusal(line, Code.FailedPrecondition, "privateApiUnavailable", "Private API is unavailable");
-    throw refusal(line, Code.Internal, "internalError");
-  }
+  const { polls, ...writes } = photonWrites(cloud);
 
   function list({ chatGuid, pageSize = 50, pageToken, isFromMe, after }: ListRequest, context: HandlerContext) {
     const line = lineOf(context);
@@ -96,9 +45,37 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
     };
   }
 
+  // Live only, with no sign of being ready.
+  async function* live(kind: string, context: HandlerContext) {
+    const line = lineOf(context);
+    if (cloud.resetsStreams) throw refusal(line, Code.Internal, "internalError");
+    const waiting: object[] = [];
+    let wake = (): void => {};
+    const push = (frame: object): void => {
+      if (!cloud.mute) waiting.push(frame);
+      wake();
+    };
+    const onFrame = (frame: Frame): unknown => frame.payload.case === kind && push(frame);
+    const heartbeat = setInterval(() => push({ payload: { case: "heartbeat", value: {} } }), 30_000).unref();
+    line.on("frame", onFrame);
+    context.signal.addEventListener("abort", () => wake());
+    try {
+      while (!context.signal.aborted) {
+        if (waiting.length === 0) {
+          await new Promise<void>((resolve) => {
+            wake = resolve;
+          });
+        }
+        yield* waiting.splice(0);
+      }
+    } finally {
+      clearInterval(heartbeat);
+      line.off("frame", onFrame);
+    }
+  }
+
   serve("MessageService", {
-    sendTextMessage: send,
-    sendAttachmentMessage: send,
+    ...writes,
     listChatMessages: list,
     listRecentMessages: list,
     getMessage({ messageGuid }: { messageGuid: string }, context: HandlerContext) {
@@ -106,44 +83,22 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
       if (!line.messages.has(messageGuid)) throw refusal(line, Code.NotFound, "messageNotFound");
       return { message: line.messages.get(messageGuid) };
     },
-    // Live only, with no sign of being ready.
-    async *subscribeMessageEvents(_request: object, context: HandlerContext) {
-      const line = lineOf(context);
+    subscribeMessageEvents: (_request: object, context: HandlerContext) => {
       cloud.streamsOpened++;
-      if (cloud.resetsStreams) throw refusal(line, Code.Internal, "internalError");
-      const waiting: object[] = [];
-      let wake = (): void => {};
-      const push = (frame: object): void => {
-        if (!cloud.mute) waiting.push(frame);
-        wake();
-      };
-      const onFrame = (frame: Frame): unknown => frame.payload.case === "messageChanged" && push(frame);
-      const heartbeat = setInterval(() => push({ payload: { case: "heartbeat", value: {} } }), 30_000).unref();
-      line.on("frame", onFrame);
-      context.signal.addEventListener("abort", () => wake());
-      try {
-        while (!context.signal.aborted) {
-          if (waiting.length === 0) {
-            await new Promise<void>((resolve) => {
-              wake = resolve;
-            });
-          }
-          yield* waiting.splice(0);
-        }
-      } finally {
-        clearInterval(heartbeat);
-        line.off("frame", onFrame);
-      }
+      return live("messageChanged", context);
     },
   });
 
-  // Other clients also listen to these. Group changes are served by catch-up alone.
+  // Other clients also listen to this. Group changes are served by catch-up alone.
   async function* quiet(_request: object, { signal }: HandlerContext) {
     yield { payload: { case: "heartbeat", value: {} } };
     await new Promise((resolve) => signal.addEventListener("abort", resolve));
   }
   serve("GroupService", { subscribeGroupEvents: quiet });
-  serve("PollService", { subscribePollEvents: quiet });
+  serve("PollService", {
+    ...polls,
+    subscribePollEvents: (_request: object, context: HandlerContext) => live("pollChanged", context),
+  });
 
   serve("EventService", {
     async *catchUpEvents({ afterSequence }: { afterSequence?: bigint }, context: HandlerContext) {

@@ -4,8 +4,8 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import { fastifyConnectPlugin } from "@connectrpc/connect-fastify";
 import { fastify } from "fastify";
 import { freePort, Listener } from "../net.js";
-import type { IncomingFile, IncomingText, Outgoing, Simulator } from "../simulator.js";
-import { Line, type StoredMessage } from "./line.js";
+import type { Acted, IncomingFile, IncomingText, Outgoing, Simulator } from "../simulator.js";
+import { Line, REACTIONS, type StoredMessage } from "./line.js";
 import { photonRoutes } from "./services.js";
 
 export interface PhotonOptions {
@@ -16,7 +16,6 @@ export interface PhotonOptions {
 }
 
 const MINTS_PER_SECOND = 5;
-const REACTIONS = ["love", "like", "dislike", "laugh", "emphasize", "question"];
 
 /** Photon's cloud: the token service over HTTP/1, and every line behind one gRPC address, told apart by its token. */
 export class PhotonSimulator implements Simulator {
@@ -25,6 +24,7 @@ export class PhotonSimulator implements Simulator {
   readonly lines: Line[] = [];
   readonly files = new Map<string, IncomingFile>();
   readonly sent: Outgoing[] = [];
+  readonly acted: Acted[] = [];
   readonly typing = new Set<string>();
   readonly markedRead: string[] = [];
   readonly downloads: string[] = [];
@@ -173,6 +173,17 @@ export class PhotonSimulator implements Simulator {
     );
   }
 
+  /** The event has the option's id, and not its words. */
+  vote({ from, poll: pollMessageGuid, option }: { from: string; poll: string; option: number }): void {
+    const { line, message } = this.find(pollMessageGuid);
+    const { chatGuid, options } = message.poll as { chatGuid: string; options: { optionIdentifier: string }[] };
+    line.append(
+      "pollChanged",
+      { chatGuid, from, pollMessageGuid },
+      { case: "voted", value: { optionIdentifier: options[option]?.optionIdentifier } },
+    );
+  }
+
   /** Its actor is not who left. */
   leaveGroup({ who, group }: { who: string; group: string }): void {
     const left = { case: "participantLeft", value: { participant: { address: who, service: 1 } } };
@@ -256,9 +267,12 @@ export class PhotonSimulator implements Simulator {
 
   storeOutgoing(
     line: Line,
-    send: Pick<Outgoing, "text" | "styles" | "replyTo"> & { chatGuid: string; fileGuid?: string },
+    send: Pick<Outgoing, "text" | "styles" | "replyTo" | "effect" | "voiceNote"> & {
+      chatGuid: string;
+      fileGuid?: string;
+    },
   ): StoredMessage {
-    const { chatGuid, text, styles, replyTo, fileGuid } = send;
+    const { chatGuid, text, styles, replyTo, fileGuid, effect, voiceNote } = send;
     const message = this.write(
       line,
       { chatGuid },
@@ -270,6 +284,8 @@ export class PhotonSimulator implements Simulator {
       text,
       styles,
       replyTo,
+      effect,
+      voiceNote,
       file: fileGuid ? this.files.get(fileGuid) : undefined,
     };
     this.sent.push(outgoing);
@@ -277,7 +293,7 @@ export class PhotonSimulator implements Simulator {
     return message;
   }
 
-  private write(
+  write(
     line: Line,
     { chatGuid, from, at = Date.now() }: { chatGuid: string; from?: string; at?: number },
     fields: object,

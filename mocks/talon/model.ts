@@ -4,6 +4,7 @@ import { freePort, Listener } from "../net.js";
 
 interface ChatMessage {
   role: string;
+  tool_calls?: unknown[];
   content: string | { type: string; text?: string; image_url?: { url: string } }[] | null;
 }
 
@@ -14,6 +15,8 @@ export interface Prompt {
   images: string[];
   tools: string[];
   afterToolCall: boolean;
+  /** What started this turn, and what each of its tool calls has given so far. */
+  turn: { texts: string[]; results: string[] };
 }
 
 export type Answer = string | { tool: string; args: object } | { failWith: string };
@@ -52,7 +55,7 @@ export class EchoModel {
               tool_calls: [
                 {
                   index: 0,
-                  id: "call_1",
+                  id: `call_${model.prompts.length}`,
                   type: "function",
                   function: { name: answer.tool, arguments: JSON.stringify(answer.args) },
                 },
@@ -86,13 +89,23 @@ function promptOf({
   tools?: { function: { name: string } }[];
 }): Prompt {
   const fresh = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
-  const parts = fresh
-    .filter(({ role }) => role === "user")
-    .flatMap(({ content }) => (typeof content === "string" ? [{ type: "text", text: content }] : (content ?? [])));
+  const turn = messages.slice(
+    messages.findLastIndex(({ role, tool_calls }) => role === "assistant" && !tool_calls?.length) + 1,
+  );
+  const partsOf = (some: ChatMessage[], wanted: string) =>
+    some
+      .filter(({ role }) => role === wanted)
+      .flatMap(({ content }) => (typeof content === "string" ? [{ type: "text", text: content }] : (content ?? [])));
+  const parts = partsOf(fresh, "user");
+  const asked = turn.findLastIndex(({ role }) => role === "user");
   return {
     texts: parts.flatMap((part) => part.text ?? []),
     images: parts.flatMap((part) => ("image_url" in part && part.image_url?.url) || []),
     tools: tools.map((tool) => tool.function.name),
+    turn: {
+      texts: partsOf(turn, "user").flatMap((part) => part.text ?? []),
+      results: partsOf(turn.slice(asked), "tool").flatMap((part) => part.text ?? []),
+    },
     afterToolCall: fresh.some(({ role }) => role === "tool"),
   };
 }

@@ -13,7 +13,7 @@ export interface Said {
 
 export interface AgentBehaviour {
   eventsPerTurn(): number;
-  answer(texts: string[]): string | Said | Promise<string | Said>;
+  answer(texts: string[], session: Session): string | Said | Promise<string | Said>;
   typing(session: Session, phase: string): Promise<unknown>;
   deliver(session: Session, reply: SessionMessage, text: string): Promise<unknown>;
 }
@@ -81,7 +81,12 @@ export class Session {
       for (const event of events) this.stick(event);
       if (!this.agent) continue;
       await this.agent.typing(this, "start");
-      const reply = this.addReply(await this.agent.answer(events.map(({ text }) => text)));
+      const reply = this.addReply(
+        await this.agent.answer(
+          events.map(({ text }) => text),
+          this,
+        ),
+      );
       this.state = "IDLE";
       const text = reply.parts.map(({ content }) => content).join("\n");
       // Not awaited: the next turn can start before the last reply is posted.

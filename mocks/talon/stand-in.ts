@@ -13,13 +13,14 @@ import {
   ConnectorMessageEventStatus as Status,
 } from "../../src/gen/talon/external/connectors_pb.js";
 import { ConnectorService } from "../../src/gen/talon/v1/connectors_pb.js";
-import { CasService, FileService } from "../../src/gen/talon/v1/files_pb.js";
+import { ArtifactService, CasService, FileService } from "../../src/gen/talon/v1/files_pb.js";
 import { ResourceService } from "../../src/gen/talon/v1/resources_pb.js";
 import { SessionService } from "../../src/gen/talon/v1/sessions_pb.js";
 import { API_KEY, NAMESPACE } from "../host.js";
-import { freePort, Listener } from "../net.js";
+import { eitherHttp, freePort, Listener } from "../net.js";
 import { echo } from "./model.js";
 import { type AgentBehaviour, Session } from "./session.js";
+import { ToolCaller } from "./tool-caller.js";
 
 type Response = MessageInitShape<typeof ConnectorMessageEventResponseSchema>;
 
@@ -50,6 +51,9 @@ export class TalonStandIn {
   /** The headers of each connector call, and over JSON, its body. */
   readonly requests: { headers: Headers; body?: string }[] = [];
   readonly namespace: string;
+  readonly tools: ToolCaller;
+  /** Artifacts and files, by their URIs. */
+  readonly readable = new Map<string, Uint8Array>();
   /** Runs first for each event. It answers in Talon's place by returning or throwing. */
   intercept: (
     event: ConnectorMessageEvent,
@@ -76,6 +80,7 @@ export class TalonStandIn {
 
   private constructor(private readonly options: StandInOptions) {
     this.namespace = options.namespace ?? NAMESPACE;
+    this.tools = new ToolCaller(this.namespace, () => this.anyHost());
   }
 
   static async launch(options: StandInOptions = {}): Promise<TalonStandIn> {
@@ -91,8 +96,13 @@ export class TalonStandIn {
       });
       app.post("/v1/connectors/*", (_request, reply) => reply.header("grpc-status", "12").send());
     }
-    await app.ready();
-    talon.listener = new Listener(app.server, await freePort());
+    const http1 = transport === "grpc" ? fastify() : app;
+    http1.get("/.well-known/jwks.json", () => talon.tools.publicKeys());
+    await Promise.all([app.ready(), http1.ready()]);
+    talon.listener = new Listener(
+      http1 === app ? app.server : eitherHttp({ http1: http1.server, http2: app.server }),
+      await freePort(),
+    );
     await talon.start();
     return talon;
   }
@@ -148,8 +158,7 @@ export class TalonStandIn {
     route: string,
     body: object,
   ): Promise<{ status: number; body: Record<string, unknown> }> {
-    const host = this.hosts[Math.floor(Math.random() * this.hosts.length)];
-    const response = await fetch(`${host}/imessage-${provider}/v1/${route}`, {
+    const response = await fetch(`${this.anyHost()}/imessage-${provider}/v1/${route}`, {
       method: "POST",
       headers: { authorization: `Bearer ${this.options.apiKey ?? API_KEY}`, "content-type": "application/json" },
       body: JSON.stringify({
@@ -183,6 +192,10 @@ export class TalonStandIn {
     );
   }
 
+  private anyHost(): string {
+    return this.hosts[Math.floor(Math.random() * this.hosts.length)] ?? "";
+  }
+
   private postAbout({ id, first }: Session, route: string, body: object, labels = {}) {
     return this.post(first.connectorClass.replace("imessage-", ""), route, {
       ...body,
@@ -195,7 +208,7 @@ export class TalonStandIn {
 
   private readonly agent: AgentBehaviour = {
     eventsPerTurn: () => this.eventsPerTurn,
-    answer: (texts) => this.answer(texts),
+    answer: (texts, session) => this.answer(texts, session),
     typing: (session, phase) =>
       this.postAbout(session, "activities", { activityId: randomUUID(), kind: "typing", phase }),
     deliver: async (session, { id }, text) => {
@@ -293,11 +306,18 @@ export class TalonStandIn {
         return { resources: this.consumer ? [{ spec }] : [] };
       }),
     });
+    const read = (uri = "") => {
+      if (!this.readable.has(uri)) throw new ConnectError("not found", Code.NotFound);
+      return { content: this.readable.get(uri) };
+    };
+    router.service(ArtifactService, { readArtifact: checked(({ artifactUri }) => read(artifactUri)) });
     router.service(FileService, {
+      readFile: checked(({ file }) => read(file?.uri)),
       createFile: checked(({ path, content, mediaType }) => {
         if (content.length > INLINE_BYTES || /\/\.{0,2}\/|[\\\p{Cc}]/u.test(path))
           throw new ConnectError("invalid file", Code.InvalidArgument);
         const response = stored(`cas/${createHash("sha256").update(path).update(content).digest("hex")}`, content);
+        this.readable.set(response.fileUri, content);
         return { ...response, file: { status: { objectRef: { ...response.file.status.objectRef, mediaType } } } };
       }),
       prepareFileUpload: checked(({ expectedSha256 }) => {

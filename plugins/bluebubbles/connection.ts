@@ -1,6 +1,9 @@
 import type {
+  ActionRequest,
   Attachment,
   Bubble,
+  Can,
+  Chat,
   Connection,
   DoubtfulSend,
   Download,
@@ -14,7 +17,8 @@ import type {
   Receipt,
   SendResult,
 } from "../../src/provider/index.js";
-import { ONLY_LINE } from "../../src/provider/index.js";
+import { inService, ONLY_LINE } from "../../src/provider/index.js";
+import { act } from "./actions.js";
 import { Client } from "./client.js";
 import { Contacts } from "./contacts.js";
 import { download } from "./files.js";
@@ -69,6 +73,14 @@ export class BlueBubblesConnection implements Connection {
 
   send(bubble: Bubble): Promise<SendResult> {
     return this.outgoing.send(bubble);
+  }
+
+  can(chat: Chat): Can {
+    return inService(this.server.can, chat);
+  }
+
+  act(request: ActionRequest): Promise<SendResult> {
+    return act(this.client, this.server, request).finally(() => this.history.forgetMark());
   }
 
   settle(send: DoubtfulSend): Promise<Finding> {

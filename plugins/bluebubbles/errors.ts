@@ -1,5 +1,5 @@
-import type { NotSent, SendResult } from "../../src/provider/index.js";
-import { type Answer, problemWith } from "./client.js";
+import { type NotSent, problemOf, type SendResult } from "../../src/provider/index.js";
+import { type Answer, NoAnswerError, problemWith } from "./client.js";
 import type { Envelope } from "./wire.js";
 
 export const MARKED_FAILED: NotSent = {
@@ -57,6 +57,21 @@ export const HELPER_GONE: NotSent = {
     detail: "The Private API helper is gone, so AppleScript is used next.",
   },
 };
+
+export function cannot(detail: string): NotSent {
+  return { outcome: "failed", retry: "never", problem: { reason: "unsupported", detail } };
+}
+
+export const UNCHANGED: NotSent = {
+  outcome: "failed",
+  retry: "never",
+  problem: { reason: "no_effect", detail: "Messages on the Mac left it as it was. It may be too late to change it." },
+};
+
+export function judgeSilence(error: unknown): SendResult {
+  const certain = error instanceof NoAnswerError && error.neverConnected;
+  return certain ? { outcome: "failed", retry: "outage", problem: error.problem } : inDoubt(problemOf(error).detail);
+}
 
 export function inDoubt(detail: string): SendResult {
   return { outcome: "unknown", problem: { reason: "in_doubt", detail } };

@@ -1,5 +1,5 @@
 /** `tempGuid` is no idempotency key, so a send of unknown outcome can only be looked for among the rows. */
-import { type DoubtfulSend, problemOf, withoutService } from "../../src/provider/index.js";
+import { type Action, type DoubtfulSend, problemOf, withoutService } from "../../src/provider/index.js";
 import type { Client, MessageQuery } from "./client.js";
 import { uniqueSuffix } from "./files.js";
 import type { WireMessage } from "./wire.js";
@@ -74,8 +74,7 @@ export class History {
       where: { statement: "message.ROWID > :mark AND message.is_from_me = 1", args: { mark: mark?.row ?? 0 } },
       after: mark ? undefined : this.client.clock.notAfter(send.startedAt),
     };
-    const isAlike = (row: WireMessage): boolean =>
-      !send.earlierGuids.includes(row.guid) && (Boolean(send.fileName) || sameText(row.text, send.text));
+    const isAlike = (row: WireMessage): boolean => !send.earlierGuids.includes(row.guid) && couldBe(row, send);
     // A look that overtook the send itself would find it absent.
     const alike = (await this.allPages({ ...ours, afterEarlierRequests: true })).filter(isAlike);
     const detailed = alike.length > 0 ? await this.allPages({ ...ours, with: ["chat", "attachment"] }) : [];
@@ -96,6 +95,17 @@ export class History {
     }
     return rows;
   }
+}
+
+export function reactionType({ reaction, remove }: Extract<Action, { type: "react" }>): string {
+  return remove ? `-${reaction}` : reaction;
+}
+
+function couldBe(row: WireMessage, { action, fileName, text }: Sought): boolean {
+  if (action?.type !== "react") return Boolean(fileName) || sameText(row.text, text);
+  return (
+    row.associatedMessageType === reactionType(action) && Boolean(row.associatedMessageGuid?.endsWith(action.target))
+  );
 }
 
 export function sameText(stored: string | null, sent: string): boolean {

@@ -2,14 +2,15 @@ import { openAsBlob } from "node:fs";
 import {
   type Bubble,
   type DoubtfulSend,
+  EFFECTS,
   type Finding,
   peerOf,
-  problemOf,
   type SendResult,
   type Sent,
   sleep,
 } from "../../src/provider/index.js";
-import { type Client, NoAnswerError, type Request } from "./client.js";
+import { isRevision, settleRevision } from "./actions.js";
+import type { Client, Request } from "./client.js";
 import * as refusals from "./errors.js";
 import { nameOnTheMac } from "./files.js";
 import { type History, type Mark, sameChat, sameText } from "./history.js";
@@ -46,6 +47,7 @@ export class Outgoing {
   }
 
   async settle(send: DoubtfulSend): Promise<Finding> {
+    if (isRevision(send.action)) return settleRevision(this.client, send.action);
     const { rows, unsure } = await this.history.rowsOf(send, markIn(send));
     const went = rows.find((row) => !row.error);
     if (went) return this.sent(went);
@@ -83,10 +85,7 @@ export class Outgoing {
       const request = await this.requestFor(bubble, method);
       answer = await this.client.request({ method: "POST", ...request, timeout: bubble.timeoutMs, signal });
     } catch (error) {
-      const certain = error instanceof NoAnswerError && error.neverConnected;
-      return certain
-        ? { outcome: "failed", retry: "outage", problem: error.problem }
-        : refusals.inDoubt(problemOf(error).detail);
+      return refusals.judgeSilence(error);
     }
     if (answer.status !== 200) {
       const refusal = refusals.judgeRefusal(answer);
@@ -133,16 +132,20 @@ export class Outgoing {
   }
 
   private async requestFor(bubble: Bubble, method: Method): Promise<Request> {
-    const { key: tempGuid, chatId: chatGuid, text: message, file, replyTo } = bubble;
+    const { key: tempGuid, chatId: chatGuid, text: message, file, replyTo, effect } = bubble;
     if (opensChat(bubble))
       return { url: "/chat/new", data: { addresses: [chatGuid], message, method, service: "iMessage", tempGuid } };
-    if (!file) {
-      const selectedMessageGuid = this.server.threads ? replyTo : undefined;
-      return { url: "/message/text", data: { chatGuid, message, method, tempGuid, selectedMessageGuid } };
-    }
+    // Any of these would force the Private API.
+    const extras = method === "private-api" && {
+      selectedMessageGuid: this.server.threads ? replyTo : undefined,
+      effectId: effect && EFFECTS[effect],
+      isAudioMessage: file?.voiceNote ? "true" : undefined,
+    };
+    if (!file) return { url: "/message/text", data: { chatGuid, message, method, tempGuid, ...extras } };
     const name = nameOnTheMac(file.name, tempGuid);
     const form = new FormData();
-    for (const [field, value] of Object.entries({ chatGuid, method, tempGuid, name })) form.append(field, value);
+    for (const [field, value] of Object.entries({ chatGuid, method, tempGuid, name, ...extras }))
+      if (value) form.append(field, value);
     form.append("attachment", await openAsBlob(file.path, { type: file.mediaType }), name);
     return { url: "/message/attachment", data: form };
   }

@@ -1,9 +1,10 @@
-import { type Identity, type Problem, problemOf } from "../../src/provider/index.js";
+import { type Can, type Identity, type Problem, problemOf } from "../../src/provider/index.js";
 import type { Client } from "./client.js";
 import type { Settings } from "./settings.js";
 import type { ServerInfo } from "./wire.js";
 
 const FRESH_MS = 30_000;
+const FIRST_MACOS_THAT_EDITS = 13;
 const FIRST_MACOS_THAT_HANGS = 26;
 const NO_PRIVATE_API: Problem = {
   reason: "private_api_unavailable",
@@ -54,10 +55,23 @@ export class Server {
   }
 
   get threads(): boolean {
-    return (
-      this.privateApi &&
-      (this.settings.threadedReplies ?? Number.parseInt(this.info.os_version ?? "0", 10) < FIRST_MACOS_THAT_HANGS)
-    );
+    return this.privateApi && (this.settings.threadedReplies ?? this.macOs < FIRST_MACOS_THAT_HANGS);
+  }
+
+  get can(): Can {
+    const helped = this.privateApi || "It needs the Private API on this line's Mac, which is off just now.";
+    const revises =
+      helped === true && this.macOs < FIRST_MACOS_THAT_EDITS ? "This line's Mac needs macOS 13 for that." : helped;
+    return {
+      ...{ files: true, react: helped, effect: helped, voice: helped, edit: revises, unsend: revises },
+      thread: helped === true ? this.threads || "Threaded replies are turned off on this line." : helped,
+      emoji: "This line has only the six classic tapbacks.",
+      poll: "This line cannot make polls. Ask in a text.",
+    };
+  }
+
+  private get macOs(): number {
+    return Number.parseInt(this.info.os_version ?? "0", 10);
   }
 
   helperIsGone(): void {

@@ -7,7 +7,7 @@ import {
   receiptFrom,
   withoutAttachmentMarks,
 } from "../../src/provider/index.js";
-import type { WireChat, WireMessage } from "./wire.js";
+import type { WireMessage } from "./wire.js";
 
 const GROUP_STYLE = 43;
 const LINK_BALLOON = "com.apple.messages.URLBalloonProvider";
@@ -23,20 +23,22 @@ const GROUP_CHANGES: Record<string, GroupChange["change"]> = {
 /** Stands for the file of a message that has no words and names no file yet. */
 export const FIRST_ATTACHMENT = "first";
 
-function chatOf(chat: WireChat | undefined): Chat {
+function chatOf({ chats: [chat] = [], handle }: WireMessage): Chat {
   const guid = chat?.guid ?? "";
   const type = chat?.style === GROUP_STYLE ? "group" : "dm";
   return {
     id: guid,
     guid,
     type,
+    // From macOS 26 only the other side's handle says.
+    service: guid.startsWith("any;") ? handle?.service : guid.split(";")[0],
     name: chat?.displayName || undefined,
     ownAddress: chat?.lastAddressedHandle || undefined,
   };
 }
 
 function happening(row: WireMessage): Pick<Incoming, "id" | "chat" | "sender" | "at"> {
-  const chat = chatOf(row.chats?.[0]);
+  const chat = chatOf(row);
   const sender = row.handle?.address ?? peerOf(chat.guid);
   return { id: row.guid, chat, sender, at: row.dateCreated ?? 0 };
 }
@@ -45,8 +47,10 @@ function textOf(row: WireMessage): string {
   return [row.subject, withoutAttachmentMarks(row.text ?? "")].filter(Boolean).join("\n");
 }
 
-function isUnsent(row: WireMessage): boolean {
-  return Boolean(row.dateEdited) && row.partCount === 0;
+export function isUnsent(row: WireMessage): boolean {
+  const isRetracted =
+    Boolean(row.messageSummaryInfo?.[0]?.retractedParts?.length) && !row.text && !row.attachments?.length;
+  return Boolean(row.dateEdited) && (row.partCount === 0 || isRetracted);
 }
 
 export function unsupported(row: WireMessage, what: string): Incoming {

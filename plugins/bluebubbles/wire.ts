@@ -6,7 +6,7 @@ export interface WireMessage {
   text: string | null;
   subject?: string | null;
   attributedBody?: { runs?: { attributes?: { __kIMFileTransferGUIDAttributeName?: string } }[] }[] | null;
-  handle: { address: string } | null;
+  handle: { address: string; service?: string } | null;
   chats?: WireChat[];
   attachments?: WireAttachment[];
   isFromMe: boolean;

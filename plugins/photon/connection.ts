@@ -1,6 +1,9 @@
 import type {
+  ActionRequest,
   Attachment,
   Bubble,
+  Can,
+  Chat,
   Connection,
   DoubtfulSend,
   Download,
@@ -14,6 +17,8 @@ import type {
   Receipt,
   SendResult,
 } from "../../src/provider/index.js";
+import { inService } from "../../src/provider/index.js";
+import { EVERYTHING } from "./actions.js";
 import { Client, chatIdOf, parseChatId } from "./client.js";
 import { certainFailure } from "./errors.js";
 import { download } from "./files.js";
@@ -68,6 +73,15 @@ export class PhotonConnection implements Connection {
 
   send(bubble: Bubble): Promise<SendResult> {
     return send(this.client, bubble);
+  }
+
+  can(chat: Chat): Can {
+    return inService(EVERYTHING, chat);
+  }
+
+  act(request: ActionRequest): Promise<SendResult> {
+    if (request.action.type === "poll") this.signals.get(this.lineOf(request.chatId))?.alsoHearVotes();
+    return send(this.client, request);
   }
 
   settle(doubtful: DoubtfulSend): Promise<Finding> {

@@ -9,6 +9,7 @@ export default definePlugin({
   title: "Photon",
   settings,
   defaults: { pollMs: 15_000, sendSettleMs: 60_000 },
+  voiceFormat: "m4a",
   matchFields: ["line"],
   connect: async (own) => new (await import("./connection.js")).PhotonConnection(own),
 

@@ -18,6 +18,7 @@ const DOWN: Problem = {
 export class LiveSignal {
   private readonly closed = new AbortController();
   private closeStream: (() => void) | undefined;
+  private votes: { close(): Promise<void> } | "opening" | undefined;
   private failures = 0;
 
   constructor(
@@ -33,9 +34,26 @@ export class LiveSignal {
     this.closeStream?.();
   }
 
+  /** Votes have a stream of their own. It is opened for a poll, and when it ends, polling finds the rest. */
+  alsoHearVotes(): void {
+    if (this.votes) return;
+    this.votes = "opening";
+    const listen = async ({ sdk }: Line): Promise<void> => {
+      if (this.closed.signal.aborted) return;
+      const stream = sdk.polls.subscribeEvents();
+      this.votes = stream;
+      for await (const _event of stream) this.observer.wake(this.line);
+    };
+    const ended = (): void => {
+      this.votes = undefined;
+    };
+    this.client.call(this.line, listen).then(ended, ended);
+  }
+
   /** Closing the SDK's client leaves its streams open. */
   close(): void {
     this.closed.abort();
+    if (this.votes !== "opening") this.votes?.close().catch(() => {});
     this.closeStream?.();
   }
 

@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
-import type { Message, MessageListPage } from "@photon-ai/advanced-imessage/grpc";
+import { type Message, MessageEffect, type MessageListPage, type Poll } from "@photon-ai/advanced-imessage/grpc";
 import {
+  type ActionRequest,
   type Bubble,
   type DoubtfulSend,
   type Finding,
@@ -9,8 +10,17 @@ import {
   type SendResult,
   type Sent,
 } from "../../src/provider/index.js";
-import { type Client, parseChatId } from "./client.js";
-import { certainFailure, DUPLICATE, GRPC, grpcCodeOf, judgeSendError, problemWith } from "./errors.js";
+import { act, sentPoll, shows } from "./actions.js";
+import { type Client, type Line, parseChatId } from "./client.js";
+import {
+  certainFailure,
+  DUPLICATE,
+  GRPC,
+  grpcCodeOf,
+  isValidationError,
+  judgeSendError,
+  problemWith,
+} from "./errors.js";
 import { textOf } from "./translate.js";
 
 /** Photon does not say how long it keeps a key. Its sister service keeps them for an hour, in memory. */
@@ -44,7 +54,7 @@ export async function prepare(
  * Photon also says "duplicate" while the first try is still in flight, and frees the key if that one fails. So
  * only the history confirms it. Where that cannot be read, a key that outlasts any send is taken as proof.
  */
-export async function send(client: Client, bubble: Bubble): Promise<SendResult> {
+export async function send(client: Client, bubble: Bubble | ActionRequest): Promise<SendResult> {
   const result = await sendOnce(client, bubble);
   if (result !== DUPLICATE || !bubble.doubt) return result;
   // If Photon goes down just now this throws, and the send is settled when it is back.
@@ -54,31 +64,34 @@ export async function send(client: Client, bubble: Bubble): Promise<SendResult> 
   return found.outcome === "unsure" && isLongPast ? { outcome: "sent" } : result;
 }
 
-async function sendOnce(client: Client, bubble: Bubble): Promise<SendResult> {
-  const { line, chatGuid } = parseChatId(bubble.chatId);
-  const options = { clientMessageId: bubble.key, replyTo: bubble.replyTo };
-  const formatting = bubble.styles.length > 0 ? bubble.styles : undefined;
-  try {
-    const message = await client.call(line, ({ sdk }) =>
-      bubble.file
-        ? sdk.messages.sendAttachment(chatGuid, bubble.memo ?? "", options)
-        : sdk.messages.sendText(chatGuid, bubble.text, { ...options, formatting }),
-    );
-    return sent(message);
-  } catch (error) {
-    return judgeSendError(error);
-  }
+async function sendOnce(client: Client, request: Bubble | ActionRequest): Promise<SendResult> {
+  const { line, chatGuid } = parseChatId(request.chatId);
+  return client
+    .call(line, async ({ sdk }) =>
+      "action" in request
+        ? act(sdk, request.action, { chatGuid, key: request.key })
+        : sent(await sendBubble(sdk, chatGuid, request)),
+    )
+    .catch(judgeSendError);
+}
+
+function sendBubble(sdk: Line["sdk"], chatGuid: string, bubble: Bubble): Promise<Message> {
+  const { key: clientMessageId, replyTo, effect, file, memo = "", styles, text } = bubble;
+  const options = { clientMessageId, replyTo, effect: effect && MessageEffect[effect] };
+  return file
+    ? sdk.messages.sendAttachment(chatGuid, memo, { ...options, isAudioMessage: file.voiceNote })
+    : sdk.messages.sendText(chatGuid, text, { ...options, formatting: styles.length > 0 ? styles : undefined });
 }
 
 /** Photon's messages do not show their key, so this goes by content and time. */
 export async function settle(client: Client, doubtful: DoubtfulSend): Promise<Finding> {
   const { line, chatGuid } = parseChatId(doubtful.chatId);
-  const isThisSend = ({ guid, content }: Message): boolean =>
-    !doubtful.earlierGuids.includes(guid) &&
-    (doubtful.fileName
-      ? content.attachments.some((file) => file.guid === doubtful.memo || file.fileName === doubtful.fileName)
-      : textOf(content) === textOf({ ...content, text: doubtful.text }));
+  const { action } = doubtful;
   try {
+    if (action && action.type !== "poll") {
+      const target = await client.call(line, ({ sdk }) => sdk.messages.get(action.target));
+      return { outcome: shows(target, action) ? "sent" : "absent" };
+    }
     let page: MessageListPage | undefined;
     for (let pages = 0; pages < MOST_HISTORY_PAGES; pages++) {
       const filter = {
@@ -88,8 +101,11 @@ export async function settle(client: Client, doubtful: DoubtfulSend): Promise<Fi
         pageToken: page?.nextPageToken,
       };
       page = await client.call(line, ({ sdk }) => sdk.messages.listInChat(chatGuid, filter));
-      const found = page.messages.find(isThisSend);
-      if (found) return sent(found);
+      for (const message of page.messages.filter(({ guid }) => !doubtful.earlierGuids.includes(guid))) {
+        const poll = action && (await pollIn(client, line, message));
+        if (poll && poll.title === action.question) return sentPoll(poll);
+        if (!action && isSendOf(message, doubtful)) return sent(message);
+      }
       if (!page.nextPageToken) return { outcome: "absent" };
     }
     return { outcome: "unsure" };
@@ -99,4 +115,18 @@ export async function settle(client: Client, doubtful: DoubtfulSend): Promise<Fi
     if (problem.down || problem.revoked) throw new ProviderError(problem);
     return { outcome: "unsure" };
   }
+}
+
+function isSendOf({ content }: Message, { fileName, memo, text }: DoubtfulSend): boolean {
+  return fileName
+    ? content.attachments.some((file) => file.guid === memo || file.fileName === fileName)
+    : textOf(content) === textOf({ ...content, text });
+}
+
+function pollIn(client: Client, line: string, { guid }: Message): Promise<Poll | undefined> {
+  return client
+    .call(line, ({ sdk }) => sdk.polls.get(guid))
+    .catch((error: unknown) =>
+      grpcCodeOf(error) === GRPC.notFound || isValidationError(error) ? undefined : Promise.reject(error),
+    );
 }

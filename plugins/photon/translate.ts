@@ -11,12 +11,13 @@ import {
 import { chatIdOf } from "./client.js";
 import { SHARED_LINE } from "./tokens.js";
 
-function chatOf(line: string, guid: string): Chat {
+function chatOf(line: string, guid: string, service?: string): Chat {
   const type = guid.includes(";+;") ? "group" : "dm";
   return {
     id: chatIdOf(line, guid),
     guid,
     type,
+    service: service === "unknown" ? undefined : service,
     ownAddress: line === SHARED_LINE ? undefined : line,
     matchFields: { line },
   };
@@ -34,7 +35,7 @@ export function translateMessage(line: string, chatGuid: string, message: Messag
   if (message.isFromMe) return receiptOf(message);
   const happening = {
     id: message.guid,
-    chat: chatOf(line, chatGuid),
+    chat: chatOf(line, chatGuid, message.sender?.service),
     sender: message.sender?.address ?? peerOf(chatGuid),
     at: message.dateCreated.getTime(),
   };
@@ -101,6 +102,17 @@ export function translate(line: string, log: string, event: LiveEvent): Change |
         target: event.messageGuid,
         reaction: event.reaction.emoji ?? event.reaction.kind,
         removed,
+      };
+    }
+    case "poll.changed": {
+      const { delta, pollMessageGuid: target } = event;
+      if (!("optionIdentifier" in delta)) return { ...happening, kind: "unsupported", what: `poll ${delta.type}` };
+      return {
+        ...happening,
+        kind: "vote",
+        target,
+        optionId: delta.optionIdentifier,
+        removed: delta.type === "unvoted",
       };
     }
     case "group.changed":

@@ -18,11 +18,7 @@ import { keepSecret } from "../support/redact.js";
 import { TalonLink } from "../talon/link.js";
 import { type Registration, registrationIdOf } from "../talon/registration.js";
 import type { Account } from "./context.js";
-
-export function ownerOf(settings: AccountSettings): Owner {
-  const { provider, tenant, namespace, connectorClass } = settings;
-  return { provider, tenant, registrationId: registrationIdOf(namespace, connectorClass) };
-}
+import { ownerOf } from "./owner.js";
 
 /** Registration ids repeat across clusters, so only with the tenant and the endpoint is one unique. */
 function keyOf({ tenant, provider, registrationId }: Owner): string {

@@ -18,8 +18,9 @@ import { takeIdentity } from "../store/succession.js";
 import { UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
 import { atMost, backoff, SECOND, sleep, type Timings } from "../support/time.js";
-import { type Directory, ownerOf } from "./directory.js";
+import type { Directory } from "./directory.js";
 import { claimIdentity, hasLeftConfig, holderOf, identify, REMOVED } from "./identity.js";
+import { ownerOf } from "./owner.js";
 import { reportStatus } from "./status-reporter.js";
 
 const KINDS = {

@@ -28,6 +28,7 @@ async function describeAccounts(directory: Directory): Promise<MessageInitShape<
       talon: refusals?.(binding) ?? state.talon,
       refused: refusals?.(binding) !== undefined,
       registered: directory.link(binding) !== undefined,
+      tools: directory.account(id)?.settings.tools,
       fromConfig: binding.record === null,
       queuedIn: queued.find(({ direction }) => direction === "in")?.count,
       queuedOut: queued.find(({ direction }) => direction === "out")?.count,

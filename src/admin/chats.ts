@@ -1,5 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { chatsNamed, conversationWith } from "../conversations/conversation.js";
+import { chatsNamed, conversationWith, standingFrom } from "../conversations/conversation.js";
 import type { EntrySchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { listChats, saveMode } from "../store/chats.js";
 import { getEntry } from "../store/entries.js";
@@ -43,13 +43,13 @@ export function chatMethods({ directory }: AdminServices): Methods<"listChats" |
       const ids = accountIds(directory, accountId);
       const chats = await listChats(sql, [...ids.keys()], MOST_CHATS);
       return {
-        chats: chats.map(({ binding, id, type, name, mode, paused, activeAt }) => ({
+        chats: chats.map(({ binding, id, type, name, activeAt, ...rules }) => ({
           accountId: ids.get(binding),
           id,
           type,
           name: name ?? "",
-          mode: paused ? "paused" : (mode ?? "agent"),
-          paused: paused ?? "",
+          mode: standingFrom(rules),
+          paused: rules.paused ?? "",
           activeAt,
         })),
       };

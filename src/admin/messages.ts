@@ -1,22 +1,19 @@
-import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { conversationWith } from "../conversations/conversation.js";
 import { type Received, textOf } from "../conversations/inbox.js";
-import { enqueue, type Reply } from "../conversations/outbox.js";
+import type { Reply } from "../conversations/outbox.js";
 import { wordsOf } from "../conversations/record.js";
 import type { MessageSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { contentFault } from "../outbound/accept.js";
 import { parseAddress } from "../provider/address.js";
 import { subjectOfChat } from "../provider/imessage.js";
 import { type Entry, entriesOf } from "../store/entries.js";
 import { everyAccountId, type Listed, listMessages, type MessageFilter } from "../store/reports.js";
 import type { Sql } from "../store/sql.js";
 import { MESSAGE_STATES } from "../store/tables.js";
-import { refusal, UserError } from "../support/errors.js";
+import { UserError } from "../support/errors.js";
 import { accountNamed, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
-type Described = MessageInitShape<typeof MessageSchema>;
+export type Described = MessageInitShape<typeof MessageSchema>;
 
 /** By id, or by key. Two accounts can each have the same key, and then neither is picked. */
 export async function messageNamed(sql: Sql, typed: string, accountId?: string): Promise<Listed> {
@@ -59,12 +56,12 @@ async function describe(sql: Sql, rows: Listed[]): Promise<Described[]> {
   });
 }
 
-export function messageMethods({ directory }: AdminServices): Methods<"listMessages" | "getMessage" | "send"> {
-  const { journal, signals } = directory.store;
-  const { sql } = journal;
-  const describeOne = async (id: string): Promise<Described> =>
-    (await describe(sql, [await messageNamed(sql, id)]))[0] ?? {};
+export async function describeMessage(sql: Sql, id: string): Promise<Described> {
+  return (await describe(sql, [await messageNamed(sql, id)]))[0] ?? {};
+}
 
+export function messageMethods({ directory }: AdminServices): Methods<"listMessages" | "getMessage"> {
+  const { sql } = directory.store.journal;
   /** An address means all of that person's DMs. Without an account, any account's region may make it one. */
   function chatFilter(typed: string, accountId: string): Pick<MessageFilter, "chat" | "subject"> {
     const accounts = directory.accounts().filter(({ settings }) => !accountId || settings.id === accountId);
@@ -90,21 +87,6 @@ export function messageMethods({ directory }: AdminServices): Methods<"listMessa
       return { messages: await describe(sql, await listMessages(sql, filter)) };
     },
 
-    getMessage: ({ id }) => describeOne(id),
-
-    async send({ accountId, to, text }) {
-      const account = accountNamed(directory, accountId);
-      const fault = contentFault({ text, attachments: [], externalConversationId: to });
-      if (fault) throw refusal(fault);
-      const conversation = await conversationWith(sql, account, to);
-      if (!conversation.known && /^[^;:|]+$/.test(to) && !parseAddress(to, account.settings.region))
-        throw new UserError(
-          "The recipient must be a number with + and its country code, an e-mail address, or a chat's id.",
-        );
-      const key = `operator-${randomUUID()}`;
-      const id = await journal.write((tx) => enqueue(tx, conversation, "operator", { key, text }));
-      signals.publish({ kind: "queued", binding: account.binding.id, direction: "out", chat: conversation.chat });
-      return describeOne(String(id));
-    },
+    getMessage: ({ id }) => describeMessage(sql, id),
   };
 }

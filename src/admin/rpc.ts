@@ -10,6 +10,8 @@ import { accountMethods } from "./accounts.js";
 import { chatMethods } from "./chats.js";
 import { deadLetterMethods } from "./dead-letters.js";
 import { messageMethods } from "./messages.js";
+import { scheduleMethods } from "./schedules.js";
+import { sendMethods } from "./send.js";
 import { senderMethods } from "./senders.js";
 import type { AdminServices } from "./services.js";
 
@@ -40,11 +42,14 @@ export async function adminApi(app: FastifyInstance, services: AdminServices): P
     ...chatMethods(services),
     ...messageMethods(services),
     ...deadLetterMethods(services),
+    ...sendMethods(services),
+    ...scheduleMethods(services),
   };
   await app.register(fastifyConnectPlugin, {
     routes: (router) => router.service(AdminService, methods),
     interceptors: [explainErrors],
-    readMaxBytes: limits.bodyBytes,
+    // Room for a file in JSON.
+    readMaxBytes: Math.ceil((limits.fileBytes * 4) / 3) + limits.bodyBytes,
     jsonOptions: { alwaysEmitImplicit: true },
   });
 }

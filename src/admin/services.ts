@@ -6,5 +6,6 @@ export interface AdminServices {
   directory: Directory;
   enrolment: Enrolment;
   monitor: Monitor;
+  spoolDir: string;
   isReady(): Promise<boolean>;
 }

@@ -12,7 +12,7 @@ import { SECOND, sleep } from "../support/time.js";
 import { registrationIdOf } from "../talon/registration.js";
 import { type AdminClient, adminClient } from "./admin-client.js";
 import type { Invocation } from "./invocation.js";
-import { chooseAccounts, type Manifest, manifestsFor, type RoutingOptions } from "./manifests.js";
+import { chooseAccounts, type Manifest, MCP_SERVER, manifestsFor, type RoutingOptions } from "./manifests.js";
 
 interface Options extends RoutingOptions {
   talon: string;
@@ -30,12 +30,10 @@ export async function connect(run: Invocation, options: Options): Promise<void> 
   const config = await run.config();
   const admin = await adminClient(run);
   const status = await admin.getStatus({});
-  const accounts = chooseAccounts(
-    status.accounts.filter(({ reason }) => reason !== "not_configured"),
-    options,
-  );
+  const configured = status.accounts.filter(({ reason }) => reason !== "not_configured");
+  const accounts = chooseAccounts(configured, options);
   const registered = new Set(accounts.filter((account) => account.registered).map((account) => account.registrationId));
-  const manifests = manifestsFor(config, accounts, { ...options, inlineKey: !options.apiKeyEnv });
+  const manifests = manifestsFor(config, configured, { ...options, inlineKey: !options.apiKeyEnv });
   const talon = talonClient(options);
   await requireAgents(talon, manifests, options);
   if (!options.reregister)
@@ -55,11 +53,21 @@ export async function connect(run: Invocation, options: Options): Promise<void> 
     const { kind, metadata } = manifest;
     if (action !== "unchanged")
       await talon.create({ ns: metadata.namespace, manifest: fromJson(ResourceManifestSchema, { ...manifest }) });
-    if (kind !== "Channel") await waitUntilReady(talon, manifest, () => ownRefusal(admin, accounts));
+    if (kind.startsWith("Connector")) await waitUntilReady(talon, manifest, () => ownRefusal(admin, accounts));
+  }
+  const results: { kind: string; namespace: string; name: string; action: string }[] = steps.map(
+    ({ manifest: { kind, metadata }, action }) => ({ kind, ...metadata, action }),
+  );
+  for (const { metadata } of manifests.filter(({ kind }) => kind === "McpServer")) {
+    for (const name of new Set([
+      options.agent,
+      ...(options.groups === "session" ? [options.groupAgent ?? options.agent] : []),
+    ])) {
+      const agent = { namespace: metadata.namespace, name };
+      results.push({ kind: "Agent", ...agent, action: await giveTools(talon, agent) });
+    }
   }
   await requireCallbacks(admin, accounts);
-
-  const results = steps.map(({ manifest: { kind, metadata }, action }) => ({ kind, ...metadata, action }));
   const lines = results.map(({ kind, namespace, name, action }) => `${kind} ${namespace}/${name}: ${action}`);
   run.print({ resources: results }, [...lines, "", "Ready. Send a text to try it."].join("\n"));
 }
@@ -121,6 +129,15 @@ async function requireAgents(
       );
     }
   }
+}
+
+/** The rest of the Agent goes back as it came, with the fields that we do not know. Its Sessions are kept. */
+async function giveTools(talon: Talon, agent: Manifest["metadata"]): Promise<"updated" | "unchanged"> {
+  const { apiVersion, kind, metadata, spec } = (await find(talon, "Agent", agent)) as Resource;
+  if (spec?.kind.case !== "agent" || spec.kind.value.mcpServerRefs.includes(MCP_SERVER)) return "unchanged";
+  spec.kind.value.mcpServerRefs.push(MCP_SERVER);
+  await talon.create({ ns: agent.namespace, manifest: { apiVersion, kind, metadata, spec } });
+  return "updated";
 }
 
 /** With the wrong --tenant, one cluster would take over another's accounts. */

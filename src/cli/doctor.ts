@@ -1,4 +1,5 @@
-import { Directory, ownerOf } from "../accounts/directory.js";
+import { Directory } from "../accounts/directory.js";
+import { ownerOf } from "../accounts/owner.js";
 import type { AccountSettings } from "../config/account.js";
 import { findKey } from "../config/keys.js";
 import type { Config } from "../config/load.js";

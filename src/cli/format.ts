@@ -86,9 +86,9 @@ export function messagesTable(messages: Message[]): string {
   return table(["ID", "TIME", "ACCOUNT", "WAY", "STATE", "REASON", "CHAT", "TEXT"], rows, "No messages.");
 }
 
-export function journey({ id, direction, state, accountId, chat, key, text, journey: steps }: Message): string {
+export function journey({ id, direction, state, accountId, chat, key, text, dueAt, journey: steps }: Message): string {
   const rows = steps.map(({ at, outcome, detail }) => [time(at), outcome, detail]);
-  const facts = `Message ${id} (${direction}) is ${state}.\nAccount: ${accountId}\nChat: ${chat}\nKey: ${key}`;
+  const facts = `Message ${id} (${direction}) is ${state}${dueAt ? ` until ${time(dueAt)}` : ""}.\nAccount: ${accountId}\nChat: ${chat}\nKey: ${key}`;
   return [facts, text.replace(/^/gm, "| "), table(["TIME", "STEP", "DETAIL"], rows, "")].join("\n\n");
 }
 

@@ -213,6 +213,9 @@ ${own.join("\n")}
     allowFrom: ${quoted(account.allowFrom)}
     # Groups are closed until they are listed. With wake words, the agent speaks only when called.
     groups: { allow: [], wakeWords: [] }
+    # The agent can react, send files, look back and set reminders, which go by this zone.
+    tools: "*"
+    timeZone: ${quoted(account.timeZone)}
 `,
   );
 }

@@ -1,15 +1,18 @@
 import { stringify } from "yaml";
-import { ownerOf } from "../accounts/directory.js";
+import { ownerOf } from "../accounts/owner.js";
 import { type Config, localUrl } from "../config/load.js";
 import { endpointName } from "../config/plugins.js";
 import type {
   ConnectorMatchIndexJson,
   ConnectorSecretRefJson,
+  McpServerSpecJson,
   ResourceSpecJson,
 } from "../gen/talon/resources/resources_pb.js";
 import type { Owner } from "../store/bindings.js";
+import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
+import { VERSION } from "../support/version.js";
 import { adminClient } from "./admin-client.js";
 import type { Invocation } from "./invocation.js";
 
@@ -26,14 +29,15 @@ export interface RoutingOptions {
 
 export interface Manifest {
   apiVersion: string;
-  kind: "ConnectorClass" | "Connector" | "Channel";
+  kind: "ConnectorClass" | "Connector" | "Channel" | "McpServer";
   metadata: { namespace: string; name: string };
   /** Keyed by its kind, as the resource API takes it. */
   spec: ResourceSpecJson;
 }
 
-export type RoutedAccount = Owner & { id: string };
+export type RoutedAccount = Owner & { id: string; tools: string[] };
 
+export const MCP_SERVER = "imessage";
 const API_VERSION = "talon.impalasys.com/v1";
 const DEFAULT_KEY_VARIABLE = "TALON_IMESSAGE_API_KEY";
 
@@ -70,9 +74,9 @@ export function chooseAccounts<Chosen extends RoutedAccount>(
 }
 
 /** In the order in which they must be applied. */
-export function manifestsFor(config: Config, accounts: RoutedAccount[], options: RoutingOptions): Manifest[] {
+export function manifestsFor(config: Config, everyAccount: RoutedAccount[], options: RoutingOptions): Manifest[] {
   const manifests = new Map<string, Manifest>();
-  for (const account of accounts) {
+  for (const account of chooseAccounts(everyAccount, options)) {
     const [, namespace = "", , className = ""] = account.registrationId.split("/").map(decodeURIComponent);
     const add = (kind: Manifest["kind"], name: string, spec: ResourceSpecJson): void => {
       manifests.set(`${kind}/${namespace}/${name}`, {
@@ -101,6 +105,8 @@ export function manifestsFor(config: Config, accounts: RoutedAccount[], options:
         matchIndexes: matchIndexes(config.plugins.get(account.provider)?.matchFields ?? []),
       },
     });
+    if (account.tools.length > 0)
+      add("McpServer", MCP_SERVER, { mcpServer: mcpServerFor(config, account, everyAccount) });
     route("dm", { session: { agent: { name: options.agent }, continuity: "reuse" } });
     const agent = { name: options.groupAgent ?? options.agent };
     if (options.groups === "session") route("group", { session: { agent, continuity: "reuse" } });
@@ -112,6 +118,24 @@ export function manifestsFor(config: Config, accounts: RoutedAccount[], options:
     }
   }
   return [...manifests.values()];
+}
+
+/** Talon keeps the list of tools until the resource changes, so its URL changes whenever the list may have. */
+export function mcpServerFor(
+  config: Config,
+  { tenant, registrationId }: Owner,
+  everyAccount: RoutedAccount[],
+): McpServerSpecJson {
+  const neighbours = everyAccount.filter(
+    (each) => each.tenant === tenant && each.registrationId.split("/")[1] === registrationId.split("/")[1],
+  );
+  const list = shortHash([VERSION, ...new Set(neighbours.flatMap(({ tools }) => tools).sort())].join());
+  const base = `${config.publicUrl ?? localUrl(config.listen)}/tools`;
+  return {
+    transport: "http",
+    target: `${base}/mcp?list=${list}`,
+    authBroker: { kind: "http_bearer", url: `${base}/broker/${tenant}` },
+  };
 }
 
 function apiKeyOf(
@@ -129,16 +153,16 @@ export async function printManifests(run: Invocation, options: RoutingOptions): 
   // Only a running host knows the accounts that were added at run time.
   const running = await (await adminClient(run, 5 * SECOND)).getStatus({}).catch(() => undefined);
   const added = running?.accounts.filter((account) => !account.fromConfig) ?? [];
-  const accounts = chooseAccounts(
-    [...config.accounts.map((each) => ({ id: each.id, ...ownerOf(each) })), ...added],
-    options,
-  );
+  const accounts = [...config.accounts.map((each) => ({ id: each.id, tools: each.tools, ...ownerOf(each) })), ...added];
   const documents = manifestsFor(config, accounts, options).map((manifest) => ({
     ...manifest,
     spec: Object.values(manifest.spec)[0],
   }));
   const notes = [
     "# Applying a ConnectorClass again, even unchanged, starts every conversation on a new Session.",
+    ...(documents.some(({ kind }) => kind === "McpServer")
+      ? [`# For the tools, add ${MCP_SERVER} to the mcpServerRefs of each Agent that is named below.`]
+      : []),
     ...(options.inlineKey
       ? []
       : [`# Talon's environment must have the tenant's apiKey in ${options.apiKeyEnv ?? DEFAULT_KEY_VARIABLE}.`]),

@@ -1,5 +1,8 @@
+import { readFile } from "node:fs/promises";
+import { basename } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { suggest } from "../config/issues.js";
+import { isoDateTime } from "../config/values.js";
 import { MESSAGE_STATES } from "../store/tables.js";
 import { type Invocation, withExamples } from "./invocation.js";
 import { Operations } from "./operations.js";
@@ -7,6 +10,12 @@ import { Operations } from "./operations.js";
 function positiveNumber(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("It must be a whole number above 0.");
   return Number(text);
+}
+
+function isoTime(typed: string): number {
+  const text = isoDateTime(typed);
+  if (!text) throw new InvalidArgumentError("It must be a date and a time, such as 2030-05-01T18:00.");
+  return Date.parse(text);
 }
 
 /** It would otherwise pass for an argument of the default command. */
@@ -153,8 +162,37 @@ export function addOperatingCommands(program: Command, run: Invocation): void {
       );
   }
 
-  forAccount(withExamples(program.command("send <to> <text>"), 'send +15555550101 "Testing"'))
-    .description("Send a text to a number, an e-mail address or a chat; exit 1 unless it is sent in time")
+  const schedules = group("schedules", "List and cancel reminders and scheduled texts", "list", "cancel 12");
+  forAccount(schedules.command("list", { isDefault: true }))
+    .description("List what is pending, soonest first")
+    .option("--chat <chat>", "only this chat's")
+    .option("--limit <count>", "how many", positiveNumber, 50)
+    .option("--after <place>", "the next page, as the one before names it")
+    .action(async ({ account, ...page }) => (await admin()).listSchedules({ accountId: account, ...page }));
+  schedules
+    .command("cancel <id>")
+    .description("Cancel one")
+    .action(async (id) => (await admin()).cancelSchedule(id));
+
+  const examples = [
+    '+15555550101 "Testing"',
+    '+15555550101 "Your table is ready" --key order-17 --at 2030-05-01T18:00',
+    '+15555550101 --prompt "Ask how the visit went"',
+  ];
+  forAccount(withExamples(program.command("send <to> [text]"), ...examples.map((example) => `send ${example}`)))
+    .description("Send a text to a number, an e-mail address or a chat; exit 1 unless it is sent in time or scheduled")
+    .option("--key <key>", "the same key never sends twice")
+    .option(
+      "--at <time>",
+      "when to send it, such as 2030-05-01T18:00; without an offset, in this machine's zone",
+      isoTime,
+    )
+    .option("--prompt <words>", "in place of a text: have the agent write it")
+    .option("--file <path>", "a file to send")
     .option("--wait <seconds>", "how long to wait for it to be sent", positiveNumber, 30)
-    .action(async (to, text, { account, wait }) => (await admin()).send({ accountId: account, to, text }, wait));
+    .action(async (to, text, { account, at, file, wait, ...rest }, command: Command) => {
+      if (text === undefined && !file && !rest.prompt) command.error("error: give a text, --file or --prompt");
+      const attached = file && { file: await readFile(file), fileName: basename(file) };
+      await (await admin()).send({ accountId: account, to, text, sendAt: at, ...attached, ...rest }, wait);
+    });
 }

@@ -6,6 +6,7 @@ import { resolveReferences } from "../config/references.js";
 import * as api from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
+import { shorten } from "../support/text.js";
 import { SECOND, sleep } from "../support/time.js";
 import { type AdminClient, adminClient } from "./admin-client.js";
 import {
@@ -139,13 +140,14 @@ export class Operations {
       each.id,
       each.type,
       each.name,
+      each.mode,
       each.paused,
       time(each.activeAt),
     ]);
     this.show(
       api.ListChatsResponseSchema,
       list,
-      table(["ACCOUNT", "CHAT", "TYPE", "NAME", "PAUSED", "ACTIVE"], rows, "No chats yet."),
+      table(["ACCOUNT", "CHAT", "TYPE", "NAME", "MODE", "PAUSED", "ACTIVE"], rows, "No chats yet."),
     );
   }
 
@@ -163,10 +165,38 @@ export class Operations {
     this.show(api.ChangedSchema, await this.admin.pauseChat(request), request.paused ? "Paused." : "Resumed.");
   }
 
+  async listSchedules(request: Request<"listSchedules">): Promise<void> {
+    const list = await this.admin.listSchedules(request);
+    const rows = list.schedules.map((each) => [
+      each.id,
+      time(each.dueAt),
+      each.every,
+      each.chat,
+      each.origin,
+      shorten(each.text || `[Prompt] ${each.prompt}`, 40),
+    ]);
+    const more = list.next && `\n\nFor later ones, add --after ${list.next}.`;
+    this.show(
+      api.ListSchedulesResponseSchema,
+      list,
+      table(["ID", "DUE", "EVERY", "CHAT", "BY", "TEXT"], rows, "Nothing is scheduled.") + more,
+    );
+  }
+
+  async cancelSchedule(id: string): Promise<void> {
+    this.changed(await this.admin.cancelSchedule({ id }), "Cancelled");
+  }
+
   async send(request: Request<"send">, waitSeconds: number): Promise<void> {
     const giveUpAt = Date.now() + waitSeconds * SECOND;
     let message = await this.admin.send(request);
-    while (message.state === "queued" && Date.now() < giveUpAt) {
+    if (message.state === "scheduled")
+      return this.show(
+        api.MessageSchema,
+        message,
+        `Scheduled for ${time(message.dueAt)}, as schedule ${message.scheduleId}.`,
+      );
+    while (message.state === "queued" && message.reason !== "quiet_hours" && Date.now() < giveUpAt) {
       await sleep(100);
       message = await this.admin.getMessage({ id: message.id });
     }
@@ -177,7 +207,7 @@ export class Operations {
       : ((await this.admin.getStatus({})).accounts.find(
           (each) => each.id === accountId && each.status !== "connected",
         ) ?? message);
-    const sent = ["sent", "delivered", "read"].includes(state);
+    const sent = ["sent", "delivered", "read", "forwarded"].includes(state);
     const outcome = state === "queued" ? "is still queued, and will go when it can" : "was not sent";
     this.show(
       api.MessageSchema,

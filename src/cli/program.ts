@@ -1,7 +1,7 @@
-import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { messageOf } from "../support/errors.js";
+import { VERSION } from "../support/version.js";
 import { DEFAULT_CONFIG, Invocation, withExamples } from "./invocation.js";
 import { addOperatingCommands } from "./operating-commands.js";
 import { addSetupCommands } from "./setup-commands.js";
@@ -10,10 +10,9 @@ const EXIT = { failed: 1, usage: 2 };
 
 /** Gives the exit code. */
 export async function runProgram(argv: string[], builtIn: ProviderPlugin[]): Promise<number> {
-  const { version } = createRequire(import.meta.url)("talon-imessage/package.json") as { version: string };
   const program = new Command("talon-imessage")
     .description("Gives Talon agents an iMessage line.")
-    .version(version)
+    .version(VERSION)
     .addOption(
       new Option("-c, --config <file>", `the config file (default: ${DEFAULT_CONFIG})`).env("TALON_IMESSAGE_CONFIG"),
     )

@@ -1,10 +1,12 @@
 import { type Command, Option } from "commander";
 import { variableName } from "../config/environment.js";
 import { describeSettings } from "../config/plugins.js";
+import { connect } from "./connect.js";
 import { flagFor, type Invocation, withExamples } from "./invocation.js";
+import { printManifests } from "./manifests.js";
 
-/** Loaded up front, the host's libraries would make a command such as `status` take three times as long. */
-const local = () => import("./local-commands.js");
+/** Loaded up front, the libraries of the host and its store would make a command such as `status` take three times as long. */
+const withStore = () => import("./store-commands.js");
 
 function withRoutingOptions(command: Command): Command {
   return command
@@ -36,7 +38,7 @@ export function addSetupCommands(program: Command, run: Invocation): void {
     .option("--public-url <url>", "how Talon reaches this host (default: the listen address)")
     .option("--skip-check", "do not test the provider")
     .option("--force", "replace an existing config; its keys are kept")
-    .action(async (options) => (await local()).init(run, options));
+    .action(async (options) => (await withStore()).init(run, options));
   for (const plugin of run.builtIn) {
     for (const { key, description } of describeSettings(plugin)) {
       init.addOption(
@@ -58,14 +60,14 @@ export function addSetupCommands(program: Command, run: Invocation): void {
 
   withExamples(program.command("serve"), "serve --config talon-imessage.yaml")
     .description("Run the connector")
-    .action(async () => (await local()).serve(run));
+    .action(async () => (await import("./serve.js")).serve(run));
 
   withRoutingOptions(
     withExamples(program.command("manifests"), "manifests --agent assistant --groups channel > imessage.yaml"),
   )
     .description("Print the ConnectorClass and Connectors, for `talon apply`")
     .option("--inline-key", "print the API key itself, not a reference to a variable")
-    .action(async (options) => (await local()).printManifests(run, options));
+    .action((options) => printManifests(run, options));
 
   withRoutingOptions(
     withExamples(program.command("connect"), "connect --talon http://127.0.0.1:50051 --agent assistant"),
@@ -83,19 +85,19 @@ export function addSetupCommands(program: Command, run: Invocation): void {
       ),
     )
     .option("-y, --yes", "do not ask before applying a class again; without a terminal it only warns")
-    .action(async (options) => (await local()).connect(run, options));
+    .action((options) => connect(run, options));
 
   withExamples(program.command("doctor"), "doctor", "doctor --json")
     .description("Check everything from the config to Talon's routes, with a fix for each failure")
-    .action(async () => (await local()).doctor(run));
+    .action(async () => (await withStore()).doctor(run));
 
   withExamples(program.command("backup <folder>"), "backup ./backups/monday")
     .description("Copy the store to a new folder; safe while running")
-    .action(async (folder) => (await local()).backup(run, folder));
+    .action(async (folder) => (await withStore()).backup(run, folder));
   withExamples(program.command("restore <folder>"), "restore ./backups/monday")
     .description("Copy a backup into the config's store, which must be empty")
-    .action(async (folder) => (await local()).restore(run, folder));
+    .action(async (folder) => (await withStore()).restore(run, folder));
   withExamples(program.command("migrate"), "migrate --config with-database.yaml")
     .description("Upgrade the store's format, or move the embedded store into the config's empty PostgreSQL database")
-    .action(async () => (await local()).migrate(run));
+    .action(async () => (await withStore()).migrate(run));
 }

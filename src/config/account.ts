@@ -2,9 +2,11 @@ import type { z } from "zod";
 import { parseAddress } from "../provider/address.js";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { keepSecret } from "../support/redact.js";
-import { type Issue, isMapping, issuesOf, SettingsError, suggest } from "./issues.js";
+import { type Issue, isMapping, issuesOf, type Path, SettingsError, suggest } from "./issues.js";
 import { describeSettings, endpointName, type Plugins } from "./plugins.js";
-import { accountSchema, groupsSchema, type Tenant } from "./schema.js";
+import { accountSchema, keysAt, type Tenant } from "./schema.js";
+
+type Person = z.output<typeof accountSchema>["people"][number];
 
 /** An account with every default filled in. */
 export interface AccountSettings extends z.output<typeof accountSchema> {
@@ -12,13 +14,14 @@ export interface AccountSettings extends z.output<typeof accountSchema> {
   connectorClass: string;
   sendSettleMs: number;
   pollMs: number;
+  timeZone: string;
+  personAt: ReadonlyMap<string, Person>;
   plugin: ProviderPlugin;
   /** The provider's own keys, as its schema parsed them. */
   own: Record<string, unknown>;
 }
 
-const COMMON_KEYS = Object.keys(accountSchema.shape);
-const SHORT_CODE = /^\d{3,6}$/;
+const EVERYONE_OR_SHORT_CODE = /^(\*|\d{3,6})$/;
 
 /** Parses an `accounts` entry, from the config file or the admin API. */
 export function parseAccount(
@@ -33,21 +36,32 @@ export function parseAccount(
   const common = accountSchema.safeParse(pick(false));
   const own = plugin.settings.safeParse(pick(true));
   const issues = [
-    ...issuesOf(common.error, (path) =>
-      path.length > 0 ? Object.keys(groupsSchema.shape) : [...COMMON_KEYS, ...ownKeys],
-    ),
+    ...issuesOf(common.error, (path) => [...keysAt(accountSchema, path), ...(path.length > 0 ? [] : ownKeys)]),
     ...issuesOf(own.error, () => ownKeys),
   ];
   if (!common.data || !own.data) throw new SettingsError(issues);
 
   const tenant = tenantOf(common.data.tenant, tenants, issues);
-  const allowFrom = common.data.allowFrom.map((typed, index) => {
-    const address = typed === "*" || SHORT_CODE.test(typed) ? typed : parseAddress(typed, common.data.region);
-    const message =
-      "is not a phone number or an e-mail address. Start a number with + and its country code, or set `region`.";
-    if (!address) issues.push({ path: ["allowFrom", index], message });
-    return address ?? typed;
-  });
+  const { region } = common.data;
+  const addressesAt = (path: Path, list: string[], alsoTaken?: RegExp): string[] =>
+    list.map((typed, index) => {
+      const address = alsoTaken?.test(typed) ? typed : parseAddress(typed, region);
+      const message =
+        "is not a phone number or an e-mail address. Start a number with + and its country code, or set `region`.";
+      if (!address) issues.push({ path: [...path, index], message });
+      return address ?? typed;
+    });
+  const allowFrom = addressesAt(["allowFrom"], common.data.allowFrom, EVERYONE_OR_SHORT_CODE);
+  const people = common.data.people.map((person, index) => ({
+    ...person,
+    addresses: addressesAt(["people", index, "addresses"], person.addresses),
+  }));
+  const personAt = new Map<string, Person>();
+  for (const [index, person] of people.entries()) {
+    if (person.addresses.some((address) => personAt.has(address)))
+      issues.push({ path: ["people", index, "addresses"], message: "has an address that is also another person's" });
+    for (const address of person.addresses) personAt.set(address, person);
+  }
   if (issues.length > 0) throw new SettingsError(issues);
 
   for (const { key, secret } of describeSettings(plugin))
@@ -56,6 +70,9 @@ export function parseAccount(
     ...common.data,
     tenant,
     allowFrom,
+    people,
+    personAt,
+    timeZone: common.data.timeZone ?? Intl.DateTimeFormat().resolvedOptions().timeZone,
     connectorClass: common.data.connectorClass ?? endpointName(plugin),
     sendSettleMs: common.data.sendSettleMs ?? plugin.defaults.sendSettleMs,
     pollMs: common.data.pollMs ?? plugin.defaults.pollMs,

@@ -1,8 +1,9 @@
+import type { z } from "zod";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { UserError } from "../support/errors.js";
 import type { Source } from "./document.js";
 import { describeSettings } from "./plugins.js";
-import { accountSchema, groupsSchema, hostSchema, tenantSchema } from "./schema.js";
+import { accountSchema, hostSchema, mappingIn, tenantSchema } from "./schema.js";
 
 const PREFIX = "talon-imessage";
 
@@ -20,17 +21,18 @@ export function hasEnvironmentConfig(env: NodeJS.ProcessEnv): boolean {
 
 /** One tenant and one account, from variables: TALON_IMESSAGE_<KEY>, and <PROVIDER>_<KEY> for the provider's own. */
 export function readEnvironment(env: NodeJS.ProcessEnv, plugins: ProviderPlugin[]): Source {
-  const read = (prefix: string, shape: object, except: string[] = []): Record<string, string> =>
+  const read = (prefix: string, shape: z.core.$ZodShape, except: string[] = []): Record<string, unknown> =>
     Object.fromEntries(
-      Object.keys(shape).flatMap((key) => {
-        const value = env[variableName(prefix, key)];
+      Object.entries(shape).flatMap(([key, schema]) => {
+        const inner = read(variableName(prefix, key), mappingIn(schema)?.shape ?? {});
+        const value = Object.keys(inner).length > 0 ? inner : env[variableName(prefix, key)];
         return value && !except.includes(key) ? [[key, value]] : [];
       }),
     );
-  const common = read(PREFIX, accountSchema.shape, ["id", "tenant", "groups"]);
+  const common = read(PREFIX, accountSchema.shape, ["id", "tenant", "people"]);
   const candidates = plugins.filter((plugin) =>
     common.provider
-      ? plugin.name === common.provider.toLowerCase()
+      ? plugin.name === String(common.provider).toLowerCase()
       : Object.keys(read(plugin.name, plugin.settings.shape)).length > 0,
   );
   const [plugin] = candidates;
@@ -48,7 +50,6 @@ export function readEnvironment(env: NodeJS.ProcessEnv, plugins: ProviderPlugin[
     id: env[variableName(PREFIX, "accountId")] || plugin.name,
     ...common,
     provider: plugin.name,
-    groups: read(`${PREFIX}_groups`, groupsSchema.shape),
     ...read(plugin.name, plugin.settings.shape),
   };
   return {

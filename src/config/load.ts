@@ -9,7 +9,7 @@ import { readEnvironment } from "./environment.js";
 import { describeIssue, type Issue, issuesOf, SettingsError, under } from "./issues.js";
 import { loadPlugins, type Plugins } from "./plugins.js";
 import { pathFrom, resolveReferences, type Surroundings } from "./references.js";
-import { hostSchema, tenantSchema } from "./schema.js";
+import { hostSchema, keysAt } from "./schema.js";
 
 export interface Config extends Omit<z.output<typeof hostSchema>, "plugins" | "accounts"> {
   plugins: Plugins;
@@ -39,10 +39,7 @@ export async function parseConfig(
   surroundings: Surroundings,
 ): Promise<Config> {
   const { data: host, error } = hostSchema.safeParse(resolveReferences(written, surroundings));
-  if (!host)
-    throw new SettingsError(
-      issuesOf(error, (path) => Object.keys((path.length > 0 ? tenantSchema : hostSchema).shape)),
-    );
+  if (!host) throw new SettingsError(issuesOf(error, (path) => keysAt(hostSchema, path)));
 
   const plugins = await loadPlugins(builtIn, host.plugins, surroundings.folder);
   const issues = [...repeats("tenants", host.tenants, "id"), ...repeats("tenants", host.tenants, "apiKey")];

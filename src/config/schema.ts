@@ -3,6 +3,7 @@ import { isRegion } from "../provider/address.js";
 import { choice, count, flag, list, secret, text, url } from "../provider/settings.js";
 import { LOG_LEVELS } from "../support/log.js";
 import { DAY } from "../support/time.js";
+import { dailyRange, namesNotSwitch, timeZone, toolNames } from "./values.js";
 
 const name = (): z.ZodType<string> =>
   text().pipe(
@@ -20,13 +21,6 @@ const listen = text().transform((value, context) => {
 const hosts = list().transform((entries) =>
   entries.map((entry) => entry.replace(/^[a-z]+:\/\//i, "").replace(/\/.*$/, "")),
 );
-
-/** A word such as `true` would be taken for the list's one item. */
-const namesNotSwitch = (hint: string): z.ZodType<string[]> =>
-  list().refine(
-    (items) => !/^(true|false|yes|no|on|off|all|any|none)$/i.test(items.join()),
-    `must be a list, not a switch: ${hint}`,
-  );
 
 export const tenantSchema = z.strictObject({
   id: name().describe("A name for one Talon cluster or operator."),
@@ -85,7 +79,7 @@ export const hostSchema = z.strictObject({
     .describe("The iMessage accounts. May be empty."),
 });
 
-export const groupsSchema = z.strictObject({
+const groupsSchema = z.strictObject({
   allow: namesNotSwitch('["*"] is every group, and [] is none')
     .default([])
     .describe('Chat GUIDs of the groups that are let in, with all their members, or `"*"`.'),
@@ -94,8 +88,16 @@ export const groupsSchema = z.strictObject({
     .describe("Only a message with one of these, or a reply to the agent, starts a turn. Empty means every message."),
 });
 
-/** The keys that every account has, whatever its provider. */
-export const accountSchema = z.strictObject({
+const personSchema = z.strictObject({
+  name: text().describe("What the agent calls them. It beats the provider's contacts."),
+  addresses: list()
+    .refine((items) => items.length > 0, "needs at least one")
+    .describe("Their numbers and e-mail addresses."),
+  timeZone: timeZone().optional().describe("Theirs, if it is not the account's."),
+});
+
+/** No plugin may have a setting of one of these names. */
+export const reservedKeys = z.strictObject({
   id: name().describe("The account's name, and its `accountId` match field."),
   provider: text()
     .transform((value) => value.trim().toLowerCase())
@@ -140,5 +142,36 @@ export const accountSchema = z.strictObject({
     .describe("What the person gets when the model fails."),
   recoverReplies: flag().default(true).describe("Read Session transcripts for replies that Talon failed to post."),
 });
+
+/** The keys that every account has. A plugin that already had one of the later ones keeps it for itself. */
+export const accountSchema = reservedKeys.extend({
+  timeZone: timeZone()
+    .optional()
+    .describe("The zone of reminders and quiet hours, such as `America/New_York`. Defaults to the host's."),
+  people: z
+    .array(personSchema, "must be a list: start each person with `- name:`")
+    .default([])
+    .describe("People whom the account knows by name. Listing someone does not let them in."),
+  tools: toolNames()
+    .default([])
+    .describe('The [tools](tools.md) that the agent gets: a list, or `"*"` for all but `message_person`.'),
+  quietHours: dailyRange()
+    .optional()
+    .describe("When what nobody asked for waits, such as `22:00-08:00`, in the person's zone."),
+});
+
+/** The mapping that a schema describes, whether it is optional, has a default, or is a list of such mappings. */
+export function mappingIn(schema: z.core.$ZodType | undefined): z.ZodObject | undefined {
+  if (schema instanceof z.ZodObject || !schema) return schema;
+  const { innerType, element } = schema._zod.def as { innerType?: z.ZodType; element?: z.ZodType };
+  return mappingIn(innerType ?? element);
+}
+
+export function keysAt(schema: z.ZodObject, path: PropertyKey[]): string[] {
+  const keys = path.filter((key) => typeof key === "string");
+  return Object.keys(
+    keys.reduce<z.ZodObject | undefined>((mapping, key) => mappingIn(mapping?.shape[key]), schema)?.shape ?? {},
+  );
+}
 
 export type Tenant = z.output<typeof tenantSchema>;

@@ -3,8 +3,16 @@ import type { Account } from "../accounts/context.js";
 import { parseAddress } from "../provider/address.js";
 import type { Chat } from "../provider/changes.js";
 import { subjectOfChat, withoutService } from "../provider/imessage.js";
-import type { Ability } from "../provider/sending.js";
-import { chatsWith, getChat, noteChat, rulesFor, type StoredChat } from "../store/chats.js";
+import type { Can } from "../provider/sending.js";
+import {
+  chatsWith,
+  getChat,
+  noteChat,
+  type Rules,
+  rulesFor,
+  type StoredChat,
+  type StoredMode,
+} from "../store/chats.js";
 import type { BindingId, ChatId, Subject } from "../store/ids.js";
 import type { Sql } from "../store/sql.js";
 import type { Standing } from "./gate.js";
@@ -18,7 +26,7 @@ export interface Conversation extends Account {
 /** What the provider last said of a chat. */
 export interface Route {
   chat: Chat;
-  can?: Ability[];
+  can?: Can;
 }
 
 /** Who must be allowed for a message to get in: the sender of a DM, or a group as a whole. */
@@ -56,17 +64,28 @@ export async function chatsNamed(sql: Sql, account: Account, typed: string): Pro
   return [...new Set([chat, ...others])];
 }
 
-export async function standingOf(sql: Sql, { binding, chat, subject }: Conversation): Promise<Standing> {
-  const { decision, mode, paused } = await rulesFor(sql, { binding: binding.id, chat, subject });
+/** `queuedAt` is given for something that the agent has queued. */
+export async function standingOf(
+  sql: Sql,
+  { binding, chat, subject }: Conversation,
+  queuedAt?: number,
+): Promise<Standing> {
+  return standingFrom(await rulesFor(sql, { binding: binding.id, chat, subject }), queuedAt);
+}
+
+export function standingFrom(rules: StoredMode & Partial<Rules>, queuedAt = Number.POSITIVE_INFINITY): Standing {
+  const { decision, mode, paused, takeover, takeoverUntil, partingUntil } = rules;
   if (decision === "blocked") return "blocked";
-  return paused ? "paused" : (mode ?? "agent");
+  const isTaken =
+    takeover && (takeoverUntil ?? Number.POSITIVE_INFINITY) > Date.now() && queuedAt > (partingUntil ?? 0);
+  return paused ? "paused" : isTaken ? "human" : (mode ?? "agent");
 }
 
 export async function rememberChat(
   tx: Sql,
   binding: BindingId,
   { chat, sender }: { chat: Chat; sender: string },
-  can?: Ability[],
+  can?: Can,
 ): Promise<void> {
   const { id, type, name = null } = chat;
   const [peer, route] = [type === "dm" ? sender : null, JSON.stringify({ chat, can } satisfies Route)];

@@ -2,6 +2,7 @@
 import { sql as raw } from "kysely";
 import { wipeEntries } from "../store/entries.js";
 import type { Journal } from "../store/journal.js";
+import { expireLinkedFiles } from "../store/linked-files.js";
 import { decode, type Stored, updateMessage } from "../store/messages.js";
 import { inBatches } from "../store/prune.js";
 import { query, run, type Sql } from "../store/sql.js";
@@ -60,6 +61,11 @@ export async function wipe<Row extends Stored>(
     journey,
   });
   await wipeEntries(tx, [row.id]);
+  if (row.direction === "out")
+    await expireLinkedFiles(
+      tx,
+      (row.body as Reply).files.flatMap(({ stored }) => stored ?? []),
+    );
 }
 
 function wordlessTurn({ body, progress }: Stored): Pick<Stored, "body" | "progress"> {

@@ -19,6 +19,8 @@ export interface Prompt {
   sender: string;
   at: number;
   text: string;
+  /** Who asked for it. */
+  by: Sender;
 }
 
 export interface Received {
@@ -40,7 +42,7 @@ export function findReceived<Turn = unknown>(
 }
 
 export function textOf({ change }: Received): string {
-  return "text" in change ? change.text : "";
+  return ("text" in change && change.text) || "";
 }
 
 /** That a message came is always kept. What was written is not, if its writer is not let in or its time is up. */
@@ -58,7 +60,7 @@ export async function prompt(
   tx: Sql,
   conversation: Conversation,
   origin: Sender,
-  { key, note }: { key: string; note: string },
+  { key, note, by = origin, wantedAt = Date.now() }: { key: string; note: string; by?: Sender; wantedAt?: number },
 ): Promise<MessageId | undefined> {
   const { binding, chat: id, subject } = conversation;
   const standing = await standingOf(tx, conversation);
@@ -74,8 +76,9 @@ export async function prompt(
     id: key,
     chat,
     sender: chat.type === "dm" ? subject : "",
-    at: Date.now(),
+    at: wantedAt,
     text: note,
+    by,
   };
   const row = {
     scope: inboxScope(binding.id),

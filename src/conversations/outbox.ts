@@ -1,6 +1,7 @@
 /** The one way into the outbox. What happens next is in `outbound`: plan → gate → pace → send (with settle) → receipts. */
 import type { Action, Effect } from "../provider/sending.js";
 import type { Owner } from "../store/bindings.js";
+import { rulesFor, saveMode } from "../store/chats.js";
 import { addEntry, type NewEntry } from "../store/entries.js";
 import type { MessageId } from "../store/ids.js";
 import { type Draft, insertMessage } from "../store/messages.js";
@@ -8,7 +9,7 @@ import type { Sql } from "../store/sql.js";
 import type { Author, Origin } from "../store/tables.js";
 import { refusal } from "../support/errors.js";
 import type { SessionRef } from "../talon/transcript.js";
-import { type Conversation, standingOf } from "./conversation.js";
+import { type Conversation, standingFrom } from "./conversation.js";
 import { causeOf, gate } from "./gate.js";
 
 export interface ReplyFile {
@@ -18,6 +19,9 @@ export interface ReplyFile {
   key: string;
   url?: string;
   contentEncoding?: string;
+  /** The token under which the journal keeps it. */
+  stored?: string;
+  voiceNote?: boolean;
 }
 
 /** What is to be sent, but for its words: those are in the record, so that a row stays small however long they are. */
@@ -30,6 +34,12 @@ export interface Reply {
   action?: Action;
   /** The Session whose transcript holds it, under the delivery's id. */
   session?: SessionRef;
+  /** It is no Markdown. */
+  asItIs?: boolean;
+  /** Nobody asked for it, so it waits for the end of quiet hours. */
+  unasked?: boolean;
+  /** When a schedule wanted it to go. */
+  wantedAt?: number;
   /** Set when it is a model's failure, which the person is spared. */
   modelError?: string;
 }
@@ -41,6 +51,8 @@ export interface Outgoing
   key: string;
   /** Markdown. */
   text?: string;
+  /** It is what a turn of the agent ends with. */
+  endsTurn?: boolean;
 }
 
 export type Sender = Exclude<Origin, "person">;
@@ -59,8 +71,9 @@ export async function enqueue(
   outgoing: Outgoing,
 ): Promise<MessageId | undefined> {
   const { binding, chat, subject } = conversation;
-  const { key, text = "", reason, position, freshAt, ...content } = outgoing;
-  const standing = await standingOf(tx, conversation);
+  const { key, text = "", reason, position, freshAt, endsTurn, ...content } = outgoing;
+  const rules = await rulesFor(tx, { binding: binding.id, chat, subject });
+  const standing = standingFrom(rules, origin === "agent" ? Date.now() : undefined);
   const verdict = gate(standing, origin);
   if (verdict === "refuse") throw refusal(causeOf(standing), "wrong_state");
 
@@ -91,6 +104,8 @@ export async function enqueue(
       at: Date.now(),
       ...entryFor(body, text),
     });
+  if (id && endsTurn && (rules.partingUntil ?? 0) > Date.now())
+    await saveMode(tx, binding.id, chat, { partingUntil: Date.now() });
   return id;
 }
 
@@ -98,7 +113,7 @@ function entryFor(
   { action, files, replyTo }: Reply,
   text: string,
 ): Pick<NewEntry, "kind" | "text" | "target" | "extras"> {
-  const extras = files.length > 0 ? { files: files.map(({ name }) => ({ name })) } : {};
+  const extras = files.length > 0 ? { files: files.map(({ name, voiceNote }) => ({ name, voiceNote })) } : {};
   // No database keeps a NUL.
   if (!action) return { kind: "text", text: text.replaceAll("\0", ""), target: replyTo, extras };
   switch (action.type) {

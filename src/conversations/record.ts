@@ -33,6 +33,13 @@ function contentOf(change: Received["change"]): (Pick<NewEntry, "kind" | "text">
         target: change.target,
         extras: { removed: change.removed || undefined },
       };
+    case "vote":
+      return {
+        kind: "vote",
+        text: change.text ?? "",
+        target: change.target,
+        extras: { removed: change.removed || undefined },
+      };
     case "group":
       return { kind: "group", text: change.subject ?? "", extras: { change: change.change } };
     case "prompt":

@@ -22,13 +22,13 @@ export class Gatekeeper {
 
   /** Whose key the request has, if anyone's. */
   tenantOf(request: FastifyRequest): Tenant | undefined {
-    const offered = offeredKey(request);
+    const offered = digest(bearerOf(request));
     // Every key is compared, so that the time does not tell which one came close.
     return this.tenants.filter(({ key }) => timingSafeEqual(key, offered))[0]?.tenant;
   }
 
   requireAdmin(request: FastifyRequest): void {
-    if (!timingSafeEqual(this.adminKey, offeredKey(request)))
+    if (!timingSafeEqual(this.adminKey, digest(bearerOf(request))))
       throw this.refuse(request, "The admin token is missing or wrong.");
   }
 
@@ -48,6 +48,6 @@ export class Gatekeeper {
   }
 }
 
-function offeredKey(request: FastifyRequest): Buffer {
-  return digest(/^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1] ?? "");
+export function bearerOf(request: FastifyRequest): string {
+  return /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1] ?? "";
 }

@@ -11,6 +11,7 @@ import type { Monitor } from "../monitor/monitor.js";
 import { ACCEPTED, type Acceptor, type Endpoint, rejected } from "../outbound/accept.js";
 import { deliveryStatus } from "../outbound/status.js";
 import type { ProviderPlugin } from "../provider/contract.js";
+import { noteCaller } from "../store/sessions.js";
 import { UserError } from "../support/errors.js";
 import { canonicalRegistrationId, keyWarning, type Registration, registrationIdOf } from "../talon/registration.js";
 import type { Gatekeeper } from "./auth.js";
@@ -127,9 +128,15 @@ export function connectorRoutes(
   app.post("/v1/activities", withTenantKey, async (request) => {
     const activity = protoBody(request, ConnectorActivityRequestSchema);
     const { externalConversationId: chat, kind, phase } = activity;
-    checkIds({ externalConversationId: chat });
+    checkIds({ externalConversationId: chat }, { "talon.session": activity.labels["talon.session"] ?? "" });
     const account = await inTime(acceptor.accountFor(endpointOf(request), activity));
     if ("reason" in account) return rejected(account);
+    const session = activity.labels["talon.session"];
+    // A tool can be called before the answer to our own call has named the Session, and on another replica.
+    if (session && phase === "start" && account.settings.tools.length > 0)
+      await inTime(
+        journal.write((tx) => noteCaller(tx, { session, binding: account.binding.id, chat, at: Date.now() })),
+      );
     if (kind === "typing")
       signals.publish({ kind, binding: account.binding.id, chat, typing: phase === "start" || phase === "active" });
     return ACCEPTED;

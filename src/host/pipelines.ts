@@ -1,5 +1,6 @@
 import type { Account, FileKeeping, Ledger, ProviderSide, Reporting, Running, TalonSide } from "../accounts/context.js";
 import { CrashGuard } from "../accounts/crash-guard.js";
+import { scheduler } from "../conversations/scheduler.js";
 import { Attacher } from "../inbound/attach.js";
 import { LoopBreaker } from "../inbound/breaker.js";
 import { Confirmer } from "../inbound/confirm.js";
@@ -24,6 +25,7 @@ export type WorkingAccount = Account & Ledger & ProviderSide & TalonSide & Repor
 export class Pipelines {
   /** Wakes every chat that has something queued. */
   readonly scan: Loop;
+  readonly schedules: Loop;
   readonly crashes: CrashGuard;
   private readonly breaker: LoopBreaker;
   private readonly manners: Manners;
@@ -55,6 +57,8 @@ export class Pipelines {
         context.wake(direction, chat);
       return UNTIL_WOKEN;
     }, context);
+    this.schedules = scheduler(context);
+    this.schedules.wake();
     this.scan.wake();
     this.recovery.loop.wake();
   }
@@ -75,7 +79,7 @@ export class Pipelines {
     });
     connection.watch(this.puller);
     // Logging in may have brought work: what was held, or queued under the account's former name.
-    for (const loop of [this.scan, this.recovery.loop, this.receipts.loop]) loop.wake();
+    for (const loop of [this.scan, this.schedules, this.recovery.loop, this.receipts.loop]) loop.wake();
     for (const lanes of this.outboundByLine.values()) lanes.resume();
   }
 
@@ -87,13 +91,15 @@ export class Pipelines {
   signal(signal: Exclude<Signal, { kind: "directory" }>): void {
     if (this.context.stopping.aborted) return;
     if (signal.kind === "webhook") this.puller?.wakeAll();
+    else if (signal.kind === "scheduled") this.schedules.wake();
     else if (signal.kind === "typing") this.manners.setTyping(signal.chat, signal.typing);
     else (signal.direction === "in" ? this.inbound : this.outboundFor(signal.chat)).wake(signal.chat);
   }
 
   /** Waits for calls that change something. Reads are simply left behind. */
   async stop(): Promise<void> {
-    for (const reader of [this.puller, this.scan, this.recovery.loop, this.receipts.loop]) void reader?.stop();
+    for (const reader of [this.puller, this.scan, this.schedules, this.recovery.loop, this.receipts.loop])
+      void reader?.stop();
     await Promise.all([this.inbound, this.manners, ...this.outboundByLine.values()].map((part) => part.stop()));
   }
 

@@ -54,7 +54,10 @@ async function serve({
   // Opens every sealed record, so that a wrong key stops us before anything is changed.
   await directory.refresh();
   const stopping = new AbortController();
+  const spoolDir = join(config.dataDir, "spool");
   const app = buildServer({
+    spoolDir,
+    timings,
     directory,
     monitor,
     acceptor: new Acceptor(directory),
@@ -76,7 +79,7 @@ async function serve({
   const { journal } = store;
   const files = {
     journal,
-    spoolDir: join(config.dataDir, "spool"),
+    spoolDir,
     publicUrl: config.publicUrl ?? url,
     linkLifetimeMs: config.retentionDays * DAY,
   };

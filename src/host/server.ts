@@ -7,11 +7,13 @@ import { findLinkedFile, readLinkedFile } from "../store/linked-files.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { MINUTE } from "../support/time.js";
+import type { ToolServices } from "../tools/call.js";
 import { type ConnectorServices, connectorRoutes } from "./connector-routes.js";
 import { errorHandler } from "./http.js";
 import { operatorRoutes } from "./operator-routes.js";
+import { toolRoutes } from "./tool-routes.js";
 
-export function buildServer(services: ConnectorServices & AdminServices): FastifyInstance {
+export function buildServer(services: ConnectorServices & AdminServices & ToolServices): FastifyInstance {
   const { directory, monitor } = services;
   const { sql } = directory.store.journal;
   const handleError = errorHandler(monitor.log);
@@ -65,6 +67,7 @@ export function buildServer(services: ConnectorServices & AdminServices): Fastif
 
   for (const { plugin, prefix } of endpoints)
     app.register(async (scope) => connectorRoutes(scope, plugin, services), { prefix });
+  toolRoutes(app, services);
   operatorRoutes(app, services);
   return app;
 }

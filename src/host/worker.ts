@@ -73,6 +73,7 @@ export class Worker {
   /** Looks for queued work that no signal announced. */
   rescan(): void {
     this.running?.pipelines.scan.wake();
+    this.running?.pipelines.schedules.wake();
   }
 
   /** Calls in flight get a bounded time to finish. Those that do not are already on disk as in doubt. */

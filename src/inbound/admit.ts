@@ -4,7 +4,7 @@ import { findReceived, type Received, textOf, withoutContent } from "../conversa
 import { accessOf, listStranger, trimWaitingList } from "../conversations/people.js";
 import { entryIn, recordIncoming, revise } from "../conversations/record.js";
 import { normaliseAddress } from "../provider/address.js";
-import type { Edit, Incoming, Message, Reaction, Unsend } from "../provider/changes.js";
+import type { Edit, Incoming, Message, Reaction, Unsend, Vote } from "../provider/changes.js";
 import { hasFingerprint, inboxScope, insertMessage, replaceBody, updateMessage } from "../store/messages.js";
 import { trimContext } from "../store/queues.js";
 import type { Sql } from "../store/sql.js";
@@ -67,7 +67,7 @@ function normalised(change: Incoming, { settings }: Context): Incoming {
     at: Number.isSafeInteger(Math.round(change.at)) ? Math.round(change.at) : Date.now(),
   };
   return "text" in change
-    ? { ...change, ...common, text: shorten(change.text, limits.textLength) }
+    ? { ...change, ...common, text: shorten(change.text ?? "", limits.textLength) }
     : { ...change, ...common };
 }
 
@@ -99,13 +99,26 @@ async function judge(tx: Sql, context: Context, change: Incoming): Promise<Admit
 
   if (change.kind === "message" && !change.text.trim() && change.attachments.length === 0)
     return skipped(change, "empty");
+  if (change.kind === "vote") return judgeVote(tx, context, change);
   const startsTurn =
     change.kind === "message" || (change.kind === "reaction" && (await reactionStartsTurn(tx, context, change)));
+  return recorded(change, startsTurn);
+}
+
+function recorded(change: Incoming, startsTurn: boolean): Admitted {
   return {
     change,
     recorded: true,
     ...(startsTurn ? { state: "queued" } : { state: "context", reason: "starts_no_turn" }),
   };
+}
+
+/** A vote names its option only by an id, so only a poll of ours can be understood. */
+async function judgeVote(tx: Sql, { binding }: Context, vote: Vote): Promise<Admitted> {
+  const poll = await entryIn(tx, { binding: binding.id, chat: vote.chat.id }, vote.target);
+  if (poll?.kind !== "poll") return { ...skipped(vote, "unsupported"), detail: "a vote in someone else's poll" };
+  const options = poll.text.split("\n").slice(1);
+  return recorded({ ...vote, text: options[poll.extras.optionIds?.indexOf(vote.optionId) ?? -1] }, !vote.removed);
 }
 
 function skipped(change: Incoming, reason: string): Admitted {

@@ -1,6 +1,5 @@
-import { createReadStream } from "node:fs";
 import { toJson } from "@bufbuild/protobuf";
-import type { Account, FileKeeping, ProviderSide, Reporting, Running } from "../accounts/context.js";
+import type { Account, FileKeeping, Ledger, ProviderSide, Reporting, Running } from "../accounts/context.js";
 import { isExpired } from "../accounts/dead-letters.js";
 import { type ObjectRefJson, ObjectRefSchema } from "../gen/talon/data/data_pb.js";
 import { convert } from "../media/convert.js";
@@ -9,7 +8,8 @@ import { describeSize, safeFileName } from "../media/names.js";
 import { DISK_FULL, discard, isDiskFault, type Spooled, spool, TOO_LARGE, UnusableFileError } from "../media/spool.js";
 import type { Attachment } from "../provider/changes.js";
 import { ONLY_LINE } from "../provider/contract.js";
-import { CHUNK_BYTES, saveLinkedFile } from "../store/linked-files.js";
+import { saveLinkedFile } from "../store/linked-files.js";
+import { noteUpload } from "../store/uploads.js";
 import { limits } from "../support/limits.js";
 import { backoff, sleep } from "../support/time.js";
 import { TalonError } from "../talon/failure.js";
@@ -30,7 +30,7 @@ const UPLOAD_TRIES = 3;
 
 /** Takes an account's attachments from the provider to Talon. */
 export class Attacher {
-  constructor(private readonly context: Account & ProviderSide & Reporting & Running & FileKeeping) {}
+  constructor(private readonly context: Account & Ledger & ProviderSide & Reporting & Running & FileKeeping) {}
 
   /** Undefined for what turned out to be no attachment. Throws while Talon cannot take files. */
   async attach(link: TalonLink, row: InboxRow, attachment: Attachment): Promise<Attached | undefined> {
@@ -44,12 +44,15 @@ export class Attacher {
       const { name, mediaType, bytes, unviewable } = file;
       const label = `${nounFor(attachment, mediaType)}: ${name} (${mediaType}, ${describeSize(bytes)})`;
       const uploaded = await this.upload(link, file);
-      const { place, object } = uploaded
+      const { ref, place, object } = uploaded
         ? {
+            ref: uploaded.uri,
             place: uploaded.uri && `, at ${uploaded.uri}`,
             object: { ...toJson(ObjectRefSchema, uploaded.object), mediaType, filename: name },
           }
         : await this.linkTo(file);
+      const origin = { binding: this.context.binding.id, chat: row.chat, sender: row.sender ?? "" };
+      await this.context.write((tx) => noteUpload(tx, { ...origin, ref, name }));
       const unseen = unviewable ?? (!uploaded && mediaType.startsWith("image/") && "Talon would not take it");
       return { note: `[${label}${place}${unseen ? `, not shown because ${unseen}` : ""}]`, object };
     } finally {
@@ -126,15 +129,13 @@ export class Attacher {
     mediaType,
     bytes,
     sha256,
-  }: Upload): Promise<{ place: string; object: ObjectRefJson }> {
+  }: Upload): Promise<{ ref: string; place: string; object: ObjectRefJson }> {
     const { journal, publicUrl, linkLifetimeMs } = this.context.files;
     const expires = Date.now() + linkLifetimeMs;
-    const chunks = createReadStream(path, { highWaterMark: CHUNK_BYTES });
-    const token = await saveLinkedFile(journal, { name, mediaType, bytes, expiresAt: expires }, chunks).finally(() =>
-      chunks.destroy(),
-    );
+    const token = await saveLinkedFile(journal, { name, mediaType, bytes, expiresAt: expires }, path);
     const metadata = { externalUrl: `${publicUrl}/files/${token}`, expiresAt: new Date(expires).toISOString() };
     return {
+      ref: token,
       place: `, at ${metadata.externalUrl} until ${metadata.expiresAt}`,
       object: { filename: name, mediaType, sizeBytes: String(bytes), sha256, metadata },
     };

@@ -1,6 +1,7 @@
 /** Writes a turn's text. In a Session the model sees nothing else, so whatever it must know is said here. */
 import type { Account, Ledger, ProviderSide } from "../accounts/context.js";
 import { findReceived, type Received } from "../conversations/inbox.js";
+import { localTime, timeZoneOf } from "../conversations/local-time.js";
 import { entryIn, wordsOf } from "../conversations/record.js";
 import type { ObjectRefJson } from "../gen/talon/data/data_pb.js";
 import { safeFileName } from "../media/names.js";
@@ -8,12 +9,14 @@ import type { GroupChange, Message } from "../provider/changes.js";
 import { findEntry } from "../store/entries.js";
 import { limits } from "../support/limits.js";
 import { oneLine, shorten } from "../support/text.js";
-import { describeDuration, MINUTE } from "../support/time.js";
+import { describeDuration, MINUTE, SECOND } from "../support/time.js";
 import type { TalonLink } from "../talon/link.js";
+import { note, quoted, typed } from "../text/notes.js";
 import type { Attacher } from "./attach.js";
 import type { InboxRow, Turn } from "./turn.js";
 
 const LATE_MS = 15 * MINUTE;
+const ON_TIME_MS = 30 * SECOND;
 const LONGEST_QUOTE = 500;
 const LONGEST_EARLIER_LINE = 2000;
 
@@ -109,8 +112,19 @@ export class Describer {
           ? `[Took back a ${reaction} tapback on ${target}]`
           : `[Reacted with ${reaction} to ${target}]`;
       }
-      case "prompt":
-        return change.text;
+      case "vote": {
+        const poll = (await this.quoted(change.target, change.chat.id))?.text.split("\n")[0] ?? "";
+        const choice = ` ${change.text ? quoted(change.text) : "an option that was added"} in your poll ${quoted(poll)}`;
+        return change.removed ? note("Took back", ` their vote for${choice}`) : note("Voted for", choice);
+      }
+      case "prompt": {
+        const source = change.by === "agent" ? "a reminder that you set" : "the operator";
+        const late =
+          Date.now() - change.at > ON_TIME_MS
+            ? ` It is late: it was due on ${localTime(change.at, timeZoneOf(this.context.settings, change.sender))}.`
+            : "";
+        return `${note("Prompt", ` from ${source}. The chat has not seen it, and gets your answer.${late}`)}\n${typed(change.text)}`;
+      }
       case "group":
         return `[${await this.groupNote(change)}]`;
       default:

@@ -1,4 +1,4 @@
-/** Reads Apple's Core Audio Format as far as a voice note needs: Opus packets of varying size. */
+/** Reads and writes Apple's Core Audio Format as far as a voice note needs: Opus packets of varying size. */
 export interface OpusAudio {
   sampleRate: number;
   channels: number;
@@ -39,6 +39,36 @@ export function readOpusCaf(file: Buffer): OpusAudio | undefined {
     primingFrames: table.readUInt32BE(16),
     packets,
   };
+}
+
+/** Every packet has `framesPerPacket`, and `frames` of them all are sound. */
+export function writeOpusCaf(
+  { sampleRate, channels, primingFrames, packets }: OpusAudio,
+  { framesPerPacket, frames }: { framesPerPacket: number; frames: number },
+): Buffer {
+  const description = Buffer.alloc(32);
+  description.writeDoubleBE(sampleRate, 0);
+  description.write("opus", 8, "latin1");
+  description.writeUInt32BE(framesPerPacket, 20);
+  description.writeUInt32BE(channels, 24);
+  const table = Buffer.alloc(TABLE_HEADER_BYTES);
+  table.writeBigUInt64BE(BigInt(packets.length), 0);
+  table.writeBigUInt64BE(BigInt(frames), 8);
+  table.writeUInt32BE(primingFrames, 16);
+  table.writeUInt32BE(packets.length * framesPerPacket - frames - primingFrames, 20);
+  const sizes = packets.flatMap(({ length }) => (length < 0x80 ? length : [0x80 | (length >> 7), length & 0x7f]));
+  return Buffer.concat([
+    Buffer.from("caff\0\x01\0\0", "latin1"),
+    chunk("desc", [description]),
+    chunk("pakt", [table, Buffer.from(sizes)]),
+    chunk("data", [Buffer.alloc(EDIT_COUNT_BYTES), ...packets]),
+  ]);
+}
+
+function chunk(type: string, parts: Uint8Array[]): Buffer {
+  const whole = Buffer.concat([Buffer.alloc(CHUNK_HEADER_BYTES, type), ...parts]);
+  whole.writeBigInt64BE(BigInt(whole.length - CHUNK_HEADER_BYTES), 4);
+  return whole;
 }
 
 function chunksOf(file: Buffer): Map<string, Buffer> {

@@ -4,7 +4,9 @@ import { isolated } from "../support/isolate.js";
 import { MINUTE } from "../support/time.js";
 import type { FileKind } from "./file-kind.js";
 import type fitPicture from "./picture-job.js";
-import { repackVoiceNote } from "./voice.js";
+import type repackVoiceNote from "./repack-job.js";
+import { UnusableFileError } from "./spool.js";
+import type voiceNote from "./voice-note-job.js";
 
 export interface Converted extends FileKind {
   /** Absent when the file goes as it is. */
@@ -15,6 +17,11 @@ export interface Converted extends FileKind {
 
 const RASTER = /^image\/(jpeg|a?png|gif|webp|hei[cf]|tiff|avif)/;
 const fitInIsolation = isolated<typeof fitPicture>("media/picture-job.js", { timeoutMs: MINUTE, heapMb: 256 });
+const repackInIsolation = isolated<typeof repackVoiceNote>("media/repack-job.js", { timeoutMs: MINUTE, heapMb: 256 });
+const voiceNoteInIsolation = isolated<typeof voiceNote>("media/voice-note-job.js", { timeoutMs: MINUTE, heapMb: 256 });
+const VOICE_TYPES = { caf: "audio/x-caf", m4a: "audio/mp4" };
+/** Sounds take turns among themselves, so that a long one keeps no photo waiting. */
+export const soundsInTurn = pLimit(2);
 const oneAtATime = pLimit(1);
 
 /**
@@ -27,7 +34,9 @@ export async function convert(
 ): Promise<Converted> {
   const { path, bytes, mediaType, extension } = file;
   if (!mediaType.startsWith("image/")) {
-    const ogg = await repackVoiceNote(file).catch(() => undefined);
+    const ogg =
+      mediaType === VOICE_TYPES.caf &&
+      (await soundsInTurn(() => repackInIsolation({ path, bytes })).catch(() => undefined));
     return ogg ? { content: ogg, mediaType: "audio/ogg", extension: "ogg" } : { mediaType, extension };
   }
   const asFile = (unviewable: string): Converted => ({ mediaType: "application/octet-stream", extension, unviewable });
@@ -38,8 +47,25 @@ export async function convert(
     const jpeg = await oneAtATime(() => fitInIsolation(job));
     return jpeg ? { content: jpeg, mediaType: "image/jpeg", extension: "jpg" } : { mediaType, extension };
   } catch (error) {
-    const cause = messageOf(error);
-    // A decoder's own words mean nothing to a model.
-    return asFile(/^(it|at) /.test(cause) ? cause : "it could not be decoded");
+    return asFile(causeOf(error));
   }
+}
+
+/** An audio file in the form that a provider takes as a voice note. AAC cannot be decoded here, so an M4A stays one. */
+export async function toVoiceNote(
+  { path, mediaType }: FileKind & { path: string },
+  format: keyof typeof VOICE_TYPES,
+): Promise<Converted> {
+  if (mediaType === VOICE_TYPES.m4a) return { mediaType, extension: "m4a" };
+  const content = await soundsInTurn(() => voiceNoteInIsolation({ path, mediaType, format })).catch(
+    (error: unknown) => {
+      throw new UnusableFileError(causeOf(error));
+    },
+  );
+  return { content, mediaType: VOICE_TYPES[format], extension: format };
+}
+
+/** Our own causes can follow "because". A decoder's words mean nothing to a model. */
+export function causeOf(error: unknown): string {
+  return /^(it|at) /.test(messageOf(error)) ? messageOf(error) : "it could not be decoded";
 }

@@ -12,6 +12,7 @@ export type AlertKind =
   | "dead_letter"
   | "chat_paused"
   | "disk_failing"
+  | "hand_off"
   | "key_expiring"
   | "model_error"
   | "provider_notice";

@@ -163,6 +163,7 @@ function outgoingOf(request: ConnectorDeliveryRequest): Outgoing {
   return {
     key: request.deliveryId,
     text: request.text,
+    endsTurn: true,
     files: request.attachments.map(fileOf),
     // A Session's reply id names the conversation's first message, for ever.
     replyTo: sessionMessage === undefined ? request.replyToExternalMessageId || undefined : undefined,

@@ -1,8 +1,10 @@
+import { Readable } from "node:stream";
 import type { Account, FileKeeping, Reporting, TalonSide } from "../accounts/context.js";
 import type { ReplyFile } from "../conversations/outbox.js";
 import { spoolDecoded } from "../media/decode.js";
 import { DISK_FULL, isDiskFault, type Spooled, UnusableFileError } from "../media/spool.js";
 import type { NotSent, OutgoingFile } from "../provider/sending.js";
+import { findLinkedFile, readLinkedFile } from "../store/linked-files.js";
 import { messageOf } from "../support/errors.js";
 import { TalonError } from "../talon/failure.js";
 import { fetchFile } from "../talon/files.js";
@@ -16,13 +18,14 @@ export async function fetchToDisk(
   file: ReplyFile,
 ): Promise<FileOnDisk | NotSent> {
   const link = context.link();
-  if (!link) return { outcome: "failed", retry: "outage", problem: NOT_REGISTERED };
   try {
-    const { content, encoding } = await fetchFile(link, file);
+    const source = file.stored ? await fromJournal(context, file.stored) : link && (await fetchFile(link, file));
+    if (!source) return { outcome: "failed", retry: "outage", problem: NOT_REGISTERED };
+    const { content, encoding } = source;
     const spooled = await spoolDecoded(context.files.spoolDir, content, encoding.trim().toLowerCase()).finally(() =>
       content.destroy(),
     );
-    return { ...spooled, name: file.name, mediaType: file.mediaType };
+    return { ...spooled, name: file.name, mediaType: file.mediaType, voiceNote: file.voiceNote };
   } catch (error) {
     if (isDiskFault(error)) context.monitor.alert({ kind: "disk_failing", subject: context.settings.id, ...DISK_FULL });
     const problem = {
@@ -31,6 +34,12 @@ export async function fetchToDisk(
     };
     return { outcome: "failed", problem, retry: retryAfter(error) };
   }
+}
+
+async function fromJournal({ files }: FileKeeping, token: string): ReturnType<typeof fetchFile> {
+  const { sql } = files.journal;
+  if (!(await findLinkedFile(sql, token))) throw new UnusableFileError("it is no longer kept");
+  return { content: Readable.from(readLinkedFile(sql, token)), encoding: "" };
 }
 
 function retryAfter(error: unknown): NotSent["retry"] {

@@ -1,6 +1,7 @@
 import type { Account, Ledger } from "../accounts/context.js";
 import { conversationOf, standingOf } from "../conversations/conversation.js";
 import { causeOf, gate } from "../conversations/gate.js";
+import { localTime, quietUntil, timeZoneOf } from "../conversations/local-time.js";
 import type { ChatId } from "../store/ids.js";
 import { updateMessage } from "../store/messages.js";
 import { queuedIn } from "../store/queues.js";
@@ -8,7 +9,8 @@ import type { Sql } from "../store/sql.js";
 import type { Cause } from "../support/errors.js";
 import type { Next } from "../support/lanes.js";
 import { limits } from "../support/limits.js";
-import { isInDoubt, type OutboxRow } from "./plan.js";
+import { BEGUN, isInDoubt, type OutboxRow } from "./plan.js";
+import { QUIET_HOURS } from "./status.js";
 
 /** Why a row may not go now, and whether it ever will. */
 export interface Stop extends Cause {
@@ -18,15 +20,35 @@ export interface Stop extends Cause {
 }
 
 export async function stopFor(sql: Sql, account: Account, row: OutboxRow): Promise<Stop | undefined> {
-  const standing = await standingOf(sql, conversationOf(account, row));
+  const standing = await standingOf(
+    sql,
+    conversationOf(account, row),
+    row.origin === "agent" ? row.createdAt : undefined,
+  );
   const verdict = gate(standing, row.origin);
-  return verdict === "pass" ? undefined : { ...causeOf(standing), forGood: verdict !== "wait" && verdict !== "draft" };
+  if (verdict !== "pass") return { ...causeOf(standing), forGood: verdict !== "wait" && verdict !== "draft" };
+  // A reply that has begun is finished.
+  const dueAt = row.body.unasked && row.position !== BEGUN && quietUntil(account.settings, row.subject);
+  if (!dueAt) return undefined;
+  const zone = timeZoneOf(account.settings, row.subject);
+  return {
+    reason: QUIET_HOURS,
+    detail: `It waits for the end of quiet hours, ${localTime(dueAt, zone)} in ${zone}.`,
+    forGood: false,
+    dueAt,
+  };
 }
 
 /** Shows why a row waits, or ends it. */
 export async function halt(tx: Sql, row: OutboxRow, { reason, detail, forGood, dueAt }: Stop): Promise<void> {
   if (forGood || row.reason !== reason)
-    await updateMessage(tx, row, { state: forGood ? "withheld" : "queued", reason, detail, dueAt });
+    await updateMessage(tx, row, {
+      state: forGood ? "withheld" : "queued",
+      reason,
+      detail,
+      dueAt,
+      freshAt: dueAt ?? row.freshAt,
+    });
 }
 
 /**

@@ -3,7 +3,7 @@ import type { Account, Ledger, Reporting } from "../accounts/context.js";
 import type { Reply, ReplyFile } from "../conversations/outbox.js";
 import { addEntry, type Entry, entryOf, rewriteEntry } from "../store/entries.js";
 import { type Stored, updateMessage } from "../store/messages.js";
-import { bubblesOf } from "../text/bubbles.js";
+import { bubblesOf, plainBubblesOf } from "../text/bubbles.js";
 import { literal } from "../text/styled.js";
 import { doubtIn, FIRST_PHASE, next, type SendOutcome, type SendPhase } from "./phase.js";
 
@@ -64,10 +64,14 @@ export async function currentOf(context: Account & Ledger & Reporting, row: Outb
   if (body.action) return { row, plan: planOf(1, plan?.phase), entry };
 
   const { bubblePerParagraph, errorNotice } = context.settings;
-  const texts = body.modelError ? [literal(errorNotice)] : await bubblesOf(entry.text, bubblePerParagraph);
+  const texts = body.modelError
+    ? [literal(errorNotice)]
+    : body.asItIs
+      ? plainBubblesOf(entry.text)
+      : await bubblesOf(entry.text, bubblePerParagraph);
   const [first, ...others] = [
     ...texts.map(({ text, styles }) => ({ text, extras: styles.length > 0 ? { styles } : {} })),
-    ...body.files.map(({ name }) => ({ text: "", extras: { files: [{ name }] } })),
+    ...body.files.map(({ name, voiceNote }) => ({ text: "", extras: { files: [{ name, voiceNote }] } })),
   ];
   if (!first) return undefined;
   const progress = planOf(others.length + 1, plan?.phase);

@@ -162,7 +162,15 @@ export class Recovery {
       const freshAt = createdAt > 0 ? createdAt / 1000 : session.writtenAt;
       const refused = await findMessage(tx, scope, key);
       if (refused && cameUnderFormerName(refused)) await deleteMessage(tx, refused.id);
-      const recovered = { key, text: reply.text, modelError: reply.error, reason: "recovered", position, freshAt };
+      const recovered = {
+        key,
+        text: reply.text,
+        modelError: reply.error,
+        reason: "recovered",
+        endsTurn: true,
+        position,
+        freshAt,
+      };
       // It is queued whatever was found. A look misses a post that another replica is storing just now.
       if (await enqueue(tx, await conversationWith(tx, this.context, session.chat), "agent", recovered)) return;
     }

@@ -21,6 +21,8 @@ import { type Doubt, doubtIn } from "./phase.js";
 import { BEGUN, type Current, currentOf, isInDoubt, keyOf, type OutboxRow, planAfter } from "./plan.js";
 import type { Recovery } from "./recover.js";
 import { type SendAgain, settle, settleWindowMs } from "./settle.js";
+import { QUIET_HOURS } from "./status.js";
+import { sayIfLate, tooLateFor } from "./timeliness.js";
 
 const MOVED_AT_ONCE = 100;
 /** Some providers only take a file whole, so larger ones take turns. */
@@ -38,7 +40,7 @@ const CANNOT_ACT: NotSent = {
   problem: { reason: "unsupported", detail: "This provider only sends messages." },
 };
 /** The end of such a wait is shown, and decided elsewhere. */
-const OTHERS_WAITS = new Set<unknown>([PACED.reason, "quiet_hours"]);
+const OTHERS_WAITS = new Set<unknown>([PACED.reason, QUIET_HOURS]);
 
 export interface SendParts {
   recovery: Recovery;
@@ -93,6 +95,9 @@ export class Sender {
     if (!current) return bury(this.context, row, NOTHING_LEFT);
     const doubt = doubtIn(current.plan.phase);
     if (doubt) return this.resolveDoubt(current, doubt);
+    const tooLate = await tooLateFor(this.context, current);
+    if (tooLate) return bury(this.context, row, tooLate);
+    if (await sayIfLate(this.context, current)) return "more";
     return (await this.moveToFoundChat(row.chat)) ?? this.attempt(current);
   }
 

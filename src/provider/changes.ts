@@ -73,6 +73,8 @@ export interface Vote extends Happening {
   /** The poll's GUID. */
   target: string;
   optionId: string;
+  /** The option's words. The core fills them in. */
+  text?: string;
   removed: boolean;
 }
 

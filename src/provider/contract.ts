@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import type { Attachment, Change, Chat, Receipt } from "./changes.js";
 import type { Problem } from "./problem.js";
-import type { Ability, ActionRequest, Bubble, DoubtfulSend, Finding, NotSent, SendResult } from "./sending.js";
+import type { ActionRequest, Bubble, Can, DoubtfulSend, Finding, NotSent, SendResult } from "./sending.js";
 
 /** A provider. It is mounted as the ConnectorClass endpoint `/imessage-<name>`. */
 export interface ProviderPlugin<Schema extends z.ZodObject = z.ZodObject> {
@@ -12,6 +12,8 @@ export interface ProviderPlugin<Schema extends z.ZodObject = z.ZodObject> {
   settings: Schema;
   /** Defaults for the account settings of the same names. */
   defaults: { pollMs: number; sendSettleMs: number };
+  /** The form in which it takes a voice note: Opus in CAF, which is the default, or AAC in M4A. */
+  voiceFormat?: "caf" | "m4a";
   /** Match fields beyond the core's, given in each `Chat.matchFields`. */
   matchFields?: string[];
   /** Makes no request. Import heavy modules here, so that a provider nobody uses costs nothing. */
@@ -59,8 +61,8 @@ export interface Connection extends Abilities {
 export interface Abilities {
   /** Runs before an attempt, unless an earlier one is in doubt. The memo is on disk before `send` runs, and `settle` gets it back. */
   prepare?(bubble: Bubble): Promise<{ outcome: "ready"; memo?: string } | NotSent>;
-  /** What works in this chat just now. It must not make a request. Without it, only texts are sure to. */
-  can?(chat: Chat): Ability[];
+  /** What works in this chat just now. It must not make a request. Without it, texts and files are tried. */
+  can?(chat: Chat): Can;
   /** Like `send`, and in the same queue. `settle` is asked about one of unknown outcome. */
   act?(request: ActionRequest): Promise<SendResult>;
   /** For this long after its first attempt, repeating a bubble's key cannot send it twice. */

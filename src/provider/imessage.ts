@@ -1,7 +1,8 @@
 /** What is true of iMessage itself, whichever provider reports it. */
 import { shortHash } from "../support/crypto.js";
 import { normaliseAddress, parseAddress } from "./address.js";
-import type { Message, Receipt } from "./changes.js";
+import type { Chat, Message, Receipt } from "./changes.js";
+import { type Ability, type Action, type Can, TAPBACKS } from "./sending.js";
 
 /** The other person of a DM, whom its GUID names. Empty for a group. */
 export function peerOf(chatGuid: string): string {
@@ -52,4 +53,20 @@ export function receiptFrom(guid: string, flags: Record<Receipt["status"], unkno
 export function subjectOfChat(chatId: string): string {
   const peer = peerOf(chatId);
   return peer ? normaliseAddress(peer) : (parseAddress(chatId) ?? withoutService(chatId).replace(/^[^;]*\|/, ""));
+}
+
+/** Takes away what a chat lacks if it is not over iMessage. */
+export function inService(can: Can, { service = "iMessage" }: Chat): Can {
+  if (!isCarriers(service)) return can;
+  const why = `This is an ${service.toUpperCase()} chat, and only iMessage has that.`;
+  return { ...can, thread: why, effect: why, voice: why, edit: why, unsend: why, poll: why };
+}
+
+/** Whether a chat's service is the phone network's, on which a sender can be forged. */
+export function isCarriers(service: string | undefined): boolean {
+  return /^(sms|rcs)/i.test(service ?? "");
+}
+
+export function abilityFor(action: Action): Ability {
+  return action.type === "react" && !TAPBACKS.some((name) => name === action.reaction) ? "emoji" : action.type;
 }

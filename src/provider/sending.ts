@@ -16,16 +16,25 @@ export interface OutgoingFile {
   voiceNote?: boolean;
 }
 
-export const EFFECTS = [
-  ...(["slam", "loud", "gentle", "invisible", "balloons", "celebration", "confetti"] as const),
-  ...(["echo", "fireworks", "heart", "lasers", "sparkles", "spotlight"] as const),
-];
-export type Effect = (typeof EFFECTS)[number];
+const bubble = (name: string): string => `com.apple.MobileSMS.expressivesend.${name}`;
+const screen = (name: string): string => `com.apple.messages.effect.CK${name}Effect`;
+
+/** With Apple's id for each. */
+export const EFFECTS = {
+  ...{ slam: bubble("impact"), loud: bubble("loud"), gentle: bubble("gentle"), invisible: bubble("invisibleink") },
+  ...{ balloons: screen("Balloon"), celebration: screen("HappyBirthday"), confetti: screen("Confetti") },
+  ...{ echo: screen("Echo"), fireworks: screen("Fireworks"), heart: screen("Heart"), lasers: screen("Lasers") },
+  ...{ sparkles: screen("Sparkles"), spotlight: screen("Spotlight") },
+};
+export type Effect = keyof typeof EFFECTS;
 
 export const TAPBACKS = ["love", "like", "dislike", "laugh", "emphasize", "question"] as const;
 
 /** What can be done in a chat beyond sending texts. `emoji` is a tapback with any emoji. */
 export type Ability = "files" | "thread" | "effect" | "voice" | "react" | "emoji" | "edit" | "unsend" | "poll";
+
+/** For each ability `true`, or why not, in a sentence for a model. One that is left out is not offered. */
+export type Can = Partial<Record<Ability, true | string>>;
 
 /** A `target` is a message's GUID. The core has checked that it is in the chat, and for a change, that it is ours. */
 export type Action =

@@ -5,7 +5,9 @@ import { columnsOf, prepared, preparedOne, query, run, type Sql } from "./sql.js
 import type { ChatsTable, Decision, ModesTable } from "./tables.js";
 
 export type StoredChat = Selectable<ChatsTable>;
-export type StoredMode = Pick<ModesTable, "mode" | "paused">;
+export type StoredMode = Omit<ModesTable, "binding" | "chat">;
+
+const UNSET: StoredMode = { mode: null, paused: null, takeover: null, takeoverUntil: null, partingUntil: null };
 
 export const noteChat = prepared((chat: Omit<StoredChat, "thread">) =>
   query
@@ -46,40 +48,35 @@ export async function saveMode(tx: Sql, binding: BindingId, chat: ChatId, change
 
 const selectRules = preparedOne(
   ({ binding, chat, subject }: { binding: BindingId; chat: string; subject: Subject }) => {
-    const mode = query.selectFrom("modes").where("binding", "=", binding).where("chat", "=", chat);
     const sender = query.selectFrom("senders").where("binding", "=", binding).where("key", "=", subject);
-    return query.selectNoFrom([
-      mode.select("mode").as("mode"),
-      mode.select("paused").as("paused"),
-      sender.select("decision").as("decision"),
-    ]);
+    return query
+      .selectFrom(query.selectNoFrom(sender.select("decision").as("decision")).as("sender"))
+      .leftJoin("modes", (join) => join.on("binding", "=", binding).on("chat", "=", chat))
+      .select(["decision", "mode", "paused", "takeover", "takeoverUntil", "partingUntil"]);
   },
 );
+
+export type Rules = StoredMode & { decision: Decision | null };
 
 /** All that has been decided about a chat, in one read, since the gate asks before every bubble. */
 export async function rulesFor(
   sql: Sql,
   { binding, chat, subject }: { binding: BindingId; chat: ChatId; subject: Subject },
-): Promise<StoredMode & { decision: Decision | null }> {
-  return (
-    (await selectRules(sql, { binding, chat: withoutService(chat), subject })) ?? {
-      mode: null,
-      paused: null,
-      decision: null,
-    }
-  );
+): Promise<Rules> {
+  return { ...UNSET, decision: null, ...(await selectRules(sql, { binding, chat: withoutService(chat), subject })) };
 }
 
-/** Paused ones come first, and then the most recently active. */
+/** Those that need a person come first, and then the most recently active. */
 export async function listChats(sql: Sql, bindings: BindingId[], limit: number): Promise<(StoredChat & StoredMode)[]> {
   const among = [0, ...bindings];
   const modes = await run(sql, query.selectFrom("modes").selectAll().where("binding", "in", among));
   const byChat = new Map(modes.map(({ binding, chat, ...mode }) => [`${binding} ${chat}`, mode]));
   const newest = query.selectFrom("chats").selectAll().where("binding", "in", among).orderBy("activeAt", "desc");
-  const anyPaused = modes.some(({ paused }) => paused);
-  const chats = (await run(sql, anyPaused ? newest : newest.limit(limit))).map((chat) => ({
-    ...{ mode: null, paused: null, ...chat },
+  const anyFirst = modes.some(({ paused, takeover }) => paused || takeover);
+  const chats = (await run(sql, anyFirst ? newest : newest.limit(limit))).map((chat) => ({
+    ...UNSET,
+    ...chat,
     ...byChat.get(`${chat.binding} ${withoutService(chat.id)}`),
   }));
-  return chats.sort((a, b) => Number(!a.paused) - Number(!b.paused)).slice(0, limit);
+  return chats.sort((a, b) => Number(!a.paused && !a.takeover) - Number(!b.paused && !b.takeover)).slice(0, limit);
 }

@@ -1,3 +1,4 @@
+import { createReadStream } from "node:fs";
 import { randomToken } from "../support/crypto.js";
 import type { Journal } from "./journal.js";
 import { first, query, run, type Sql } from "./sql.js";
@@ -6,18 +7,14 @@ import type { Tables } from "./tables.js";
 /** A file served at an unguessable link. It is kept in the journal, in chunks, so that any replica can serve it. */
 export type LinkedFile = Tables["files"];
 
-export const CHUNK_BYTES = 512 * 1024;
+const CHUNK_BYTES = 512 * 1024;
 
-export async function saveLinkedFile(
-  journal: Journal,
-  file: Omit<LinkedFile, "token">,
-  chunks: AsyncIterable<Uint8Array>,
-): Promise<string> {
+export async function saveLinkedFile(journal: Journal, file: Omit<LinkedFile, "token">, path: string): Promise<string> {
   const token = randomToken();
   // The row goes first, so that pruning finds the chunks of a file that was never finished.
   await journal.write((tx) => run(tx, query.insertInto("files").values({ ...file, token })));
   let parts = 0;
-  for await (const data of chunks) {
+  for await (const data of createReadStream(path, { highWaterMark: CHUNK_BYTES })) {
     const part = parts++;
     await journal.write((tx) => run(tx, query.insertInto("fileChunks").values({ token, part, data })));
   }
@@ -40,4 +37,9 @@ export async function* readLinkedFile(sql: Sql, token: string): AsyncGenerator<U
     if (!chunk) return;
     yield new Uint8Array(chunk.data);
   }
+}
+
+/** The next pruning deletes them. */
+export async function expireLinkedFiles(tx: Sql, tokens: string[]): Promise<void> {
+  if (tokens.length > 0) await run(tx, query.updateTable("files").set({ expiresAt: 0 }).where("token", "in", tokens));
 }

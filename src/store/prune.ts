@@ -37,6 +37,7 @@ export async function prune(journal: Journal, retentionMs: number, now = Date.no
 
   await journal.write(async (tx) => {
     await run(tx, query.deleteFrom("sessions").where("writtenAt", "<", before));
+    await run(tx, query.deleteFrom("callers").where("at", "<", before));
     await run(tx, query.deleteFrom("schedules").where("endedAt", "<", before));
     await run(tx, query.deleteFrom("senders").where("decision", "=", "waiting").where("lastAt", "<", before));
     const stillUsed = raw<boolean>`exists (select 1 from entries where binding = chats.binding and chat = chats.id)
@@ -47,7 +48,7 @@ export async function prune(journal: Journal, retentionMs: number, now = Date.no
       .where("thread", "is", null);
     await run(tx, quiet.where(raw<boolean>`not (${stillUsed})`));
     const retired = query.selectFrom("bindings").select("id").where("retiredAt", "<", deadBefore);
-    for (const table of ["cursors", "chats", "modes", "senders"] as const)
+    for (const table of ["cursors", "chats", "modes", "senders", "uploads"] as const)
       await run(tx, query.deleteFrom(table).where("binding", "in", retired));
   });
 }

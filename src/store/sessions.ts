@@ -1,7 +1,7 @@
 import type { Selectable } from "kysely";
 import type { BindingId, ChatId } from "./ids.js";
 import { prepared, query, run, type Sql } from "./sql.js";
-import type { SessionsTable } from "./tables.js";
+import type { SessionsTable, Tables } from "./tables.js";
 
 export type StoredSession = Selectable<SessionsTable>;
 
@@ -64,3 +64,33 @@ export const saveCheckpoint = prepared((session: SessionKey & { checkpoint: stri
 export const scheduleSessionCheck = prepared((session: SessionKey & Pick<StoredSession, "lastEvent" | "checkAt">) =>
   updateSession(session).set({ checkAt: session.checkAt }).where("lastEvent", "=", session.lastEvent),
 );
+
+export const noteCaller = prepared(({ session, binding, chat, at }: Tables["callers"]) =>
+  query
+    .insertInto("callers")
+    .values({ session, binding, chat, at })
+    .onConflict((conflict) => conflict.columns(["session", "binding", "chat"]).doUpdateSet({ at })),
+);
+
+/** The chats that a Session serves. There are several only if a Connector pins it. */
+export function chatsOfSession(
+  sql: Sql,
+  session: string,
+  bindings: BindingId[],
+): Promise<{ binding: BindingId; chat: ChatId }[]> {
+  const among = [0, ...bindings];
+  const announced = query
+    .selectFrom("callers")
+    .select(["binding", "chat"])
+    .where("session", "=", session)
+    .where("binding", "in", among);
+  return run(
+    sql,
+    query
+      .selectFrom("sessions")
+      .select(["binding", "chat"])
+      .where("id", "=", session)
+      .where("binding", "in", among)
+      .union(announced),
+  );
+}

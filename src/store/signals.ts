@@ -6,6 +6,7 @@ import type { Direction } from "./tables.js";
 export type Signal =
   | { kind: "directory" }
   | { kind: "queued"; binding: BindingId; direction: Direction; chat: ChatId }
+  | { kind: "scheduled"; binding: BindingId }
   | { kind: "webhook"; binding: BindingId }
   | { kind: "typing"; binding: BindingId; chat: ChatId; typing: boolean };
 

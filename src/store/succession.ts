@@ -23,7 +23,18 @@ export async function inheritEverything(tx: Sql, from: Binding, to: BindingId): 
   }
   const inbox = query.updateTable("messages").where("scope", "=", inboxScope(from.id));
   await run(tx, inbox.set({ scope: inboxScope(to) }));
-  for (const table of ["cursors", "messages", "entries", "chats", "modes", "sessions", "senders", "schedules"] as const)
+  for (const table of [
+    "cursors",
+    "messages",
+    "entries",
+    "chats",
+    "modes",
+    "sessions",
+    "senders",
+    "schedules",
+    "uploads",
+    "callers",
+  ] as const)
     await run(tx, query.updateTable(table).set({ binding: to }).where("binding", "=", from.id));
   await recheckSessions(tx, to, 0);
 }

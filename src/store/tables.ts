@@ -10,6 +10,10 @@ export interface Tables {
   entries: EntriesTable;
   modes: ModesTable;
   schedules: SchedulesTable;
+  /** What people's files became: a `file://` URI in Talon, or the token of a link of ours. */
+  uploads: { binding: BindingId; chat: ChatId; sender: string; ref: string; name: string; at: number };
+  /** The chat for which Talon said that a Session was starting a turn. */
+  callers: { session: string; binding: BindingId; chat: ChatId; at: number };
   chats: ChatsTable;
   sessions: SessionsTable;
   senders: SendersTable;
@@ -167,9 +171,14 @@ export interface ModesTable {
   /** The chat's id without its service. */
   chat: string;
   /** Null for the account's own. */
-  mode: Mode | null;
-  /** Why it is paused. The mode waits underneath. */
+  mode: Exclude<Mode, "human"> | null;
+  /** Why it is paused. The rest waits underneath. */
   paused: string | null;
+  /** Why a person has it. The mode waits underneath. */
+  takeover: "operator" | "hand_off" | "owner" | null;
+  takeoverUntil: number | null;
+  /** What the agent queues up to this time still goes, since it is the turn that handed the chat off. */
+  partingUntil: number | null;
 }
 
 export interface SchedulesTable {

@@ -18,5 +18,9 @@ export const limits = {
   crashesPerMessage: 3,
   journeySteps: 50,
   pageSize: 1000,
+  remindersPerChat: 50,
+  repeatEveryMinutes: 5,
+  scheduleYears: 10,
+  audioMinutes: 60,
   queryLength: 1000,
 } as const;

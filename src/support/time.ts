@@ -23,6 +23,8 @@ export const defaultTimings = {
   receiptsMs: 2 * SECOND,
   /** How long after a poll found a message its live event may still come. */
   liveGraceMs: 3 * SECOND,
+  /** How long a tool waits to tell the model the outcome. */
+  toolWaitMs: 5 * SECOND,
   quotaHoldMs: 30 * SECOND,
   drainMs: 20 * SECOND,
   housekeepingMs: MINUTE,

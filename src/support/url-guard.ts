@@ -12,11 +12,28 @@ forbidden.addAddress("168.63.129.16"); // Azure
 forbidden.addAddress("192.0.0.192"); // Oracle Cloud
 forbidden.addAddress("fd00:ec2::254", "ipv6"); // AWS
 forbidden.addAddress("fd20:ce::254", "ipv6"); // Google Cloud
+const notPublic = new BlockList();
+for (const subnet of [
+  ...["0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16"],
+  // The IPv6 ones that carry an IPv4 address inside could carry any of those.
+  ...["198.18.0.0/15", "224.0.0.0/3", "::/96", "64:ff9b::/32", "2001::/32", "2002::/16", "fc00::/6"],
+]) {
+  const [address = "", bits] = subnet.split("/");
+  notPublic.addSubnet(address, Number(bits), isIP(address) === 6 ? "ipv6" : "ipv4");
+}
+
 const METADATA_NAMES = new Set(["metadata", "metadata.goog", "metadata.google.internal", "instance-data"]);
 
-function isForbidden(host: string): boolean {
-  const family = isIP(host);
-  return family === 0 ? METADATA_NAMES.has(host) : forbidden.check(host, family === 6 ? "ipv6" : "ipv4");
+/** `public` is for a URL that a model chose, since anyone who texts can steer it. */
+export type Reach = "private too" | "public";
+
+/** What kind of address it is, if it is out of reach. */
+function forbiddenAs(host: string, reach: Reach): string | undefined {
+  const isIn = (list: BlockList): boolean => isIP(host) !== 0 && list.check(host, isIP(host) === 6 ? "ipv6" : "ipv4");
+  if (METADATA_NAMES.has(host) || isIn(forbidden)) return "a link-local or cloud metadata address";
+  return reach === "public" && (isIn(notPublic) || /(^|\.)localhost$/.test(host))
+    ? "a private or loopback address"
+    : undefined;
 }
 
 function hostMatches(url: URL, pattern: string): boolean {
@@ -26,14 +43,13 @@ function hostMatches(url: URL, pattern: string): boolean {
 }
 
 /** Checks a URL that a tenant gave us. An empty `allowedHosts` allows any host that is not forbidden. */
-export function checkUrl(text: string, allowedHosts: readonly string[]): URL {
+export function checkUrl(text: string, allowedHosts: readonly string[], reach: Reach = "private too"): URL {
   if (!URL.canParse(text)) throw new UserError("it is not a URL");
   const url = new URL(text);
   if (url.protocol !== "http:" && url.protocol !== "https:") throw new UserError("it must be http or https");
   if (url.username || url.password) throw new UserError("it must not hold credentials");
-  if (isForbidden(url.hostname.replace(/^\[|[\].]$/g, ""))) {
-    throw new UserError(`${url.hostname} is a link-local or cloud metadata address`);
-  }
+  const kind = forbiddenAs(url.hostname.replace(/^\[|[\].]$/g, ""), reach);
+  if (kind) throw new UserError(`${url.hostname} is ${kind}`);
   if (allowedHosts.length > 0 && !allowedHosts.some((pattern) => hostMatches(url, pattern))) {
     throw new UserError(`${url.host} is not in the tenant's allowedHosts`);
   }
@@ -41,14 +57,12 @@ export function checkUrl(text: string, allowedHosts: readonly string[]): URL {
 }
 
 /** Checks what a name resolves to at the moment of connecting, which a check of the URL cannot. */
-export function guardedLookup(resolve: LookupFunction = lookup): LookupFunction {
+export function guardedLookup(resolve: LookupFunction = lookup, reach: Reach = "private too"): LookupFunction {
   return (hostname, options, callback) =>
     resolve(hostname, options, (error, found, family) => {
       if (error) return callback(error, found, family);
       const addresses = typeof found === "string" ? [found] : found.map((entry) => entry.address);
-      const refusal = addresses.some(isForbidden)
-        ? new UserError(`${hostname} resolves to a link-local or cloud metadata address`)
-        : null;
-      callback(refusal, found, family);
+      const kind = addresses.map((address) => forbiddenAs(address, reach)).find(Boolean);
+      callback(kind ? new UserError(`${hostname} resolves to ${kind}`) : null, found, family);
     });
 }

@@ -4,12 +4,15 @@ import { Readable } from "node:stream";
 import pLimit, { type LimitFunction } from "p-limit";
 import type { ObjectRef } from "../gen/talon/data/data_pb.js";
 import {
+  ArtifactService,
   CasService,
   FileIndexPolicy,
   FilePurpose,
   type FileResponse,
   FileRetention,
   FileService,
+  type ReadArtifactResponse,
+  type ReadFileResponse,
 } from "../gen/talon/v1/files_pb.js";
 import { messageOf } from "../support/errors.js";
 import { MINUTE } from "../support/time.js";
@@ -100,6 +103,18 @@ export async function fetchFile(link: TalonLink, file: RemoteFile): Promise<{ co
   const object = await inTurn(link, () => link.call(CasService.method.getObject, { key: file.key }, 2 * MINUTE));
   const content = object.signedUrl ? await transfer(link, object.signedUrl) : Readable.from([object.data]);
   return { content, encoding: object.contentEncoding };
+}
+
+/** An `artifact://` or `file://` URI. Whether the caller may have it is not checked here, nor by Talon. */
+export async function readByUri(link: TalonLink, uri: string): Promise<{ content: Readable; name?: string }> {
+  const { content, signedUrl, ...about } = await inTurn<ReadArtifactResponse | ReadFileResponse>(link, () =>
+    uri.startsWith("artifact:")
+      ? link.call(ArtifactService.method.readArtifact, { artifactUri: uri }, MINUTE)
+      : link.call(FileService.method.readFile, { file: { uri } }, MINUTE),
+  );
+  const name =
+    about.$typeName === "talon.v1.ReadFileResponse" ? about.file?.status?.objectRef?.filename : about.artifact?.title;
+  return { name, content: signedUrl ? await transfer(link, signedUrl) : Readable.from([content]) };
 }
 
 async function transfer(

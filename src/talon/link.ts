@@ -54,7 +54,8 @@ export class TalonLink {
     } catch (error) {
       if (!(error instanceof TalonError)) throw error;
       const isBulky = (): boolean =>
-        method.name === "GetObject" || toBinary(method.input, create(method.input, request)).length > BULKY_BYTES;
+        /^(GetObject|Read)/.test(method.name) ||
+        toBinary(method.input, create(method.input, request)).length > BULKY_BYTES;
       throw await this.diagnose(transport, error, isBulky);
     }
   }

@@ -24,7 +24,11 @@ const fewAtOnce = pLimit(4);
 export async function bubblesOf(reply: string, perParagraph: boolean): Promise<Styled[]> {
   const job = { markdown: tidy(reply), perParagraph };
   if (job.markdown.length <= LONGEST_BUBBLE) return renderAndSplit(job);
-  return fewAtOnce(() => inIsolation(job)).catch(() => fewEnough(literal(job.markdown), false));
+  return fewAtOnce(() => inIsolation(job)).catch(() => plainBubblesOf(job.markdown));
+}
+
+export function plainBubblesOf(text: string): Styled[] {
+  return fewEnough(literal(text), false);
 }
 
 function fewEnough(content: Styled, perParagraph: boolean): Styled[] {

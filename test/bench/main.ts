@@ -3,7 +3,7 @@ import { Command } from "commander";
 import { hostileReplies, twoPhotos } from "./large-inputs.js";
 import { pageAndSearch } from "./record.js";
 import { median } from "./rig.js";
-import { besideStuck, idle, startUp, takeover, withFinished, withQueued } from "./scale.js";
+import { besideStuck, idle, startUp, takeover, withFinished, withQueued, withSchedules } from "./scale.js";
 import { deliveries, drainIntoTalon, inbound, loneText, photonInbound } from "./throughput.js";
 
 const atLeast = (figure, ratio) => ({
@@ -38,6 +38,7 @@ const MEASURES = {
   photos: { run: twoPhotos, sides: ["ours"], targets: [under("peakMb", 1000)] },
   many: { run: idle, sides: [500], targets: [under("rssMb", 400), under("cpuPercent", 25)] },
   one: { run: idle, sides: [1], targets: [under("rssMb", 120)] },
+  schedules: { run: withSchedules, sides: [100_000, 1], targets: [within("rssMb", 1.1), under("cpuPercent", 1)] },
   takeover: { run: takeover, sides: ["SIGKILL", "SIGTERM"], targets: [under("ms", 10_000)] },
   start: { run: startUp, sides: ["ours", "bare Fastify"], targets: [within("ms", 3)] },
 };

@@ -95,13 +95,34 @@ export const idle = (accounts) =>
     );
     await register(host, "bluebubbles", talon.url);
     await until("every socket", () => mac.liveConnections === accounts, 120_000);
-    await sleep(10_000);
-    const early = usage(host.child.pid);
-    await sleep(20_000);
-    const settled = usage(host.child.pid);
-    await host.connected();
-    return { rssMb: Math.max(early.rssMb, settled.rssMb), cpuPercent: (settled.cpuMs - early.cpuMs) / 200 };
+    return atRest(host);
   });
+
+/** One idle account, with so many schedules that are due tomorrow. */
+export const withSchedules = (count) =>
+  scoped(async (keep) => {
+    const { subject } = await onBlueBubbles("ours", keep);
+    await subject.stop();
+    const store = await openStore({ dataDir: join(subject.folder, "data") });
+    await store.database.execute(
+      `with recursive n(i) as (select 1 union all select i + 1 from n where i < ${count})
+       insert into schedules (binding, chat, subject, key, origin, content, "timeZone", "dueAt", "createdAt")
+       select 1, 'chat' || i, 'chat' || i, i, 'agent', '{"text":"Wake up"}', 'UTC', ${Date.now() + 86_400_000} + i, 0 from n`,
+      [],
+    );
+    await store.close();
+    await subject.start();
+    return atRest(subject);
+  });
+
+async function atRest(host) {
+  await sleep(10_000);
+  const early = usage(host.child.pid);
+  await sleep(20_000);
+  const settled = usage(host.child.pid);
+  await host.connected();
+  return { rssMb: Math.max(early.rssMb, settled.rssMb), cpuPercent: (settled.cpuMs - early.cpuMs) / 200 };
+}
 
 /** From the signal to the next text reaching Talon through the other of two replicas. */
 export const takeover = (signal) =>

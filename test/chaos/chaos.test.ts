@@ -17,6 +17,7 @@ describe("a short chaos run", { timeout: 600_000 }, () => {
     expect(await runChaos(SHORT)).toMatchObject({
       toTalon: clean,
       toPhones: clean,
+      byTools: { total: expect.toSatisfy((total) => total > 5), lost: 0, repeated: 0 },
       kills: 4,
       deadLetters: [],
       repeats: [],

@@ -15,12 +15,12 @@ const options = new Command("npm run chaos --")
   .parse()
   .opts();
 
-const { toTalon, toPhones, ...rest } = await runChaos({
+const { toTalon, toPhones, byTools, ...rest } = await runChaos({
   ...(options.talon === "real" && { messages: 500, kills: 20 }),
   ...options,
 });
-console.table({ "to Talon": toTalon, "to phones": toPhones });
+console.table({ "to Talon": toTalon, "to phones": toPhones, "by tools": byTools });
 console.log(rest);
-const ok = passes({ toTalon, toPhones, ...rest }, options.talon);
+const ok = passes({ toTalon, toPhones, byTools, ...rest }, options.talon);
 console.log(ok ? "PASS" : "FAIL");
 process.exit(ok ? 0 : 1);

@@ -8,6 +8,7 @@ import { PhotonSimulator } from "../../mocks/photon/simulator.js";
 import { Postgres } from "../../mocks/postgres.js";
 import { tally } from "./tally.js";
 import { realSide, standInSide } from "./talon-side.js";
+import { ToolTally } from "./tool-tally.js";
 
 export const SHORT = { messages: 400, chats: 20, kills: 4 };
 
@@ -56,6 +57,7 @@ export async function runChaos({
     const settings = {
       namespace: NAMESPACE,
       allowFrom: ["*"],
+      tools: "*",
       mergeWindowMs: 0,
       sendsPerMinute: 0,
       turnsPerMinute: 0,
@@ -78,8 +80,10 @@ export async function runChaos({
 
     const answeredAt = new Map();
     let turnsUnderWay = 0;
-    const answer = async (texts) => {
+    const tools = new ToolTally(phones);
+    const answer = async (texts, callTool) => {
       turnsUnderWay++;
+      if (callTool) await tools.maybeUse(callTool, texts[0], dice(seed, "tool", texts[0])());
       await sleep(dice(seed, "answer", texts[0])() * 400);
       turnsUnderWay--;
       const text = `Reply ${answeredAt.size} to ${texts.join(" ")}`;
@@ -94,10 +98,13 @@ export async function runChaos({
     const resendsDue = new Map();
     const resendIsNear = () => [...resendsDue.values()].some((at) => Date.now() > at - 500 && Date.now() < at + 5000);
     let disturbedAt = 0;
+    const lies = dice(seed, "lies");
     for (const phone of phones) {
       phone.sendFault = ({ text }) => {
         arrivedAt.set(text, [...(arrivedAt.get(text) ?? []), Date.now()]);
         resendsDue.delete(text);
+        // A tapback has no words to go by, and a reminder's first try may have been cut, so those are only lied about.
+        if (tools.isOurs(text)) return lies() < 4 * FAULTY_SENDS ? pick(LIES.slice(0, 4), lies) : undefined;
         const cursed = text.match(/text-\d+/g)?.find((answered) => dice(seed, answered)() < FAULTY_SENDS);
         if (!cursed || faulted.has(text)) return undefined;
         faulted.add(text);
@@ -119,11 +126,12 @@ export async function runChaos({
       const chat = Math.floor(schedule() * chats);
       const phone = phones[chat % 2 === 0 ? 0 : 1 + ((chat >> 1) % 2)];
       const text = `text-${count++}`;
-      const { chatId } = phone.text({
+      const { chatId, guid } = phone.text({
         from: `person${chat}@example.com`,
         text,
         line: phone.lines?.[(chat >> 2) % phone.lines.length],
       });
+      tools.written.set(text, guid);
       written.set(chatId, [...(written.get(chatId) ?? []), text]);
     };
     const allAnswered = () => [...answeredAt.keys()].join().match(/text-/g)?.length >= count;
@@ -174,12 +182,8 @@ export async function runChaos({
       disturbedAt = Date.now();
     }
 
-    const measure = async () =>
-      tally(
-        written,
-        await side.record(),
-        phones.flatMap(({ sent }) => sent),
-      );
+    const replies = () => phones.flatMap(({ sent }) => sent).filter(({ text }) => !tools.isOurs(text));
+    const measure = async () => ({ ...tally(written, await side.record(), replies()), byTools: tools.count() });
     let [last, changedAt] = ["", Date.now()];
     await until(
       "the run to settle",
@@ -189,13 +193,13 @@ export async function runChaos({
         const { accounts } = await hosts[0].admin.getStatus({});
         if (JSON.stringify(result) !== last) [last, changedAt] = [JSON.stringify(result), Date.now()];
         const isIdle = accounts.every((each) => each.status === "connected" && each.queuedIn + each.queuedOut === 0);
-        const isWhole = result.toTalon.lost + result.toPhones.lost + result.unanswered === 0;
+        const isWhole = result.toTalon.lost + result.toPhones.lost + result.byTools.lost + result.unanswered === 0;
         return (isIdle && isWhole) || Date.now() - changedAt > (isIdle ? quietMs : 120_000);
       },
       900_000,
     );
     const dead = (await hosts[0].admin.listMessages({ state: "dead" })).messages;
-    const sent = phones.flatMap((phone) => phone.sent);
+    const sent = replies();
     const sentTwice = sent.filter(({ text }, index) => sent.findIndex((other) => other.text === text) < index);
     const journeyOf = async ({ chatId: chat, text }) => {
       const { messages } = await hosts[0].admin.listMessages({ chat, limit: 1000 });

@@ -22,7 +22,16 @@ export function tally(written, { heard, replied }, sent) {
 }
 
 /** The real Talon can force a repeat: after a cut call it does not always let receipt be shown. */
-export function passes({ toTalon, toPhones, unanswered }, talon) {
-  const faults = [unanswered, toTalon.lost, toTalon.reordered, toPhones.lost, toPhones.repeated, toPhones.reordered];
+export function passes({ toTalon, toPhones, byTools, unanswered }, talon) {
+  const faults = [
+    unanswered,
+    byTools.lost,
+    byTools.repeated,
+    toTalon.lost,
+    toTalon.reordered,
+    toPhones.lost,
+    toPhones.repeated,
+    toPhones.reordered,
+  ];
   return faults.every((count) => count === 0) && (talon === "real" || toTalon.repeated === 0);
 }

@@ -23,7 +23,11 @@ function recordOf(sessions) {
 
 export async function standInSide({ hosts, answer, keep }) {
   const talon = await keep(TalonStandIn.launch());
-  Object.assign(talon, { answer, eventsPerTurn: 1, hosts: hosts.map(({ url }) => url) });
+  Object.assign(talon, {
+    answer: (texts, session) => answer(texts, (...call) => talon.tools.call(session.id, ...call)),
+    eventsPerTurn: 1,
+    hosts: hosts.map(({ url }) => url),
+  });
   for (const provider of ["bluebubbles", "photon"]) await talon.register(provider);
   return { server: talon, record: async () => recordOf(talon.sessions.values()) };
 }

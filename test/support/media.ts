@@ -22,3 +22,18 @@ export function png(width, height) {
 export function pdf(bytes) {
   return Buffer.concat([Buffer.from("%PDF-1.7\n"), noise(bytes)]);
 }
+
+/** 440 Hz, as 16-bit stereo at 44.1 kHz. */
+export function wav(seconds) {
+  const samples = Int16Array.from(
+    { length: seconds * 88_200 },
+    (_unused, index) => 9000 * Math.sin(((index >> 1) * 880 * Math.PI) / 44_100),
+  );
+  const header = Buffer.from(
+    "524946460000000057415645666d7420100000000100020044ac000010b10200040010006461746100000000",
+    "hex",
+  );
+  header.writeUInt32LE(samples.byteLength + 36, 4);
+  header.writeUInt32LE(samples.byteLength, 40);
+  return Buffer.concat([header, Buffer.from(samples.buffer)]);
+}

@@ -38,6 +38,30 @@ describe("the URL guard", () => {
     ).toEqual([false, false, false]);
   });
 
+  it("keeps a URL that a model chose to public addresses", () => {
+    const isTaken = (host) => Boolean(attempt(() => checkUrl(`https://${host}/`, [], "public")));
+    const closed = [
+      "10.1.2.3",
+      "172.31.0.1",
+      "192.168.1.1",
+      "100.64.0.1",
+      "0",
+      "127.1",
+      "a.localhost",
+      "[::1]",
+      "[fd00::1]",
+      "[::ffff:10.0.0.1]",
+      "[64:ff9b::a00:1]",
+    ];
+    expect([closed.filter(isTaken), ["example.com", "203.0.113.7", "[2001:db8::1]"].every(isTaken)]).toEqual([
+      [],
+      true,
+    ]);
+    const callback = vi.fn();
+    guardedLookup((_name, _options, answer) => answer(null, "10.0.0.1", 4), "public")("example.com", {}, callback);
+    expect(callback.mock.calls[0][0].message).toContain("private");
+  });
+
   it("refuses a name that resolves to a forbidden address", () => {
     const outcome = (found) => {
       const callback = vi.fn();

@@ -4,14 +4,14 @@ import fc from "fast-check";
 import { BufferSource, EncodedPacketSink, Input, OGG } from "mediabunny";
 import { expect, it } from "vitest";
 import { readOpusCaf } from "../../src/media/caf.js";
-import { convert } from "../../src/media/convert.js";
+import repack from "../../src/media/repack-job.js";
 import { noise, VOICE_NOTE } from "../support/media.js";
 import { temporaryFolder } from "../support/world.js";
 
 async function converted(bytes, folder = temporaryFolder()) {
   const path = join(folder, "note");
   writeFileSync(path, bytes);
-  return (await convert({ path, bytes: bytes.length, mediaType: "audio/x-caf" }, 0)).content;
+  return repack({ path, bytes: bytes.length }).catch(() => undefined);
 }
 
 function chunk(type, hex, size) {

@@ -9,6 +9,7 @@ import { TalonError } from "../../talon/failure.js";
 import type { TalonLink } from "../../talon/link.js";
 import { keyExpiry, keyWarning, NOT_REGISTERED } from "../../talon/registration.js";
 import { type Check, failed, passed, warned } from "./check.js";
+import { checkTools } from "./tools.js";
 
 export async function checkTalon(directory: Directory, accountId: string, owner: Owner): Promise<Check[]> {
   const link = directory.link(owner);
@@ -46,8 +47,11 @@ export async function checkTalon(directory: Directory, accountId: string, owner:
       passed("Talon", "It answers, and takes the callback key."),
       checkClass(link, await list(link, "ConnectorClass", [registration.namespace])),
       ...checkRoutes(routes),
-      ...(await checkAgents(link, routes)),
     );
+    const { agents, missing } = await agentsOf(link, routes);
+    checks.push(...missing);
+    if (directory.account(accountId)?.settings.tools.length)
+      checks.push(await checkTools(directory, { link, owner }, agents));
   } catch (error) {
     if (!(error instanceof TalonError)) throw error;
     const cannotAsk = {
@@ -67,19 +71,22 @@ async function list(link: TalonLink, kind: string, namespaces: Iterable<string>)
 }
 
 /** Talon calls a Connector Ready whether its agent exists or not. */
-async function checkAgents(link: TalonLink, routes: Resource[]): Promise<Check[]> {
-  const checks: Check[] = [];
+async function agentsOf(link: TalonLink, routes: Resource[]): Promise<{ agents: Resource[]; missing: Check[] }> {
+  const [agents, missing] = [[] as Resource[], [] as Check[]];
   for (const { metadata, spec } of routes) {
     const consumer = spec?.kind.case === "connector" ? spec.kind.value.consumer : undefined;
-    const agent = consumer?.session?.agent ?? consumer?.channel?.agent;
-    const agents = agent && (await list(link, "Agent", [agent.namespace || (metadata?.namespace ?? "")]));
-    if (!agents || agents.some((each) => each.metadata?.name === agent.name)) continue;
-    const detail = `Connector ${metadata?.name} names the agent "${agent.name}", which does not exist.`;
-    checks.push(
-      failed("agent", { detail, remedy: "Create that agent, or run `talon-imessage connect` with one that exists." }),
-    );
+    const named = consumer?.session?.agent ?? consumer?.channel?.agent;
+    if (!named) continue;
+    const all = await list(link, "Agent", [named.namespace || (metadata?.namespace ?? "")]);
+    const agent = all.find((each) => each.metadata?.name === named.name);
+    const detail = `Connector ${metadata?.name} names the agent "${named.name}", which does not exist.`;
+    if (!agent)
+      missing.push(
+        failed("agent", { detail, remedy: "Create that agent, or run `talon-imessage connect` with one that exists." }),
+      );
+    else if (consumer?.session) agents.push(agent);
   }
-  return checks;
+  return { agents, missing };
 }
 
 /** A registration outlives its class, and says nothing of the key that the class has now. */

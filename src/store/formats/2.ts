@@ -26,7 +26,14 @@ const SEARCH = {
 };
 
 export const format2: Format = {
-  tables: { ...kept, entries: ["id"], modes: ["binding", "chat"], schedules: ["id"] },
+  tables: {
+    ...kept,
+    entries: ["id"],
+    modes: ["binding", "chat"],
+    schedules: ["id"],
+    uploads: ["binding", "chat", "sender", "ref"],
+    callers: ["session", "binding", "chat"],
+  },
 
   async upgrade(tx, { id, define }) {
     const columns = {
@@ -45,11 +52,18 @@ export const format2: Format = {
         kind text not null, author text not null, sender text not null, guid text, target text, text text not null,
         terms text not null, extras text, at bigint not null, state text, reason text, "checkAt" bigint)`,
       `create index entries_guid on entries (binding, guid) where guid is not null`,
-      `create table modes (binding bigint not null, chat text not null, mode text, paused text, primary key (binding, chat))`,
+      `create table modes (binding bigint not null, chat text not null, mode text, paused text,
+        takeover text, "takeoverUntil" bigint, "partingUntil" bigint, primary key (binding, chat))`,
       `create table schedules (
         id ${id}, binding bigint not null, chat text not null, subject text not null, key text not null,
         origin text not null, content text not null, every text, "timeZone" text not null, "dueAt" bigint,
         "endedAt" bigint, "createdAt" bigint not null)`,
+      `create table uploads (
+        binding bigint not null, chat text not null, sender text not null, ref text not null,
+        name text not null, at bigint not null, primary key (binding, chat, sender, ref))`,
+      `create table callers (
+        session text not null, binding bigint not null, chat text not null, at bigint not null,
+        primary key (session, binding, chat))`,
     ]);
     await moveRows(tx);
     await define([
@@ -66,9 +80,10 @@ export const format2: Format = {
       "drop index chats_peer",
       "create index chats_subject on chats (binding, subject)",
       "create unique index senders_key on senders (binding, key)",
+      "create index uploads_ref on uploads (ref)",
       "create index sessions_id on sessions (id)",
       "create unique index schedules_key on schedules (binding, key)",
-      `create index schedules_due on schedules (binding, "dueAt") where "dueAt" is not null`,
+      `create index schedules_due on schedules (binding, "dueAt", id) where "dueAt" is not null`,
       `create index schedules_subject on schedules (binding, subject) where "dueAt" is not null`,
       `create index schedules_ended on schedules ("endedAt") where "endedAt" is not null`,
       ...SEARCH[tx.dialect],

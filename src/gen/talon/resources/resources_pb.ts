@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file talon/resources/resources.proto.
  */
 export const file_talon_resources_resources: GenFile = /*@__PURE__*/
-  fileDesc("Ch90YWxvbi9yZXNvdXJjZXMvcmVzb3VyY2VzLnByb3RvEg90YWxvbi5yZXNvdXJjZXMiugEKDFJlc291cmNlTWV0YRIMCgRuYW1lGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRI5CgZsYWJlbHMYAyADKAsyKS50YWxvbi5yZXNvdXJjZXMuUmVzb3VyY2VNZXRhLkxhYmVsc0VudHJ5EhIKCmdlbmVyYXRpb24YByABKAQSCwoDdWlkGAkgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEikwEKEFJlc291cmNlTWFuaWZlc3QSEwoLYXBpX3ZlcnNpb24YASABKAkSDAoEa2luZBgCIAEoCRIvCghtZXRhZGF0YRgDIAEoCzIdLnRhbG9uLnJlc291cmNlcy5SZXNvdXJjZU1ldGESKwoEc3BlYxgEIAEoCzIdLnRhbG9uLnJlc291cmNlcy5SZXNvdXJjZVNwZWMivAEKCFJlc291cmNlEhMKC2FwaV92ZXJzaW9uGAEgASgJEgwKBGtpbmQYAiABKAkSLwoIbWV0YWRhdGEYAyABKAsyHS50YWxvbi5yZXNvdXJjZXMuUmVzb3VyY2VNZXRhEisKBHNwZWMYBCABKAsyHS50YWxvbi5yZXNvdXJjZXMuUmVzb3VyY2VTcGVjEi8KBnN0YXR1cxgFIAEoCzIfLnRhbG9uLnJlc291cmNlcy5SZXNvdXJjZVN0YXR1cyKcAgoMUmVzb3VyY2VTcGVjEisKBWFnZW50GAEgASgLMhoudGFsb24ucmVzb3VyY2VzLkFnZW50U3BlY0gAEjEKCHdvcmtmbG93GAIgASgLMh0udGFsb24ucmVzb3VyY2VzLldvcmtmbG93U3BlY0gAEi8KB2NoYW5uZWwYBCABKAsyHC50YWxvbi5yZXNvdXJjZXMuQ2hhbm5lbFNwZWNIABI+Cg9jb25uZWN0b3JfY2xhc3MYDCABKAsyIy50YWxvbi5yZXNvdXJjZXMuQ29ubmVjdG9yQ2xhc3NTcGVjSAASMwoJY29ubmVjdG9yGA0gASgLMh4udGFsb24ucmVzb3VyY2VzLkNvbm5lY3RvclNwZWNIAEIGCgRraW5kIn4KDlJlc291cmNlU3RhdHVzEjQKD2Nvbm5lY3Rvcl9jbGFzcxgMIAEoCzIZLnRhbG9uLnJlc291cmNlcy5Qcm9ncmVzc0gAEi4KCWNvbm5lY3RvchgNIAEoCzIZLnRhbG9uLnJlc291cmNlcy5Qcm9ncmVzc0gAQgYKBGtpbmQibgoIUHJvZ3Jlc3MSGwoTb2JzZXJ2ZWRfZ2VuZXJhdGlvbhgBIAEoBBINCgVwaGFzZRgCIAEoCRI2Cgpjb25kaXRpb25zGAMgAygLMiIudGFsb24ucmVzb3VyY2VzLlJlc291cmNlQ29uZGl0aW9uIlIKEVJlc291cmNlQ29uZGl0aW9uEgwKBHR5cGUYASABKAkSDgoGc3RhdHVzGAIgASgJEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJItcBChJDb25uZWN0b3JDbGFzc1NwZWMSEAoIcGxhdGZvcm0YASABKAkSOwoHcnVudGltZRgCIAEoCzIqLnRhbG9uLnJlc291cmNlcy5Db25uZWN0b3JDbGFzc1J1bnRpbWVTcGVjEjUKBGF1dGgYAyABKAsyJy50YWxvbi5yZXNvdXJjZXMuQ29ubmVjdG9yQ2xhc3NBdXRoU3BlYxI7Cg1tYXRjaF9pbmRleGVzGAQgAygLMiQudGFsb24ucmVzb3VyY2VzLkNvbm5lY3Rvck1hdGNoSW5kZXgiOwoZQ29ubmVjdG9yQ2xhc3NSdW50aW1lU3BlYxIMCgRraW5kGAEgASgJEhAKCGVuZHBvaW50GAIgASgJIlwKFkNvbm5lY3RvckNsYXNzQXV0aFNwZWMSDAoEa2luZBgBIAEoCRI0CgdhcGlfa2V5GAIgASgLMiMudGFsb24ucmVzb3VyY2VzLkNvbm5lY3RvclNlY3JldFJlZiJMChJDb25uZWN0b3JTZWNyZXRSZWYSEgoFcGxhaW4YASABKAlIAIgBARIQCgNlbnYYAiABKAlIAYgBAUIICgZfcGxhaW5CBgoEX2VudiIzChNDb25uZWN0b3JNYXRjaEluZGV4EgwKBG5hbWUYASABKAkSDgoGZmllbGRzGAIgAygJIvYBCg1Db25uZWN0b3JTcGVjEioKCWNsYXNzX3JlZhgBIAEoCzIXLnRhbG9uLmRhdGEuUmVzb3VyY2VSZWYSDwoHZW5hYmxlZBgCIAEoCBJFCgxtYXRjaF9maWVsZHMYAyADKAsyLy50YWxvbi5yZXNvdXJjZXMuQ29ubmVjdG9yU3BlYy5NYXRjaEZpZWxkc0VudHJ5Ei0KCGNvbnN1bWVyGAQgASgLMhsudGFsb24uZGF0YS5NZXNzYWdlQ29uc3VtZXIaMgoQTWF0Y2hGaWVsZHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIlYKCUFnZW50U3BlYxIyCgxtb2RlbF9wb2xpY3kYAiABKAsyHC50YWxvbi5yZXNvdXJjZXMuTW9kZWxQb2xpY3kSFQoNc3lzdGVtX3Byb21wdBgDIAEoCSI+CgtNb2RlbFBvbGljeRIvCghwcm9maWxlcxgBIAMoCzIdLnRhbG9uLnJlc291cmNlcy5Nb2RlbFByb2ZpbGUiQwoMTW9kZWxQcm9maWxlEgwKBG5hbWUYASABKAkSJQoFbW9kZWwYAiABKAsyFi50YWxvbi5yZXNvdXJjZXMuTW9kZWwiJwoFTW9kZWwSEAoIcHJvdmlkZXIYASABKAkSDAoEbmFtZRgCIAEoCSIcCgtDaGFubmVsU3BlYxINCgV0aXRsZRgBIAEoCSJRCgxXb3JrZmxvd1NwZWMSLAoFc3RlcHMYBCADKAsyHS50YWxvbi5yZXNvdXJjZXMuV29ya2Zsb3dTdGVwEhMKC291dHB1dF9qc29uGAUgASgJIjwKDFdvcmtmbG93U3RlcBIKCgJpZBgBIAEoCRIMCgR0eXBlGAIgASgJEhIKCmlucHV0X2pzb24YCCABKAliBnByb3RvMw", [file_talon_data_data]);
+  fileDesc("Ch90YWxvbi9yZXNvdXJjZXMvcmVzb3VyY2VzLnByb3RvEg90YWxvbi5yZXNvdXJjZXMiugEKDFJlc291cmNlTWV0YRIMCgRuYW1lGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRI5CgZsYWJlbHMYAyADKAsyKS50YWxvbi5yZXNvdXJjZXMuUmVzb3VyY2VNZXRhLkxhYmVsc0VudHJ5EhIKCmdlbmVyYXRpb24YByABKAQSCwoDdWlkGAkgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEikwEKEFJlc291cmNlTWFuaWZlc3QSEwoLYXBpX3ZlcnNpb24YASABKAkSDAoEa2luZBgCIAEoCRIvCghtZXRhZGF0YRgDIAEoCzIdLnRhbG9uLnJlc291cmNlcy5SZXNvdXJjZU1ldGESKwoEc3BlYxgEIAEoCzIdLnRhbG9uLnJlc291cmNlcy5SZXNvdXJjZVNwZWMivAEKCFJlc291cmNlEhMKC2FwaV92ZXJzaW9uGAEgASgJEgwKBGtpbmQYAiABKAkSLwoIbWV0YWRhdGEYAyABKAsyHS50YWxvbi5yZXNvdXJjZXMuUmVzb3VyY2VNZXRhEisKBHNwZWMYBCABKAsyHS50YWxvbi5yZXNvdXJjZXMuUmVzb3VyY2VTcGVjEi8KBnN0YXR1cxgFIAEoCzIfLnRhbG9uLnJlc291cmNlcy5SZXNvdXJjZVN0YXR1cyLSAgoMUmVzb3VyY2VTcGVjEisKBWFnZW50GAEgASgLMhoudGFsb24ucmVzb3VyY2VzLkFnZW50U3BlY0gAEjEKCHdvcmtmbG93GAIgASgLMh0udGFsb24ucmVzb3VyY2VzLldvcmtmbG93U3BlY0gAEi8KB2NoYW5uZWwYBCABKAsyHC50YWxvbi5yZXNvdXJjZXMuQ2hhbm5lbFNwZWNIABI0CgptY3Bfc2VydmVyGAYgASgLMh4udGFsb24ucmVzb3VyY2VzLk1jcFNlcnZlclNwZWNIABI+Cg9jb25uZWN0b3JfY2xhc3MYDCABKAsyIy50YWxvbi5yZXNvdXJjZXMuQ29ubmVjdG9yQ2xhc3NTcGVjSAASMwoJY29ubmVjdG9yGA0gASgLMh4udGFsb24ucmVzb3VyY2VzLkNvbm5lY3RvclNwZWNIAEIGCgRraW5kIn4KDlJlc291cmNlU3RhdHVzEjQKD2Nvbm5lY3Rvcl9jbGFzcxgMIAEoCzIZLnRhbG9uLnJlc291cmNlcy5Qcm9ncmVzc0gAEi4KCWNvbm5lY3RvchgNIAEoCzIZLnRhbG9uLnJlc291cmNlcy5Qcm9ncmVzc0gAQgYKBGtpbmQibgoIUHJvZ3Jlc3MSGwoTb2JzZXJ2ZWRfZ2VuZXJhdGlvbhgBIAEoBBINCgVwaGFzZRgCIAEoCRI2Cgpjb25kaXRpb25zGAMgAygLMiIudGFsb24ucmVzb3VyY2VzLlJlc291cmNlQ29uZGl0aW9uIlIKEVJlc291cmNlQ29uZGl0aW9uEgwKBHR5cGUYASABKAkSDgoGc3RhdHVzGAIgASgJEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJItcBChJDb25uZWN0b3JDbGFzc1NwZWMSEAoIcGxhdGZvcm0YASABKAkSOwoHcnVudGltZRgCIAEoCzIqLnRhbG9uLnJlc291cmNlcy5Db25uZWN0b3JDbGFzc1J1bnRpbWVTcGVjEjUKBGF1dGgYAyABKAsyJy50YWxvbi5yZXNvdXJjZXMuQ29ubmVjdG9yQ2xhc3NBdXRoU3BlYxI7Cg1tYXRjaF9pbmRleGVzGAQgAygLMiQudGFsb24ucmVzb3VyY2VzLkNvbm5lY3Rvck1hdGNoSW5kZXgiOwoZQ29ubmVjdG9yQ2xhc3NSdW50aW1lU3BlYxIMCgRraW5kGAEgASgJEhAKCGVuZHBvaW50GAIgASgJIlwKFkNvbm5lY3RvckNsYXNzQXV0aFNwZWMSDAoEa2luZBgBIAEoCRI0CgdhcGlfa2V5GAIgASgLMiMudGFsb24ucmVzb3VyY2VzLkNvbm5lY3RvclNlY3JldFJlZiJMChJDb25uZWN0b3JTZWNyZXRSZWYSEgoFcGxhaW4YASABKAlIAIgBARIQCgNlbnYYAiABKAlIAYgBAUIICgZfcGxhaW5CBgoEX2VudiIzChNDb25uZWN0b3JNYXRjaEluZGV4EgwKBG5hbWUYASABKAkSDgoGZmllbGRzGAIgAygJIvYBCg1Db25uZWN0b3JTcGVjEioKCWNsYXNzX3JlZhgBIAEoCzIXLnRhbG9uLmRhdGEuUmVzb3VyY2VSZWYSDwoHZW5hYmxlZBgCIAEoCBJFCgxtYXRjaF9maWVsZHMYAyADKAsyLy50YWxvbi5yZXNvdXJjZXMuQ29ubmVjdG9yU3BlYy5NYXRjaEZpZWxkc0VudHJ5Ei0KCGNvbnN1bWVyGAQgASgLMhsudGFsb24uZGF0YS5NZXNzYWdlQ29uc3VtZXIaMgoQTWF0Y2hGaWVsZHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIn0KDU1jcFNlcnZlclNwZWMSEQoJdHJhbnNwb3J0GAEgASgJEg4KBnRhcmdldBgCIAEoCRIQCghkaXNhYmxlZBgFIAEoCBI3CgthdXRoX2Jyb2tlchgGIAEoCzIiLnRhbG9uLnJlc291cmNlcy5NY3BBdXRoQnJva2VyU3BlYyIuChFNY3BBdXRoQnJva2VyU3BlYxIMCgRraW5kGAEgASgJEgsKA3VybBgCIAEoCSJvCglBZ2VudFNwZWMSMgoMbW9kZWxfcG9saWN5GAIgASgLMhwudGFsb24ucmVzb3VyY2VzLk1vZGVsUG9saWN5EhUKDXN5c3RlbV9wcm9tcHQYAyABKAkSFwoPbWNwX3NlcnZlcl9yZWZzGAQgAygJIj4KC01vZGVsUG9saWN5Ei8KCHByb2ZpbGVzGAEgAygLMh0udGFsb24ucmVzb3VyY2VzLk1vZGVsUHJvZmlsZSJDCgxNb2RlbFByb2ZpbGUSDAoEbmFtZRgBIAEoCRIlCgVtb2RlbBgCIAEoCzIWLnRhbG9uLnJlc291cmNlcy5Nb2RlbCInCgVNb2RlbBIQCghwcm92aWRlchgBIAEoCRIMCgRuYW1lGAIgASgJIhwKC0NoYW5uZWxTcGVjEg0KBXRpdGxlGAEgASgJIlEKDFdvcmtmbG93U3BlYxIsCgVzdGVwcxgEIAMoCzIdLnRhbG9uLnJlc291cmNlcy5Xb3JrZmxvd1N0ZXASEwoLb3V0cHV0X2pzb24YBSABKAkiPAoMV29ya2Zsb3dTdGVwEgoKAmlkGAEgASgJEgwKBHR5cGUYAiABKAkSEgoKaW5wdXRfanNvbhgIIAEoCWIGcHJvdG8z", [file_talon_data_data]);
 
 /**
  * @generated from message talon.resources.ResourceMeta
@@ -234,6 +234,12 @@ export type ResourceSpec = Message<"talon.resources.ResourceSpec"> & {
     case: "channel";
   } | {
     /**
+     * @generated from field: talon.resources.McpServerSpec mcp_server = 6;
+     */
+    value: McpServerSpec;
+    case: "mcpServer";
+  } | {
+    /**
      * @generated from field: talon.resources.ConnectorClassSpec connector_class = 12;
      */
     value: ConnectorClassSpec;
@@ -265,6 +271,11 @@ export type ResourceSpecJson = {
    * @generated from field: talon.resources.ChannelSpec channel = 4;
    */
   channel?: ChannelSpecJson;
+
+  /**
+   * @generated from field: talon.resources.McpServerSpec mcp_server = 6;
+   */
+  mcpServer?: McpServerSpecJson;
 
   /**
    * @generated from field: talon.resources.ConnectorClassSpec connector_class = 12;
@@ -703,6 +714,102 @@ export const ConnectorSpecSchema: GenMessage<ConnectorSpec, {jsonType: Connector
   messageDesc(file_talon_resources_resources, 12);
 
 /**
+ * @generated from message talon.resources.McpServerSpec
+ */
+export type McpServerSpec = Message<"talon.resources.McpServerSpec"> & {
+  /**
+   * @generated from field: string transport = 1;
+   */
+  transport: string;
+
+  /**
+   * @generated from field: string target = 2;
+   */
+  target: string;
+
+  /**
+   * @generated from field: bool disabled = 5;
+   */
+  disabled: boolean;
+
+  /**
+   * @generated from field: talon.resources.McpAuthBrokerSpec auth_broker = 6;
+   */
+  authBroker?: McpAuthBrokerSpec | undefined;
+};
+
+/**
+ * @generated from message talon.resources.McpServerSpec
+ */
+export type McpServerSpecJson = {
+  /**
+   * @generated from field: string transport = 1;
+   */
+  transport?: string;
+
+  /**
+   * @generated from field: string target = 2;
+   */
+  target?: string;
+
+  /**
+   * @generated from field: bool disabled = 5;
+   */
+  disabled?: boolean;
+
+  /**
+   * @generated from field: talon.resources.McpAuthBrokerSpec auth_broker = 6;
+   */
+  authBroker?: McpAuthBrokerSpecJson;
+};
+
+/**
+ * Describes the message talon.resources.McpServerSpec.
+ * Use `create(McpServerSpecSchema)` to create a new message.
+ */
+export const McpServerSpecSchema: GenMessage<McpServerSpec, {jsonType: McpServerSpecJson}> = /*@__PURE__*/
+  messageDesc(file_talon_resources_resources, 13);
+
+/**
+ * @generated from message talon.resources.McpAuthBrokerSpec
+ */
+export type McpAuthBrokerSpec = Message<"talon.resources.McpAuthBrokerSpec"> & {
+  /**
+   * @generated from field: string kind = 1;
+   */
+  kind: string;
+
+  /**
+   * @generated from field: string url = 2;
+   */
+  url: string;
+};
+
+/**
+ * @generated from message talon.resources.McpAuthBrokerSpec
+ */
+export type McpAuthBrokerSpecJson = {
+  /**
+   * @generated from field: string kind = 1;
+   */
+  kind?: string;
+
+  /**
+   * @generated from field: string url = 2;
+   */
+  url?: string;
+};
+
+/**
+ * Describes the message talon.resources.McpAuthBrokerSpec.
+ * Use `create(McpAuthBrokerSpecSchema)` to create a new message.
+ */
+export const McpAuthBrokerSpecSchema: GenMessage<McpAuthBrokerSpec, {jsonType: McpAuthBrokerSpecJson}> = /*@__PURE__*/
+  messageDesc(file_talon_resources_resources, 14);
+
+/**
+ * An update replaces all of it, so the fields that are not listed here must be carried over as unknown ones.
+ *
  * @generated from message talon.resources.AgentSpec
  */
 export type AgentSpec = Message<"talon.resources.AgentSpec"> & {
@@ -715,9 +822,16 @@ export type AgentSpec = Message<"talon.resources.AgentSpec"> & {
    * @generated from field: string system_prompt = 3;
    */
   systemPrompt: string;
+
+  /**
+   * @generated from field: repeated string mcp_server_refs = 4;
+   */
+  mcpServerRefs: string[];
 };
 
 /**
+ * An update replaces all of it, so the fields that are not listed here must be carried over as unknown ones.
+ *
  * @generated from message talon.resources.AgentSpec
  */
 export type AgentSpecJson = {
@@ -730,6 +844,11 @@ export type AgentSpecJson = {
    * @generated from field: string system_prompt = 3;
    */
   systemPrompt?: string;
+
+  /**
+   * @generated from field: repeated string mcp_server_refs = 4;
+   */
+  mcpServerRefs?: string[];
 };
 
 /**
@@ -737,7 +856,7 @@ export type AgentSpecJson = {
  * Use `create(AgentSpecSchema)` to create a new message.
  */
 export const AgentSpecSchema: GenMessage<AgentSpec, {jsonType: AgentSpecJson}> = /*@__PURE__*/
-  messageDesc(file_talon_resources_resources, 13);
+  messageDesc(file_talon_resources_resources, 15);
 
 /**
  * @generated from message talon.resources.ModelPolicy
@@ -764,7 +883,7 @@ export type ModelPolicyJson = {
  * Use `create(ModelPolicySchema)` to create a new message.
  */
 export const ModelPolicySchema: GenMessage<ModelPolicy, {jsonType: ModelPolicyJson}> = /*@__PURE__*/
-  messageDesc(file_talon_resources_resources, 14);
+  messageDesc(file_talon_resources_resources, 16);
 
 /**
  * @generated from message talon.resources.ModelProfile
@@ -801,7 +920,7 @@ export type ModelProfileJson = {
  * Use `create(ModelProfileSchema)` to create a new message.
  */
 export const ModelProfileSchema: GenMessage<ModelProfile, {jsonType: ModelProfileJson}> = /*@__PURE__*/
-  messageDesc(file_talon_resources_resources, 15);
+  messageDesc(file_talon_resources_resources, 17);
 
 /**
  * @generated from message talon.resources.Model
@@ -838,7 +957,7 @@ export type ModelJson = {
  * Use `create(ModelSchema)` to create a new message.
  */
 export const ModelSchema: GenMessage<Model, {jsonType: ModelJson}> = /*@__PURE__*/
-  messageDesc(file_talon_resources_resources, 16);
+  messageDesc(file_talon_resources_resources, 18);
 
 /**
  * @generated from message talon.resources.ChannelSpec
@@ -865,7 +984,7 @@ export type ChannelSpecJson = {
  * Use `create(ChannelSpecSchema)` to create a new message.
  */
 export const ChannelSpecSchema: GenMessage<ChannelSpec, {jsonType: ChannelSpecJson}> = /*@__PURE__*/
-  messageDesc(file_talon_resources_resources, 17);
+  messageDesc(file_talon_resources_resources, 19);
 
 /**
  * @generated from message talon.resources.WorkflowSpec
@@ -902,7 +1021,7 @@ export type WorkflowSpecJson = {
  * Use `create(WorkflowSpecSchema)` to create a new message.
  */
 export const WorkflowSpecSchema: GenMessage<WorkflowSpec, {jsonType: WorkflowSpecJson}> = /*@__PURE__*/
-  messageDesc(file_talon_resources_resources, 18);
+  messageDesc(file_talon_resources_resources, 20);
 
 /**
  * @generated from message talon.resources.WorkflowStep
@@ -949,5 +1068,5 @@ export type WorkflowStepJson = {
  * Use `create(WorkflowStepSchema)` to create a new message.
  */
 export const WorkflowStepSchema: GenMessage<WorkflowStep, {jsonType: WorkflowStepJson}> = /*@__PURE__*/
-  messageDesc(file_talon_resources_resources, 19);
+  messageDesc(file_talon_resources_resources, 21);
 

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file talon/v1/files.proto.
  */
 export const file_talon_v1_files: GenFile = /*@__PURE__*/
-  fileDesc("ChR0YWxvbi92MS9maWxlcy5wcm90bxIIdGFsb24udjEi3gEKEUNyZWF0ZUZpbGVSZXF1ZXN0EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRwYXRoGAIgASgJEhIKCm1lZGlhX3R5cGUYAyABKAkSJgoHcHVycG9zZRgEIAEoDjIVLnRhbG9uLnYxLkZpbGVQdXJwb3NlEi8KDGluZGV4X3BvbGljeRgFIAEoDjIZLnRhbG9uLnYxLkZpbGVJbmRleFBvbGljeRIqCglyZXRlbnRpb24YBiABKA4yFy50YWxvbi52MS5GaWxlUmV0ZW50aW9uEg8KB2NvbnRlbnQYByABKAwiigIKGFByZXBhcmVGaWxlVXBsb2FkUmVxdWVzdBIRCgluYW1lc3BhY2UYASABKAkSDAoEcGF0aBgCIAEoCRISCgptZWRpYV90eXBlGAMgASgJEiYKB3B1cnBvc2UYBCABKA4yFS50YWxvbi52MS5GaWxlUHVycG9zZRIvCgxpbmRleF9wb2xpY3kYBSABKA4yGS50YWxvbi52MS5GaWxlSW5kZXhQb2xpY3kSKgoJcmV0ZW50aW9uGAYgASgOMhcudGFsb24udjEuRmlsZVJldGVudGlvbhIbChNleHBlY3RlZF9zaXplX2J5dGVzGAggASgEEhcKD2V4cGVjdGVkX3NoYTI1NhgJIAEoCSLoAQoZUHJlcGFyZUZpbGVVcGxvYWRSZXNwb25zZRIUCgx1cGxvYWRfdG9rZW4YAiABKAkSGQoRc2lnbmVkX3VwbG9hZF91cmwYAyABKAkSDgoGbWV0aG9kGAQgASgJElIKEHJlcXVpcmVkX2hlYWRlcnMYBSADKAsyOC50YWxvbi52MS5QcmVwYXJlRmlsZVVwbG9hZFJlc3BvbnNlLlJlcXVpcmVkSGVhZGVyc0VudHJ5GjYKFFJlcXVpcmVkSGVhZGVyc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiMQoZQ29tcGxldGVGaWxlVXBsb2FkUmVxdWVzdBIUCgx1cGxvYWRfdG9rZW4YASABKAkiPgoMRmlsZVJlc3BvbnNlEhwKBGZpbGUYASABKAsyDi50YWxvbi52MS5GaWxlEhAKCGZpbGVfdXJpGAIgASgJIiwKBEZpbGUSJAoGc3RhdHVzGAMgASgLMhQudGFsb24udjEuRmlsZVN0YXR1cyI3CgpGaWxlU3RhdHVzEikKCm9iamVjdF9yZWYYBCABKAsyFS50YWxvbi5kYXRhLk9iamVjdFJlZiIiChNHZXRDYXNPYmplY3RSZXF1ZXN0EgsKA2tleRgBIAEoCSKMAQoUR2V0Q2FzT2JqZWN0UmVzcG9uc2USDAoEZGF0YRgBIAEoDBISCgpzaWduZWRfdXJsGAIgASgJEhIKCm1lZGlhX3R5cGUYBSABKAkSEgoKc2l6ZV9ieXRlcxgGIAEoBBIQCghmaWxlbmFtZRgIIAEoCRIYChBjb250ZW50X2VuY29kaW5nGAkgASgJKncKC0ZpbGVQdXJwb3NlEhwKGEZJTEVfUFVSUE9TRV9VTlNQRUNJRklFRBAAEhcKE0ZJTEVfUFVSUE9TRV9NRU1PUlkQARIZChVGSUxFX1BVUlBPU0VfQVJUSUZBQ1QQAhIWChJGSUxFX1BVUlBPU0VfU0tJTEwQAyqPAQoPRmlsZUluZGV4UG9saWN5EiEKHUZJTEVfSU5ERVhfUE9MSUNZX1VOU1BFQ0lGSUVEEAASGgoWRklMRV9JTkRFWF9QT0xJQ1lfTk9ORRABEhwKGEZJTEVfSU5ERVhfUE9MSUNZX1NFQVJDSBACEh8KG0ZJTEVfSU5ERVhfUE9MSUNZX1JFVFJJRVZBTBADKkwKDUZpbGVSZXRlbnRpb24SHgoaRklMRV9SRVRFTlRJT05fVU5TUEVDSUZJRUQQABIbChdGSUxFX1JFVEVOVElPTl9SRVRBSU5FRBABMoECCgtGaWxlU2VydmljZRJBCgpDcmVhdGVGaWxlEhsudGFsb24udjEuQ3JlYXRlRmlsZVJlcXVlc3QaFi50YWxvbi52MS5GaWxlUmVzcG9uc2USXAoRUHJlcGFyZUZpbGVVcGxvYWQSIi50YWxvbi52MS5QcmVwYXJlRmlsZVVwbG9hZFJlcXVlc3QaIy50YWxvbi52MS5QcmVwYXJlRmlsZVVwbG9hZFJlc3BvbnNlElEKEkNvbXBsZXRlRmlsZVVwbG9hZBIjLnRhbG9uLnYxLkNvbXBsZXRlRmlsZVVwbG9hZFJlcXVlc3QaFi50YWxvbi52MS5GaWxlUmVzcG9uc2UyWAoKQ2FzU2VydmljZRJKCglHZXRPYmplY3QSHS50YWxvbi52MS5HZXRDYXNPYmplY3RSZXF1ZXN0Gh4udGFsb24udjEuR2V0Q2FzT2JqZWN0UmVzcG9uc2ViBnByb3RvMw", [file_talon_data_data]);
+  fileDesc("ChR0YWxvbi92MS9maWxlcy5wcm90bxIIdGFsb24udjEi3gEKEUNyZWF0ZUZpbGVSZXF1ZXN0EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRwYXRoGAIgASgJEhIKCm1lZGlhX3R5cGUYAyABKAkSJgoHcHVycG9zZRgEIAEoDjIVLnRhbG9uLnYxLkZpbGVQdXJwb3NlEi8KDGluZGV4X3BvbGljeRgFIAEoDjIZLnRhbG9uLnYxLkZpbGVJbmRleFBvbGljeRIqCglyZXRlbnRpb24YBiABKA4yFy50YWxvbi52MS5GaWxlUmV0ZW50aW9uEg8KB2NvbnRlbnQYByABKAwiigIKGFByZXBhcmVGaWxlVXBsb2FkUmVxdWVzdBIRCgluYW1lc3BhY2UYASABKAkSDAoEcGF0aBgCIAEoCRISCgptZWRpYV90eXBlGAMgASgJEiYKB3B1cnBvc2UYBCABKA4yFS50YWxvbi52MS5GaWxlUHVycG9zZRIvCgxpbmRleF9wb2xpY3kYBSABKA4yGS50YWxvbi52MS5GaWxlSW5kZXhQb2xpY3kSKgoJcmV0ZW50aW9uGAYgASgOMhcudGFsb24udjEuRmlsZVJldGVudGlvbhIbChNleHBlY3RlZF9zaXplX2J5dGVzGAggASgEEhcKD2V4cGVjdGVkX3NoYTI1NhgJIAEoCSLoAQoZUHJlcGFyZUZpbGVVcGxvYWRSZXNwb25zZRIUCgx1cGxvYWRfdG9rZW4YAiABKAkSGQoRc2lnbmVkX3VwbG9hZF91cmwYAyABKAkSDgoGbWV0aG9kGAQgASgJElIKEHJlcXVpcmVkX2hlYWRlcnMYBSADKAsyOC50YWxvbi52MS5QcmVwYXJlRmlsZVVwbG9hZFJlc3BvbnNlLlJlcXVpcmVkSGVhZGVyc0VudHJ5GjYKFFJlcXVpcmVkSGVhZGVyc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiMQoZQ29tcGxldGVGaWxlVXBsb2FkUmVxdWVzdBIUCgx1cGxvYWRfdG9rZW4YASABKAkiPgoMRmlsZVJlc3BvbnNlEhwKBGZpbGUYASABKAsyDi50YWxvbi52MS5GaWxlEhAKCGZpbGVfdXJpGAIgASgJIiwKBEZpbGUSJAoGc3RhdHVzGAMgASgLMhQudGFsb24udjEuRmlsZVN0YXR1cyI3CgpGaWxlU3RhdHVzEikKCm9iamVjdF9yZWYYBCABKAsyFS50YWxvbi5kYXRhLk9iamVjdFJlZiIiChNHZXRDYXNPYmplY3RSZXF1ZXN0EgsKA2tleRgBIAEoCSKMAQoUR2V0Q2FzT2JqZWN0UmVzcG9uc2USDAoEZGF0YRgBIAEoDBISCgpzaWduZWRfdXJsGAIgASgJEhIKCm1lZGlhX3R5cGUYBSABKAkSEgoKc2l6ZV9ieXRlcxgGIAEoBBIQCghmaWxlbmFtZRgIIAEoCRIYChBjb250ZW50X2VuY29kaW5nGAkgASgJIi4KC0ZpbGVSZXF1ZXN0Eh8KBGZpbGUYASABKAsyES50YWxvbi52MS5GaWxlUmVmIhYKB0ZpbGVSZWYSCwoDdXJpGAQgASgJIlUKEFJlYWRGaWxlUmVzcG9uc2USHAoEZmlsZRgBIAEoCzIOLnRhbG9uLnYxLkZpbGUSDwoHY29udGVudBgCIAEoDBISCgpzaWduZWRfdXJsGAMgASgJImEKFFJlYWRBcnRpZmFjdFJlc3BvbnNlEiQKCGFydGlmYWN0GAEgASgLMhIudGFsb24udjEuQXJ0aWZhY3QSDwoHY29udGVudBgCIAEoDBISCgpzaWduZWRfdXJsGAMgASgJIisKE1JlYWRBcnRpZmFjdFJlcXVlc3QSFAoMYXJ0aWZhY3RfdXJpGAEgASgJIlgKCEFydGlmYWN0Eg0KBXRpdGxlGAMgASgJEhIKCm1lZGlhX3R5cGUYBSABKAkSKQoKb2JqZWN0X3JlZhgGIAEoCzIVLnRhbG9uLmRhdGEuT2JqZWN0UmVmKncKC0ZpbGVQdXJwb3NlEhwKGEZJTEVfUFVSUE9TRV9VTlNQRUNJRklFRBAAEhcKE0ZJTEVfUFVSUE9TRV9NRU1PUlkQARIZChVGSUxFX1BVUlBPU0VfQVJUSUZBQ1QQAhIWChJGSUxFX1BVUlBPU0VfU0tJTEwQAyqPAQoPRmlsZUluZGV4UG9saWN5EiEKHUZJTEVfSU5ERVhfUE9MSUNZX1VOU1BFQ0lGSUVEEAASGgoWRklMRV9JTkRFWF9QT0xJQ1lfTk9ORRABEhwKGEZJTEVfSU5ERVhfUE9MSUNZX1NFQVJDSBACEh8KG0ZJTEVfSU5ERVhfUE9MSUNZX1JFVFJJRVZBTBADKkwKDUZpbGVSZXRlbnRpb24SHgoaRklMRV9SRVRFTlRJT05fVU5TUEVDSUZJRUQQABIbChdGSUxFX1JFVEVOVElPTl9SRVRBSU5FRBABMsACCgtGaWxlU2VydmljZRJBCgpDcmVhdGVGaWxlEhsudGFsb24udjEuQ3JlYXRlRmlsZVJlcXVlc3QaFi50YWxvbi52MS5GaWxlUmVzcG9uc2USXAoRUHJlcGFyZUZpbGVVcGxvYWQSIi50YWxvbi52MS5QcmVwYXJlRmlsZVVwbG9hZFJlcXVlc3QaIy50YWxvbi52MS5QcmVwYXJlRmlsZVVwbG9hZFJlc3BvbnNlElEKEkNvbXBsZXRlRmlsZVVwbG9hZBIjLnRhbG9uLnYxLkNvbXBsZXRlRmlsZVVwbG9hZFJlcXVlc3QaFi50YWxvbi52MS5GaWxlUmVzcG9uc2USPQoIUmVhZEZpbGUSFS50YWxvbi52MS5GaWxlUmVxdWVzdBoaLnRhbG9uLnYxLlJlYWRGaWxlUmVzcG9uc2UyYAoPQXJ0aWZhY3RTZXJ2aWNlEk0KDFJlYWRBcnRpZmFjdBIdLnRhbG9uLnYxLlJlYWRBcnRpZmFjdFJlcXVlc3QaHi50YWxvbi52MS5SZWFkQXJ0aWZhY3RSZXNwb25zZTJYCgpDYXNTZXJ2aWNlEkoKCUdldE9iamVjdBIdLnRhbG9uLnYxLkdldENhc09iamVjdFJlcXVlc3QaHi50YWxvbi52MS5HZXRDYXNPYmplY3RSZXNwb25zZWIGcHJvdG8z", [file_talon_data_data]);
 
 /**
  * @generated from message talon.v1.CreateFileRequest
@@ -490,6 +490,232 @@ export const GetCasObjectResponseSchema: GenMessage<GetCasObjectResponse, {jsonT
   messageDesc(file_talon_v1_files, 8);
 
 /**
+ * @generated from message talon.v1.FileRequest
+ */
+export type FileRequest = Message<"talon.v1.FileRequest"> & {
+  /**
+   * @generated from field: talon.v1.FileRef file = 1;
+   */
+  file?: FileRef | undefined;
+};
+
+/**
+ * @generated from message talon.v1.FileRequest
+ */
+export type FileRequestJson = {
+  /**
+   * @generated from field: talon.v1.FileRef file = 1;
+   */
+  file?: FileRefJson;
+};
+
+/**
+ * Describes the message talon.v1.FileRequest.
+ * Use `create(FileRequestSchema)` to create a new message.
+ */
+export const FileRequestSchema: GenMessage<FileRequest, {jsonType: FileRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_files, 9);
+
+/**
+ * @generated from message talon.v1.FileRef
+ */
+export type FileRef = Message<"talon.v1.FileRef"> & {
+  /**
+   * @generated from field: string uri = 4;
+   */
+  uri: string;
+};
+
+/**
+ * @generated from message talon.v1.FileRef
+ */
+export type FileRefJson = {
+  /**
+   * @generated from field: string uri = 4;
+   */
+  uri?: string;
+};
+
+/**
+ * Describes the message talon.v1.FileRef.
+ * Use `create(FileRefSchema)` to create a new message.
+ */
+export const FileRefSchema: GenMessage<FileRef, {jsonType: FileRefJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_files, 10);
+
+/**
+ * This and the next hold either the bytes or a short-lived URL for them.
+ *
+ * @generated from message talon.v1.ReadFileResponse
+ */
+export type ReadFileResponse = Message<"talon.v1.ReadFileResponse"> & {
+  /**
+   * @generated from field: talon.v1.File file = 1;
+   */
+  file?: File | undefined;
+
+  /**
+   * @generated from field: bytes content = 2;
+   */
+  content: Uint8Array;
+
+  /**
+   * @generated from field: string signed_url = 3;
+   */
+  signedUrl: string;
+};
+
+/**
+ * This and the next hold either the bytes or a short-lived URL for them.
+ *
+ * @generated from message talon.v1.ReadFileResponse
+ */
+export type ReadFileResponseJson = {
+  /**
+   * @generated from field: talon.v1.File file = 1;
+   */
+  file?: FileJson;
+
+  /**
+   * @generated from field: bytes content = 2;
+   */
+  content?: string;
+
+  /**
+   * @generated from field: string signed_url = 3;
+   */
+  signedUrl?: string;
+};
+
+/**
+ * Describes the message talon.v1.ReadFileResponse.
+ * Use `create(ReadFileResponseSchema)` to create a new message.
+ */
+export const ReadFileResponseSchema: GenMessage<ReadFileResponse, {jsonType: ReadFileResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_files, 11);
+
+/**
+ * @generated from message talon.v1.ReadArtifactResponse
+ */
+export type ReadArtifactResponse = Message<"talon.v1.ReadArtifactResponse"> & {
+  /**
+   * @generated from field: talon.v1.Artifact artifact = 1;
+   */
+  artifact?: Artifact | undefined;
+
+  /**
+   * @generated from field: bytes content = 2;
+   */
+  content: Uint8Array;
+
+  /**
+   * @generated from field: string signed_url = 3;
+   */
+  signedUrl: string;
+};
+
+/**
+ * @generated from message talon.v1.ReadArtifactResponse
+ */
+export type ReadArtifactResponseJson = {
+  /**
+   * @generated from field: talon.v1.Artifact artifact = 1;
+   */
+  artifact?: ArtifactJson;
+
+  /**
+   * @generated from field: bytes content = 2;
+   */
+  content?: string;
+
+  /**
+   * @generated from field: string signed_url = 3;
+   */
+  signedUrl?: string;
+};
+
+/**
+ * Describes the message talon.v1.ReadArtifactResponse.
+ * Use `create(ReadArtifactResponseSchema)` to create a new message.
+ */
+export const ReadArtifactResponseSchema: GenMessage<ReadArtifactResponse, {jsonType: ReadArtifactResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_files, 12);
+
+/**
+ * @generated from message talon.v1.ReadArtifactRequest
+ */
+export type ReadArtifactRequest = Message<"talon.v1.ReadArtifactRequest"> & {
+  /**
+   * @generated from field: string artifact_uri = 1;
+   */
+  artifactUri: string;
+};
+
+/**
+ * @generated from message talon.v1.ReadArtifactRequest
+ */
+export type ReadArtifactRequestJson = {
+  /**
+   * @generated from field: string artifact_uri = 1;
+   */
+  artifactUri?: string;
+};
+
+/**
+ * Describes the message talon.v1.ReadArtifactRequest.
+ * Use `create(ReadArtifactRequestSchema)` to create a new message.
+ */
+export const ReadArtifactRequestSchema: GenMessage<ReadArtifactRequest, {jsonType: ReadArtifactRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_files, 13);
+
+/**
+ * @generated from message talon.v1.Artifact
+ */
+export type Artifact = Message<"talon.v1.Artifact"> & {
+  /**
+   * @generated from field: string title = 3;
+   */
+  title: string;
+
+  /**
+   * @generated from field: string media_type = 5;
+   */
+  mediaType: string;
+
+  /**
+   * @generated from field: talon.data.ObjectRef object_ref = 6;
+   */
+  objectRef?: ObjectRef | undefined;
+};
+
+/**
+ * @generated from message talon.v1.Artifact
+ */
+export type ArtifactJson = {
+  /**
+   * @generated from field: string title = 3;
+   */
+  title?: string;
+
+  /**
+   * @generated from field: string media_type = 5;
+   */
+  mediaType?: string;
+
+  /**
+   * @generated from field: talon.data.ObjectRef object_ref = 6;
+   */
+  objectRef?: ObjectRefJson;
+};
+
+/**
+ * Describes the message talon.v1.Artifact.
+ * Use `create(ArtifactSchema)` to create a new message.
+ */
+export const ArtifactSchema: GenMessage<Artifact, {jsonType: ArtifactJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_files, 14);
+
+/**
  * @generated from enum talon.v1.FilePurpose
  */
 export enum FilePurpose {
@@ -619,8 +845,33 @@ export const FileService: GenService<{
     input: typeof CompleteFileUploadRequestSchema;
     output: typeof FileResponseSchema;
   },
+  /**
+   * @generated from rpc talon.v1.FileService.ReadFile
+   */
+  readFile: {
+    methodKind: "unary";
+    input: typeof FileRequestSchema;
+    output: typeof ReadFileResponseSchema;
+  },
 }> = /*@__PURE__*/
   serviceDesc(file_talon_v1_files, 0);
+
+/**
+ * @generated from service talon.v1.ArtifactService
+ */
+export const ArtifactService: GenService<{
+  /**
+   * The callback key reads every Session's in its namespace.
+   *
+   * @generated from rpc talon.v1.ArtifactService.ReadArtifact
+   */
+  readArtifact: {
+    methodKind: "unary";
+    input: typeof ReadArtifactRequestSchema;
+    output: typeof ReadArtifactResponseSchema;
+  },
+}> = /*@__PURE__*/
+  serviceDesc(file_talon_v1_files, 1);
 
 /**
  * @generated from service talon.v1.CasService
@@ -635,5 +886,5 @@ export const CasService: GenService<{
     output: typeof GetCasObjectResponseSchema;
   },
 }> = /*@__PURE__*/
-  serviceDesc(file_talon_v1_files, 1);
+  serviceDesc(file_talon_v1_files, 2);
 

@@ -15,7 +15,7 @@ import type { JsonObject, Message as Message$1 } from "@bufbuild/protobuf";
  * Describes the file talon_imessage/admin/v1/admin.proto.
  */
 export const file_talon_imessage_admin_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("CiN0YWxvbl9pbWVzc2FnZS9hZG1pbi92MS9hZG1pbi5wcm90bxIXdGFsb25faW1lc3NhZ2UuYWRtaW4udjEiGAoHQ2hhbmdlZBINCgVjb3VudBgBIAEoDSISChBHZXRTdGF0dXNSZXF1ZXN0IpQBChFHZXRTdGF0dXNSZXNwb25zZRINCgVyZWFkeRgBIAEoCBIyCghhY2NvdW50cxgCIAMoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSPAoNcmVnaXN0cmF0aW9ucxgDIAMoCzIlLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlZ2lzdHJhdGlvbiLlAgoHQWNjb3VudBIKCgJpZBgBIAEoCRIQCghwcm92aWRlchgCIAEoCRIOCgZ0ZW5hbnQYAyABKAkSFwoPcmVnaXN0cmF0aW9uX2lkGAQgASgJEhIKCnJlZ2lzdGVyZWQYBSABKAgSEwoLZnJvbV9jb25maWcYBiABKAgSDgoGc3RhdHVzGAcgASgJEg4KBnJlYXNvbhgIIAEoCRIOCgZkZXRhaWwYCSABKAkSDgoGcmVtZWR5GAogASgJEhEKCXN0YXR1c19hdBgLIAEoARIRCglxdWV1ZWRfaW4YDCABKA0SEgoKcXVldWVkX291dBgNIAEoDRIUCgxkZWFkX2xldHRlcnMYDiABKA0SGAoQb2xkZXN0X3F1ZXVlZF9hdBgPIAEoARIvCgV0YWxvbhgQIAEoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlByb2JsZW0SDwoHcmVmdXNlZBgRIAEoCCI5CgdQcm9ibGVtEg4KBnJlYXNvbhgBIAEoCRIOCgZkZXRhaWwYAiABKAkSDgoGcmVtZWR5GAMgASgJItUBCgxSZWdpc3RyYXRpb24SDgoGdGVuYW50GAEgASgJEhAKCHByb3ZpZGVyGAIgASgJEhcKD3JlZ2lzdHJhdGlvbl9pZBgDIAEoCRISCgpjbHVzdGVyX2lkGAQgASgJEhQKDGNhbGxiYWNrX3VybBgFIAEoCRIVCg1yZWdpc3RlcmVkX2F0GAYgASgBEhYKDmtleV9leHBpcmVzX2F0GAcgASgBEjEKB3dhcm5pbmcYCCABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIicKEUNoZWNrVGFsb25SZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkiRwoSQ2hlY2tUYWxvblJlc3BvbnNlEjEKB3Byb2JsZW0YASABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIhMKEUdldFRyYWZmaWNSZXF1ZXN0Ik0KEkdldFRyYWZmaWNSZXNwb25zZRI3CgdtaW51dGVzGAEgAygLMiYudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVHJhZmZpY01pbnV0ZSJTCg1UcmFmZmljTWludXRlEgoKAmF0GAEgASgBEhEKCWZvcndhcmRlZBgCIAEoDRIMCgRzZW50GAMgASgNEhUKDW1lYW5fZGVsYXlfbXMYBCABKAEiTwoRQWRkQWNjb3VudFJlcXVlc3QSKAoHYWNjb3VudBgBIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3QSEAoIdHJhbnNmZXIYAiABKAgicQoUVXBkYXRlQWNjb3VudFJlcXVlc3QSCgoCaWQYASABKAkSFQoIZGlzYWJsZWQYAiABKAhIAIgBARIpCghzZXR0aW5ncxgDIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3RCCwoJX2Rpc2FibGVkIiIKFFJlbW92ZUFjY291bnRSZXF1ZXN0EgoKAmlkGAEgASgJIkcKEkxpc3RTZW5kZXJzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEg0KBWxpbWl0GAIgASgNEg4KBmJlZm9yZRgDIAEoCSJVChNMaXN0U2VuZGVyc1Jlc3BvbnNlEjAKB3NlbmRlcnMYASADKAsyHy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TZW5kZXISDAoEbmV4dBgCIAEoCSJwCgZTZW5kZXISEgoKYWNjb3VudF9pZBgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEgwKBG5hbWUYAyABKAkSEAoIZGVjaXNpb24YBCABKAkSEAoIbWVzc2FnZXMYBSABKA0SDwoHbGFzdF9hdBgGIAEoASJJChNEZWNpZGVTZW5kZXJSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCRINCgVhbGxvdxgDIAEoCCJlChNMaXN0TWVzc2FnZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDQoFc3RhdGUYAiABKAkSDAoEY2hhdBgDIAEoCRINCgVsaW1pdBgEIAEoDRIOCgZiZWZvcmUYBSABKAkiSgoUTGlzdE1lc3NhZ2VzUmVzcG9uc2USMgoIbWVzc2FnZXMYASADKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlIqsCCgdNZXNzYWdlEgoKAmlkGAEgASgJEhIKCmFjY291bnRfaWQYAiABKAkSEQoJZGlyZWN0aW9uGAMgASgJEgsKA2tleRgEIAEoCRIMCgRjaGF0GAUgASgJEg4KBnNlbmRlchgGIAEoCRIMCgR0ZXh0GAcgASgJEg0KBXN0YXRlGAggASgJEg4KBnJlYXNvbhgJIAEoCRIOCgZkZXRhaWwYCiABKAkSEgoKY3JlYXRlZF9hdBgLIAEoARITCgtmaW5pc2hlZF9hdBgMIAEoARIuCgdqb3VybmV5GA0gAygLMh0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU3RlcBIMCgRraW5kGA4gASgJEg4KBm9yaWdpbhgPIAEoCRIOCgZkdWVfYXQYECABKAEiMwoEU3RlcBIKCgJhdBgBIAEoARIPCgdvdXRjb21lGAIgASgJEg4KBmRldGFpbBgDIAEoCSIfChFHZXRNZXNzYWdlUmVxdWVzdBIKCgJpZBgBIAEoCSJUChRSZXRyeU1lc3NhZ2VzUmVxdWVzdBILCgNpZHMYASADKAkSCwoDYWxsGAIgASgIEhIKCmFjY291bnRfaWQYAyABKAkSDgoGcmVhc29uGAQgASgJIiIKE0Ryb3BNZXNzYWdlc1JlcXVlc3QSCwoDaWRzGAEgAygJIjsKC1NlbmRSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSCgoCdG8YAiABKAkSDAoEdGV4dBgDIAEoCSImChBMaXN0Q2hhdHNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkiQQoRTGlzdENoYXRzUmVzcG9uc2USLAoFY2hhdHMYASADKAsyHS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGF0InMKBENoYXQSEgoKYWNjb3VudF9pZBgBIAEoCRIKCgJpZBgCIAEoCRIMCgR0eXBlGAMgASgJEgwKBG5hbWUYBCABKAkSDgoGcGF1c2VkGAUgASgJEhEKCWFjdGl2ZV9hdBgGIAEoARIMCgRtb2RlGAcgASgJIkQKEFBhdXNlQ2hhdFJlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEg4KBnBhdXNlZBgDIAEoCCJkChJMaXN0RW50cmllc1JlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEg0KBXF1ZXJ5GAMgASgJEg4KBmJlZm9yZRgEIAEoCRINCgVsaW1pdBgFIAEoDSJGChNMaXN0RW50cmllc1Jlc3BvbnNlEi8KB2VudHJpZXMYASADKAsyHi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeSLBAgoFRW50cnkSCgoCaWQYASABKAkSDAoEY2hhdBgCIAEoCRIOCgZhdXRob3IYAyABKAkSDgoGc2VuZGVyGAQgASgJEgwKBHRleHQYBSABKAkSCgoCYXQYBiABKAESDQoFc3RhdGUYByABKAkSDgoGcmVhc29uGAggASgJEgwKBGtpbmQYCSABKAkSDAoEZ3VpZBgKIAEoCRIOCgZ0YXJnZXQYCyABKAkSMQoFZmlsZXMYDCADKAsyIi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeUZpbGUSMQoFZWRpdHMYDSADKAsyIi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeUVkaXQSDwoHcmVtb3ZlZBgOIAEoCBIOCgZjaGFuZ2UYDyABKAkSEgoKbWVzc2FnZV9pZBgQIAEoCSI8CglFbnRyeUZpbGUSDAoEbmFtZRgBIAEoCRINCgVieXRlcxgCIAEoARISCgp2b2ljZV9ub3RlGAMgASgIIiUKCUVudHJ5RWRpdBIMCgR0ZXh0GAEgASgJEgoKAmF0GAIgASgBMq0MCgxBZG1pblNlcnZpY2USYgoJR2V0U3RhdHVzEikudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0U3RhdHVzUmVxdWVzdBoqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFN0YXR1c1Jlc3BvbnNlEmUKCkdldFRyYWZmaWMSKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5HZXRUcmFmZmljUmVxdWVzdBorLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFRyYWZmaWNSZXNwb25zZRJlCgpDaGVja1RhbG9uEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hlY2tUYWxvblJlcXVlc3QaKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGVja1RhbG9uUmVzcG9uc2USWgoKQWRkQWNjb3VudBIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFkZEFjY291bnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQWNjb3VudBJgCg1VcGRhdGVBY2NvdW50Ei0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVXBkYXRlQWNjb3VudFJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5BY2NvdW50EmAKDVJlbW92ZUFjY291bnQSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZW1vdmVBY2NvdW50UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSaAoLTGlzdFNlbmRlcnMSKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2VuZGVyc1JlcXVlc3QaLC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2VuZGVyc1Jlc3BvbnNlEl4KDERlY2lkZVNlbmRlchIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkRlY2lkZVNlbmRlclJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmsKDExpc3RNZXNzYWdlcxIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0TWVzc2FnZXNSZXNwb25zZRJaCgpHZXRNZXNzYWdlEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0TWVzc2FnZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlEmAKDVJldHJ5TWVzc2FnZXMSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZXRyeU1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSXgoMRHJvcE1lc3NhZ2VzEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRHJvcE1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSTgoEU2VuZBIkLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNlbmRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZRJiCglMaXN0Q2hhdHMSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0Q2hhdHNSZXF1ZXN0GioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdENoYXRzUmVzcG9uc2USWAoJUGF1c2VDaGF0EikudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuUGF1c2VDaGF0UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSaAoLTGlzdEVudHJpZXMSKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0RW50cmllc1JlcXVlc3QaLC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0RW50cmllc1Jlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_struct]);
+  fileDesc("CiN0YWxvbl9pbWVzc2FnZS9hZG1pbi92MS9hZG1pbi5wcm90bxIXdGFsb25faW1lc3NhZ2UuYWRtaW4udjEiGAoHQ2hhbmdlZBINCgVjb3VudBgBIAEoDSISChBHZXRTdGF0dXNSZXF1ZXN0IpQBChFHZXRTdGF0dXNSZXNwb25zZRINCgVyZWFkeRgBIAEoCBIyCghhY2NvdW50cxgCIAMoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSPAoNcmVnaXN0cmF0aW9ucxgDIAMoCzIlLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlZ2lzdHJhdGlvbiL0AgoHQWNjb3VudBIKCgJpZBgBIAEoCRIQCghwcm92aWRlchgCIAEoCRIOCgZ0ZW5hbnQYAyABKAkSFwoPcmVnaXN0cmF0aW9uX2lkGAQgASgJEhIKCnJlZ2lzdGVyZWQYBSABKAgSEwoLZnJvbV9jb25maWcYBiABKAgSDgoGc3RhdHVzGAcgASgJEg4KBnJlYXNvbhgIIAEoCRIOCgZkZXRhaWwYCSABKAkSDgoGcmVtZWR5GAogASgJEhEKCXN0YXR1c19hdBgLIAEoARIRCglxdWV1ZWRfaW4YDCABKA0SEgoKcXVldWVkX291dBgNIAEoDRIUCgxkZWFkX2xldHRlcnMYDiABKA0SGAoQb2xkZXN0X3F1ZXVlZF9hdBgPIAEoARIvCgV0YWxvbhgQIAEoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlByb2JsZW0SDwoHcmVmdXNlZBgRIAEoCBINCgV0b29scxgSIAMoCSI5CgdQcm9ibGVtEg4KBnJlYXNvbhgBIAEoCRIOCgZkZXRhaWwYAiABKAkSDgoGcmVtZWR5GAMgASgJItUBCgxSZWdpc3RyYXRpb24SDgoGdGVuYW50GAEgASgJEhAKCHByb3ZpZGVyGAIgASgJEhcKD3JlZ2lzdHJhdGlvbl9pZBgDIAEoCRISCgpjbHVzdGVyX2lkGAQgASgJEhQKDGNhbGxiYWNrX3VybBgFIAEoCRIVCg1yZWdpc3RlcmVkX2F0GAYgASgBEhYKDmtleV9leHBpcmVzX2F0GAcgASgBEjEKB3dhcm5pbmcYCCABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIicKEUNoZWNrVGFsb25SZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkiRwoSQ2hlY2tUYWxvblJlc3BvbnNlEjEKB3Byb2JsZW0YASABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIhMKEUdldFRyYWZmaWNSZXF1ZXN0Ik0KEkdldFRyYWZmaWNSZXNwb25zZRI3CgdtaW51dGVzGAEgAygLMiYudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVHJhZmZpY01pbnV0ZSJTCg1UcmFmZmljTWludXRlEgoKAmF0GAEgASgBEhEKCWZvcndhcmRlZBgCIAEoDRIMCgRzZW50GAMgASgNEhUKDW1lYW5fZGVsYXlfbXMYBCABKAEiTwoRQWRkQWNjb3VudFJlcXVlc3QSKAoHYWNjb3VudBgBIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3QSEAoIdHJhbnNmZXIYAiABKAgicQoUVXBkYXRlQWNjb3VudFJlcXVlc3QSCgoCaWQYASABKAkSFQoIZGlzYWJsZWQYAiABKAhIAIgBARIpCghzZXR0aW5ncxgDIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3RCCwoJX2Rpc2FibGVkIiIKFFJlbW92ZUFjY291bnRSZXF1ZXN0EgoKAmlkGAEgASgJIkcKEkxpc3RTZW5kZXJzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEg0KBWxpbWl0GAIgASgNEg4KBmJlZm9yZRgDIAEoCSJVChNMaXN0U2VuZGVyc1Jlc3BvbnNlEjAKB3NlbmRlcnMYASADKAsyHy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TZW5kZXISDAoEbmV4dBgCIAEoCSJwCgZTZW5kZXISEgoKYWNjb3VudF9pZBgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEgwKBG5hbWUYAyABKAkSEAoIZGVjaXNpb24YBCABKAkSEAoIbWVzc2FnZXMYBSABKA0SDwoHbGFzdF9hdBgGIAEoASJJChNEZWNpZGVTZW5kZXJSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCRINCgVhbGxvdxgDIAEoCCJlChNMaXN0TWVzc2FnZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDQoFc3RhdGUYAiABKAkSDAoEY2hhdBgDIAEoCRINCgVsaW1pdBgEIAEoDRIOCgZiZWZvcmUYBSABKAkiSgoUTGlzdE1lc3NhZ2VzUmVzcG9uc2USMgoIbWVzc2FnZXMYASADKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlIsACCgdNZXNzYWdlEgoKAmlkGAEgASgJEhIKCmFjY291bnRfaWQYAiABKAkSEQoJZGlyZWN0aW9uGAMgASgJEgsKA2tleRgEIAEoCRIMCgRjaGF0GAUgASgJEg4KBnNlbmRlchgGIAEoCRIMCgR0ZXh0GAcgASgJEg0KBXN0YXRlGAggASgJEg4KBnJlYXNvbhgJIAEoCRIOCgZkZXRhaWwYCiABKAkSEgoKY3JlYXRlZF9hdBgLIAEoARITCgtmaW5pc2hlZF9hdBgMIAEoARIuCgdqb3VybmV5GA0gAygLMh0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU3RlcBIMCgRraW5kGA4gASgJEg4KBm9yaWdpbhgPIAEoCRIOCgZkdWVfYXQYECABKAESEwoLc2NoZWR1bGVfaWQYESABKAkiMwoEU3RlcBIKCgJhdBgBIAEoARIPCgdvdXRjb21lGAIgASgJEg4KBmRldGFpbBgDIAEoCSIfChFHZXRNZXNzYWdlUmVxdWVzdBIKCgJpZBgBIAEoCSJUChRSZXRyeU1lc3NhZ2VzUmVxdWVzdBILCgNpZHMYASADKAkSCwoDYWxsGAIgASgIEhIKCmFjY291bnRfaWQYAyABKAkSDgoGcmVhc29uGAQgASgJIiIKE0Ryb3BNZXNzYWdlc1JlcXVlc3QSCwoDaWRzGAEgAygJIooBCgtTZW5kUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEgoKAnRvGAIgASgJEgwKBHRleHQYAyABKAkSCwoDa2V5GAQgASgJEg8KB3NlbmRfYXQYBSABKAESDgoGcHJvbXB0GAYgASgJEgwKBGZpbGUYByABKAwSEQoJZmlsZV9uYW1lGAggASgJIlYKFExpc3RTY2hlZHVsZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDAoEY2hhdBgCIAEoCRINCgVsaW1pdBgDIAEoDRINCgVhZnRlchgEIAEoCSJbChVMaXN0U2NoZWR1bGVzUmVzcG9uc2USNAoJc2NoZWR1bGVzGAEgAygLMiEudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU2NoZWR1bGUSDAoEbmV4dBgCIAEoCSKYAQoIU2NoZWR1bGUSCgoCaWQYASABKAkSEgoKYWNjb3VudF9pZBgCIAEoCRIMCgRjaGF0GAMgASgJEg4KBm9yaWdpbhgEIAEoCRIMCgR0ZXh0GAUgASgJEg4KBnByb21wdBgGIAEoCRIOCgZkdWVfYXQYByABKAESDQoFZXZlcnkYCCABKAkSEQoJdGltZV96b25lGAkgASgJIiMKFUNhbmNlbFNjaGVkdWxlUmVxdWVzdBIKCgJpZBgBIAEoCSImChBMaXN0Q2hhdHNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkiQQoRTGlzdENoYXRzUmVzcG9uc2USLAoFY2hhdHMYASADKAsyHS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGF0InMKBENoYXQSEgoKYWNjb3VudF9pZBgBIAEoCRIKCgJpZBgCIAEoCRIMCgR0eXBlGAMgASgJEgwKBG5hbWUYBCABKAkSDgoGcGF1c2VkGAUgASgJEhEKCWFjdGl2ZV9hdBgGIAEoARIMCgRtb2RlGAcgASgJIkQKEFBhdXNlQ2hhdFJlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEg4KBnBhdXNlZBgDIAEoCCJkChJMaXN0RW50cmllc1JlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEg0KBXF1ZXJ5GAMgASgJEg4KBmJlZm9yZRgEIAEoCRINCgVsaW1pdBgFIAEoDSJGChNMaXN0RW50cmllc1Jlc3BvbnNlEi8KB2VudHJpZXMYASADKAsyHi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeSLBAgoFRW50cnkSCgoCaWQYASABKAkSDAoEY2hhdBgCIAEoCRIOCgZhdXRob3IYAyABKAkSDgoGc2VuZGVyGAQgASgJEgwKBHRleHQYBSABKAkSCgoCYXQYBiABKAESDQoFc3RhdGUYByABKAkSDgoGcmVhc29uGAggASgJEgwKBGtpbmQYCSABKAkSDAoEZ3VpZBgKIAEoCRIOCgZ0YXJnZXQYCyABKAkSMQoFZmlsZXMYDCADKAsyIi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeUZpbGUSMQoFZWRpdHMYDSADKAsyIi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeUVkaXQSDwoHcmVtb3ZlZBgOIAEoCBIOCgZjaGFuZ2UYDyABKAkSEgoKbWVzc2FnZV9pZBgQIAEoCSI8CglFbnRyeUZpbGUSDAoEbmFtZRgBIAEoCRINCgVieXRlcxgCIAEoARISCgp2b2ljZV9ub3RlGAMgASgIIiUKCUVudHJ5RWRpdBIMCgR0ZXh0GAEgASgJEgoKAmF0GAIgASgBMoEOCgxBZG1pblNlcnZpY2USYgoJR2V0U3RhdHVzEikudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0U3RhdHVzUmVxdWVzdBoqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFN0YXR1c1Jlc3BvbnNlEmUKCkdldFRyYWZmaWMSKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5HZXRUcmFmZmljUmVxdWVzdBorLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFRyYWZmaWNSZXNwb25zZRJlCgpDaGVja1RhbG9uEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hlY2tUYWxvblJlcXVlc3QaKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGVja1RhbG9uUmVzcG9uc2USWgoKQWRkQWNjb3VudBIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFkZEFjY291bnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQWNjb3VudBJgCg1VcGRhdGVBY2NvdW50Ei0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVXBkYXRlQWNjb3VudFJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5BY2NvdW50EmAKDVJlbW92ZUFjY291bnQSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZW1vdmVBY2NvdW50UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSaAoLTGlzdFNlbmRlcnMSKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2VuZGVyc1JlcXVlc3QaLC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2VuZGVyc1Jlc3BvbnNlEl4KDERlY2lkZVNlbmRlchIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkRlY2lkZVNlbmRlclJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmsKDExpc3RNZXNzYWdlcxIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0TWVzc2FnZXNSZXNwb25zZRJaCgpHZXRNZXNzYWdlEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0TWVzc2FnZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlEmAKDVJldHJ5TWVzc2FnZXMSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZXRyeU1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSXgoMRHJvcE1lc3NhZ2VzEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRHJvcE1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSTgoEU2VuZBIkLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNlbmRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZRJuCg1MaXN0U2NoZWR1bGVzEi0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdFNjaGVkdWxlc1JlcXVlc3QaLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2NoZWR1bGVzUmVzcG9uc2USYgoOQ2FuY2VsU2NoZWR1bGUSLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DYW5jZWxTY2hlZHVsZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmIKCUxpc3RDaGF0cxIpLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RDaGF0c1JlcXVlc3QaKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0Q2hhdHNSZXNwb25zZRJYCglQYXVzZUNoYXQSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5QYXVzZUNoYXRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJoCgtMaXN0RW50cmllcxIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RFbnRyaWVzUmVxdWVzdBosLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RFbnRyaWVzUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_struct]);
 
 /**
  * @generated from message talon_imessage.admin.v1.Changed
@@ -208,6 +208,11 @@ export type Account = Message$1<"talon_imessage.admin.v1.Account"> & {
    * @generated from field: bool refused = 17;
    */
   refused: boolean;
+
+  /**
+   * @generated from field: repeated string tools = 18;
+   */
+  tools: string[];
 };
 
 /**
@@ -308,6 +313,11 @@ export type AccountJson = {
    * @generated from field: bool refused = 17;
    */
   refused?: boolean;
+
+  /**
+   * @generated from field: repeated string tools = 18;
+   */
+  tools?: string[];
 };
 
 /**
@@ -1174,6 +1184,11 @@ export type Message = Message$1<"talon_imessage.admin.v1.Message"> & {
    * @generated from field: double due_at = 16;
    */
   dueAt: number;
+
+  /**
+   * @generated from field: string schedule_id = 17;
+   */
+  scheduleId: string;
 };
 
 /**
@@ -1267,6 +1282,11 @@ export type MessageJson = {
    * @generated from field: double due_at = 16;
    */
   dueAt?: number | "NaN" | "Infinity" | "-Infinity";
+
+  /**
+   * @generated from field: string schedule_id = 17;
+   */
+  scheduleId?: string;
 };
 
 /**
@@ -1459,9 +1479,40 @@ export type SendRequest = Message$1<"talon_imessage.admin.v1.SendRequest"> & {
   to: string;
 
   /**
+   * Markdown.
+   *
    * @generated from field: string text = 3;
    */
   text: string;
+
+  /**
+   * A repeat of a key gives the first one's message, and sends nothing. Keys are kept for retentionDays.
+   *
+   * @generated from field: string key = 4;
+   */
+  key: string;
+
+  /**
+   * @generated from field: double send_at = 5;
+   */
+  sendAt: number;
+
+  /**
+   * In place of `text`: it starts a turn, and the agent's answer is sent.
+   *
+   * @generated from field: string prompt = 6;
+   */
+  prompt: string;
+
+  /**
+   * @generated from field: bytes file = 7;
+   */
+  file: Uint8Array;
+
+  /**
+   * @generated from field: string file_name = 8;
+   */
+  fileName: string;
 };
 
 /**
@@ -1481,9 +1532,40 @@ export type SendRequestJson = {
   to?: string;
 
   /**
+   * Markdown.
+   *
    * @generated from field: string text = 3;
    */
   text?: string;
+
+  /**
+   * A repeat of a key gives the first one's message, and sends nothing. Keys are kept for retentionDays.
+   *
+   * @generated from field: string key = 4;
+   */
+  key?: string;
+
+  /**
+   * @generated from field: double send_at = 5;
+   */
+  sendAt?: number | "NaN" | "Infinity" | "-Infinity";
+
+  /**
+   * In place of `text`: it starts a turn, and the agent's answer is sent.
+   *
+   * @generated from field: string prompt = 6;
+   */
+  prompt?: string;
+
+  /**
+   * @generated from field: bytes file = 7;
+   */
+  file?: string;
+
+  /**
+   * @generated from field: string file_name = 8;
+   */
+  fileName?: string;
 };
 
 /**
@@ -1492,6 +1574,250 @@ export type SendRequestJson = {
  */
 export const SendRequestSchema: GenMessage<SendRequest, {jsonType: SendRequestJson}> = /*@__PURE__*/
   messageDesc(file_talon_imessage_admin_v1_admin, 25);
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListSchedulesRequest
+ */
+export type ListSchedulesRequest = Message$1<"talon_imessage.admin.v1.ListSchedulesRequest"> & {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId: string;
+
+  /**
+   * @generated from field: string chat = 2;
+   */
+  chat: string;
+
+  /**
+   * @generated from field: uint32 limit = 3;
+   */
+  limit: number;
+
+  /**
+   * The `next` of an earlier answer.
+   *
+   * @generated from field: string after = 4;
+   */
+  after: string;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListSchedulesRequest
+ */
+export type ListSchedulesRequestJson = {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId?: string;
+
+  /**
+   * @generated from field: string chat = 2;
+   */
+  chat?: string;
+
+  /**
+   * @generated from field: uint32 limit = 3;
+   */
+  limit?: number;
+
+  /**
+   * The `next` of an earlier answer.
+   *
+   * @generated from field: string after = 4;
+   */
+  after?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.ListSchedulesRequest.
+ * Use `create(ListSchedulesRequestSchema)` to create a new message.
+ */
+export const ListSchedulesRequestSchema: GenMessage<ListSchedulesRequest, {jsonType: ListSchedulesRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 26);
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListSchedulesResponse
+ */
+export type ListSchedulesResponse = Message$1<"talon_imessage.admin.v1.ListSchedulesResponse"> & {
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Schedule schedules = 1;
+   */
+  schedules: Schedule[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next = 2;
+   */
+  next: string;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListSchedulesResponse
+ */
+export type ListSchedulesResponseJson = {
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Schedule schedules = 1;
+   */
+  schedules?: ScheduleJson[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next = 2;
+   */
+  next?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.ListSchedulesResponse.
+ * Use `create(ListSchedulesResponseSchema)` to create a new message.
+ */
+export const ListSchedulesResponseSchema: GenMessage<ListSchedulesResponse, {jsonType: ListSchedulesResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 27);
+
+/**
+ * @generated from message talon_imessage.admin.v1.Schedule
+ */
+export type Schedule = Message$1<"talon_imessage.admin.v1.Schedule"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string account_id = 2;
+   */
+  accountId: string;
+
+  /**
+   * @generated from field: string chat = 3;
+   */
+  chat: string;
+
+  /**
+   * Who asked for it: agent or operator.
+   *
+   * @generated from field: string origin = 4;
+   */
+  origin: string;
+
+  /**
+   * @generated from field: string text = 5;
+   */
+  text: string;
+
+  /**
+   * @generated from field: string prompt = 6;
+   */
+  prompt: string;
+
+  /**
+   * @generated from field: double due_at = 7;
+   */
+  dueAt: number;
+
+  /**
+   * A cron pattern, for one that repeats.
+   *
+   * @generated from field: string every = 8;
+   */
+  every: string;
+
+  /**
+   * @generated from field: string time_zone = 9;
+   */
+  timeZone: string;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.Schedule
+ */
+export type ScheduleJson = {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id?: string;
+
+  /**
+   * @generated from field: string account_id = 2;
+   */
+  accountId?: string;
+
+  /**
+   * @generated from field: string chat = 3;
+   */
+  chat?: string;
+
+  /**
+   * Who asked for it: agent or operator.
+   *
+   * @generated from field: string origin = 4;
+   */
+  origin?: string;
+
+  /**
+   * @generated from field: string text = 5;
+   */
+  text?: string;
+
+  /**
+   * @generated from field: string prompt = 6;
+   */
+  prompt?: string;
+
+  /**
+   * @generated from field: double due_at = 7;
+   */
+  dueAt?: number | "NaN" | "Infinity" | "-Infinity";
+
+  /**
+   * A cron pattern, for one that repeats.
+   *
+   * @generated from field: string every = 8;
+   */
+  every?: string;
+
+  /**
+   * @generated from field: string time_zone = 9;
+   */
+  timeZone?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.Schedule.
+ * Use `create(ScheduleSchema)` to create a new message.
+ */
+export const ScheduleSchema: GenMessage<Schedule, {jsonType: ScheduleJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 28);
+
+/**
+ * @generated from message talon_imessage.admin.v1.CancelScheduleRequest
+ */
+export type CancelScheduleRequest = Message$1<"talon_imessage.admin.v1.CancelScheduleRequest"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.CancelScheduleRequest
+ */
+export type CancelScheduleRequestJson = {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.CancelScheduleRequest.
+ * Use `create(CancelScheduleRequestSchema)` to create a new message.
+ */
+export const CancelScheduleRequestSchema: GenMessage<CancelScheduleRequest, {jsonType: CancelScheduleRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 29);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListChatsRequest
@@ -1518,7 +1844,7 @@ export type ListChatsRequestJson = {
  * Use `create(ListChatsRequestSchema)` to create a new message.
  */
 export const ListChatsRequestSchema: GenMessage<ListChatsRequest, {jsonType: ListChatsRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 26);
+  messageDesc(file_talon_imessage_admin_v1_admin, 30);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListChatsResponse
@@ -1545,7 +1871,7 @@ export type ListChatsResponseJson = {
  * Use `create(ListChatsResponseSchema)` to create a new message.
  */
 export const ListChatsResponseSchema: GenMessage<ListChatsResponse, {jsonType: ListChatsResponseJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 27);
+  messageDesc(file_talon_imessage_admin_v1_admin, 31);
 
 /**
  * @generated from message talon_imessage.admin.v1.Chat
@@ -1584,7 +1910,7 @@ export type Chat = Message$1<"talon_imessage.admin.v1.Chat"> & {
   activeAt: number;
 
   /**
-   * agent or paused.
+   * agent, review, human or paused.
    *
    * @generated from field: string mode = 7;
    */
@@ -1628,7 +1954,7 @@ export type ChatJson = {
   activeAt?: number | "NaN" | "Infinity" | "-Infinity";
 
   /**
-   * agent or paused.
+   * agent, review, human or paused.
    *
    * @generated from field: string mode = 7;
    */
@@ -1640,7 +1966,7 @@ export type ChatJson = {
  * Use `create(ChatSchema)` to create a new message.
  */
 export const ChatSchema: GenMessage<Chat, {jsonType: ChatJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 28);
+  messageDesc(file_talon_imessage_admin_v1_admin, 32);
 
 /**
  * @generated from message talon_imessage.admin.v1.PauseChatRequest
@@ -1687,7 +2013,7 @@ export type PauseChatRequestJson = {
  * Use `create(PauseChatRequestSchema)` to create a new message.
  */
 export const PauseChatRequestSchema: GenMessage<PauseChatRequest, {jsonType: PauseChatRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 29);
+  messageDesc(file_talon_imessage_admin_v1_admin, 33);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListEntriesRequest
@@ -1766,7 +2092,7 @@ export type ListEntriesRequestJson = {
  * Use `create(ListEntriesRequestSchema)` to create a new message.
  */
 export const ListEntriesRequestSchema: GenMessage<ListEntriesRequest, {jsonType: ListEntriesRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 30);
+  messageDesc(file_talon_imessage_admin_v1_admin, 34);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListEntriesResponse
@@ -1793,7 +2119,7 @@ export type ListEntriesResponseJson = {
  * Use `create(ListEntriesResponseSchema)` to create a new message.
  */
 export const ListEntriesResponseSchema: GenMessage<ListEntriesResponse, {jsonType: ListEntriesResponseJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 31);
+  messageDesc(file_talon_imessage_admin_v1_admin, 35);
 
 /**
  * One thing that was said in a chat. A reply has one for each of its bubbles.
@@ -1848,7 +2174,7 @@ export type Entry = Message$1<"talon_imessage.admin.v1.Entry"> & {
   reason: string;
 
   /**
-   * text, reaction or group.
+   * text, reaction, edit, unsend, poll, vote, group, prompt or hand_off.
    *
    * @generated from field: string kind = 9;
    */
@@ -1955,7 +2281,7 @@ export type EntryJson = {
   reason?: string;
 
   /**
-   * text, reaction or group.
+   * text, reaction, edit, unsend, poll, vote, group, prompt or hand_off.
    *
    * @generated from field: string kind = 9;
    */
@@ -2014,7 +2340,7 @@ export type EntryJson = {
  * Use `create(EntrySchema)` to create a new message.
  */
 export const EntrySchema: GenMessage<Entry, {jsonType: EntryJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 32);
+  messageDesc(file_talon_imessage_admin_v1_admin, 36);
 
 /**
  * @generated from message talon_imessage.admin.v1.EntryFile
@@ -2061,7 +2387,7 @@ export type EntryFileJson = {
  * Use `create(EntryFileSchema)` to create a new message.
  */
 export const EntryFileSchema: GenMessage<EntryFile, {jsonType: EntryFileJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 33);
+  messageDesc(file_talon_imessage_admin_v1_admin, 37);
 
 /**
  * @generated from message talon_imessage.admin.v1.EntryEdit
@@ -2098,7 +2424,7 @@ export type EntryEditJson = {
  * Use `create(EntryEditSchema)` to create a new message.
  */
 export const EntryEditSchema: GenMessage<EntryEdit, {jsonType: EntryEditJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 34);
+  messageDesc(file_talon_imessage_admin_v1_admin, 38);
 
 /**
  * @generated from service talon_imessage.admin.v1.AdminService
@@ -2207,12 +2533,32 @@ export const AdminService: GenService<{
     output: typeof ChangedSchema;
   },
   /**
+   * What waits for a time has the state `scheduled`, and a `schedule_id` in place of an id.
+   *
    * @generated from rpc talon_imessage.admin.v1.AdminService.Send
    */
   send: {
     methodKind: "unary";
     input: typeof SendRequestSchema;
     output: typeof MessageSchema;
+  },
+  /**
+   * Those that are pending, soonest first.
+   *
+   * @generated from rpc talon_imessage.admin.v1.AdminService.ListSchedules
+   */
+  listSchedules: {
+    methodKind: "unary";
+    input: typeof ListSchedulesRequestSchema;
+    output: typeof ListSchedulesResponseSchema;
+  },
+  /**
+   * @generated from rpc talon_imessage.admin.v1.AdminService.CancelSchedule
+   */
+  cancelSchedule: {
+    methodKind: "unary";
+    input: typeof CancelScheduleRequestSchema;
+    output: typeof ChangedSchema;
   },
   /**
    * @generated from rpc talon_imessage.admin.v1.AdminService.ListChats

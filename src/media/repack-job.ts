@@ -8,14 +8,10 @@ const OPUS_CLOCK_HZ = 48_000;
 
 /**
  * A voice note is Opus in a container that little but Apple's software opens. This gives the same
- * packets in Ogg, or undefined for any other file.
+ * packets in Ogg, or undefined for another codec.
  */
-export async function repackVoiceNote(file: {
-  path: string;
-  bytes: number;
-  mediaType: string;
-}): Promise<Uint8Array | undefined> {
-  if (file.mediaType !== "audio/x-caf" || file.bytes > LARGEST_BYTES) return undefined;
+export default async function repackVoiceNote(file: { path: string; bytes: number }): Promise<Uint8Array | undefined> {
+  if (file.bytes > LARGEST_BYTES) return undefined;
   const audio = readOpusCaf(await readFile(file.path));
   // More than two channels would need a map of them.
   if (!audio || audio.channels > 2) return undefined;

@@ -1,0 +1,59 @@
+import type { Message, Poll, SettableMessageReaction } from "@photon-ai/advanced-imessage/grpc";
+import { type Action, abilityFor, type Can, type Sent } from "../../src/provider/index.js";
+import type { Line } from "./client.js";
+import { textOf } from "./translate.js";
+
+export const EVERYTHING: Can = {
+  files: true,
+  thread: true,
+  effect: true,
+  voice: true,
+  react: true,
+  emoji: true,
+  edit: true,
+  unsend: true,
+  poll: true,
+};
+
+type Sdk = Line["sdk"];
+
+export async function act(
+  sdk: Sdk,
+  action: Action,
+  { chatGuid, key }: { chatGuid: string; key: string },
+): Promise<Sent> {
+  const options = { clientMessageId: key };
+  if (action.type === "poll")
+    return sentPoll(await sdk.polls.create(chatGuid, action.question, action.options, options));
+  if (action.type === "edit") await sdk.messages.edit(chatGuid, action.target, action.text, options);
+  else if (action.type === "unsend") await sdk.messages.unsend(chatGuid, action.target, options);
+  else {
+    const reaction =
+      abilityFor(action) === "emoji" ? { kind: "emoji", emoji: action.reaction } : { kind: action.reaction };
+    await sdk.messages.setReaction(
+      chatGuid,
+      action.target,
+      reaction as SettableMessageReaction,
+      !action.remove,
+      options,
+    );
+  }
+  return { outcome: "sent" };
+}
+
+/** Each of these sets a state, which its target shows. */
+export function shows(
+  { appliedReactions, content, dateRetracted }: Message,
+  action: Exclude<Action, { type: "poll" }>,
+): boolean {
+  if (action.type === "edit") return textOf(content) === action.text;
+  if (action.type === "unsend") return dateRetracted !== undefined;
+  const isSet = appliedReactions.some(
+    ({ isFromMe, reaction }) => isFromMe && (reaction.emoji ?? reaction.kind) === action.reaction,
+  );
+  return isSet !== action.remove;
+}
+
+export function sentPoll({ pollMessageGuid: guid, options }: Poll): Sent {
+  return { outcome: "sent", guid, optionIds: options.map(({ optionIdentifier }) => optionIdentifier) };
+}

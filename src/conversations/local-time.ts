@@ -1,0 +1,40 @@
+import { Cron } from "croner";
+import type { AccountSettings } from "../config/account.js";
+import type { Subject } from "../store/ids.js";
+
+export function timeZoneOf({ personAt, timeZone }: AccountSettings, subject: Subject): string {
+  return personAt.get(subject)?.timeZone ?? timeZone;
+}
+
+/** Making one costs more than using it. */
+const formats = new Map<string, Intl.DateTimeFormat>();
+
+/** Such as `Saturday 2026-12-26 17:05`. */
+export function localTime(at: number, timeZone: string): string {
+  const options = {
+    timeZone,
+    weekday: "long",
+    year: "numeric",
+    month: "2-digit",
+    day: "2-digit",
+    hour: "2-digit",
+    minute: "2-digit",
+    hourCycle: "h23",
+  } as const;
+  const format = formats.get(timeZone) ?? new Intl.DateTimeFormat("en", options);
+  formats.set(timeZone, format);
+  const { weekday, year, month, day, hour, minute } = Object.fromEntries(
+    format.formatToParts(at).map(({ type, value }) => [type, value]),
+  );
+  return `${weekday} ${year}-${month}-${day} ${hour}:${minute}`;
+}
+
+/** When a person's quiet hours end, if they have begun. */
+export function quietUntil(settings: AccountSettings, subject: Subject, now = Date.now()): number | undefined {
+  if (!settings.quietHours) return undefined;
+  const timezone = timeZoneOf(settings, subject);
+  const next = (minutes: number): number =>
+    Number(new Cron(`${minutes % 60} ${Math.floor(minutes / 60)} * * *`, { timezone }).nextRun(new Date(now)));
+  const end = next(settings.quietHours.until);
+  return end < next(settings.quietHours.from) ? end : undefined;
+}

@@ -1,0 +1,44 @@
+/** Puts entries of the record into words for a model. */
+import type { AccountSettings } from "../config/account.js";
+import type { ShownEntry } from "../store/search.js";
+import { shorten } from "../support/text.js";
+import { fenced, inside } from "../text/notes.js";
+import { localTime } from "./local-time.js";
+
+const LONGEST_WORDS = 2000;
+const AUTHORS = {
+  agent: "you",
+  operator: "the operator, in your name",
+  owner: "the account's owner",
+  system: "an automatic message, in your name",
+};
+const UNSENT: Record<string, string> = {
+  queued: "not sent yet",
+  withheld: "withheld, and never sent",
+  skipped: "never sent",
+  dead: "never arrived",
+  failed: "never arrived",
+};
+
+/** A line of ours on who said it and when, and then the words behind a fence. */
+export function retell(
+  entry: ShownEntry,
+  { settings, timeZone }: { settings: AccountSettings; timeZone: string },
+): string {
+  const { at, author, sender, kind, state, extras } = entry;
+  const name = settings.personAt.get(sender)?.name;
+  const who = author !== "person" ? AUTHORS[author] : name ? `${inside(name)} (${inside(sender)})` : inside(sender);
+  const remarks = [
+    kind !== "text" &&
+      `${kind === "reaction" ? "tapback" : kind}${extras.removed ? " taken back" : ""} ${extras.change ?? ""}`.trim(),
+    ...(extras.files ?? []).map((file) =>
+      file.voiceNote ? "a voice note" : `with the file ${inside(file.name ?? "")}`,
+    ),
+    extras.edits && "edited",
+    state === "unsent"
+      ? "unsent"
+      : (author === "agent" || author === "operator" || author === "system") && UNSENT[state],
+  ].filter(Boolean);
+  const words = shorten(entry.text, LONGEST_WORDS);
+  return `${localTime(at, timeZone)}, ${who}${remarks.length > 0 ? ` (${remarks.join(", ")})` : ""}${words ? `:\n${fenced(words)}` : ""}`;
+}

@@ -1,0 +1,42 @@
+import type { FastifyInstance } from "fastify";
+import { messageOf } from "../support/errors.js";
+import { grantFor, grantIn, tokenFor } from "../tools/broker.js";
+import type { ToolServices } from "../tools/call.js";
+import { answerMcp } from "../tools/server.js";
+import { bearerOf, type Gatekeeper } from "./auth.js";
+import { rawBody } from "./http.js";
+
+/** What Talon calls for the agent's tools. A broker's request has no key of ours, so its URL names the tenant. */
+export function toolRoutes(app: FastifyInstance, services: ToolServices & { gatekeeper: Gatekeeper }): void {
+  const { directory, gatekeeper, monitor } = services;
+
+  app.post<{ Params: { tenant: string } }>("/tools/broker/:tenant", async (request) => {
+    const grant = await grantFor(directory, request.params.tenant, bearerOf(request)).catch((error: unknown) => {
+      const refusal = gatekeeper.refuse(request, "The assertion is not one from this tenant's Talon.");
+      if (refusal.kind === "unauthenticated")
+        monitor.log.warn({ error: messageOf(error) }, "the tools were refused to a caller");
+      throw refusal;
+    });
+    return {
+      authorization_bearer_token: tokenFor(directory, grant),
+      expires_at_unix: Math.floor(grant.expiresAt / 1000),
+    };
+  });
+
+  app.post("/tools/mcp", async (request) => {
+    const grant = grantIn(directory, bearerOf(request));
+    if (!grant) throw gatekeeper.refuse(request, "The token is missing, wrong or expired.");
+    const headers = request.headers as Record<string, string>;
+    return answerMcp(
+      new Request("http://host/tools/mcp", { method: "POST", headers, body: new Uint8Array(rawBody(request)) }),
+      grant,
+      services,
+    );
+  });
+  // There is no stream to open, and no session to end.
+  app.route({
+    method: ["GET", "DELETE"],
+    url: "/tools/mcp",
+    handler: (_request, reply) => reply.status(405).header("allow", "POST").send(),
+  });
+}

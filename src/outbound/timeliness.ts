@@ -1,0 +1,39 @@
+/** What time does to a message that has waited. */
+import type { Account, Ledger } from "../accounts/context.js";
+import { whyNotChange } from "../conversations/actions.js";
+import { localTime, timeZoneOf } from "../conversations/local-time.js";
+import { entryIn } from "../conversations/record.js";
+import { rewriteEntry } from "../store/entries.js";
+import { updateMessage } from "../store/messages.js";
+import type { Cause } from "../support/errors.js";
+import { SECOND } from "../support/time.js";
+import type { Current } from "./plan.js";
+import { QUIET_HOURS } from "./status.js";
+
+const ON_TIME_MS = 30 * SECOND;
+/** These waits are wanted. */
+const NO_OUTAGE = new Set([QUIET_HOURS, "paced"]);
+
+/** Adds an apology to a scheduled text that missed its time. True if it did, and the row must be read again. */
+export async function sayIfLate(
+  { settings, write }: Account & Ledger,
+  { row, plan, entry, file }: Current,
+): Promise<boolean> {
+  const { wantedAt, ...body } = row.body;
+  if (!wantedAt || file || Date.now() - wantedAt < ON_TIME_MS || entry.part > 0) return false;
+  if (row.journey.some(({ outcome }) => NO_OUTAGE.has(outcome))) return false;
+  const text = `${entry.text}\n(Sorry, this is late. It was due on ${localTime(wantedAt, timeZoneOf(settings, row.subject))}.)`;
+  await write(async (tx) => {
+    await rewriteEntry(tx, entry.id, { ...entry, text });
+    await updateMessage(tx, row, { body, progress: plan });
+  });
+  return true;
+}
+
+export async function tooLateFor({ sql }: Ledger, { row, entry }: Current): Promise<Cause | undefined> {
+  const { action } = row.body;
+  if (action?.type !== "edit" && action?.type !== "unsend") return undefined;
+  const target = await entryIn(sql, entry, action.target);
+  const detail = target && whyNotChange(target, action.type);
+  return detail ? { reason: "too_late", detail } : undefined;
+}

@@ -1,0 +1,39 @@
+import { whyNot } from "../conversations/actions.js";
+import type { Ability } from "../provider/sending.js";
+import { findEntries } from "../store/search.js";
+import { inside, quoted } from "../text/notes.js";
+import { defineTool } from "./tool.js";
+
+const ABILITIES: Record<Ability, string> = {
+  ...{ files: "files", thread: "threaded replies", effect: "effects", voice: "voice notes", react: "tapbacks" },
+  ...{ emoji: "emoji tapbacks", edit: "edits", unsend: "unsending", poll: "polls" },
+};
+
+export const about = defineTool({
+  description:
+    "Who is in this iMessage chat, their local date, time and zone, and what the chat can do. Use it when you need any of those.",
+  input: {},
+  async run(call) {
+    const { binding, chats, route, settings, subject } = call.from;
+    const isGroup = route?.chat.type === "group";
+    const recent = isGroup
+      ? await findEntries(call.store.journal, { binding: binding.id, chats, limit: 200 })
+      : [{ sender: subject }];
+    const people = [...new Set(recent.map(({ sender }) => sender))].filter(Boolean).map((address) => {
+      const name = settings.personAt.get(address)?.name;
+      return name ? `${inside(name)} (${inside(address)})` : inside(address);
+    });
+    const abilities = Object.entries(ABILITIES).map(([ability, words]) => ({
+      words,
+      why: whyNot(route?.can, ability as Ability),
+    }));
+    return [
+      isGroup
+        ? `A group${route.chat.name ? ` called ${quoted(route.chat.name)}` : ""}. Those who wrote lately: ${people.join(", ")}.`
+        : `A direct chat with ${people[0]}.`,
+      `It is ${call.when(Date.now())}.`,
+      `It is over ${inside(route?.chat.service ?? "iMessage")}, and has ${["texts", ...abilities.flatMap(({ words, why }) => (why ? [] : words))].join(", ")}.`,
+      ...abilities.flatMap(({ words, why }) => (why ? `No ${words}: ${why}` : [])),
+    ].join("\n");
+  },
+});

@@ -1,0 +1,107 @@
+import { randomUUID } from "node:crypto";
+import { Cron } from "croner";
+import { z } from "zod";
+import { isoDateTime } from "../config/values.js";
+import { contentOf, requireFuture, schedule, type When } from "../conversations/schedules.js";
+import { takeTurn } from "../store/meta.js";
+import { endSchedules, type PendingSchedule, pendingSchedules } from "../store/schedules.js";
+import type { Sql } from "../store/sql.js";
+import { UserError } from "../support/errors.js";
+import { limits } from "../support/limits.js";
+import { DAY, HOUR, MINUTE, SECOND } from "../support/time.js";
+import { quoted } from "../text/notes.js";
+import { LONGEST_BUBBLE } from "../text/split.js";
+import { isBlank, tidy } from "../text/tidy.js";
+import type { Call } from "./call.js";
+import { defineTool } from "./tool.js";
+
+const UNITS: Record<string, number> = { s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
+const AMOUNT = /(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) */gi;
+
+function pending(sql: Sql, { from: { binding, chats } }: Call): Promise<PendingSchedule[]> {
+  return pendingSchedules(sql, { binding: binding.id, chats, origin: "agent", limit: limits.pageSize });
+}
+
+function whenOf(input: { in?: string; at?: string; every?: string }, timezone: string): When {
+  if ([input.in, input.at, input.every].filter(Boolean).length !== 1)
+    throw new UserError("Give exactly one of `in`, `at` and `every`.");
+  if (input.every) return { every: input.every.trim() };
+  if (input.in) {
+    if (input.in.replace(AMOUNT, "").trim())
+      throw new UserError("`in` must be a length of time, such as 90s, 20m, 2h, 3d or 1h30m.");
+    const parts = [...input.in.matchAll(AMOUNT)].map(
+      ([, count, unit = ""]) => Number(count) * (UNITS[unit.charAt(0).toLowerCase()] ?? 0),
+    );
+    return {
+      at: requireFuture(
+        parts.reduce((sum, ms) => sum + ms, Date.now()),
+        timezone,
+      ),
+    };
+  }
+  const at = isoDateTime(input.at ?? "");
+  if (!at) throw new UserError("`at` must be a real date and time, such as 2027-01-31T17:00. `about` gives today's.");
+  return { at: requireFuture(Number(new Cron(at, { timezone }).getOnce()), timezone) };
+}
+
+function describe(call: Call, { dueAt, every }: PendingSchedule): string {
+  return every ? `every ${quoted(every)}, next on ${call.when(dueAt)}` : `on ${call.when(dueAt)}`;
+}
+
+export const remind = defineTool({
+  description:
+    "Have something happen later in this iMessage chat, once or repeatedly. Use it whenever you promise to remind or follow up: nothing else will.",
+  input: {
+    text: z.string().max(LONGEST_BUBBLE).optional().describe("Sent then, exactly as it is."),
+    prompt: z
+      .string()
+      .max(LONGEST_BUBBLE)
+      .optional()
+      .describe("In place of `text`: you are given this then, and your answer is sent."),
+    in: z.string().max(100).optional().describe("From now: 90s, 20m, 2h or 3d."),
+    at: z.string().max(100).optional().describe("An ISO date and time. Without an offset it is their local time."),
+    every: z.string().max(200).optional().describe('A cron pattern in their local time, such as "0 9 * * 1-5".'),
+  },
+  async run(call, input) {
+    const [text, prompt] = [input.text, input.prompt].map((words = "") =>
+      isBlank(tidy(words)) ? undefined : tidy(words),
+    );
+    if (!text === !prompt) throw new UserError("Give either `text` or `prompt`.");
+    const when = whenOf(input, call.timeZone);
+    const { journal, signals } = call.store;
+    const made = (await journal.write(async (tx) => {
+      await takeTurn(tx);
+      if ((await pending(tx, call)).length >= limits.remindersPerChat)
+        throw new UserError(
+          `This chat has too many reminders: the limit is ${limits.remindersPerChat}. Cancel one first.`,
+        );
+      return schedule(tx, call.from, { origin: "agent", key: `reminder-${randomUUID()}`, when, text, prompt });
+    })) as PendingSchedule;
+    signals.publish({ kind: "scheduled", binding: made.binding });
+    return `Reminder r${made.id} is set: ${describe(call, made)}.`;
+  },
+});
+
+export const reminders = defineTool({
+  description: "List the reminders that are set in this iMessage chat.",
+  input: {},
+  async run(call) {
+    const lines = (await pending(call.store.journal.sql, call)).map((each) => {
+      const { text, prompt = "" } = contentOf(each);
+      return `r${each.id}: ${describe(call, each)}, ${text ? "sends" : "prompts you with"} ${quoted(text ?? prompt)}`;
+    });
+    return lines.join("\n") || "No reminders are set.";
+  },
+});
+
+export const cancelReminder = defineTool({
+  description: "Cancel a reminder in this iMessage chat.",
+  input: { id: z.coerce.string().describe("Such as r12, from `remind` or `reminders`.") },
+  async run(call, { id }) {
+    const { journal } = call.store;
+    const found = (await pending(journal.sql, call)).find((each) => String(each.id) === id.trim().replace(/^r/i, ""));
+    const ended = found && (await journal.write((tx) => endSchedules(tx, { binding: found.binding, id: found.id })));
+    if (!ended) throw new UserError("This chat has no such reminder. `reminders` lists them.");
+    return "Cancelled.";
+  },
+});

@@ -1,0 +1,58 @@
+/** The MCP server. It keeps no state, so any replica takes any call. */
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js";
+import type { ToolName } from "../config/values.js";
+import { messageOf, UserError } from "../support/errors.js";
+import { VERSION } from "../support/version.js";
+import { about } from "./about.js";
+import { accountsUnder, callerOf, type Grant } from "./broker.js";
+import { Call, type ToolServices } from "./call.js";
+import { handOff } from "./hand-off.js";
+import { history } from "./history.js";
+import { messagePerson } from "./message-person.js";
+import { poll } from "./poll.js";
+import { react } from "./react.js";
+import { cancelReminder, remind, reminders } from "./reminders.js";
+import { edit, unsend } from "./revise.js";
+import { send } from "./send.js";
+import type { Tool } from "./tool.js";
+
+const TOOLS: Record<ToolName, Tool> = {
+  ...{ about, history, react, send, edit, unsend, poll, remind, reminders },
+  ...{ cancel_reminder: cancelReminder, hand_off: handOff, message_person: messagePerson },
+};
+
+export async function answerMcp(request: Request, grant: Grant, services: ToolServices): Promise<Response> {
+  const server = new McpServer({ name: "talon-imessage", version: VERSION });
+  // Talon keeps one list for a namespace, so it has what any of its accounts offers.
+  for (const name of new Set(accountsUnder(services.directory, grant).flatMap(({ settings }) => settings.tools))) {
+    const { description, input: inputSchema } = TOOLS[name];
+    server.registerTool(name, { description, inputSchema }, async (input) => {
+      const { text, isError } = await run(name, input, { grant, services });
+      return { content: [{ type: "text", text: text.toWellFormed() }], isError };
+    });
+  }
+  const transport = new WebStandardStreamableHTTPServerTransport({ enableJsonResponse: true });
+  await server.connect(transport);
+  return transport.handleRequest(request).finally(() => server.close());
+}
+
+async function run(
+  name: ToolName,
+  input: Record<string, unknown>,
+  { grant, services }: { grant: Grant; services: ToolServices },
+): Promise<{ text: string; isError: boolean }> {
+  try {
+    const caller = await callerOf(services.directory, grant);
+    if (!caller.settings.tools.includes(name))
+      throw new UserError("This tool is not turned on for this iMessage line.");
+    return { text: await TOOLS[name].run(new Call(caller, services), input), isError: false };
+  } catch (error) {
+    if (error instanceof UserError) return { text: error.message, isError: true };
+    services.monitor.log.error({ tool: name, error: messageOf(error) }, "a tool failed");
+    return {
+      text: "The iMessage connector failed, and it is not known whether this was done. Do not repeat it.",
+      isError: true,
+    };
+  }
+}

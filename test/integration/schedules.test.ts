@@ -1,0 +1,161 @@
+import { describe, expect, it } from "vitest";
+import { localTime } from "../../src/conversations/local-time.js";
+import { HOUR, MINUTE } from "../../src/support/time.js";
+import { pdf } from "../support/media.js";
+import { STORES } from "../support/stores.js";
+import { toolWorld } from "../support/tools.js";
+import { ADA, BEN, numbered } from "../support/world.js";
+
+/** Stops the host, and starts it as if it had been down until this long after every schedule was due. */
+async function missedBy(world, ms) {
+  await world.runtime.store.database.execute(
+    `update schedules set "dueAt" = ${Date.now() - ms} where "dueAt" is not null`,
+    [],
+  );
+  await world.restart();
+}
+
+describe.each(STORES)("on %s", (_name, store) => {
+  it("a reminder's text goes as it is while Talon is down, and its prompt starts a turn in the same Session", async () => {
+    const { talon, admin, call, heard, restart, said } = await toolWorld({ config: await store() });
+    await call("remind", { text: "Take the **pills**", in: "1s" });
+    await call("remind", { prompt: "Ask how it went.", in: "1s" });
+    await Promise.all([talon.stop(), restart()]);
+    await expect.poll(said).toEqual(["Take the **pills**"]);
+    await talon.start();
+    await expect
+      .poll(heard)
+      .toEqual(["hello", expect.stringMatching(/^\[Prompt from a reminder that you set.*\]\nAsk how it went\.$/)]);
+    expect([talon.sessions.size, (await admin.listSchedules({})).schedules]).toEqual([1, []]);
+  });
+
+  it("the same key never sends twice, whatever it is for", async () => {
+    const { admin, chatId, heard, reply, said } = await toolWorld({ config: await store() });
+    for (const request of [{ text: "now" }, { prompt: "Say hello." }, { text: "soon", sendAt: Date.now() + 1500 }]) {
+      const answers = await Promise.all(
+        numbered(4).map(() => admin.send({ to: ADA, key: request.text ?? "k", ...request })),
+      );
+      expect(new Set(answers.map(({ id, scheduleId }) => id || scheduleId)).size).toBe(1);
+    }
+    await expect.poll(said).toEqual(["now", "soon"]);
+    expect(await admin.send({ to: ADA, key: "soon", text: "again", sendAt: 1 })).toMatchObject({ text: "soon" });
+    await reply(chatId, "last");
+    expect([said(), heard().length]).toEqual([["now", "soon", "last"], 2]);
+  });
+});
+
+it("gives the time in the person's zone, and lists and cancels", async () => {
+  const { admin, call } = await toolWorld({
+    account: { people: [{ name: "Ada", addresses: [ADA], timeZone: "europe/london" }] },
+  });
+  const year = new Date().getFullYear() + 1;
+  expect(await call("remind", { text: "tea", at: `${year}-07-01 17:00` })).toMatch(
+    `${year}-07-01 17:00 (Europe/London)`,
+  );
+  expect(await call("remind", { text: "later", at: `${year}-07-01T17:00:00Z` })).toMatch(`${year}-07-01 18:00`);
+  expect((await admin.listSchedules({ limit: 1 })).schedules).toMatchObject([
+    { text: "tea", dueAt: Date.UTC(year, 6, 1, 16) },
+  ]);
+  expect(
+    (await admin.listSchedules({ after: (await admin.listSchedules({ limit: 1 })).next })).schedules,
+  ).toMatchObject([{ text: "later" }]);
+  await call("cancel_reminder", { id: "r1" });
+  expect(await call("reminders")).toMatch(/^r2: .*sends "later"$/);
+  await admin.cancelSchedule({ id: "2" });
+  await expect(admin.cancelSchedule({ id: "2" })).rejects.toThrow("already");
+});
+
+it("refuses a reminder that cannot be kept, with the cause", async () => {
+  const { admin, call } = await toolWorld();
+  for (const [when, cause] of [
+    ...[
+      [{ at: "2020-01-01T09:00" }, "in the past. It is now"],
+      [{ at: "2031-02-30T09:00" }, "real date"],
+      [{ at: "tomorrow" }, "real date"],
+    ],
+    ...[
+      [{ in: "-5m" }, "length of time"],
+      [{ in: "3 months" }, "length of time"],
+      [{ in: "99999d" }, "10 years"],
+      [{}, "exactly one"],
+    ],
+    ...[
+      [{ every: "* * * * *" }, "too often"],
+      [{ every: "0,1 9 * * *" }, "too often"],
+      [{ every: "daily" }, "cron"],
+      [{ every: "0 0 30 2 *" }, "cron"],
+    ],
+  ])
+    expect(await call("remind", { text: "x", ...when })).toMatch(new RegExp(`^Error: .*${cause}`));
+  const results = await Promise.all(numbered(52).map((text) => call("remind", { text, in: "1h 30m" })));
+  expect(results.filter((result) => result.includes("too many"))).toHaveLength(2);
+  await admin.decideSender({ subject: ADA, allow: false });
+  expect((await admin.listSchedules({})).schedules).toEqual([]);
+});
+
+it("sends one that was missed once, saying that it is late, and a repeating one does not catch up", async () => {
+  const world = await toolWorld();
+  const { admin, call, chatId, heard, reply, said } = world;
+  await call("remind", { text: "Stretch", every: "0 * * * *" });
+  await call("remind", { prompt: "Check in.", in: "1h" });
+  await missedBy(world, 50 * HOUR);
+  await expect
+    .poll(() => [said(), heard()[1]])
+    .toEqual([[expect.stringMatching(/^Stretch\n\(Sorry, this is late/)], expect.stringContaining("It is late")]);
+  expect((await admin.listSchedules({})).schedules[0].dueAt).toBeGreaterThan(Date.now());
+
+  await admin.pauseChat({ chat: ADA, paused: true });
+  for (const ms of [2000, 1000]) {
+    await missedBy(world, ms);
+    await expect.poll(async () => (await admin.listSchedules({})).schedules[0].dueAt > Date.now()).toBe(true);
+  }
+  await admin.pauseChat({ chat: ADA, paused: false });
+  await reply(chatId, "last");
+  expect(said()).toHaveLength(3);
+});
+
+it("sends the operator's file, now or after a restart", async () => {
+  const { phone, admin, restart } = await toolWorld();
+  const file = pdf(3_000_000);
+  await admin.send({ to: ADA, file, fileName: "../menu" });
+  await admin.send({ to: ADA, text: "Again:", file, fileName: "menu.pdf", sendAt: Date.now() + 1000 });
+  await restart();
+  await expect
+    .poll(() => phone.sent.map((sent) => sent.text || [sent.file.name.endsWith(".pdf"), sent.file.bytes.equals(file)]))
+    .toEqual([[true, true], "Again:", [true, true]]);
+  await expect(admin.send({ to: ADA, text: "x", sendAt: Date.now() / 1000 })).rejects.toThrow("milliseconds");
+});
+
+it("in quiet hours holds what nobody asked for, with its reason and its end, and lets the rest pass it", async () => {
+  const clock = (offset) => localTime(Date.now() + offset, "America/New_York").slice(-5);
+  const account = { quietHours: `${clock(-HOUR)}-${clock(HOUR)}`, tools: ["*", "message_person"] };
+  const { admin, call, chatId, heard, reply, said, text } = await toolWorld({ account });
+  const { id } = await admin.send({ to: ADA, text: "An offer" });
+  expect(await admin.send({ to: ADA, prompt: "Make an offer." })).toMatchObject({
+    state: "scheduled",
+    reason: "quiet_hours",
+  });
+  expect(await call("message_person", { to: BEN, text: "psst" })).toMatch(/queued.*quiet hours/);
+  await call("remind", { text: "Her own", in: "1s" });
+  await reply(chatId, "A reply");
+  await text(ADA, "still up");
+  await expect.poll(() => said().toSorted()).toEqual(["A reply", "Her own"]);
+  const { reason, dueAt } = await admin.getMessage({ id });
+  expect([reason, Math.abs(dueAt - Date.now() - HOUR) < 3 * MINUTE, heard()]).toEqual([
+    "quiet_hours",
+    true,
+    ["hello", "still up"],
+  ]);
+});
+
+it("sends what was held when quiet hours are over", async () => {
+  const clock = (offset) => localTime(Date.now() + offset, "America/New_York").slice(-5);
+  const { admin, config, fate, restart, said } = await toolWorld({
+    account: { quietHours: `${clock(-HOUR)}-${clock(HOUR)}` },
+  });
+  const { id } = await admin.send({ to: ADA, text: "An offer" });
+  await expect.poll(() => fate(id)).toBe("queued: quiet_hours");
+  config.accounts[0].quietHours = `${clock(-2 * HOUR)}-${clock(-HOUR)}`;
+  await restart();
+  await expect.poll(said).toEqual(["An offer"]);
+});

@@ -1,0 +1,40 @@
+import { expect, it } from "vitest";
+import { dailyRange, timeZone } from "../../src/config/values.js";
+import { localTime, quietUntil } from "../../src/conversations/local-time.js";
+import { nextRun } from "../../src/conversations/schedules.js";
+
+const ZONE = "America/New_York";
+
+it.each([
+  ["0 9 * * *", "2027-03-13", ["03-13 09:00", "03-14 09:00", "03-15 09:00"]],
+  ["30 1 * * *", "2027-11-06", ["11-06 01:30", "11-07 01:30", "11-08 01:30"]],
+  ["30 2 * * *", "2027-03-13", ["03-13 02:30", expect.stringMatching(/^03-14 03:/), "03-15 02:30"]],
+])("%s keeps its wall-clock time, once a day, when the clocks change after %s", (every, from, expected) => {
+  let at = Date.parse(from);
+  const runs = expected.map(() => {
+    at = nextRun({ every, timeZone: ZONE }, at + 5);
+    return localTime(at, ZONE).slice(-11);
+  });
+  expect(runs).toEqual(expected);
+});
+
+it.each([
+  ["2027-01-10T21:59-05:00", undefined],
+  ["2027-01-10T22:00-05:00", "2027-01-11T08:00-05:00"],
+  ["2027-01-11T07:59-05:00", "2027-01-11T08:00-05:00"],
+  ["2027-01-11T08:00-05:00", undefined],
+  ["2027-03-13T23:00-05:00", "2027-03-14T08:00-04:00"],
+])("at %s, quiet hours from 22:00 to 08:00 end at %s", (now, end) => {
+  const settings = { quietHours: dailyRange().parse("22:00-08:00"), timeZone: ZONE, personAt: new Map() };
+  expect(quietUntil(settings, "", Date.parse(now))).toBe(end && Date.parse(end));
+});
+
+it("takes hours and zones as people type them, and refuses what could mean two things", () => {
+  for (const typed of ["22:00 – 8:00", "10pm-8am", "10 PM to 8 a.m.", "22.00-08.00"])
+    expect(dailyRange().parse(typed)).toEqual({ from: 1320, until: 480 });
+  for (const typed of ["10-8", "10:00-8am", "22:00", "25:00-08:00", "22:00-22:00"])
+    expect(dailyRange().safeParse(typed).success).toBe(false);
+  expect(timeZone().parse(" america/new york ")).toBe(ZONE);
+  for (const typed of ["EST", "IST", "New York", "+02:00", "Mars/Olympus"])
+    expect(timeZone().safeParse(typed).success).toBe(false);
+});
