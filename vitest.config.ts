@@ -10,6 +10,8 @@ export default defineConfig({
     hookTimeout: 90_000,
     // Most tests wait on other processes, so there is room for more of them than there are cores.
     maxWorkers: 3,
+    // Loading the source again for each file would take a quarter of the run.
+    isolate: false,
     expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 20 } },
     server: { deps: { external: [/examples\//, /dist\//] } },
   },

@@ -11,6 +11,10 @@ export interface IncomingText {
   replyTo?: string;
   files?: IncomingFile[];
   voiceNote?: boolean;
+  /** The address that it mentions. */
+  mention?: string;
+  /** The bundle id of an app's card. */
+  card?: string;
   /** A link balloon, with its preview artwork. */
   link?: boolean;
 }
@@ -20,6 +24,8 @@ export interface IncomingFile {
   bytes: Buffer;
   /** The file is not there until `finishTransfers` is called. */
   stillArriving?: boolean;
+  /** Apple's own, which only a Mac shows. */
+  transcript?: string;
   /** The size that the provider claims, if not the true one. */
   claimedBytes?: number;
 }

@@ -6,7 +6,8 @@ import { dirname, join, relative } from "node:path";
 const LAYERS = [
   ["gen", "support"],
   ["provider"],
-  ["config", "store", "media", "text", "testing"],
+  ["config"],
+  ["store", "media", "text", "testing"],
   ["talon", "monitor"],
   ["accounts"],
   ["conversations"],

@@ -65,10 +65,14 @@ export function serialise(
   { details, ownAddress }: { details: string[]; ownAddress: string },
 ) {
   const has = (detail: string): boolean => details.some((name) => name.startsWith(detail));
-  const runs = row.files.map(({ guid }) => ({
-    range: [0, 1],
-    attributes: { __kIMFileTransferGUIDAttributeName: guid },
-  }));
+  const { mention, ...extra } = row.extra;
+  const runs = [
+    ...row.files.map(({ guid, transcript }) => ({
+      __kIMFileTransferGUIDAttributeName: guid,
+      IMAudioTranscription: transcript,
+    })),
+    ...(mention ? [{ __kIMMentionConfirmedMention: mention }] : []),
+  ].map((attributes) => ({ range: [0, 1], attributes }));
   // On our own rows the handle is the other person.
   const address = row.from ?? row.chat.split(";-;")[1];
   return {
@@ -84,9 +88,11 @@ export function serialise(
     dateCreated: row.date,
     // Set on ordinary messages too, so it says nothing about swipe-replies.
     replyToGuid: database.rows.get(row.id - 1)?.guid ?? null,
-    ...row.extra,
+    ...extra,
     attributedBody:
-      has("attributedBody") && row.text !== null ? [{ string: "\ufffc".repeat(runs.length) + row.text, runs }] : null,
+      has("attributedBody") && row.text !== null
+        ? [{ string: "\ufffc".repeat(row.files.length) + row.text, runs }]
+        : null,
     messageSummaryInfo: has("messageSummaryInfo") ? (row.extra.messageSummaryInfo ?? null) : null,
     chats: has("chat") && row.linked ? [serialiseChat(database, row.chat, ownAddress)] : [],
     attachments: (has("attachment") ? row.files : [])

@@ -153,7 +153,8 @@ export class BlueBubblesSimulator implements Simulator {
     const extra = {
       threadOriginatorGuid: message.replyTo ?? null,
       isAudioMessage: Boolean(message.voiceNote),
-      balloonBundleId: message.link ? "com.apple.messages.URLBalloonProvider" : null,
+      balloonBundleId: message.link ? "com.apple.messages.URLBalloonProvider" : (message.card ?? null),
+      mention: message.mention,
       ...message.extra,
     };
     const files = [...(message.files ?? []), ...artwork].map((file) => this.keep(file));

@@ -5,6 +5,8 @@ import { BlueBubblesSimulator } from "../bluebubbles/simulator.js";
 import { ADMIN_TOKEN, HostProcess, NAMESPACE } from "../host.js";
 import { until } from "../net.js";
 import { PhotonSimulator } from "../photon/simulator.js";
+import { findProgram } from "../programs.js";
+import { RECOGNISER } from "../samples.js";
 import { AGENT, RealTalon } from "../talon/real.js";
 import { TalonStandIn } from "../talon/stand-in.js";
 import { demoAnswer, PHRASES } from "./agent.js";
@@ -47,8 +49,16 @@ function openInBrowser(url: string): void {
 
 async function demo(): Promise<void> {
   const phones = { BlueBubbles: await BlueBubblesSimulator.launch(), Photon: await PhotonSimulator.launch() };
-  const settings = { namespace: NAMESPACE, allowFrom: [YOU], mergeWindowMs: 1000, tools: "*" };
+  const settings = {
+    namespace: NAMESPACE,
+    allowFrom: [YOU],
+    mergeWindowMs: 1000,
+    tools: "*",
+    briefing: true,
+    readDocuments: true,
+  };
   const host = await HostProcess.create({
+    transcribe: findProgram(RECOGNISER.slice(0, 1)) && { command: RECOGNISER },
     accounts: [
       { id: "mac", ...settings, ...phones.BlueBubbles.account },
       { id: "cloud", ...settings, ...phones.Photon.account },

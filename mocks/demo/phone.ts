@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { fastify } from "fastify";
-import type { Outgoing, Simulator } from "../simulator.js";
+import { CONTACT, LOCATION, PAYMENT_CARD, pdfOf, SPEECH, SPOKEN } from "../samples.js";
+import type { IncomingText, Outgoing, Simulator } from "../simulator.js";
 import { PHRASES } from "./agent.js";
 
 export interface Bubble {
@@ -11,6 +12,15 @@ export interface Bubble {
   /** A data URL. */
   picture?: string;
 }
+
+/** What the phone sends in place of these words. */
+const THINGS = new Map<string, Partial<IncomingText>>([
+  ["🎤 Voice note", { voiceNote: true, files: [{ ...SPEECH, transcript: SPOKEN }] }],
+  ["📄 Menu", { files: [{ name: "menu.pdf", bytes: pdfOf(["Soup of the day: 6.50\nBread: 2.00"]) }] }],
+  ["📍 Location", { files: [LOCATION] }],
+  ["👤 Contact", { files: [CONTACT] }],
+  ["💵 Apple Cash", { text: "\ufffd", card: PAYMENT_CARD }],
+]);
 
 type Lines = Record<string, Simulator & { onSent(outgoing: Outgoing): void }>;
 
@@ -34,7 +44,7 @@ export async function servePhone(lines: Lines, { you, consoleUrl }: { you: strin
   app.get("/", (_request, reply) => reply.type("text/html").send(readFileSync(new URL("phone.html", import.meta.url))));
   app.get("/state", async () => ({
     consoleUrl,
-    phrases: PHRASES,
+    phrases: [...PHRASES, ...THINGS.keys()],
     bubbles: bubbles.map((bubble) => ({
       ...bubble,
       tapback: lines[bubble.line]?.acted.findLast(({ target }) => target === bubble.guid)?.text,
@@ -47,7 +57,8 @@ export async function servePhone(lines: Lines, { you, consoleUrl }: { you: strin
     url: await app.listen({ host: "127.0.0.1", port: 0 }),
     onBubble(_bubble: Bubble): void {},
     write(line: string, text: string): void {
-      add({ line, mine: true, text, guid: lines[line]?.text({ from: you, text }).guid });
+      const content = THINGS.has(text) ? { text: "", ...THINGS.get(text) } : { text };
+      add({ line, mine: true, text, guid: lines[line]?.text({ from: you, ...content }).guid });
     },
     stop: () => app.close(),
   };

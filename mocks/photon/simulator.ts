@@ -152,7 +152,13 @@ export class PhotonSimulator implements Simulator {
       ? [{ name: `${randomUUID()}.pluginPayloadAttachment`, bytes: Buffer.from("artwork") }]
       : [];
     const attachments = [...(message.files ?? []), ...artwork].map((file) => this.fileInfo(this.keep(file)));
-    const content = { text: "\ufffc".repeat(message.files?.length ?? 0) + text, attachments };
+    const mentions = message.mention ? [{ address: message.mention, start: 0, length: 1 }] : [];
+    const content = {
+      text: "\ufffc".repeat(message.files?.length ?? 0) + text,
+      attachments,
+      mentions,
+      balloonBundleId: message.card,
+    };
     const fields = { content, replyTargetGuid: message.replyTo, isAudioMessage: message.voiceNote, ...message.extra };
     return { guid: this.write(line, { chatGuid, from, at }, fields).guid, chatId: line.chatId(chatGuid) };
   }

@@ -21,8 +21,9 @@ export interface Prompt {
 
 export type Answer = string | { tool: string; args: object } | { failWith: string };
 
+/** Without the briefing's line, which differs each minute. */
 export function echo(texts: string[]): string {
-  return `You said: ${texts.join(" | ")}`;
+  return `You said: ${texts.map((text) => text.replace(/^\[Local time: .*\n/, "")).join(" | ")}`;
 }
 
 /** An OpenAI-style model on loopback. It echoes, and in a Channel it publishes the echo. */

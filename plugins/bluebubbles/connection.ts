@@ -91,8 +91,8 @@ export class BlueBubblesConnection implements Connection {
     return this.client.findChat(address);
   }
 
-  download({ guid }: MessageRef, attachment: Attachment): Promise<Download> {
-    return download(this.client, guid, attachment);
+  download({ guid }: MessageRef, attachment: Attachment, options: { original: boolean }): Promise<Download> {
+    return download(this.client, guid, { ...attachment, ...options });
   }
 
   async lookUp({ guid, chatId }: MessageRef): Promise<Quoted | undefined> {

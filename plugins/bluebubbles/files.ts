@@ -8,16 +8,20 @@ const TRANSFER_COMPLETE = 5;
 const DOWNLOAD_MS = 10 * 60_000;
 
 /** No event says that a file has been linked or has finished, so its message is read again. */
-export async function download(client: Client, messageGuid: string, { id }: Attachment): Promise<Download> {
+export async function download(
+  client: Client,
+  messageGuid: string,
+  { id, original }: Attachment & { original?: boolean },
+): Promise<Download> {
   const linked = (await client.message(messageGuid))?.attachments ?? [];
   const file = id === FIRST_ATTACHMENT ? linked[0] : linked.find(({ guid }) => guid === id);
   if (file && isPreviewArtwork(file.transferName)) return { state: "ignored" };
   if (!file || (file.transferState ?? TRANSFER_COMPLETE) !== TRANSFER_COMPLETE) return { state: "pending" };
 
-  // The server's conversion is wanted: it makes a voice note into audio that others can play.
+  // The server's conversion is usually wanted: it makes a voice note into audio that others can play.
   const { status, data: content } = await client.request<Readable>({
     url: `/attachment/${encodeURIComponent(file.guid)}/download`,
-    params: { force: "false" },
+    params: { force: "false", ...(original && { original: "true" }) },
     responseType: "stream",
     timeout: 60_000,
     signal: AbortSignal.timeout(DOWNLOAD_MS),

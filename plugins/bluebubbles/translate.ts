@@ -1,16 +1,17 @@
 import type { Attachment, Change, Chat, GroupChange, Incoming, Message, Receipt } from "../../src/provider/index.js";
 import {
   automatic,
+  cardOf,
   fingerprintOf,
   isPreviewArtwork,
   peerOf,
   receiptFrom,
   withoutAttachmentMarks,
+  withoutCardMarks,
 } from "../../src/provider/index.js";
-import type { WireMessage } from "./wire.js";
+import type { WireAttributes, WireMessage } from "./wire.js";
 
 const GROUP_STYLE = 43;
-const LINK_BALLOON = "com.apple.messages.URLBalloonProvider";
 /** By `itemType/groupActionType`. */
 const GROUP_CHANGES: Record<string, GroupChange["change"]> = {
   "1/0": "added",
@@ -44,7 +45,8 @@ function happening(row: WireMessage): Pick<Incoming, "id" | "chat" | "sender" | 
 }
 
 function textOf(row: WireMessage): string {
-  return [row.subject, withoutAttachmentMarks(row.text ?? "")].filter(Boolean).join("\n");
+  const text = withoutAttachmentMarks(row.text ?? "");
+  return [row.subject, cardOf(row.balloonBundleId) ? withoutCardMarks(text) : text].filter(Boolean).join("\n");
 }
 
 export function isUnsent(row: WireMessage): boolean {
@@ -68,8 +70,8 @@ export function translate(row: WireMessage): Change | undefined {
   if (row.associatedMessageType) return reactionOf(row, String(row.associatedMessageType));
   if (isUnsent(row)) return unsupported(row, "unsent before it was read");
 
-  const [text, attachments] = [textOf(row), attachmentsOf(row)];
-  if (!text && attachments.length === 0) return unsupported(row, row.balloonBundleId ?? "no content");
+  const [text, attachments, card] = [textOf(row), attachmentsOf(row), cardOf(row.balloonBundleId)];
+  if (!text && !card && attachments.length === 0) return unsupported(row, row.balloonBundleId ?? "no content");
   const replyTo = row.threadOriginatorGuid ?? undefined;
   const message: Message = {
     ...happening(row),
@@ -77,6 +79,8 @@ export function translate(row: WireMessage): Change | undefined {
     text,
     attachments,
     replyTo,
+    card,
+    mentions: attributesOf(row, "__kIMMentionConfirmedMention"),
     ignoredAs: automatic(row),
   };
   return { ...message, fingerprint: fingerprintOf(message, message.at) };
@@ -114,13 +118,17 @@ function attachmentsOf(row: WireMessage): Attachment[] {
   const attachments: Attachment[] = linked
     .filter((file) => !isPreviewArtwork(file.transferName))
     .map(({ guid, transferName, totalBytes }) => ({ id: guid, name: transferName ?? undefined, bytes: totalBytes }));
-  if (row.balloonBundleId !== LINK_BALLOON) {
-    const named = (row.attributedBody?.[0]?.runs ?? []).flatMap(
-      (run) => run.attributes?.__kIMFileTransferGUIDAttributeName ?? [],
-    );
-    for (const id of new Set(named)) if (!linked.some(({ guid }) => guid === id)) attachments.push({ id });
-  }
+  const named = row.balloonBundleId ? [] : attributesOf(row, "__kIMFileTransferGUIDAttributeName");
+  for (const id of new Set(named)) if (!linked.some(({ guid }) => guid === id)) attachments.push({ id });
   if (row.text === "" && !row.subject && !row.balloonBundleId && attachments.length + linked.length === 0)
     attachments.push({ id: FIRST_ATTACHMENT });
-  return row.isAudioMessage ? attachments.map((attachment) => ({ ...attachment, voiceNote: true })) : attachments;
+  const transcripts = attributesOf(row, "IMAudioTranscription");
+  if (!row.isAudioMessage && transcripts.length === 0) return attachments;
+  return attachments.map((attachment, index) => ({ ...attachment, voiceNote: true, transcript: transcripts[index] }));
+}
+
+function attributesOf({ attributedBody }: WireMessage, name: keyof WireAttributes): string[] {
+  return (attributedBody?.[0]?.runs ?? [])
+    .map((run) => run.attributes?.[name])
+    .filter((value) => typeof value === "string");
 }

@@ -5,7 +5,7 @@ export interface WireMessage {
   guid: string;
   text: string | null;
   subject?: string | null;
-  attributedBody?: { runs?: { attributes?: { __kIMFileTransferGUIDAttributeName?: string } }[] }[] | null;
+  attributedBody?: { runs?: { attributes?: WireAttributes }[] }[] | null;
   handle: { address: string; service?: string } | null;
   chats?: WireChat[];
   attachments?: WireAttachment[];
@@ -28,6 +28,13 @@ export interface WireMessage {
   threadOriginatorGuid?: string | null;
   messageSummaryInfo?: { retractedParts?: number[] }[] | null;
   partCount?: number | null;
+}
+
+export interface WireAttributes {
+  __kIMFileTransferGUIDAttributeName?: string;
+  /** The address that is mentioned. */
+  __kIMMentionConfirmedMention?: string;
+  IMAudioTranscription?: string;
 }
 
 export interface WireChat {

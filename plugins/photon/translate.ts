@@ -2,11 +2,13 @@ import type { GroupEvent, LiveEvent, Message } from "@photon-ai/advanced-imessag
 import type { Attachment, Change, Chat, GroupChange, Incoming, Receipt } from "../../src/provider/index.js";
 import {
   automatic,
+  cardOf,
   fingerprintOf,
   isPreviewArtwork,
   peerOf,
   receiptFrom,
   withoutAttachmentMarks,
+  withoutCardMarks,
 } from "../../src/provider/index.js";
 import { chatIdOf } from "./client.js";
 import { SHARED_LINE } from "./tokens.js";
@@ -45,11 +47,26 @@ export function translateMessage(line: string, chatGuid: string, message: Messag
     return { ...happening, kind: "unsupported", what: `system message (${message.itemType})` };
 
   const attachments = attachmentsOf(message);
-  const text = [message.subject, textOf(message.content)].filter(Boolean).join("\n");
-  if (!text && attachments.length === 0)
+  const { balloonBundleId, miniApp, mentions: mentioned } = message.content;
+  const card = miniApp?.appName ?? cardOf(balloonBundleId ?? miniApp?.extensionBundleId);
+  const words = card
+    ? [withoutCardMarks(textOf(message.content)), ...Object.values(miniApp?.layout ?? {}), miniApp?.url]
+    : [textOf(message.content)];
+  const text = [...new Set([message.subject, ...words])].filter(Boolean).join("\n");
+  if (!text && !card && attachments.length === 0)
     return { ...happening, kind: "unsupported", what: message.content.balloonBundleId ?? "no content" };
   const replyTo = message.replyTargetGuid ?? message.threadOriginatorGuid;
-  const said = { ...happening, kind: "message", text, attachments, replyTo, ignoredAs: automatic(message) } as const;
+  const mentions = mentioned.map(({ address }) => address);
+  const said = {
+    ...happening,
+    kind: "message",
+    text,
+    attachments,
+    replyTo,
+    card,
+    mentions,
+    ignoredAs: automatic(message),
+  } as const;
   return { ...said, fingerprint: fingerprintOf(said, said.at) };
 }
 

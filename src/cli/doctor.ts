@@ -13,6 +13,7 @@ import { adminClient } from "./admin-client.js";
 import { type Check, failed, passed, warned } from "./checks/check.js";
 import { checkAccount } from "./checks/provider.js";
 import { checkTalon } from "./checks/talon.js";
+import { checkTranscription } from "./checks/transcription.js";
 import type { Invocation } from "./invocation.js";
 
 const MARKS = { ok: "ok  ", warn: "warn", fail: "FAIL" };
@@ -37,6 +38,8 @@ async function allChecks(run: Invocation): Promise<Check[]> {
     return [failed("config", { detail: messageOf(error), remedy: "Do as it says, and run doctor again." })];
   }
   const checks = [passed("config", `${config.tenants.length} tenant(s), ${config.accounts.length} account(s).`)];
+
+  if (config.transcribe) checks.push(await checkTranscription(config.transcribe));
 
   let status: GetStatusResponse | undefined;
   try {

@@ -199,6 +199,9 @@ secretKey: ${reference("secret-key")}
 # Opens the console, at /console.
 adminToken: ${reference("admin-token")}
 
+# Turns voice notes into words, where Apple has not.
+# transcribe: { url: https://api.openai.com/v1, model: whisper-1, apiKey: { env: OPENAI_API_KEY } }
+
 # One for each Talon cluster.
 tenants:
   - id: home
@@ -216,6 +219,10 @@ ${own.join("\n")}
     # The agent can react, send files, look back and set reminders, which go by this zone.
     tools: "*"
     timeZone: ${quoted(account.timeZone)}
+    # It is told who is writing and when, reads documents, and has one memory for each person.
+    briefing: true
+    readDocuments: true
+    joinDms: true
 `,
   );
 }

@@ -54,7 +54,7 @@ export function readEnvironment(env: NodeJS.ProcessEnv, plugins: ProviderPlugin[
   };
   return {
     value: {
-      ...read(PREFIX, hostSchema.shape, ["tenants", "accounts", "plugins"]),
+      ...read(PREFIX, hostSchema.shape, ["tenants", "accounts", "plugins", "transcribe"]),
       tenants: [{ id: "default", ...read(PREFIX, tenantSchema.shape, ["id"]) }],
       accounts: [account],
     },

@@ -68,10 +68,14 @@ export async function parseConfig(
     host.secretKey,
     host.adminToken,
     host.alertUrl,
+    host.transcribe?.apiKey,
     ...host.tenants.map((tenant) => tenant.apiKey),
   ]) {
     if (value) keepSecret(value);
   }
+  const [program, ...args] = host.transcribe?.command ?? [];
+  if (host.transcribe && program?.includes("/"))
+    host.transcribe.command = [pathFrom(surroundings.folder, program), ...args];
   return { ...host, dataDir: pathFrom(surroundings.folder, host.dataDir), plugins, accounts };
 }
 

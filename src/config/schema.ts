@@ -36,6 +36,26 @@ export const tenantSchema = z.strictObject({
     .describe("Confines callback and file URLs to these hosts (`host`, `host:port` or `*.domain`). Empty allows any."),
 });
 
+const transcribeSchema = z
+  .strictObject({
+    url: url().optional().describe("The base URL of an OpenAI-style API, such as `https://api.openai.com/v1`."),
+    model: text().default("whisper-1").describe("The model to ask that API for."),
+    apiKey: secret().optional().describe("Its key, if it needs one."),
+    command: z
+      .array(text(), 'must be a list, such as [program, "{file}"]. It is run without a shell')
+      .refine(
+        (words) => words.slice(1).some((word) => word.includes("{file}")),
+        'must have "{file}", in quotes, among its arguments',
+      )
+      .optional()
+      .describe(
+        "In place of `url`: a program and its arguments. It gets a 16 kHz mono WAV as `{file}`, and prints the words.",
+      ),
+  })
+  .refine(({ url, command }) => !url !== !command, "needs either `url` or `command`");
+
+export type Transcribe = z.output<typeof transcribeSchema>;
+
 export const hostSchema = z.strictObject({
   $schema: text().optional().describe("For editors; not used."),
   listen: listen.prefault("127.0.0.1:8787").describe("The address and port to serve on."),
@@ -65,6 +85,9 @@ export const hostSchema = z.strictObject({
     .describe(
       "How long the texts of the record are kept. Defaults to `retentionDays`; 0 wipes each once it has been handed on.",
     ),
+  transcribe: transcribeSchema
+    .optional()
+    .describe("Turns voice notes into words. It is read from the config file only."),
   maxQueuedPerTenant: count(1).default(250_000).describe("Deliveries are refused while a tenant has this many unsent."),
   plugins: list()
     .default([])
@@ -152,6 +175,11 @@ export const accountSchema = reservedKeys.extend({
     .array(personSchema, "must be a list: start each person with `- name:`")
     .default([])
     .describe("People whom the account knows by name. Listing someone does not let them in."),
+  joinDms: flag()
+    .default(false)
+    .describe("All of a person's DMs, at any of their addresses in `people`, are one Talon conversation."),
+  briefing: flag().default(false).describe("Tell the agent who is writing, their local time, and what it missed."),
+  readDocuments: flag().default(false).describe("Give the agent the text of PDF, Word and plain-text files."),
   tools: toolNames()
     .default([])
     .describe('The [tools](tools.md) that the agent gets: a list, or `"*"` for all but `message_person`.'),

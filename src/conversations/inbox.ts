@@ -29,6 +29,10 @@ export interface Received {
   before?: string;
   /** It was edited or unsent after its turn was fixed. */
   revised?: boolean;
+  /** Why a voice note has no words, by its attachment's id. */
+  unheard?: Record<string, string>;
+  /** It mentions the account. */
+  mentionsUs?: boolean;
   /** The event ids that earlier turns of this message have used up. */
   usedIds?: number;
 }
@@ -47,7 +51,7 @@ export function textOf({ change }: Received): string {
 
 /** That a message came is always kept. What was written is not, if its writer is not let in or its time is up. */
 export function withoutContent<Change extends Received["change"]>(change: Change): Change {
-  if (change.kind === "message") return { ...change, text: "", attachments: [] };
+  if (change.kind === "message") return { ...change, text: "", attachments: [], card: undefined, mentions: undefined };
   if (change.kind === "group") return { ...change, subject: undefined };
   return "text" in change ? { ...change, text: "" } : change;
 }

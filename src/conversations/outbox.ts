@@ -3,7 +3,7 @@ import type { Action, Effect } from "../provider/sending.js";
 import type { Owner } from "../store/bindings.js";
 import { rulesFor, saveMode } from "../store/chats.js";
 import { addEntry, type NewEntry } from "../store/entries.js";
-import type { MessageId } from "../store/ids.js";
+import type { ChatId, MessageId } from "../store/ids.js";
 import { type Draft, insertMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
 import type { Author, Origin } from "../store/tables.js";
@@ -32,8 +32,8 @@ export interface Reply {
   effect?: Effect;
   /** In place of bubbles. */
   action?: Action;
-  /** The Session whose transcript holds it, under the delivery's id. */
-  session?: SessionRef;
+  /** The Session whose transcript holds it, under the delivery's id, and the id by which Talon knows its chat. */
+  session?: SessionRef & { chat?: ChatId };
   /** It is no Markdown. */
   asItIs?: boolean;
   /** Nobody asked for it, so it waits for the end of quiet hours. */

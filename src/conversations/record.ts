@@ -1,4 +1,5 @@
 /** Keeps the record true to what was said. */
+import type { Message } from "../provider/changes.js";
 import { withoutService } from "../provider/imessage.js";
 import { addEntry, type Entry, findEntry, type NewEntry, rewriteEntry, settleEntry } from "../store/entries.js";
 import type { BindingId, ChatId, MessageId } from "../store/ids.js";
@@ -24,7 +25,8 @@ function contentOf(change: Received["change"]): (Pick<NewEntry, "kind" | "text">
         bytes,
         voiceNote: voiceNote || undefined,
       }));
-      return { kind: "text", text: change.text, target: change.replyTo, extras: files.length > 0 ? { files } : {} };
+      const extras = { files: files.length > 0 ? files : undefined, card: change.card };
+      return { kind: "text", text: spokenAndTyped(change), target: change.replyTo, extras };
     }
     case "reaction":
       return {
@@ -73,4 +75,8 @@ export async function revise(tx: Sql, entry: Entry, { text, at }: { text?: strin
 /** With its files named. */
 export function wordsOf({ text, extras }: Pick<Entry, "text" | "extras">): string {
   return [text, ...(extras.files ?? []).map(({ name }) => `[File: ${name ?? "unnamed"}]`)].filter(Boolean).join("\n");
+}
+
+export function spokenAndTyped({ text, attachments }: Message): string {
+  return [text, ...attachments.map(({ transcript }) => transcript)].filter(Boolean).join("\n");
 }

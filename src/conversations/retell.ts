@@ -2,7 +2,7 @@
 import type { AccountSettings } from "../config/account.js";
 import type { ShownEntry } from "../store/search.js";
 import { shorten } from "../support/text.js";
-import { fenced, inside } from "../text/notes.js";
+import { fenced, inside, person } from "../text/notes.js";
 import { localTime } from "./local-time.js";
 
 const LONGEST_WORDS = 2000;
@@ -26,14 +26,14 @@ export function retell(
   { settings, timeZone }: { settings: AccountSettings; timeZone: string },
 ): string {
   const { at, author, sender, kind, state, extras } = entry;
-  const name = settings.personAt.get(sender)?.name;
-  const who = author !== "person" ? AUTHORS[author] : name ? `${inside(name)} (${inside(sender)})` : inside(sender);
+  const who = author === "person" ? person(sender, settings.personAt.get(sender)?.name) : AUTHORS[author];
   const remarks = [
     kind !== "text" &&
       `${kind === "reaction" ? "tapback" : kind}${extras.removed ? " taken back" : ""} ${extras.change ?? ""}`.trim(),
     ...(extras.files ?? []).map((file) =>
       file.voiceNote ? "a voice note" : `with the file ${inside(file.name ?? "")}`,
     ),
+    extras.card && `a card: ${inside(extras.card)}`,
     extras.edits && "edited",
     state === "unsent"
       ? "unsent"

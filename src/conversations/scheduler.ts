@@ -7,6 +7,7 @@ import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { MINUTE } from "../support/time.js";
 import { type Conversation, conversationWith } from "./conversation.js";
 import { prompt } from "./inbox.js";
+import { whereToAnswer } from "./joining.js";
 import { quietUntil } from "./local-time.js";
 import { enqueue, type Sender } from "./outbox.js";
 import { contentOf, nextRun } from "./schedules.js";
@@ -27,7 +28,11 @@ export function scheduler(context: Account & Ledger & Running): Loop {
     const due = (await next(FIRED_AT_ONCE)).filter(({ dueAt }) => dueAt <= Date.now());
     await Promise.all(
       due.map(async (each) => {
-        const conversation = await conversationWith(sql, context, each.chat);
+        const conversation = await (each.origin === "agent" ? whereToAnswer : conversationWith)(
+          sql,
+          context,
+          each.chat,
+        );
         await write((tx) => fire(tx, conversation, each));
         wake(contentOf(each).prompt ? "in" : "out", conversation.chat);
       }),

@@ -2,6 +2,7 @@ import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { Directory } from "../accounts/directory.js";
 import { noteRefusal } from "../accounts/refusals.js";
 import type { Tenant } from "../config/schema.js";
+import { whereToAnswer } from "../conversations/joining.js";
 import {
   ConnectorActivityRequestSchema,
   ConnectorDeliveryRequestSchema,
@@ -137,8 +138,14 @@ export function connectorRoutes(
       await inTime(
         journal.write((tx) => noteCaller(tx, { session, binding: account.binding.id, chat, at: Date.now() })),
       );
-    if (kind === "typing")
-      signals.publish({ kind, binding: account.binding.id, chat, typing: phase === "start" || phase === "active" });
+    if (kind !== "typing") return ACCEPTED;
+    const to = await inTime(whereToAnswer(journal.sql, account, chat));
+    signals.publish({
+      kind,
+      binding: account.binding.id,
+      chat: to.chat,
+      typing: phase === "start" || phase === "active",
+    });
     return ACCEPTED;
   });
 

@@ -1,11 +1,13 @@
 import type { Account, FileKeeping, Ledger, ProviderSide, Reporting, Running, TalonSide } from "../accounts/context.js";
 import { CrashGuard } from "../accounts/crash-guard.js";
+import type { Config } from "../config/load.js";
 import { scheduler } from "../conversations/scheduler.js";
 import { Attacher } from "../inbound/attach.js";
 import { LoopBreaker } from "../inbound/breaker.js";
 import { Confirmer } from "../inbound/confirm.js";
 import { Describer } from "../inbound/describe.js";
 import { Forwarder } from "../inbound/forward.js";
+import { Listener } from "../inbound/listen.js";
 import { TurnMaker } from "../inbound/make-turn.js";
 import { Puller } from "../inbound/pull.js";
 import { Manners } from "../outbound/manners.js";
@@ -35,7 +37,10 @@ export class Pipelines {
   private readonly outboundByLine = new Map<string, Lanes>();
   private puller: Puller | undefined;
 
-  constructor(private readonly context: WorkingAccount) {
+  constructor(
+    private readonly context: WorkingAccount,
+    { transcribe }: Pick<Config, "transcribe">,
+  ) {
     this.manners = new Manners(context);
     this.recovery = new Recovery(context);
     this.receipts = new Receipts(context);
@@ -44,6 +49,7 @@ export class Pipelines {
     const forwarder = new Forwarder(context, {
       turns: new TurnMaker(context, {
         describer: new Describer(context, new Attacher(context)),
+        listener: new Listener(context, transcribe),
         breaker: this.breaker,
         pullWithin: (ms) => this.puller?.pullWithin(ms),
       }),

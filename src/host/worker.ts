@@ -129,7 +129,7 @@ export class Worker {
           monitor.log.error({ account: settings.id, error: messageOf(error) }, "a step failed and will be retried");
       },
     };
-    this.running = { context, pipelines: new Pipelines(context) };
+    this.running = { context, pipelines: new Pipelines(context, directory.config) };
     return this.running;
   }
 

@@ -11,7 +11,8 @@ import type { Sql } from "../store/sql.js";
 import type { MessageState } from "../store/tables.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
-import { isEcho } from "./echo.js";
+import { isEcho, isOwnAddress } from "./echo.js";
+import { asTapback } from "./sms-tapback.js";
 
 export interface Admitted {
   change: Incoming;
@@ -33,6 +34,8 @@ export async function admit(tx: Sql, context: Context, changes: Incoming[]): Pro
     if (raw.kind === "own" || (await findReceived(tx, binding, raw.id))) continue;
     const admitted = await judge(tx, context, normalised(raw, context));
     const { change, before, recorded, ...verdict } = admitted;
+    const mentionsUs =
+      change.kind === "message" && change.mentions?.some((address) => isOwnAddress(context, change.chat, address));
     const message = await insertMessage<Received>(tx, {
       ...{
         scope: inboxScope(binding),
@@ -44,7 +47,7 @@ export async function admit(tx: Sql, context: Context, changes: Incoming[]): Pro
       },
       ...{ kind: change.kind, origin: "person", subject: subjectOf(change), sender: change.sender, ...verdict },
       fingerprint: change.kind === "message" ? change.fingerprint : undefined,
-      body: { change, before },
+      body: { change, before, mentionsUs: mentionsUs || undefined },
     });
     if (message && recorded) await recordIncoming(tx, { binding, message }, change);
     stored.push(admitted);
@@ -97,8 +100,10 @@ async function judge(tx: Sql, context: Context, change: Incoming): Promise<Admit
     return held ? { change, state: "held", reason: "not_allowed" } : skipped(withoutContent(change), "not_allowed");
   }
 
-  if (change.kind === "message" && !change.text.trim() && change.attachments.length === 0)
+  if (change.kind === "message" && !change.text.trim() && !change.card && change.attachments.length === 0)
     return skipped(change, "empty");
+  const tapback = change.kind === "message" && (await asTapback(tx, binding.id, change));
+  if (tapback) return recorded(tapback, await reactionStartsTurn(tx, context, tapback));
   if (change.kind === "vote") return judgeVote(tx, context, change);
   const startsTurn =
     change.kind === "message" || (change.kind === "reaction" && (await reactionStartsTurn(tx, context, change)));

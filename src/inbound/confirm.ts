@@ -9,7 +9,7 @@ import type { TalonLink } from "../talon/link.js";
 import { sessionsOfChat } from "../talon/sessions.js";
 import { type Agent, readTranscript } from "../talon/transcript.js";
 import { eventIdOf } from "./event.js";
-import type { TurnRow } from "./turn.js";
+import { type TurnRow, talonChatOf } from "./turn.js";
 
 export type SessionUsed = Pick<StoredSession, "id" | "namespace" | "agent" | "continuity" | "replyMode">;
 
@@ -27,13 +27,13 @@ export class Confirmer {
   async sessionWith(link: TalonLink, row: TurnRow): Promise<SessionUsed | undefined> {
     const { sql, binding } = this.context;
     const giveUpAt = Date.now() + this.context.timings.stuckSessionMs;
-    const usual = await latestSession(sql, binding.id, row.chat);
+    const usual = await latestSession(sql, binding.id, talonChatOf(row));
     if (usual && (await this.shows(link, usual, row, giveUpAt))) return usual;
 
     // The cut call may have been the one that made the Session, and then we never learnt its id.
     const agents = [...(await knownAgents(sql, binding.id)), ...((await orNothing(connectorAgents(link))) ?? [])];
     for (const agent of new Map(agents.map((each) => [`${each.namespace}/${each.agent}`, each])).values()) {
-      const sessions = (await orNothing(sessionsOfChat(link, agent, row.chat))) ?? [];
+      const sessions = (await orNothing(sessionsOfChat(link, agent, talonChatOf(row)))) ?? [];
       const likely = sessions.find(({ firstEvent }) => this.isEventOf(row, firstEvent)) ?? sessions[0];
       if (likely && likely.id !== usual?.id && (await this.shows(link, likely, row, giveUpAt)))
         return { ...likely, continuity: "" };
@@ -42,9 +42,10 @@ export class Confirmer {
   }
 
   /** Whether an event would now be fed into a running turn. A Session that is busy without typing is taken to be stuck. */
-  async isAnswering(link: TalonLink, { chat, progress }: TurnRow): Promise<boolean> {
+  async isAnswering(link: TalonLink, row: TurnRow): Promise<boolean> {
+    const { chat, progress } = row;
     const { binding, sql, timings } = this.context;
-    const session = await latestSession(sql, binding.id, chat);
+    const session = await latestSession(sql, binding.id, talonChatOf(row));
     const waited = Date.now() - progress.madeAt;
     if (!session || /^new/i.test(session.continuity)) return false;
     if (waited > (this.isTyping(chat) ? LONGEST_TURN_MS : timings.typingTimeoutMs)) return false;

@@ -1,23 +1,20 @@
 /** Writes a turn's text. In a Session the model sees nothing else, so whatever it must know is said here. */
 import type { Account, Ledger, ProviderSide } from "../accounts/context.js";
-import { findReceived, type Received } from "../conversations/inbox.js";
+import { findReceived, type Prompt } from "../conversations/inbox.js";
 import { localTime, timeZoneOf } from "../conversations/local-time.js";
 import { entryIn, wordsOf } from "../conversations/record.js";
-import type { ObjectRefJson } from "../gen/talon/data/data_pb.js";
 import { safeFileName } from "../media/names.js";
 import type { GroupChange, Message } from "../provider/changes.js";
 import { findEntry } from "../store/entries.js";
 import { limits } from "../support/limits.js";
 import { oneLine, shorten } from "../support/text.js";
-import { describeDuration, MINUTE, SECOND } from "../support/time.js";
+import { SECOND } from "../support/time.js";
 import type { TalonLink } from "../talon/link.js";
-import { note, quoted, typed } from "../text/notes.js";
-import type { Attacher } from "./attach.js";
+import { inside, LINE_BREAK, note, person, quoted, typed } from "../text/notes.js";
+import type { Attacher, Gathering } from "./attach.js";
 import type { InboxRow, Turn } from "./turn.js";
 
-const LATE_MS = 15 * MINUTE;
 const ON_TIME_MS = 30 * SECOND;
-const LONGEST_QUOTE = 500;
 const LONGEST_EARLIER_LINE = 2000;
 
 interface Quote {
@@ -31,34 +28,34 @@ export class Describer {
     private readonly attacher: Attacher,
   ) {}
 
-  /** `riding` are the lines that started no turn and go along with this one. All are given in the order that they came. */
+  /**
+   * `riding` are the lines that started no turn and go along with this one. All are given in the order that they
+   * came, after the lines of `news`.
+   */
   async describe(
     link: TalonLink,
     rows: [InboxRow, ...InboxRow[]],
-    riding: InboxRow[],
+    { riding, news }: { riding: InboxRow[]; news: string[] },
   ): Promise<Pick<Turn, "text" | "attachments" | "senderName">> {
-    const attachments: ObjectRefJson[] = [];
+    const files: Gathering = { link, objects: [], room: { characters: limits.documentLengthPerTurn } };
     const [earlier, now]: [string[], string[]] = [[], []];
     let saysAnything = false;
     for (const row of [...rows, ...riding].sort((a, b) => a.id - b.id)) {
       const isOwn = rows.includes(row);
-      const line = await this.line(
-        row,
-        isOwn ? await this.attachAll(link, row, attachments) : namesOnly(row.body.change),
-      );
+      const line = await this.line(row, isOwn ? files : undefined);
       saysAnything ||= isOwn && line !== "";
       if (line) (row.id < rows[0].id ? earlier : now).push(isOwn ? line : shorten(line, LONGEST_EARLIER_LINE));
     }
-    const lines = earlier.length > 0 ? ["[Earlier in this chat]", ...earlier, "[Now]", ...now] : now;
+    const before = [...news, ...(earlier.length > 0 ? [note("Earlier in this chat"), ...earlier] : [])];
     return {
-      text: saysAnything ? lines.join("\n") : "",
-      attachments,
+      text: saysAnything ? [...before, ...(before.length > 0 ? [note("Now")] : []), ...now].join("\n") : "",
+      attachments: files.objects,
       senderName: await this.nameOf(rows[0].body.change.sender),
     };
   }
 
   /** What a reply or a tapback points at, if it is in the same chat: from the record, or else from the provider. */
-  async quoted(guid: string, chatId: string): Promise<Quote | undefined> {
+  async quote(guid: string, chatId: string): Promise<Quote | undefined> {
     const { sql, binding, connection } = this.context;
     const entry = await entryIn(sql, { binding: binding.id, chat: chatId }, guid);
     if (entry) return { text: wordsOf(entry), fromAgent: entry.author !== "person" };
@@ -68,103 +65,101 @@ export class Describer {
     return found && found.at >= binding.historyFrom ? { text: found.text, fromAgent: found.fromMe } : undefined;
   }
 
-  private async attachAll(link: TalonLink, row: InboxRow, objects: ObjectRefJson[]): Promise<string[]> {
+  /** Without `files`, its attachments are only named. */
+  private async line(row: InboxRow, files: Gathering | undefined): Promise<string> {
     const { change } = row.body;
-    const notes: string[] = [];
-    for (const [index, attachment] of (change.kind === "message" ? change.attachments : []).entries()) {
-      if (index >= limits.attachmentsPerMessage) {
-        notes.push(`[File: ${safeFileName(attachment.name)}, not available because the message has too many]`);
-        continue;
-      }
-      const attached = await this.attacher.attach(link, row, attachment);
-      if (attached) notes.push(attached.note);
-      if (attached?.object) objects.push(attached.object);
-    }
-    return notes;
-  }
-
-  private async line(row: InboxRow, fileNotes: string[]): Promise<string> {
-    const { change } = row.body;
-    const words = change.kind === "message" ? await this.words(change, fileNotes) : await this.note(row);
-    if (change.chat.type === "dm" || change.kind === "prompt" || !words) return words;
+    if (change.kind === "prompt") return this.prompt(change);
+    const words = change.kind === "message" ? await this.message(row, change, files) : await this.happening(row);
+    if (change.chat.type === "dm" || !words) return words;
     // Further lines are indented, so that nobody can write a line in another's name.
-    return `${await this.speaker(change.sender)}: ${words.replace(/\r\n|[\n\r\v\f\u0085\u2028\u2029]/g, "\n  ")}`;
+    return `${await this.speaker(change.sender)}: ${words.split(LINE_BREAK).join("\n  ")}`;
   }
 
-  private async words({ text, replyTo, chat }: Message, fileNotes: string[]): Promise<string> {
-    const own = [text, ...fileNotes].filter(Boolean);
-    if (own.length > 0 && replyTo) own.unshift(`[In reply to ${pointAt(await this.quoted(replyTo, chat.id))}]`);
-    return own.join("\n");
+  private async message(
+    row: InboxRow,
+    { text, card, attachments, replyTo, chat }: Message,
+    files: Gathering | undefined,
+  ): Promise<string> {
+    const lines = [card && note("App card", `: ${inside(card)}`), typed(text)].filter((line): line is string =>
+      Boolean(line),
+    );
+    for (const [index, attachment] of attachments.entries()) {
+      const name = safeFileName(attachment.name);
+      if (!files) lines.push(note("File", `: ${name}`));
+      else if (index >= limits.attachmentsPerMessage)
+        lines.push(note("File", `: ${name}, not available because the message has too many`));
+      else lines.push(...(await this.attacher.attach(files, row, attachment)));
+      const unheard = row.body.unheard?.[attachment.id];
+      if (attachment.transcript)
+        lines.push(`${note("Transcript", ": made by a machine")} ${typed(oneLine(attachment.transcript))}`);
+      else if (unheard) lines.push(note("Transcript", `: not available because ${unheard}`));
+    }
+    if (lines.length > 0 && replyTo)
+      lines.unshift(note("In reply to", ` ${pointAt(await this.quote(replyTo, chat.id))}`));
+    return lines.join("\n");
   }
 
-  private async note({ body: { change, before = "" } }: InboxRow): Promise<string> {
+  private prompt({ by, at, sender, text }: Prompt): string {
+    const source = by === "agent" ? "a reminder that you set" : "the operator";
+    const late =
+      Date.now() - at > ON_TIME_MS
+        ? ` It is late: it was due on ${localTime(at, timeZoneOf(this.context.settings, sender))}.`
+        : "";
+    return `${note("Prompt from", ` ${source}. The chat has not seen it, and gets your answer.${late}`)}\n${typed(text)}`;
+  }
+
+  private async happening({ body: { change, before = "" } }: InboxRow): Promise<string> {
     switch (change.kind) {
       case "edit":
-        return this.context.settings.edits === "events"
-          ? change.text
-          : `[Edited their message ${inQuotes(before)} to say:]\n${change.text}`;
+        return (
+          (this.context.settings.edits === "events"
+            ? ""
+            : `${note("Edited their message", ` ${quoted(before)} to say:`)}\n`) + typed(change.text)
+        );
       case "unsend":
-        return `[Unsent their message ${inQuotes(before)}]`;
+        return note("Unsent their message", ` ${quoted(before)}`);
       case "reaction": {
-        const target = pointAt(await this.quoted(change.target, change.chat.id));
-        const reaction = shorten(oneLine(change.reaction), 40);
+        const [reaction, target] = [
+          inside(change.reaction, 40),
+          pointAt(await this.quote(change.target, change.chat.id)),
+        ];
         return change.removed
-          ? `[Took back a ${reaction} tapback on ${target}]`
-          : `[Reacted with ${reaction} to ${target}]`;
+          ? note("Took back", ` a ${reaction} tapback on ${target}`)
+          : note("Reacted with", ` ${reaction} to ${target}`);
       }
       case "vote": {
-        const poll = (await this.quoted(change.target, change.chat.id))?.text.split("\n")[0] ?? "";
+        const poll = (await this.quote(change.target, change.chat.id))?.text.split("\n")[0] ?? "";
         const choice = ` ${change.text ? quoted(change.text) : "an option that was added"} in your poll ${quoted(poll)}`;
         return change.removed ? note("Took back", ` their vote for${choice}`) : note("Voted for", choice);
       }
-      case "prompt": {
-        const source = change.by === "agent" ? "a reminder that you set" : "the operator";
-        const late =
-          Date.now() - change.at > ON_TIME_MS
-            ? ` It is late: it was due on ${localTime(change.at, timeZoneOf(this.context.settings, change.sender))}.`
-            : "";
-        return `${note("Prompt", ` from ${source}. The chat has not seen it, and gets your answer.${late}`)}\n${typed(change.text)}`;
-      }
       case "group":
-        return `[${await this.groupNote(change)}]`;
+        return this.groupChange(change);
       default:
         return "";
     }
   }
 
-  private async groupNote({ change, subject }: GroupChange): Promise<string> {
-    if (change === "renamed") return `Renamed the group to ${inQuotes(subject ?? "")}`;
-    if (change === "left") return "Left the group";
-    if (change === "icon") return "Changed the group's photo";
-    return `${change === "added" ? "Added" : "Removed"} ${subject ? await this.speaker(subject) : "someone"}`;
+  private async groupChange({ change, subject }: GroupChange): Promise<string> {
+    if (change === "renamed") return note("Renamed the group", ` to ${quoted(subject ?? "")}`);
+    if (change === "left") return note("Left the group");
+    if (change === "icon") return note("Changed the group's photo");
+    return note(change === "added" ? "Added" : "Removed", ` ${subject ? await this.speaker(subject) : "someone"}`);
   }
 
   private async speaker(address: string): Promise<string> {
-    const name = await this.nameOf(address);
-    return name ? `${name} (${oneLine(address)})` : oneLine(address) || "Someone";
+    return person(address, await this.nameOf(address));
   }
 
   private async nameOf(address: string): Promise<string | undefined> {
-    const name = address && (await this.context.connection.contactName?.(address).catch(() => undefined));
+    const { connection, settings } = this.context;
+    const name =
+      settings.personAt.get(address)?.name ??
+      (address && (await connection.contactName?.(address).catch(() => undefined)));
     return name ? shorten(oneLine(name), 80) : undefined;
   }
 }
 
-/** Added when the call is made, not when the turn is fixed: an outage can come between the two. */
-export function withAge(text: string, sentAt: number): string {
-  const age = Date.now() - sentAt;
-  return age > LATE_MS ? `[Sent ${describeDuration(age)} ago]\n${text}` : text;
-}
-
-function namesOnly(change: Received["change"]): string[] {
-  return change.kind === "message" ? change.attachments.map(({ name }) => `[File: ${safeFileName(name)}]`) : [];
-}
-
-function inQuotes(text: string): string {
-  return `"${shorten(oneLine(text), LONGEST_QUOTE)}"`;
-}
-
 function pointAt(quote: Quote | undefined): string {
   const whose = quote?.fromAgent ? "your message" : "an earlier message";
-  return quote?.text ? `${whose}: ${inQuotes(quote.text)}` : whose;
+  return quote?.text ? `${whose}: ${quoted(quote.text)}` : whose;
 }

@@ -1,6 +1,6 @@
 import type { Account, ProviderSide } from "../accounts/context.js";
 import { normaliseAddress } from "../provider/address.js";
-import type { Message } from "../provider/changes.js";
+import type { Chat, Message } from "../provider/changes.js";
 import { bubbleUnderWay, type Entry, sentBetween } from "../store/entries.js";
 import type { Sql } from "../store/sql.js";
 import { SECOND } from "../support/time.js";
@@ -9,16 +9,19 @@ const WINDOW_MS = 10 * SECOND;
 /** Someone else may well write "ok" just after we did. */
 const SHORTEST_FOREIGN_ECHO = 20;
 
+export function isOwnAddress({ ownAddresses }: ProviderSide, chat: Chat, address: string): boolean {
+  return [chat.ownAddress, ...ownAddresses].some((own) => own && normaliseAddress(own) === normaliseAddress(address));
+}
+
 /** When the owner texts the account's own address, each of our replies comes back as incoming. */
 export async function isEcho(
   tx: Sql,
-  { binding, ownAddresses }: Account & ProviderSide,
-  message: Message,
+  context: Account & ProviderSide,
+  { chat, sender, text, at }: Message,
 ): Promise<boolean> {
-  const { chat, sender, text, at } = message;
-  const fromOurselves = [chat.ownAddress, ...ownAddresses].some((own) => own && normaliseAddress(own) === sender);
+  const fromOurselves = isOwnAddress(context, chat, sender);
   if (!fromOurselves && [...text].length < SHORTEST_FOREIGN_ECHO) return false;
-  const place = { binding: binding.id, chat: chat.id };
+  const place = { binding: context.binding.id, chat: chat.id };
   const isIt = (bubble: Entry | undefined): boolean => bubble?.kind === "text" && bubble.text === text.trim();
   // An echo can arrive before the provider answers.
   return (

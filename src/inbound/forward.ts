@@ -8,7 +8,7 @@ import {
   ConnectorMessageEventStatus as Status,
 } from "../gen/talon/external/connectors_pb.js";
 import { ConnectorService } from "../gen/talon/v1/connectors_pb.js";
-import { getChat, setThread } from "../store/chats.js";
+import { getChat, updateChat } from "../store/chats.js";
 import type { ChatId } from "../store/ids.js";
 import { updateMessage } from "../store/messages.js";
 import { queuedIn } from "../store/queues.js";
@@ -24,7 +24,7 @@ import { eventIdOf, eventOf } from "./event.js";
 import type { TurnMaker } from "./make-turn.js";
 import { MERGE_LIMIT } from "./merge.js";
 import { next, type TurnOutcome } from "./phase.js";
-import { hasPicture, hasTurn, type InboxRow, type TurnRow } from "./turn.js";
+import { hasPicture, hasTurn, type InboxRow, type TurnRow, talonChatOf } from "./turn.js";
 
 /** Long, because a call that we cut can wedge the conversation in Talon. */
 const INGEST_TIMEOUT_MS = 2 * MINUTE;
@@ -95,7 +95,7 @@ export class Forwarder {
     const head = stored.phase === "in_flight" ? after(stored, { type: "cut", unsure: false, outage: true }) : stored;
     const { phase } = head.progress;
     try {
-      const isOutdated = await turns.isOutdated(head);
+      const isOutdated = await turns.isOutdated(link, head);
       // In each case Talon would take the event as new although it may have the message.
       if (phase.name === "in_doubt" && (phase.unsure || phase.registeredAt !== registeredAt || isOutdated)) {
         const session = await confirmer.sessionWith(link, head);
@@ -123,7 +123,7 @@ export class Forwarder {
 
   private async call(link: TalonLink, head: TurnRow): Promise<Next> {
     const { binding, holdsLease, settings, sql, timings } = this.context;
-    const thread = (await getChat(sql, binding.id, head.chat))?.thread ?? undefined;
+    const thread = (await getChat(sql, binding.id, talonChatOf(head)))?.thread ?? undefined;
     if (!holdsLease()) return { waitMs: timings.retryBaseMs };
     const event = eventOf(head, { settings, registration: link.registration, thread });
     let answer: ConnectorMessageEventResponse;
@@ -194,8 +194,13 @@ export class Forwarder {
       health.setTalon(problem);
     if (kind === "talon_refused" || kind === "too_large") return this.note(head, { type: "refused" }, problem);
     // Failing to make a chat's first Session wedges it. Talon keys a Session by thread too, so a thread gets past that.
-    if (kind === "talon_wedged" || (kind === "agent_missing" && !(await latestSession(sql, binding.id, head.chat)))) {
-      await write((tx) => setThread(tx, binding.id, head.chat, `thread-${shortHash(`${head.key} ${generation}`)}`));
+    if (
+      kind === "talon_wedged" ||
+      (kind === "agent_missing" && !(await latestSession(sql, binding.id, talonChatOf(head))))
+    ) {
+      await write((tx) =>
+        updateChat(tx, binding.id, talonChatOf(head), { thread: `thread-${shortHash(`${head.key} ${generation}`)}` }),
+      );
       return this.note(head, { type: "id_used_up", strike: kind === "talon_wedged" }, problem);
     }
     const mayHaveArrived = unsure || (kind === "talon_unreachable" && error.heardFrom !== "nothing");
@@ -223,7 +228,7 @@ export class Forwarder {
       await noteSession(tx, {
         ...session,
         binding: binding.id,
-        chat: head.chat,
+        chat: talonChatOf(head),
         lastEvent,
         writtenAt,
         checkAt: writtenAt + timings.recoveryMs,

@@ -1,5 +1,8 @@
 import type { Account, Ledger, Reporting } from "../accounts/context.js";
+import { conversationOf } from "../conversations/conversation.js";
 import { findReceived, textOf } from "../conversations/inbox.js";
+import { joinedTo } from "../conversations/joining.js";
+import { spokenAndTyped } from "../conversations/record.js";
 import { saveMode } from "../store/chats.js";
 import type { ChatId } from "../store/ids.js";
 import { getMessage, mergedInto, updateMessage } from "../store/messages.js";
@@ -9,15 +12,19 @@ import { limits } from "../support/limits.js";
 import type { TalonLink } from "../talon/link.js";
 import type { LoopBreaker } from "./breaker.js";
 import type { Describer } from "./describe.js";
-import { leadingRun, wakeWordPattern } from "./merge.js";
+import type { Listener } from "./listen.js";
+import { leadingRun } from "./merge.js";
+import { newsFor } from "./news.js";
 import { firstPhase, next } from "./phase.js";
 import { hasPicture, type InboxRow, type Turn, type TurnRow } from "./turn.js";
+import { wakeWordPattern } from "./wake-words.js";
 
 /** Leaves a last pull the time to find a message that belongs to the turn but was not announced. */
 const LAST_PULL_MS = 400;
 
 export interface TurnParts {
   describer: Describer;
+  listener: Listener;
   breaker: LoopBreaker;
   pullWithin(ms: number): void;
 }
@@ -36,8 +43,8 @@ export class TurnMaker {
 
   /** Gives the head with its turn, or what the lane should do instead. */
   async make(link: TalonLink, queued: [InboxRow, ...InboxRow[]]): Promise<{ head: TurnRow } | { next: Next }> {
-    const { settings, write } = this.context;
-    const { breaker, describer, pullWithin } = this.parts;
+    const { settings, sql, write } = this.context;
+    const { breaker, describer, listener, pullWithin } = this.parts;
     const { rows, openUntil } = leadingRun(queued, settings.mergeWindowMs);
     const [head, ...followers] = rows;
     const waitMs = openUntil - Date.now();
@@ -46,12 +53,19 @@ export class TurnMaker {
       return { next: { waitMs } };
     }
     if (await this.revisesWhatWasNeverSaid(head)) return this.setAside(rows, "skipped", "applied");
+    if (await listener.hearNext(rows)) return { next: "more" };
     if (!(await this.isForAgent(rows))) return this.setAside(rows, "context", "no_wake_word");
     if (breaker.trips(head)) return this.pause(head.chat);
 
     const unsaid = await this.unsaidBy(rows);
     const riding = unsaid.filter((row) => row.freshAt > Date.now() - settings.maxAgeMs).slice(-limits.earlierLines);
-    const content = await describer.describe(link, rows, riding);
+    const conversation = conversationOf(this.context, head);
+    const [madeAt, joined] = [Date.now(), await joinedTo(this.context, conversation)];
+    const { news, recaps } = await newsFor(sql, conversation, {
+      ...link.registration,
+      talonChat: joined?.chat.id ?? head.chat,
+    });
+    const content = await describer.describe(link, rows, { riding, news });
     if (!content.text) return this.setAside(rows, "skipped", "empty");
 
     const ready = firstPhase(head.body.usedIds);
@@ -59,7 +73,7 @@ export class TurnMaker {
     const phase = hasPicture(content)
       ? ready
       : next(ready, { type: "call", registeredAt: link.registration.registeredAt });
-    const turn: Turn = { ...content, accountId: settings.id, madeAt: Date.now(), phase };
+    const turn: Turn = { ...content, accountId: settings.id, joinedTo: joined, recaps, madeAt, phase };
     const fixed = await write(async (tx) => {
       for (const row of [...followers, ...unsaid]) {
         const included = followers.includes(row) || riding.includes(row);
@@ -75,8 +89,9 @@ export class TurnMaker {
     return { head: { ...fixed, progress: turn } };
   }
 
-  /** Whether a message of this turn has been edited or unsent since it was fixed. */
-  async isOutdated(head: TurnRow): Promise<boolean> {
+  /** Whether a message of this turn has been edited or unsent since it was fixed, or it now needs a recap. */
+  async isOutdated({ registration }: TalonLink, head: TurnRow): Promise<boolean> {
+    if (this.context.settings.briefing && head.progress.madeAt < registration.registeredAt) return true;
     return [head, ...(await this.membersOf(head))].some(({ body }) => body.revised);
   }
 
@@ -90,7 +105,7 @@ export class TurnMaker {
         const wasContext = row.journey.some(
           ({ outcome }) => outcome === "no_wake_word" || outcome === "starts_no_turn",
         );
-        const isUnsent = change.kind === "message" && !change.text && change.attachments.length === 0;
+        const isUnsent = change.kind === "message" && !change.text && !change.card && change.attachments.length === 0;
         await updateMessage(tx, row, {
           ...(isUnsent
             ? { state: "skipped", reason: "unsent" }
@@ -144,9 +159,10 @@ export class TurnMaker {
       const { change, before = "" } = row.body;
       if (!this.wakeWords || change.chat.type === "dm" || change.kind === "reaction" || change.kind === "prompt")
         return true;
-      if (this.wakeWords.test(`${before}\n${textOf(row.body)}`)) return true;
+      const words = change.kind === "message" ? spokenAndTyped(change) : textOf(row.body);
+      if (row.body.mentionsUs || this.wakeWords.test(`${before}\n${words}`.normalize())) return true;
       if (change.kind !== "message" || !change.replyTo) continue;
-      if ((await this.parts.describer.quoted(change.replyTo, row.chat))?.fromAgent) return true;
+      if ((await this.parts.describer.quote(change.replyTo, row.chat))?.fromAgent) return true;
     }
     return false;
   }

@@ -38,12 +38,3 @@ export function leadingRun([head, ...rest]: [InboxRow, ...InboxRow[]], windowMs:
   const openUntil = Math.min(last.createdAt + windowMs, head.createdAt + LONGEST_MERGE_MS);
   return { rows, openUntil: rows.length >= MERGE_LIMIT ? 0 : openUntil };
 }
-
-/** A letter or digit of a script that puts spaces between words. */
-const WORD_CHARACTER = String.raw`[[\p{L}\p{N}]--[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Thai}]]`;
-
-/** Matches any of the words, whole and in any letter case. */
-export function wakeWordPattern(words: string[]): RegExp {
-  const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
-  return new RegExp(`(?<!${WORD_CHARACTER})(?:${escaped.join("|")})(?!${WORD_CHARACTER})`, "iv");
-}

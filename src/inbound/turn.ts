@@ -1,5 +1,7 @@
 import type { Received } from "../conversations/inbox.js";
+import type { Joined } from "../conversations/joining.js";
 import type { ObjectRefJson } from "../gen/talon/data/data_pb.js";
+import type { ChatId } from "../store/ids.js";
 import type { Stored } from "../store/messages.js";
 import type { TurnPhase } from "./phase.js";
 
@@ -10,6 +12,10 @@ export interface Turn {
   senderName?: string;
   /** The name in its event ids, which must outlast a rename of the account. */
   accountId?: string;
+  /** With `joinDms`: the chat by which Talon knows this person, if it is another. */
+  joinedTo?: Joined;
+  /** It begins with a recap. */
+  recaps?: boolean;
   madeAt: number;
   phase: TurnPhase;
 }
@@ -25,4 +31,9 @@ export function hasTurn(row: InboxRow): row is TurnRow {
 
 export function hasPicture({ attachments }: Pick<Turn, "attachments">): boolean {
   return attachments.some(({ key, mediaType }) => key && mediaType?.startsWith("image/"));
+}
+
+/** The id by which Talon knows a turn's conversation. */
+export function talonChatOf({ chat, progress }: InboxRow): ChatId {
+  return progress?.joinedTo?.chat.id ?? chat;
 }

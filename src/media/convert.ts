@@ -16,9 +16,12 @@ export interface Converted extends FileKind {
 }
 
 const RASTER = /^image\/(jpeg|a?png|gif|webp|hei[cf]|tiff|avif)/;
-const fitInIsolation = isolated<typeof fitPicture>("media/picture-job.js", { timeoutMs: MINUTE, heapMb: 256 });
-const repackInIsolation = isolated<typeof repackVoiceNote>("media/repack-job.js", { timeoutMs: MINUTE, heapMb: 256 });
-const voiceNoteInIsolation = isolated<typeof voiceNote>("media/voice-note-job.js", { timeoutMs: MINUTE, heapMb: 256 });
+const fitInIsolation = isolated<typeof fitPicture>("media/picture-job.js", { timeoutMs: MINUTE, memoryMb: 1000 });
+const repackInIsolation = isolated<typeof repackVoiceNote>("media/repack-job.js", { timeoutMs: MINUTE, memoryMb: 400 });
+const voiceNoteInIsolation = isolated<typeof voiceNote>("media/voice-note-job.js", {
+  timeoutMs: MINUTE,
+  memoryMb: 400,
+});
 const VOICE_TYPES = { caf: "audio/x-caf", m4a: "audio/mp4" };
 /** Sounds take turns among themselves, so that a long one keeps no photo waiting. */
 export const soundsInTurn = pLimit(2);

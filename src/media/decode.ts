@@ -13,7 +13,7 @@ const DECODERS = new Map<string, () => Transform>([
   ["br", zlib.createBrotliDecompress],
 ]);
 /** Node has zstd only from version 22. */
-const unzstdInIsolation = isolated<typeof unzstd>("media/zstd-job.js", { timeoutMs: MINUTE, heapMb: 64 });
+const unzstdInIsolation = isolated<typeof unzstd>("media/zstd-job.js", { timeoutMs: MINUTE, memoryMb: 400 });
 const oneAtATime = pLimit(1);
 
 /** Spools a file that is stored in a content encoding. The limit on size applies to what it decodes to. */

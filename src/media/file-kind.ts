@@ -20,7 +20,7 @@ export async function kindOf(path: string): Promise<FileKind> {
     .finally(() => file.close());
   const sample = buffer.subarray(0, bytesRead);
   if (sample.toString("latin1", 0, 4) === "caff") return { mediaType: "audio/x-caf", extension: "caf" };
-  if (/^BEGIN:VCARD/i.test(sample.toString("latin1", 0, 11))) return { mediaType: "text/vcard", extension: "vcf" };
+  if (/^\s*BEGIN:VCARD/i.test(sample.toString("utf8", 0, 32))) return { mediaType: "text/vcard", extension: "vcf" };
   // The sample may end in the middle of a character.
   const isText =
     !sample.includes(0) && [0, 1, 2, 3].some((cut) => isUtf8(sample.subarray(0, Math.max(1, bytesRead - cut))));

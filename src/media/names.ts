@@ -8,7 +8,7 @@ const LONGEST_STEM = 50;
 export function safeFileName(name: string | undefined, extension?: string): string {
   const plain = oneLine((name ?? "").toWellFormed())
     .replace(/\p{Cf}/gu, "")
-    .replace(/[/\\:"<>[\]]/g, "_")
+    .replace(/[/\\:"<>[\]［］]/g, "_")
     .replace(/^[.\s]+/, "");
   const own = /^\.\w{1,12}$/.test(extname(plain)) ? extname(plain) : "";
   const stem = [...plain.slice(0, plain.length - own.length)].slice(0, LONGEST_STEM).join("").trim();

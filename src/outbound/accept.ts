@@ -1,6 +1,7 @@
 import type { Account } from "../accounts/context.js";
 import type { Directory } from "../accounts/directory.js";
 import { conversationWith } from "../conversations/conversation.js";
+import { whereToAnswer } from "../conversations/joining.js";
 import { enqueue, type Outgoing, outboxScope, type ReplyFile } from "../conversations/outbox.js";
 import type { ObjectRef } from "../gen/talon/data/data_pb.js";
 import type { ConnectorDeliveryRequest } from "../gen/talon/external/connectors_pb.js";
@@ -63,7 +64,7 @@ export class Acceptor {
         detail: `This tenant has ${this.directory.config.maxQueuedPerTenant} unsent deliveries.`,
       });
     }
-    const conversation = await conversationWith(journal.sql, target, request.externalConversationId);
+    const conversation = await whereToAnswer(journal.sql, target, request.externalConversationId);
     if (!(await journal.write((tx) => enqueue(tx, conversation, "agent", outgoingOf(request)))))
       return this.repeat(endpoint, key);
     const depth = this.depths.get(endpoint.tenant);
@@ -167,7 +168,10 @@ function outgoingOf(request: ConnectorDeliveryRequest): Outgoing {
     files: request.attachments.map(fileOf),
     // A Session's reply id names the conversation's first message, for ever.
     replyTo: sessionMessage === undefined ? request.replyToExternalMessageId || undefined : undefined,
-    session: sessionMessage && id && agent ? { id, agent, namespace: request.namespace } : undefined,
+    session:
+      sessionMessage && id && agent
+        ? { id, agent, namespace: request.namespace, chat: request.externalConversationId }
+        : undefined,
   };
 }
 

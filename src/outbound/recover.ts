@@ -3,7 +3,8 @@
  * The transcripts still have them.
  */
 import type { Account, Ledger, Running, TalonSide } from "../accounts/context.js";
-import { conversationWith } from "../conversations/conversation.js";
+import type { Conversation } from "../conversations/conversation.js";
+import { whereToAnswer } from "../conversations/joining.js";
 import { enqueue, outboxScope, type Reply } from "../conversations/outbox.js";
 import { entryOf } from "../store/entries.js";
 import { deleteMessage, findMessage, type Stored, UNPLACED, updateMessage } from "../store/messages.js";
@@ -52,9 +53,9 @@ export class Recovery {
     if (!session || !link) return true;
     const text = (await entryOf(sql, head.id))?.text ?? "";
     try {
-      const sessions = (await sessionsToCheck(sql, { binding: binding.id, chat: head.chat, id: session.id })).filter(
-        (each) => this.covers(each),
-      );
+      const sessions = (
+        await sessionsToCheck(sql, { binding: binding.id, chat: session.chat ?? head.chat, id: session.id })
+      ).filter((each) => this.covers(each));
       for (const each of sessions) await this.check(link, each);
       if (!text.includes("Error:")) return true;
       const { entries } = await readTranscript(link, session, (entry) => entry.id === head.key);
@@ -122,12 +123,13 @@ export class Recovery {
 
     const received = await Promise.all(owed.map(({ id }) => findMessage(sql, outboxScope(binding), id)));
     const mayRecover = received.some((row) => !row || cameUnderFormerName(row)) && (await isThisChats(link, session));
+    const to = await whereToAnswer(sql, this.context, session.chat);
     await write(async (tx) => {
-      if (owed.length > 0) await this.keepPlacesOfOthers(tx, session.chat);
+      if (owed.length > 0) await this.keepPlacesOfOthers(tx, to.chat);
       let position = 0;
       for (const entry of owed) {
         position = Math.max(position + 1, entry.createdAt);
-        await this.place(tx, session, entry, { position, mayRecover });
+        await this.place(tx, session, entry, { to, position, mayRecover });
       }
       const checkpoint = replies.at(-1)?.id;
       if (checkpoint) await saveCheckpoint(tx, { ...session, checkpoint });
@@ -136,7 +138,7 @@ export class Recovery {
         checkAt: this.stillOwes(session, transcript) ? this.nextLook(session) : null,
       });
     });
-    if (mayRecover) this.context.wake("out", session.chat);
+    if (mayRecover) this.context.wake("out", to.chat);
   }
 
   /** Deliveries that are in no transcript go by when they came, on the same scale, so that none is overtaken. */
@@ -153,7 +155,7 @@ export class Recovery {
     tx: Sql,
     session: StoredSession,
     { id: key, createdAt, reply }: Finished,
-    how: { position: number; mayRecover: boolean },
+    how: { to: Conversation; position: number; mayRecover: boolean },
   ): Promise<void> {
     const { binding } = this.context;
     const { position } = how;
@@ -172,7 +174,7 @@ export class Recovery {
         freshAt,
       };
       // It is queued whatever was found. A look misses a post that another replica is storing just now.
-      if (await enqueue(tx, await conversationWith(tx, this.context, session.chat), "agent", recovered)) return;
+      if (await enqueue(tx, how.to, "agent", recovered)) return;
     }
     const row = await findMessage<Reply, Plan>(tx, scope, key);
     if (row?.state === "queued" && row.binding === binding.id && row.position === UNPLACED && !row.progress) {

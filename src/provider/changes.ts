@@ -33,6 +33,8 @@ export interface Message extends Happening {
   attachments: Attachment[];
   /** The GUID of the message that this one is a swipe-reply to. */
   replyTo?: string;
+  /** Set when it is an app's card, such as a payment or a game. `text` then holds any words that it has. */
+  card?: string;
   /** The addresses that the text mentions. */
   mentions?: string[];
   /** Two messages with the same one are one message, whatever their ids. */
@@ -46,6 +48,8 @@ export interface Attachment {
   name?: string;
   bytes?: number;
   voiceNote?: boolean;
+  /** What a voice note says, where the provider knows. */
+  transcript?: string;
 }
 
 export interface Edit extends Happening {

@@ -73,7 +73,8 @@ export interface Abilities {
   findChat?(address: string): Promise<string | undefined>;
   /** Reopens a live signal that looks connected but missed a message. */
   rewatch?(line: string): void;
-  download?(message: MessageRef, attachment: Attachment): Promise<Download>;
+  /** `original` asks for it without any conversion that the provider would make. */
+  download?(message: MessageRef, attachment: Attachment, options: { original: boolean }): Promise<Download>;
   /** Reads a message that is older than our record, so that a reply can quote it. It must be in that chat. */
   lookUp?(message: MessageRef): Promise<Quoted | undefined>;
   receipts?(sent: MessageRef[]): Promise<Receipt[]>;

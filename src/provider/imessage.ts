@@ -70,3 +70,25 @@ export function isCarriers(service: string | undefined): boolean {
 export function abilityFor(action: Action): Ability {
   return action.type === "react" && !TAPBACKS.some((name) => name === action.reaction) ? "emoji" : action.type;
 }
+
+const LINK_BALLOON = "com.apple.messages.URLBalloonProvider";
+const CARDS: [RegExp, string][] = [
+  [/PeerPayment/, "Apple Cash"],
+  [/findmy/i, "Find My location sharing"],
+  [/\.Polls$/, "poll"],
+  [/Handwriting/, "handwriting"],
+  [/DigitalTouch/, "Digital Touch"],
+  [/SafetyMonitor/, "Check In"],
+  [/mobileslideshow/, "shared photos"],
+];
+
+/** What kind of card a balloon is, or else its app's id. A link's preview is no card. */
+export function cardOf(balloonBundleId: string | null | undefined): string | undefined {
+  if (!balloonBundleId || balloonBundleId === LINK_BALLOON) return undefined;
+  return CARDS.find(([pattern]) => pattern.test(balloonBundleId))?.[1] ?? balloonBundleId.split(":").at(-1);
+}
+
+/** In a card's text, U+FFFD marks where the card sits. */
+export function withoutCardMarks(text: string): string {
+  return text.replaceAll("\ufffd", "").trim();
+}

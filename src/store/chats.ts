@@ -9,7 +9,7 @@ export type StoredMode = Omit<ModesTable, "binding" | "chat">;
 
 const UNSET: StoredMode = { mode: null, paused: null, takeover: null, takeoverUntil: null, partingUntil: null };
 
-export const noteChat = prepared((chat: Omit<StoredChat, "thread">) =>
+export const noteChat = prepared((chat: Omit<StoredChat, "thread" | "anchoredAt">) =>
   query
     .insertInto("chats")
     .values(columnsOf(chat, ["binding", "id", "type", "name", "peer", "subject", "route", "activeAt"]))
@@ -30,12 +30,17 @@ export function getChat(sql: Sql, binding: BindingId, id: ChatId): Promise<Store
 }
 
 /** A person's DMs, or a group under each of its ids. The one that was last written in comes first. */
-export function chatsWith(sql: Sql, binding: BindingId, subject: Subject): Promise<StoredChat[]> {
-  return run(sql, chatsOf(binding).where("subject", "=", subject).orderBy("activeAt", "desc"));
+export function chatsWith(sql: Sql, binding: BindingId, ...subjects: Subject[]): Promise<StoredChat[]> {
+  return run(sql, chatsOf(binding).where("subject", "in", subjects).orderBy("activeAt", "desc"));
 }
 
-export async function setThread(tx: Sql, binding: BindingId, id: ChatId, thread: string): Promise<void> {
-  await run(tx, query.updateTable("chats").set({ thread }).where("binding", "=", binding).where("id", "=", id));
+export async function updateChat(
+  tx: Sql,
+  binding: BindingId,
+  id: ChatId,
+  change: Partial<Pick<StoredChat, "thread" | "anchoredAt" | "name">>,
+): Promise<void> {
+  await run(tx, query.updateTable("chats").set(change).where("binding", "=", binding).where("id", "=", id));
 }
 
 export async function saveMode(tx: Sql, binding: BindingId, chat: ChatId, change: Partial<StoredMode>): Promise<void> {

@@ -24,6 +24,8 @@ export interface Extras {
   removed?: boolean;
   /** For a poll: the id of each option, in the order of its lines. */
   optionIds?: string[];
+  /** The kind of app's card that it is. */
+  card?: string;
   /** What happened to a group. */
   change?: string;
 }
@@ -132,6 +134,11 @@ export async function findEntry(sql: Sql, binding: BindingId, guid: string): Pro
 }
 
 type InChat = { binding: BindingId; chat: ChatId };
+
+export async function latestEntries(sql: Sql, { binding, chat }: InChat, limit: number): Promise<Entry[]> {
+  const inChat = all().where("binding", "=", binding).where("chat", "=", chat);
+  return (await run(sql, inChat.orderBy("at", "desc").orderBy("id", "desc").limit(limit))).map(decodeEntry);
+}
 
 const sentIn = ({ binding, chat }: InChat) =>
   all()

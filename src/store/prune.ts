@@ -45,7 +45,8 @@ export async function prune(journal: Journal, retentionMs: number, now = Date.no
     const quiet = query
       .deleteFrom("chats")
       .where("activeAt", "<", now - QUIET_CHAT_MS)
-      .where("thread", "is", null);
+      .where("thread", "is", null)
+      .where("anchoredAt", "is", null);
     await run(tx, quiet.where(raw<boolean>`not (${stillUsed})`));
     const retired = query.selectFrom("bindings").select("id").where("retiredAt", "<", deadBefore);
     for (const table of ["cursors", "chats", "modes", "senders", "uploads"] as const)

@@ -16,7 +16,7 @@ export interface EntryQuery {
 }
 
 /** With what became of it, whichever row knows that. */
-export type ShownEntry = Entry & { state: string };
+export type ShownEntry = Entry & { state: string; settledAt: number };
 
 /** A write waits about 20 ms behind so many. */
 const INDEXED_AT_ONCE = 2000;
@@ -27,13 +27,20 @@ const RECENT = 2000;
 export async function findEntries(journal: Journal, sought: EntryQuery): Promise<ShownEntry[]> {
   const { sql } = journal;
   if (sought.terms?.length === 0 || sought.chats?.length === 0) return [];
-  if (!sought.terms) {
-    const pages = await Promise.all((sought.chats ?? [undefined]).map((chat) => pageOf(sql, sought, chat)));
-    const newest = pages.flat().sort((a, b) => b.at - a.at || b.id - a.id);
-    return shown(sql, newest.slice(0, sought.limit));
-  }
+  if (!sought.terms) return pageEntries(sql, sought);
   await indexNewEntries(journal);
   return shown(sql, await (sql.dialect === "sqlite" ? matchInSqlite : matchInPostgres)(sql, sought, sought.terms));
+}
+
+export async function pageEntries(sql: Sql, sought: Omit<EntryQuery, "terms">): Promise<ShownEntry[]> {
+  const pages = await Promise.all((sought.chats ?? [undefined]).map((chat) => pageOf(sql, sought, chat)));
+  return shown(
+    sql,
+    pages
+      .flat()
+      .sort((a, b) => b.at - a.at || b.id - a.id)
+      .slice(0, sought.limit),
+  );
 }
 
 function pageOf(sql: Sql, { binding, before, limit }: EntryQuery, chat: ChatId | undefined) {
@@ -73,12 +80,14 @@ async function shown(sql: Sql, found: { id: EntryId }[]): Promise<ShownEntry[]> 
     .leftJoin("messages", "messages.id", "entries.message")
     .leftJoin("messages as turn", "turn.id", "messages.parent")
     .selectAll("entries")
-    .select([fate("state").as("fate"), fate("reason").as("why")])
+    .select([fate("state").as("fate"), fate("reason").as("why"), "messages.finishedAt"])
     .where("entries.id", "in", [0, ...ids]);
   const rows = new Map((await run(sql, select)).map((row) => [row.id, row]));
   return ids.flatMap((id) => {
     const row = rows.get(id);
-    return row ? { ...decodeEntry(row), state: row.fate ?? "", reason: row.why } : [];
+    return row
+      ? { ...decodeEntry(row), state: row.fate ?? "", reason: row.why, settledAt: row.finishedAt ?? row.at }
+      : [];
   });
 }
 

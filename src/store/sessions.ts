@@ -25,8 +25,12 @@ export const sessionsToCheck = prepared(({ binding, chat, id }: { binding: Bindi
     .orderBy("writtenAt"),
 );
 
+export function latestSessions(sql: Sql, binding: BindingId, chat: ChatId): Promise<StoredSession[]> {
+  return run(sql, ofBinding(binding).where("chat", "=", chat).orderBy("writtenAt", "desc").limit(2));
+}
+
 export async function latestSession(sql: Sql, binding: BindingId, chat: ChatId): Promise<StoredSession | undefined> {
-  return (await run(sql, ofBinding(binding).where("chat", "=", chat).orderBy("writtenAt", "desc").limit(1)))[0];
+  return (await latestSessions(sql, binding, chat))[0];
 }
 
 export function awaitedSessions(sql: Sql, binding: BindingId, limit: number): Promise<StoredSession[]> {

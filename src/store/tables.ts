@@ -158,6 +158,8 @@ export interface ChatsTable {
   subject: Subject;
   /** The chat as its provider last described it. */
   route: string | null;
+  /** With `joinDms`: since when Talon knows all of this person's DMs by this one's id. */
+  anchoredAt: number | null;
   /** Set to get past a conversation that is wedged in Talon. */
   thread: string | null;
   activeAt: number;

@@ -14,12 +14,12 @@ export type Report = { result: unknown } | { error: string };
  */
 export function isolated<Job extends (input: never) => unknown>(
   module: string,
-  { timeoutMs, heapMb }: { timeoutMs: number; heapMb: number },
+  { timeoutMs, memoryMb }: { timeoutMs: number; memoryMb: number },
 ): (input: Parameters<Job>[0]) => Promise<Awaited<ReturnType<Job>>> {
   return (input) =>
     new Promise((resolve, reject) => {
-      const child = fork(join(BUILT, "support/isolate-child.js"), [join(BUILT, module)], {
-        execArgv: [`--max-old-space-size=${heapMb}`],
+      const child = fork(join(BUILT, "support/isolate-child.js"), [join(BUILT, module), String(memoryMb)], {
+        execArgv: [`--max-old-space-size=${Math.min(memoryMb, 256)}`],
         // It needs none of our secrets.
         env: {},
         serialization: "advanced",

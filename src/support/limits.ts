@@ -21,6 +21,10 @@ export const limits = {
   remindersPerChat: 50,
   repeatEveryMinutes: 5,
   scheduleYears: 10,
-  audioMinutes: 60,
+  audioMinutes: 50,
+  documentLength: 50_000,
+  documentLengthPerTurn: 150_000,
+  documentPages: 5000,
+  retoldEntries: 40,
   queryLength: 1000,
 } as const;

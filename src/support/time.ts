@@ -25,6 +25,8 @@ export const defaultTimings = {
   liveGraceMs: 3 * SECOND,
   /** How long a tool waits to tell the model the outcome. */
   toolWaitMs: 5 * SECOND,
+  /** What a transcription may take, beyond the length of its sound. */
+  transcribeMs: 30 * SECOND,
   quotaHoldMs: 30 * SECOND,
   drainMs: 20 * SECOND,
   housekeepingMs: MINUTE,

@@ -17,7 +17,7 @@ export default function renderAndSplit({ markdown, perParagraph }: Job): Styled[
   return fewEnough(render(markdown), perParagraph);
 }
 
-const inIsolation = isolated<typeof renderAndSplit>("text/bubbles.js", { timeoutMs: 5 * SECOND, heapMb: 256 });
+const inIsolation = isolated<typeof renderAndSplit>("text/bubbles.js", { timeoutMs: 5 * SECOND, memoryMb: 400 });
 const fewAtOnce = pLimit(4);
 
 /** No list of the shapes that stall a Markdown parser is complete, so a long reply is not parsed in this process. */

@@ -4,32 +4,36 @@
  */
 import { oneLine, shorten } from "../support/text.js";
 
-const OPENINGS = [
-  ...(["Earlier in this chat", "Now", "Sent", "In reply to", "Edited their message", "Unsent their message"] as const),
-  ...([
-    "Reacted with",
-    "Took back",
-    "Voted for",
-    "Renamed the group",
-    "Left the group",
-    "Changed the group's photo",
-  ] as const),
-  ...(["Added to the group", "Removed from the group", "Photo", "Video", "Voice note", "File"] as const),
-  ...(["Prompt", "History", "End of", "They typed"] as const),
-];
+const COLON = String.raw`\s*[:：]`;
+const ANYTHING = String.raw`(?![\p{L}\p{N}])`;
+const SOMEONE = String.raw`\s[^\]\n]{0,120}(?:\d{5}|@|someone)`;
 
-export type Opening = (typeof OPENINGS)[number];
+/** How each note begins, and what follows that, so that "[Sent from my phone]" is not taken for one. */
+const OPENINGS = {
+  ...{ "Earlier in this chat": ANYTHING, "Meanwhile in this chat": ANYTHING, "Recap of this chat": ANYTHING },
+  ...{ Now: String.raw`\s*[\]］]`, Sent: String.raw`\s+\d`, "Local time": COLON, "Prompt from": ANYTHING },
+  ...{ "In reply to": ANYTHING, "Edited their message": ANYTHING, "Unsent their message": ANYTHING },
+  ...{ "Reacted with": ANYTHING, "Took back": ANYTHING, "Voted for": ANYTHING, "From the account's owner": ANYTHING },
+  ...{ "Renamed the group": ANYTHING, "Left the group": ANYTHING, "Changed the group's photo": ANYTHING },
+  ...{ Added: SOMEONE, Removed: SOMEONE, Photo: COLON, Video: COLON, "Voice note": COLON, File: COLON },
+  ...{ Location: COLON, "Contact card": COLON, "App card": COLON, Transcript: COLON, "Text of": ANYTHING },
+  ...{ History: String.raw`\s*,`, "End of": ANYTHING, "They typed": COLON },
+};
+
+export type Opening = keyof typeof OPENINGS;
 
 export function note(opening: Opening, rest = ""): string {
   return `[${opening}${rest}]`;
 }
 
 const INVISIBLE = String.raw`\p{Default_Ignorable_Code_Point}*`;
-const spelt = (opening: string): string =>
-  [...opening].map((letter) => (letter === " " ? String.raw`\s+` : letter)).join(INVISIBLE);
+const spelt = ([opening, next]: [string, string]): string =>
+  [...[...opening].map((letter) => (letter === " " ? String.raw`\s+` : letter === "'" ? "['’]" : letter)), next].join(
+    INVISIBLE,
+  );
 /** A bracket, in any width, that opens as a note does. */
 const LOOKALIKE = new RegExp(
-  String.raw`[\[［⁅❲⟦【〔](?=[\s\p{Default_Ignorable_Code_Point}]{0,16}(?:${OPENINGS.map(spelt).join("|")})(?![\p{L}\p{N}]))`,
+  String.raw`[\[［](?=[\s\p{Default_Ignorable_Code_Point}]*(?:${Object.entries(OPENINGS).map(spelt).join("|")}))`,
   "giu",
 );
 
@@ -48,6 +52,12 @@ export function inside(words: string, length = 80): string {
   return shorten(oneLine(words), length)
     .replace(/[[［]/g, "(")
     .replace(/[\]］]/g, ")");
+}
+
+/** A name cannot carry an address of its own choosing, or end the place where it stands. */
+export function person(address: string, name: string | undefined): string {
+  const plain = name && oneLine(inside(name).replace(/[():（）：]/g, " "));
+  return plain ? `${plain} (${inside(address)})` : inside(address) || "Someone";
 }
 
 /** A longer piece of someone's material, marked on every line. */

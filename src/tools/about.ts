@@ -1,7 +1,7 @@
 import { whyNot } from "../conversations/actions.js";
 import type { Ability } from "../provider/sending.js";
 import { findEntries } from "../store/search.js";
-import { inside, quoted } from "../text/notes.js";
+import { inside, person, quoted } from "../text/notes.js";
 import { defineTool } from "./tool.js";
 
 const ABILITIES: Record<Ability, string> = {
@@ -19,10 +19,9 @@ export const about = defineTool({
     const recent = isGroup
       ? await findEntries(call.store.journal, { binding: binding.id, chats, limit: 200 })
       : [{ sender: subject }];
-    const people = [...new Set(recent.map(({ sender }) => sender))].filter(Boolean).map((address) => {
-      const name = settings.personAt.get(address)?.name;
-      return name ? `${inside(name)} (${inside(address)})` : inside(address);
-    });
+    const people = [...new Set(recent.map(({ sender }) => sender))]
+      .filter(Boolean)
+      .map((address) => person(address, settings.personAt.get(address)?.name));
     const abilities = Object.entries(ABILITIES).map(([ability, words]) => ({
       words,
       why: whyNot(route?.can, ability as Ability),

@@ -2,9 +2,8 @@
 import { decodeJwt } from "jose";
 import type { Account } from "../accounts/context.js";
 import type { Directory } from "../accounts/directory.js";
-import { conversationWith, routeOf } from "../conversations/conversation.js";
-import { withoutService } from "../provider/imessage.js";
-import { chatsWith } from "../store/chats.js";
+import { routeOf } from "../conversations/conversation.js";
+import { chatsIn, whereToAnswer } from "../conversations/joining.js";
 import type { BindingId } from "../store/ids.js";
 import { chatsOfSession } from "../store/sessions.js";
 import { messageOf, UserError } from "../support/errors.js";
@@ -81,11 +80,6 @@ export async function callerOf(directory: Directory, grant: Grant): Promise<Call
     throw new UserError("This Session is no iMessage conversation, so these tools do not work in it.");
   if (another) throw new UserError("Several iMessage chats share this Session, so these tools do not work in it.");
 
-  const { known, ...conversation } = await conversationWith(sql, account, served.chat);
-  const route = routeOf(known);
-  // An SMS sender can be forged, so such a chat does not see the same person's iMessages.
-  const isSame = (id: string): boolean =>
-    withoutService(id) === withoutService(served.chat) && !/^(SMS|RCS);/.test(id) && !/^(SMS|RCS);/.test(served.chat);
-  const others = (await chatsWith(sql, account.binding.id, conversation.subject)).map(({ id }) => id).filter(isSame);
-  return { ...conversation, session: grant.session, route, chats: [...new Set([served.chat, ...others])] };
+  const { known, ...conversation } = await whereToAnswer(sql, account, served.chat);
+  return { ...conversation, session: grant.session, route: routeOf(known), chats: await chatsIn(sql, conversation) };
 }

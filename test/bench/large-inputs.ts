@@ -5,7 +5,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import sharp from "sharp";
 import { until } from "../../mocks/net.js";
 import { CACHE, exec } from "../../mocks/programs.js";
+import { pdfOf, SPEECH } from "../../mocks/samples.js";
 import { TalonStandIn } from "../../mocks/talon/stand-in.js";
+import { readOpusCaf, writeOpusCaf } from "../../src/media/caf.js";
 import { noise } from "../support/media.js";
 import { accountOn, program, scoped, usage } from "./rig.js";
 import { CHATS, fastMac } from "./throughput.js";
@@ -102,4 +104,42 @@ export async function twoPhotos() {
     await until("both photos", () => talon.events.length === 2, 180_000);
     if (!talon.events.every(({ text }) => text.includes("image/jpeg"))) throw new Error(talon.events[0].text);
   });
+}
+
+/** Gives the longest that another chat's texts waited while the file was read. */
+async function besideFile(file, expected, options) {
+  let otherChatMs = 0;
+  const figures = await watching(async ({ mac, talon }) => {
+    const turnOf = (from) => talon.events.findLast(({ sender }) => sender.address === from)?.text;
+    mac.text({ from: CHATS[0], text: "", files: [file] });
+    for (let count = 0; count < 1000 && !turnOf(CHATS[0]); count++) {
+      const sentAt = performance.now();
+      mac.text({ from: CHATS[1], text: `m${count}` });
+      await until("the other chat's text", () => turnOf(CHATS[1]) === `m${count}`);
+      otherChatMs = Math.max(otherChatMs, performance.now() - sentAt);
+      await sleep(100);
+    }
+    if (!expected.test(turnOf(CHATS[0]))) throw new Error(turnOf(CHATS[0]));
+  }, options);
+  return { ...figures, otherChatMs };
+}
+
+export function longDocument() {
+  const page = "Every line of this page is about as long as one in a printed book would be.\n".repeat(50);
+  const file = { name: "book.pdf", bytes: pdfOf(Array(500).fill(page)) };
+  return besideFile(file, /of 500\]/, { account: { readDocuments: true } });
+}
+
+/** The program only measures the WAV, since a recogniser's cost is its own. */
+export function longVoiceNote() {
+  const speech = readOpusCaf(SPEECH.bytes);
+  const packets = Array.from(
+    { length: 30 * 60 * 50 },
+    (_unused, index) => speech.packets[index % speech.packets.length],
+  );
+  const file = {
+    ...SPEECH,
+    bytes: writeOpusCaf({ ...speech, packets }, { framesPerPacket: 960, frames: (packets.length - 1) * 960 }),
+  };
+  return besideFile(file, /\] 576\d{5} /, { config: { transcribe: { command: ["wc", "-c", "{file}"] } } });
 }

@@ -1,6 +1,6 @@
 import { cpus } from "node:os";
 import { Command } from "commander";
-import { hostileReplies, twoPhotos } from "./large-inputs.js";
+import { hostileReplies, longDocument, longVoiceNote, twoPhotos } from "./large-inputs.js";
 import { pageAndSearch } from "./record.js";
 import { median } from "./rig.js";
 import { besideStuck, idle, startUp, takeover, withFinished, withQueued, withSchedules } from "./scale.js";
@@ -36,6 +36,8 @@ const MEASURES = {
   },
   hostile: { run: hostileReplies, sides: ["ours"], targets: [under("stallMs", 250)] },
   photos: { run: twoPhotos, sides: ["ours"], targets: [under("peakMb", 1000)] },
+  document: { run: longDocument, sides: ["ours"], targets: [under("peakMb", 500), under("otherChatMs", 250)] },
+  voice: { run: longVoiceNote, sides: ["ours"], targets: [under("peakMb", 500), under("otherChatMs", 250)] },
   many: { run: idle, sides: [500], targets: [under("rssMb", 400), under("cpuPercent", 25)] },
   one: { run: idle, sides: [1], targets: [under("rssMb", 120)] },
   schedules: { run: withSchedules, sides: [100_000, 1], targets: [within("rssMb", 1.1), under("cpuPercent", 1)] },

@@ -8,6 +8,12 @@ async function findChromium() {
   return path;
 }
 
+async function findRecogniser() {
+  const path = findProgram(["pocketsphinx_continuous"]);
+  if (!path) throw new Error("pocketsphinx_continuous is not on PATH");
+  return path;
+}
+
 /** Fetches or finds the real programs once. One that is missing skips its tests, loudly, and in CI fails the run. */
 export default async function setup({ provide }) {
   const missing = [];
@@ -16,7 +22,12 @@ export default async function setup({ provide }) {
     shared = await Postgres.launch();
     return shared.url;
   };
-  for (const [name, find] of Object.entries({ talon: installTalon, postgres, chromium: findChromium })) {
+  for (const [name, find] of Object.entries({
+    talon: installTalon,
+    postgres,
+    chromium: findChromium,
+    recogniser: findRecogniser,
+  })) {
     const found = await find().catch(
       (error) => void missing.push(`SKIPPING the tests that need ${name}: ${error.message}`),
     );

@@ -7,9 +7,9 @@ export function connect(host, talon, ...flags) {
 }
 
 /** The built program between a simulator and the real Talon, connected as a user would do it. */
-export async function realWorld({ provider = bluebubbles, account, flags = [] } = {}) {
+export async function realWorld({ provider = bluebubbles, account, config, flags = [] } = {}) {
   const [talon, phone] = await Promise.all([started(RealTalon.launch()), started(provider())]);
-  const host = await startProgram({ accounts: [accountFor(phone, account)] });
+  const host = await startProgram({ accounts: [accountFor(phone, account)], ...config });
   expect(await connect(host, talon, ...flags)).toMatchObject({ code: 0 });
   return {
     talon,

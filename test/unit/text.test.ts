@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { wakeWordPattern } from "../../src/inbound/merge.js";
+import { wakeWordPattern } from "../../src/inbound/wake-words.js";
 import { safeFileName } from "../../src/media/names.js";
 import { render } from "../../src/text/render.js";
 import { split } from "../../src/text/split.js";
@@ -208,6 +208,12 @@ it("matches wake words whole, in any case and script, and as text", () => {
     true,
   ]);
   expect(["talons", "étalon", "cc (bot)"].map((text) => pattern.test(text))).toEqual([false, false, false]);
+});
+
+it("matches a wake word with a particle attached, or in a script without spaces", () => {
+  const pattern = wakeWordPattern(["talon", "탈론", "小助"]);
+  const woken = ["talon아 안녕", "탈론아", "talonさん", "ສະບາຍດີtalonເດີ", "hi小助please"];
+  expect([...woken, "talons아", "메탈론"].filter((text) => pattern.test(text))).toEqual(woken);
 });
 
 it("makes any file name one safe path segment", () => {

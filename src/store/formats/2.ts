@@ -42,7 +42,7 @@ export const format2: Format = {
         ...["sender text", "fingerprint text", "phase text", `"dueAt" bigint`],
         ...["crashes", "wiped"].map((name) => `${name} integer not null default 0`),
       ],
-      chats: ["subject text not null default ''", "route text"],
+      chats: ["subject text not null default ''", "route text", `"anchoredAt" bigint`],
       senders: ["key text not null default ''"],
     };
     await define([

@@ -1,0 +1,82 @@
+/** What a turn begins with: what happened that the agent did not see, or for a Session that is new, a recap. */
+import type { Conversation } from "../conversations/conversation.js";
+import { chatsIn } from "../conversations/joining.js";
+import { timeZoneOf } from "../conversations/local-time.js";
+import { retell } from "../conversations/retell.js";
+import { rulesFor } from "../store/chats.js";
+import type { ChatId } from "../store/ids.js";
+import { getMessage } from "../store/messages.js";
+import { pageEntries, type ShownEntry } from "../store/search.js";
+import { latestSessions } from "../store/sessions.js";
+import type { Sql } from "../store/sql.js";
+import { limits } from "../support/limits.js";
+import { note } from "../text/notes.js";
+import type { Turn } from "./turn.js";
+
+const LOOKED_AT = 200;
+const ON_A_SCREEN = new Set(["sent", "delivered", "read"]);
+
+type LastTurn = Pick<Turn, "madeAt" | "recaps">;
+
+export async function newsFor(
+  sql: Sql,
+  conversation: Conversation,
+  { talonChat, registeredAt }: { talonChat: ChatId; registeredAt: number },
+): Promise<{ news: string[]; recaps?: boolean }> {
+  const { binding, settings, subject } = conversation;
+  const rules = settings.briefing ? undefined : await rulesFor(sql, { ...conversation, binding: binding.id });
+  const tellsAll = !rules || rules.takeover !== null;
+  // Without a briefing, only a chat in which a person has stepped in can have anything to tell.
+  if (!tellsAll && !rules.decision && !rules.mode && !rules.paused) return { news: [] };
+
+  const entries = await pageEntries(sql, {
+    binding: binding.id,
+    chats: await chatsIn(sql, conversation),
+    limit: LOOKED_AT,
+  });
+  const last = await lastTurnIn(sql, entries);
+  const recaps =
+    settings.briefing &&
+    last &&
+    (last.madeAt < registeredAt || (!last.recaps && (await hasJustBeenReplaced(sql, conversation, talonChat))));
+  const isNews = (entry: ShownEntry): boolean =>
+    entry.settledAt >= (last?.madeAt ?? 0) && (tellsAll ? wasUnseen(entry) : entry.state === "withheld");
+  const told = entries.filter(
+    (entry) => (entry.text || entry.extras.files) && (isNews(entry) || (recaps && wasSeen(entry))),
+  );
+  if (told.length === 0) return { news: [] };
+
+  const how = `${told.length > limits.retoldEntries ? ", of which this is only the end" : ""}. Lines that start with "|" are what was said`;
+  const opening = recaps
+    ? note("Recap of this chat", `, since your memory of it was lost${how}`)
+    : note("Meanwhile in this chat", `, unseen by you${how}`);
+  const lines = told
+    .slice(0, limits.retoldEntries)
+    .reverse()
+    .map((entry) => retell(entry, { settings, timeZone: timeZoneOf(settings, subject) }));
+  return { news: [opening, ...lines], recaps: recaps || undefined };
+}
+
+function wasUnseen({ author, state, reason }: ShownEntry): boolean {
+  if (author === "person") return reason === "human";
+  if (author === "agent") return state === "withheld" || state === "dead" || state === "failed";
+  return ON_A_SCREEN.has(state);
+}
+
+function wasSeen(entry: ShownEntry): boolean {
+  return entry.kind === "text" && (entry.state === "forwarded" || ON_A_SCREEN.has(entry.state) || wasUnseen(entry));
+}
+
+async function lastTurnIn(sql: Sql, entries: ShownEntry[]): Promise<LastTurn | undefined> {
+  // The order of storing, since a text that came late is dated before others.
+  const [entry] = entries.filter(({ state }) => state === "forwarded").sort((a, b) => b.id - a.id);
+  const row = entry?.message ? await getMessage<unknown, Turn>(sql, entry.message) : undefined;
+  const head = row?.parent ? await getMessage<unknown, Turn>(sql, row.parent) : row;
+  return head?.progress ?? (entry && { madeAt: entry.at });
+}
+
+/** Only the answer to the last turn could show that, as when the Connector was given another agent. */
+async function hasJustBeenReplaced(sql: Sql, { binding }: Conversation, talonChat: ChatId): Promise<boolean> {
+  const [latest, former] = await latestSessions(sql, binding.id, talonChat);
+  return Boolean(former && latest?.continuity === "reuse" && latest.firstEvent === latest.lastEvent);
+}

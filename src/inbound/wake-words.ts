@@ -1,0 +1,16 @@
+const UNSPACED = String.raw`\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}\p{sc=Tibetan}`;
+/** A letter or digit that would make a word longer. Korean has spaces, and attaches its particles all the same. */
+const LENGTHENS = String.raw`[[\p{L}\p{N}]--[${UNSPACED}\p{scx=Hangul}]]`;
+const HANGUL = String.raw`\p{sc=Hangul}`;
+
+/** Matches any of the words, whole and in any letter case. With no words it matches nothing. */
+export function wakeWordPattern(words: string[]): RegExp {
+  const has = (edge: string, word: string): boolean => new RegExp(edge, "v").test(word);
+  const patterns = words.map((typed) => {
+    const word = typed.normalize();
+    const before = has(`^${HANGUL}`, word) ? `(?<!${HANGUL})` : has(`^[${UNSPACED}]`, word) ? "" : `(?<!${LENGTHENS})`;
+    const after = has(`[${UNSPACED}${HANGUL}]$`, word) ? "" : `(?!${LENGTHENS})`;
+    return before + word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&") + after;
+  });
+  return new RegExp(patterns.join("|") || "(?!)", "iv");
+}

@@ -1,0 +1,112 @@
+import { execFile } from "node:child_process";
+import { openAsBlob } from "node:fs";
+import { rename } from "node:fs/promises";
+import { promisify } from "node:util";
+import axios from "axios";
+import pLimit from "p-limit";
+import type { Transcribe } from "../config/schema.js";
+import { systemCodeOf } from "../support/errors.js";
+import { isolated } from "../support/isolate.js";
+import { limits, MIB } from "../support/limits.js";
+import { oneLine } from "../support/text.js";
+import { MINUTE, SECOND } from "../support/time.js";
+import { causeOf, convert, soundsInTurn } from "./convert.js";
+import type { FileKind } from "./file-kind.js";
+import { discard, type Spooled, UnusableFileError } from "./spool.js";
+import type toWav from "./wav-job.js";
+
+export const NOTHING_HEARD = "no words were heard in it";
+/** What OpenAI's endpoint takes: about 13 minutes as a WAV. */
+const LARGEST_UPLOAD = 24 * MIB;
+/** For a file that we cannot decode. */
+const LOW_BYTES_PER_SECOND = 4000;
+const wavInIsolation = isolated<typeof toWav>("media/wav-job.js", { timeoutMs: MINUTE, memoryMb: 400 });
+const programsInTurn = pLimit(4);
+
+/** Gives a voice note's words. It may take `patienceMs` longer than the note lasts. Throws UnusableFileError. */
+export async function transcribe(
+  file: Spooled & FileKind,
+  how: Transcribe,
+  { folder, patienceMs, signal }: { folder: string; patienceMs: number; signal: AbortSignal },
+): Promise<string> {
+  const wav = await soundsInTurn(() => wavInIsolation({ path: file.path, mediaType: file.mediaType, folder })).catch(
+    (error: unknown) => {
+      if (how.command) throw new UnusableFileError(causeOf(error));
+      return undefined;
+    },
+  );
+  const timeout = Math.round(patienceMs + (wav?.seconds ?? file.bytes / LOW_BYTES_PER_SECOND) * SECOND);
+  // Recognisers go by the ending.
+  const path = wav && `${wav.path}.wav`;
+  try {
+    if (wav && path) await rename(wav.path, path);
+    const fits = wav && wav.bytes <= LARGEST_UPLOAD ? path : undefined;
+    const words = oneLine(
+      how.command && path
+        ? await runProgram(how.command, path, { timeout, signal })
+        : await askEndpoint(how, await uploadOf(file, fits), { timeout, signal }),
+    );
+    if (!words) throw new UnusableFileError(NOTHING_HEARD);
+    return words;
+  } finally {
+    await discard(path ? { path } : undefined);
+  }
+}
+
+type Deadline = { timeout: number; signal: AbortSignal };
+
+const tooLong = (): UnusableFileError => new UnusableFileError("the transcription took too long");
+
+/** What it writes to its error output is not passed on, since that may hold the words. */
+async function runProgram([program = "", ...args]: string[], path: string, deadline: Deadline): Promise<string> {
+  const filled = args.map((each) => each.replaceAll("{file}", () => path));
+  try {
+    return (
+      await programsInTurn(() =>
+        promisify(execFile)(program, filled, { ...deadline, killSignal: "SIGKILL", maxBuffer: 16 * MIB }),
+      )
+    ).stdout;
+  } catch (error) {
+    const { killed, code, signal } = error as { killed?: boolean; code?: unknown; signal?: string };
+    throw killed ? tooLong() : new UnusableFileError(`the transcription program failed (${code ?? signal})`);
+  }
+}
+
+/** Every server takes a WAV, so any other form is only for what is too long for one, or cannot be decoded here. */
+async function uploadOf(file: Spooled & FileKind, wav: string | undefined): Promise<File> {
+  if (wav) return new File([await openAsBlob(wav)], "note.wav", { type: "audio/wav" });
+  const { content, mediaType: type, extension } = await convert(file, 0);
+  return new File([content ? new Uint8Array(content) : await openAsBlob(file.path)], `note.${extension ?? "bin"}`, {
+    type,
+  });
+}
+
+async function askEndpoint(
+  { url = "", model, apiKey }: Transcribe,
+  file: File,
+  { timeout, signal }: Deadline,
+): Promise<string> {
+  const form = new FormData();
+  form.append("model", model);
+  form.append("file", file);
+  const late = AbortSignal.timeout(timeout);
+  const { status, data } = await axios
+    .post<{ text?: unknown } | undefined>(url.replace(/(\/audio\/transcriptions)?$/, "/audio/transcriptions"), form, {
+      headers: { authorization: apiKey && `Bearer ${apiKey}` },
+      ...{
+        maxRedirects: 0,
+        maxContentLength: limits.bodyBytes,
+        validateStatus: null,
+        signal: AbortSignal.any([signal, late]),
+      },
+    })
+    .catch((error: unknown) => {
+      throw late.aborted
+        ? tooLong()
+        : new UnusableFileError(`the transcription service did not answer (${systemCodeOf(error)})`);
+    });
+  if (status === 200 && typeof data?.text === "string") return data.text;
+  throw new UnusableFileError(
+    `the transcription service failed (HTTP ${status}${status === 200 ? ", with no text" : ""})`,
+  );
+}

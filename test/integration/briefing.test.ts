@@ -1,0 +1,94 @@
+import { describe, expect, it } from "vitest";
+import { faults } from "../../mocks/simulator.js";
+import { localTime } from "../../src/conversations/local-time.js";
+import { ADA, BEN, PROVIDERS, quietWorld, startWorld } from "../support/world.js";
+
+const EMAIL = "ada@example.com";
+const PEOPLE = [{ name: "Ada", addresses: [ADA, EMAIL], timeZone: "Asia/Tokyo" }];
+/** The lines after the briefing's, without their times. */
+const linesOf = (turn) =>
+  turn
+    .split("\n")
+    .slice(1)
+    .map((line) => line.replace(/^\w+ [\d-]+ [\d:]+, /, ""));
+
+describe.each(PROVIDERS)("on %s", (_name, provider) => {
+  it("says who is writing and their local time", async () => {
+    const { heard, text } = await quietWorld({ provider, account: { briefing: true, people: PEOPLE } });
+    const before = Date.now();
+    await text(ADA, "hello");
+    expect(
+      [before, Date.now()].map(
+        (at) => `[Local time: ${localTime(at, "Asia/Tokyo")}, Asia/Tokyo. Writing: Ada (${ADA})]\nhello`,
+      ),
+    ).toContain(heard()[0]);
+  });
+
+  it("tells once of what the operator sent, and of a reply that never arrived", async () => {
+    const { phone, admin, heard, said, text, deliver, fate } = await quietWorld({
+      provider,
+      account: { briefing: true },
+    });
+    const { chatId } = await text(ADA, "one");
+    await admin.send({ to: ADA, text: "We close at 5" });
+    await expect.poll(said).toHaveLength(1);
+    phone.sendFault = faults("refused-for-good");
+    const { id } = await deliver(chatId, "lost");
+    await expect.poll(() => fate(id)).toMatch(/^dead/);
+    await text(ADA, "two");
+    await text(ADA, "three");
+    expect(heard().slice(1).map(linesOf)).toEqual([
+      [
+        expect.stringMatching(/^\[Meanwhile in this chat/),
+        "the operator, in your name:",
+        "| We close at 5",
+        "you (never arrived):",
+        "| lost",
+        "[Now]",
+        "two",
+      ],
+      ["three"],
+    ]);
+  });
+
+  it("joins a person's addresses in the Session that they had, and answers where they last wrote", async () => {
+    const world = await startWorld({
+      provider,
+      account: { allowFrom: [ADA, EMAIL, BEN], people: PEOPLE, groups: { allow: ["*"] } },
+    });
+    const { phone, talon, said, text } = world;
+    const first = await text(ADA, "by number");
+    await expect.poll(said).toHaveLength(1);
+    world.config.accounts[0].joinDms = true;
+    await world.restart();
+    const chats = [first.chatId];
+    for (const [from, more] of [[EMAIL], [ADA], [BEN], [ADA, { group: "family" }]]) {
+      chats.push((await text(from, "again", more)).chatId);
+      await expect.poll(said).toHaveLength(chats.length);
+    }
+    expect(phone.sent.map(({ chatId }) => chatId)).toEqual(chats);
+    expect(talon.events.map((event) => event.externalConversationId)).toEqual(chats.with(1, first.chatId));
+  });
+});
+
+it("recaps from the record, once, when Talon has replaced the Session", async () => {
+  const { talon, heard, text, reply, register } = await quietWorld({ account: { briefing: true } });
+  await reply((await text(ADA, "My cat is Miso")).chatId, "Noted");
+  await text(BEN, "Not Ada's");
+  talon.sessions.clear();
+  await register();
+  await text(ADA, "Her name?");
+  await text(ADA, "Well?");
+  expect(heard().slice(2).map(linesOf)).toEqual([
+    [
+      expect.stringMatching(/^\[Recap of this chat/),
+      `${ADA}:`,
+      "| My cat is Miso",
+      "you:",
+      "| Noted",
+      "[Now]",
+      "Her name?",
+    ],
+    ["Well?"],
+  ]);
+});
