@@ -70,7 +70,11 @@ export interface Simulator extends BasicSimulator {
   mannersHang: boolean;
   /** History look-ups answer with an error. */
   historyFails: boolean;
+  /** Where a text that the account sends also arrives, as it can in a note-to-self chat. */
+  reflects: string | undefined;
   readonly liveConnections: number;
+  /** The owner writes on their own phone. `from` is whom it goes to. */
+  ownText(message: IncomingText): { guid: string; chatId: string };
   edit(guid: string, text: string): void;
   unsend(guid: string): void;
   react(reaction: { from: string; target: string; reaction: string }): void;

@@ -52,6 +52,7 @@ export class BlueBubblesSimulator implements Simulator {
   answersWithEqualRow = false;
   /** As is reported of macOS 26: an edit or an unsend is answered with 200, and does nothing. */
   editsVanish = false;
+  reflects: string | undefined;
   mute = false;
   mannersHang = false;
   historyFails = false;
@@ -143,7 +144,13 @@ export class BlueBubblesSimulator implements Simulator {
   }
 
   text(
-    message: IncomingText & { chat?: string; linked?: boolean; extra?: object; files?: Omit<StoredFile, "guid">[] },
+    message: IncomingText & {
+      chat?: string;
+      fromMe?: boolean;
+      linked?: boolean;
+      extra?: object;
+      files?: Omit<StoredFile, "guid">[];
+    },
   ) {
     const { from, text, group, at = this.now(), linked = true } = message;
     const chat = message.chat ?? (group ? `${this.service};+;${group}` : `${this.service};-;${from}`);
@@ -158,7 +165,28 @@ export class BlueBubblesSimulator implements Simulator {
       ...message.extra,
     };
     const files = [...(message.files ?? []), ...artwork].map((file) => this.keep(file));
-    return { guid: this.write({ chat, text, from, date: at, linked, files, extra }).guid, chatId: chat };
+    return {
+      guid: this.write({
+        chat,
+        text,
+        ...(message.fromMe ? { fromMe: true } : { from }),
+        date: at,
+        linked,
+        files,
+        extra,
+      }).guid,
+      chatId: chat,
+    };
+  }
+
+  ownText(message: IncomingText) {
+    const sent = this.text({ ...message, fromMe: true });
+    this.reflect(sent.chatId, message);
+    return sent;
+  }
+
+  private reflect(chat: string, { text, files }: Pick<IncomingText, "text" | "files">): void {
+    if (this.reflects && chat.endsWith(this.reflects)) this.text({ from: this.reflects, text, files });
   }
 
   /** iCloud writes a message again, under another GUID. */
@@ -228,6 +256,7 @@ export class BlueBubblesSimulator implements Simulator {
     const outgoing = { guid: row.guid, chatId: chat, text, file, replyTo, effect, voiceNote };
     this.sent.push(outgoing);
     this.onSent(outgoing);
+    this.reflect(chat, { text, files: file && [file] });
     // Our own sends are announced twice, once in a reduced form.
     if (!this.mute) this.io.emit("new-message", { ...this.serialise(row, ["chat"]), tempGuid });
     return row;

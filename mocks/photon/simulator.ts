@@ -52,6 +52,7 @@ export class PhotonSimulator implements Simulator {
   /** How long a send goes on after it has answered with an error. If it then fails, its key is freed. */
   lateMs = 300;
   lateSendsFail = false;
+  reflects: string | undefined;
   mute = false;
   /** Each live stream is ended with status 13 as soon as it opens. */
   resetsStreams = false;
@@ -145,7 +146,7 @@ export class PhotonSimulator implements Simulator {
     throw new ConnectError("token expired", Code.Unauthenticated, { "error-code": "tokenExpired" });
   }
 
-  text(message: IncomingText & { line?: Line; extra?: object }) {
+  text(message: IncomingText & { line?: Line; fromMe?: boolean; extra?: object }) {
     const { from, text, group, at, line = this.lines[0] as Line } = message;
     const chatGuid = group ? `any;+;${group}` : `any;-;${from}`;
     const artwork = message.link
@@ -160,7 +161,20 @@ export class PhotonSimulator implements Simulator {
       balloonBundleId: message.card,
     };
     const fields = { content, replyTargetGuid: message.replyTo, isAudioMessage: message.voiceNote, ...message.extra };
-    return { guid: this.write(line, { chatGuid, from, at }, fields).guid, chatId: line.chatId(chatGuid) };
+    return {
+      guid: this.write(line, { chatGuid, from: message.fromMe ? undefined : from, at }, fields).guid,
+      chatId: line.chatId(chatGuid),
+    };
+  }
+
+  ownText(message: IncomingText) {
+    const sent = this.text({ ...message, fromMe: true });
+    this.reflect(sent.chatId, message.text);
+    return sent;
+  }
+
+  private reflect(chat: string, text: string): void {
+    if (this.reflects && chat.endsWith(this.reflects)) this.text({ from: this.reflects, text });
   }
 
   /** A message whose text marks a file, which only `finishTransfers` lists. */
@@ -296,6 +310,7 @@ export class PhotonSimulator implements Simulator {
     };
     this.sent.push(outgoing);
     this.onSent(outgoing);
+    this.reflect(chatGuid, text);
     return message;
   }
 

@@ -19,7 +19,7 @@ export interface Prompt {
   turn: { texts: string[]; results: string[] };
 }
 
-export type Answer = string | { tool: string; args: object } | { failWith: string };
+export type Answer = string | { tool: string; args: object } | { failWith: string } | { beginsAndHangs: string };
 
 /** Without the briefing's line, which differs each minute. */
 export function echo(texts: string[]): string {
@@ -49,6 +49,10 @@ export class EchoModel {
       const answer = await model.answer(prompt);
       if (typeof answer === "object" && "failWith" in answer)
         return response.writeHead(400).end(JSON.stringify({ error: { message: answer.failWith } }));
+      if (typeof answer === "object" && "beginsAndHangs" in answer) {
+        const chunk = JSON.stringify({ choices: [{ index: 0, delta: { content: answer.beginsAndHangs } }] });
+        return response.writeHead(200, { "content-type": "text/event-stream" }).write(`data: ${chunk}\n\n`);
+      }
       const delta =
         typeof answer === "string"
           ? { content: answer }

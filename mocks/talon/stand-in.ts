@@ -280,6 +280,12 @@ export class TalonStandIn {
           })),
         };
       }),
+      delete: checked(({ sessionId }) => {
+        for (const [key, { id }] of this.sessions) if (id === sessionId) this.sessions.delete(key);
+        return { success: true };
+      }),
+      // Its answers never stream, so there is nothing to cut.
+      stopGeneration: checked(() => ({ success: true })),
       listMessages: checked(({ sessionId, pageSize, beforeMessageId }) => {
         this.transcriptReads++;
         if (this.transcriptsFail) throw new ConnectError("database is locked", Code.Internal);
@@ -313,6 +319,7 @@ export class TalonStandIn {
     router.service(ArtifactService, { readArtifact: checked(({ artifactUri }) => read(artifactUri)) });
     router.service(FileService, {
       readFile: checked(({ file }) => read(file?.uri)),
+      deleteFile: checked(({ file }) => ({ success: read(file?.uri) && this.readable.delete(file?.uri ?? "") })),
       createFile: checked(({ path, content, mediaType }) => {
         if (content.length > INLINE_BYTES || /\/\.{0,2}\/|[\\\p{Cc}]/u.test(path))
           throw new ConnectError("invalid file", Code.InvalidArgument);

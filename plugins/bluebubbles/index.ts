@@ -5,6 +5,7 @@ export default definePlugin({
   name: "bluebubbles",
   title: "BlueBubbles",
   settings,
+  usesAppleId: true,
   // A Private API send can block for about 185 s before its row appears.
   defaults: { pollMs: 5000, sendSettleMs: 190_000 },
   connect: async (own) => new (await import("./connection.js")).BlueBubblesConnection(own),

@@ -88,7 +88,7 @@ export class LogReader {
     if (change.kind === "receipt") return change;
     const at = this.client.clock.toOurs(change.at);
     if (at >= start - START_GRACE_MS) return { ...change, at };
-    return change.kind === "message"
+    return change.kind === "message" || change.kind === "own"
       ? { ...change, at, ignoredAs: "before_start" }
       : { id: change.id, chat: change.chat, sender: change.sender, at, kind: "unsupported", what: "old history" };
   }
@@ -104,7 +104,7 @@ export class LogReader {
     this.forgetEventsUpTo(last.originalROWID);
     const more = this.announced.size > 0 || performance.now() - this.queriedAt > LIVE_TRUST_MS;
     return {
-      changes: rows.flatMap((row) => translate(row) ?? []),
+      changes: rows.flatMap(translate),
       cursor: this.advanced(cursor, rows),
       more,
     };
@@ -153,7 +153,7 @@ export class LogReader {
     const unlinked = waiting.filter(([, since]) => Date.now() - since < LINK_WAIT_MS).slice(-(LARGEST_PAGE - PAGE - 1));
     const abandoned = await this.byIds(waiting.filter((entry) => !unlinked.includes(entry)).map(([row]) => row));
     const orphans = abandoned.filter((row) => !row.isFromMe).map((row) => unsupported(row, "never linked to a chat"));
-    return { changes: [...rows.flatMap((row) => translate(row) ?? []), ...orphans], unlinked };
+    return { changes: [...rows.flatMap(translate), ...orphans], unlinked };
   }
 
   /** Edits and unsends keep their row. Those announced are read again, and while a chat is active, so are the last rows. */

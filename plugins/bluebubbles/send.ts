@@ -128,7 +128,12 @@ export class Outgoing {
   }
 
   private sent({ guid, dateCreated }: WireMessage): Sent {
-    return { outcome: "sent", guid, at: this.client.clock.toOurs(dateCreated) };
+    return {
+      outcome: "sent",
+      guid,
+      at: this.client.clock.toOurs(dateCreated),
+      mayRepeat: !this.server.privateApi || undefined,
+    };
   }
 
   private async requestFor(bubble: Bubble, method: Method): Promise<Request> {

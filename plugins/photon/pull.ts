@@ -58,8 +58,7 @@ async function catchUp(open: Line, line: string, cursor: Cursor): Promise<Page |
         else {
           const time = frame.occurredAt.getTime();
           at = Math.max(at, Math.min(time, Date.now()));
-          const change = time >= (cursor.from ?? 0) ? translate(line, log, frame) : undefined;
-          if (change) changes.push(change);
+          if (time >= (cursor.from ?? 0)) changes.push(...translate(line, log, frame));
         }
       }
       // A replay is in order, so a long one can be stored in pieces. Gaps in the sequence are normal.
@@ -92,8 +91,8 @@ async function backfill({ sdk, log }: Line, line: string, after: number): Promis
   // The list is newest first, and reversing it keeps messages of one instant in order.
   const inOrder = messages.reverse().sort((a, b) => a.dateCreated.getTime() - b.dateCreated.getTime());
   return {
-    changes: inOrder.flatMap(
-      (message) => translateMessage(line, message.chatGuids[0] ?? `any;-;${message.sender?.address}`, message) ?? [],
+    changes: inOrder.flatMap((message) =>
+      translateMessage(line, message.chatGuids[0] ?? `any;-;${message.sender?.address}`, message),
     ),
     cursor: JSON.stringify({ log, from: after, at: after } satisfies Cursor),
     more: true,

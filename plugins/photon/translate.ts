@@ -33,8 +33,14 @@ export function receiptOf({ guid, dateRead, dateDelivered, isDelivered, sendErro
   return receiptFrom(guid, { read: dateRead, failed: sendErrorCode, delivered: isDelivered || dateDelivered });
 }
 
-export function translateMessage(line: string, chatGuid: string, message: Message): Change | undefined {
-  if (message.isFromMe) return receiptOf(message);
+export function translateMessage(line: string, chatGuid: string, message: Message): Change[] {
+  const said = whatItSays(line, chatGuid, message);
+  if (!message.isFromMe) return [said];
+  const own = said.kind === "message" && !message.sendErrorCode ? ({ ...said, kind: "own" } as const) : undefined;
+  return [own, receiptOf(message)].filter((change) => change !== undefined);
+}
+
+function whatItSays(line: string, chatGuid: string, message: Message): Incoming {
   const happening = {
     id: message.guid,
     chat: chatOf(line, chatGuid, message.sender?.service),
@@ -93,12 +99,14 @@ export function unreadable(log: string, sequence: number): Incoming {
 }
 
 /** `log` makes a sequence number unique: every line counts by itself. */
-export function translate(line: string, log: string, event: LiveEvent): Change | undefined {
+export function translate(line: string, log: string, event: LiveEvent): Change[] {
   if (event.type === "message.received") return translateMessage(line, event.chatGuid, event.message);
   // Our own read marks come back too, for incoming messages, which match nothing that we sent.
-  if (event.type === "message.read") return { kind: "receipt", guid: event.messageGuid, status: "read" };
-  if (event.isFromMe || event.type.startsWith("chat.")) return undefined;
+  if (event.type === "message.read") return [{ kind: "receipt", guid: event.messageGuid, status: "read" }];
+  return event.isFromMe || event.type.startsWith("chat.") ? [] : [happeningOf(line, log, event)];
+}
 
+function happeningOf(line: string, log: string, event: LiveEvent): Incoming {
   const happening: Pick<Incoming, "id" | "chat" | "sender" | "at"> = {
     id: `${log}:${event.sequence}:${event.occurredAt.getTime()}`,
     chat: chatOf(line, event.chatGuid),

@@ -6,7 +6,7 @@ import type { InboxRow } from "../inbound/turn.js";
 import { isInDoubt, type OutboxRow, retriedPlan } from "../outbound/plan.js";
 import { UNPLACED, updateMessage } from "../store/messages.js";
 import { type Listed, listMessages } from "../store/reports.js";
-import { decisionOn } from "../store/senders.js";
+import { decisionOn } from "../store/rules.js";
 import type { Sql } from "../store/sql.js";
 import { explain, UserError } from "../support/errors.js";
 import { messageNamed } from "./messages.js";

@@ -30,14 +30,17 @@ export async function messageNamed(sql: Sql, typed: string, accountId?: string):
 
 function textIn({ direction, body }: Listed, entry: Entry | undefined): string {
   if (direction === "out") return wordsOf({ text: entry?.extras.source ?? entry?.text ?? "", extras: body as Reply });
-  const { change } = body as Received;
+  return incomingText(body as Received);
+}
+
+export function incomingText({ change }: Received): string {
   const text = textOf({ change });
   return change.kind === "message"
     ? wordsOf({ text, extras: { files: change.attachments } })
     : `${text}\n[${change.kind}]`;
 }
 
-async function describe(sql: Sql, rows: Listed[]): Promise<Described[]> {
+export async function describeMessages(sql: Sql, rows: Listed[]): Promise<Described[]> {
   const outgoing = rows.filter(({ direction }) => direction === "out").map(({ id }) => id);
   const entries = new Map((await entriesOf(sql, outgoing, { onlyFirst: true })).map((entry) => [entry.message, entry]));
   return rows.map((row) => {
@@ -57,7 +60,7 @@ async function describe(sql: Sql, rows: Listed[]): Promise<Described[]> {
 }
 
 export async function describeMessage(sql: Sql, id: string): Promise<Described> {
-  return (await describe(sql, [await messageNamed(sql, id)]))[0] ?? {};
+  return (await describeMessages(sql, [await messageNamed(sql, id)]))[0] ?? {};
 }
 
 export function messageMethods({ directory }: AdminServices): Methods<"listMessages" | "getMessage"> {
@@ -84,7 +87,7 @@ export function messageMethods({ directory }: AdminServices): Methods<"listMessa
         beforeId: rowId(before),
         limit: pageSize(limit),
       };
-      return { messages: await describe(sql, await listMessages(sql, filter)) };
+      return { messages: await describeMessages(sql, await listMessages(sql, filter)) };
     },
 
     getMessage: ({ id }) => describeMessage(sql, id),

@@ -32,10 +32,21 @@ export function accountNamed(directory: Directory, id: string): Account {
     : new UserError(`Name an account. ${known}`);
 }
 
-/** Account ids by binding: of the named account, or of all. */
-export function accountIds(directory: Directory, id: string): Map<BindingId, string> {
+/** The named account, or all. */
+export function accountsByBinding(directory: Directory, id: string): Map<BindingId, Account> {
   const accounts = id ? [accountNamed(directory, id)] : directory.accounts();
-  return new Map(accounts.map(({ binding }) => [binding.id, binding.accountId]));
+  return new Map(accounts.map((account) => [account.binding.id, account]));
+}
+
+/** Where a page ended, in a list that is ordered by a time, a binding and a key. */
+export function placeToken(at: number, binding: BindingId, key: string): string {
+  return Buffer.from(`${at} ${binding} ${key}`).toString("base64url");
+}
+
+export function placeIn(token: string): [at: number, binding: BindingId, key: string] {
+  const [, at, binding, key] = /^(\d{1,15}) (\d{1,15}) (.*)$/s.exec(Buffer.from(token, "base64url").toString()) ?? [];
+  if (key === undefined) throw new UserError("`before` must be the `next` of an earlier answer.");
+  return [Number(at), Number(binding), key];
 }
 
 export function wakeChats(signals: Signals, rows: { binding: BindingId | null; chat: ChatId }[]): void {

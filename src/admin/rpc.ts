@@ -9,7 +9,10 @@ import { redact } from "../support/redact.js";
 import { accountMethods } from "./accounts.js";
 import { chatMethods } from "./chats.js";
 import { deadLetterMethods } from "./dead-letters.js";
+import { draftMethods } from "./drafts.js";
+import { entryMethods } from "./entries.js";
 import { messageMethods } from "./messages.js";
+import { peopleMethods } from "./people.js";
 import { scheduleMethods } from "./schedules.js";
 import { sendMethods } from "./send.js";
 import { senderMethods } from "./senders.js";
@@ -40,6 +43,9 @@ export async function adminApi(app: FastifyInstance, services: AdminServices): P
     ...accountMethods(services),
     ...senderMethods(services),
     ...chatMethods(services),
+    ...entryMethods(services),
+    ...draftMethods(services),
+    ...peopleMethods(services),
     ...messageMethods(services),
     ...deadLetterMethods(services),
     ...sendMethods(services),

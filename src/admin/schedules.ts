@@ -1,11 +1,27 @@
-import { chatsNamed } from "../conversations/conversation.js";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { chatsNamed } from "../conversations/naming.js";
 import { wordsOf } from "../conversations/record.js";
 import { contentOf } from "../conversations/schedules.js";
-import { expireLinkedFiles } from "../store/linked-files.js";
-import { endSchedules, getSchedule, pendingSchedules } from "../store/schedules.js";
+import type { ScheduleSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { endSchedules, getSchedule, type PendingSchedule, pendingSchedules } from "../store/schedules.js";
 import { UserError } from "../support/errors.js";
 import { accountNamed, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
+
+export function describeSchedule(
+  schedule: PendingSchedule,
+  accountId: string,
+): MessageInitShape<typeof ScheduleSchema> {
+  const { text = "", files, prompt } = contentOf(schedule);
+  return {
+    ...schedule,
+    id: String(schedule.id),
+    accountId,
+    every: schedule.every ?? "",
+    text: wordsOf({ text, extras: { files } }),
+    prompt,
+  };
+}
 
 export function scheduleMethods({ directory }: AdminServices): Methods<"listSchedules" | "cancelSchedule"> {
   const { journal } = directory.store;
@@ -21,17 +37,7 @@ export function scheduleMethods({ directory }: AdminServices): Methods<"listSche
         after: dueAt && id ? { dueAt, id } : undefined,
         limit: limit + 1,
       });
-      const schedules = found.slice(0, limit).map((each) => {
-        const { text = "", files, prompt } = contentOf(each);
-        return {
-          ...each,
-          id: String(each.id),
-          accountId: account.settings.id,
-          every: each.every ?? "",
-          text: wordsOf({ text, extras: { files } }),
-          prompt,
-        };
-      });
+      const schedules = found.slice(0, limit).map((each) => describeSchedule(each, account.settings.id));
       const last = found.length > limit && schedules.at(-1);
       return { schedules, next: last ? `${last.dueAt}-${last.id}` : "" };
     },
@@ -43,7 +49,6 @@ export function scheduleMethods({ directory }: AdminServices): Methods<"listSche
         const count = await endSchedules(tx, { binding: found.binding, id: found.id });
         if (count === 0)
           throw new UserError(`Schedule ${id} has already fired or been cancelled.`, { kind: "wrong_state" });
-        await expireLinkedFiles(tx, contentOf(found).files?.flatMap(({ stored }) => stored ?? []) ?? []);
         return { count };
       });
     },

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { extname } from "node:path";
 import type { Account } from "../accounts/context.js";
-import { type Conversation, conversationWith, standingOf } from "../conversations/conversation.js";
+import { type Conversation, standingOf } from "../conversations/conversation.js";
 import { causeOf, gate } from "../conversations/gate.js";
 import { findReceived, prompt } from "../conversations/inbox.js";
 import { quietUntil } from "../conversations/local-time.js";
+import { conversationNamed } from "../conversations/naming.js";
 import { enqueue, outboxScope, type ReplyFile } from "../conversations/outbox.js";
 import { contentOf, type Scheduled, schedule } from "../conversations/schedules.js";
 import { storeForSending } from "../conversations/stored-files.js";
@@ -39,7 +40,7 @@ function check({ to, text, prompt: note, file, key }: SendRequest): void {
 }
 
 async function recipient(sql: Sql, account: Account, to: string): Promise<Conversation> {
-  const conversation = await conversationWith(sql, account, to);
+  const conversation = await conversationNamed(sql, account, to);
   if (conversation.known || /[;:|]/.test(to) || parseAddress(to, account.settings.region)) return conversation;
   throw new UserError("The recipient must be a number with + and its country code, an e-mail address, or a chat's id.");
 }

@@ -1,64 +1,55 @@
-import type { Account } from "../accounts/context.js";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Received } from "../conversations/inbox.js";
+import { subjectNamed } from "../conversations/naming.js";
 import { allow, block } from "../conversations/people.js";
-import { parseAddress } from "../provider/address.js";
-import { peerOf, subjectOfChat, withoutService } from "../provider/imessage.js";
-import { listMessages } from "../store/reports.js";
-import { decisionOn, listSenders, type SenderPlace, type StoredSender } from "../store/senders.js";
+import type { SenderSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { withoutService } from "../provider/imessage.js";
+import { waitingWith } from "../store/queues.js";
+import { deleteDecision, listSenders, type StoredSender } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
-import { accountIds, accountNamed, type Methods, pageSize, wakeChats } from "./requests.js";
+import { shorten } from "../support/text.js";
+import { incomingText } from "./messages.js";
+import { accountNamed, accountsByBinding, type Methods, pageSize, placeIn, placeToken, wakeChats } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
-/** A chat stands for whoever must be allowed in it: for a DM, that is the person. */
-async function subjectNamed(sql: Sql, { binding, settings }: Account, typed: string): Promise<string> {
-  const address = parseAddress(peerOf(typed) || typed, settings.region);
-  if (address) return address;
-  if (await decisionOn(sql, binding.id, withoutService(typed))) return typed;
-  const [written] = typed
-    ? await listMessages(sql, { accountId: settings.id, chat: typed, direction: "in", limit: 1 })
-    : [];
-  if (written) return written.subject;
-  if (typed.includes(";")) return peerOf(typed) ? subjectOfChat(typed) : typed.replace(/^[^;]*\|/, "");
-  throw new UserError(
-    "That is not a listed sender, a number with + and its country code, an e-mail address or a chat GUID.",
-  );
+const SHOWN_TEXTS = 3;
+
+export function describeSender(
+  { binding: _binding, name, ...sender }: StoredSender,
+  accountId = "",
+): MessageInitShape<typeof SenderSchema> {
+  return { ...sender, accountId, name: name ?? "", isGroup: sender.subject.includes(";") };
 }
 
-function tokenOf({ lastAt, binding, key }: SenderPlace): string {
-  return Buffer.from(`${lastAt} ${binding} ${key}`).toString("base64url");
+async function heldOf(sql: Sql, { binding, key }: StoredSender): Promise<{ held: number; texts: string[] }> {
+  const rows = await waitingWith<Received, unknown>(sql, { binding, state: "held", direction: "in" }, [key]);
+  return { held: rows.length, texts: rows.slice(-SHOWN_TEXTS).map((row) => shorten(incomingText(row.body), 300)) };
 }
 
-function placeOf(token: string): SenderPlace {
-  const [, lastAt, binding, key] =
-    /^(\d{1,15}) (\d{1,15}) (.*)$/s.exec(Buffer.from(token, "base64url").toString()) ?? [];
-  if (key === undefined) throw new UserError("`before` must be the `next` of an earlier answer.");
-  return { lastAt: Number(lastAt), binding: Number(binding), key };
-}
-
-export function senderMethods({ directory }: AdminServices): Methods<"listSenders" | "decideSender"> {
+export function senderMethods({
+  directory,
+}: AdminServices): Methods<"listSenders" | "decideSender" | "forgetDecision"> {
   const { journal, signals } = directory.store;
   return {
-    async listSenders({ accountId, limit, before }) {
-      const ids = accountIds(directory, accountId);
+    async listSenders({ accountId, limit, before, decision }) {
+      const accounts = accountsByBinding(directory, accountId);
       const size = pageSize(limit || limits.pageSize);
-      const senders: StoredSender[] = [];
-      let after = before ? placeOf(before) : undefined;
+      const senders: MessageInitShape<typeof SenderSchema>[] = [];
+      let after = before ? placeIn(before) : undefined;
       // A caller that asks for no page gets them all, read a page at a time.
       do {
-        const page = await listSenders(journal.sql, [...ids.keys()], { after, limit: size + 1 });
-        senders.push(...page.slice(0, size));
-        after = page.length > size ? senders.at(-1) : undefined;
+        const page = await listSenders(journal.sql, [...accounts.keys()], { after, decision, limit: size + 1 });
+        for (const sender of page.slice(0, size)) {
+          const held = decision === "waiting" && (await heldOf(journal.sql, sender));
+          senders.push(Object.assign(describeSender(sender, accounts.get(sender.binding)?.settings.id), held));
+        }
+        const last = page.length > size ? page[size - 1] : undefined;
+        after = last && [last.lastAt, last.binding, last.key];
         await new Promise(setImmediate);
       } while (after && !limit && !before);
-      return {
-        senders: senders.map(({ binding, name, ...sender }) => ({
-          ...sender,
-          accountId: ids.get(binding),
-          name: name ?? "",
-        })),
-        next: after && tokenOf(after),
-      };
+      return { senders, next: after && placeToken(...after) };
     },
 
     async decideSender({ accountId, subject: typed, allow: isAllowed }) {
@@ -67,6 +58,15 @@ export function senderMethods({ directory }: AdminServices): Methods<"listSender
       const affected = await journal.write((tx) => (isAllowed ? allow : block)(tx, account.binding.id, subject));
       wakeChats(signals, affected);
       return { count: affected.length };
+    },
+
+    async forgetDecision({ accountId, subject: typed }) {
+      const account = accountNamed(directory, accountId);
+      const subject = withoutService(await subjectNamed(journal.sql, account, typed.trim()));
+      if (await journal.write((tx) => deleteDecision(tx, account.binding.id, subject))) return { count: 1 };
+      throw new UserError("They have been neither allowed nor blocked here. What the config says is changed there.", {
+        kind: "not_found",
+      });
     },
   };
 }

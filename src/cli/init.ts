@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
-import { mkdir, writeFile } from "node:fs/promises";
-import { basename, dirname, join, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import * as prompts from "@clack/prompts";
 import type { AccountSettings } from "../config/account.js";
 import { SettingsError, suggest } from "../config/issues.js";
@@ -10,11 +9,10 @@ import { parseAddress } from "../provider/address.js";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { randomToken } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
-import { writeDurably } from "../support/files.js";
 import { checkProvider } from "./checks/provider.js";
+import { type Answers, SECRETS, writeConfig } from "./init-config.js";
 import { DEFAULT_CONFIG, flagFor, type Invocation } from "./invocation.js";
 
-type Answers = Record<string, string | undefined>;
 type Options = Answers & { force?: boolean; skipCheck?: boolean };
 
 interface Findings {
@@ -31,32 +29,55 @@ interface Question {
   check?(answer: string): string | undefined;
 }
 
-const TALON_QUESTIONS: Question[] = [
-  { key: "namespace", message: "The Talon namespace that your agent is in." },
-  {
-    key: "allow",
-    message: "Who may text the agent? Numbers or e-mail addresses, with commas between.",
-    check(answer) {
-      const wrong = answer.split(",").find((typed) => !["", "*"].includes(typed.trim()) && !parseAddress(typed));
-      return (
-        wrong && `${wrong.trim()} is no e-mail address, and a number needs + and its country code, as in +15555550101.`
-      );
-    },
-  },
-];
+function checkAddresses(answer: string, alsoTaken = ""): string | undefined {
+  const wrong = answer.split(",").find((typed) => !["", alsoTaken].includes(typed.trim()) && !parseAddress(typed));
+  return (
+    wrong && `${wrong.trim()} is no e-mail address, and a number needs + and its country code, as in +15555550101.`
+  );
+}
 
-const SECRETS = "secrets";
+const NAMESPACE: Question = { key: "namespace", message: "The Talon namespace that your agent is in." };
+const ALLOW: Question = {
+  key: "allow",
+  message: 'Who may text the agent? Numbers or e-mail addresses, with commas between, or "*" for everyone.',
+  check: (answer) => checkAddresses(answer, "*"),
+};
+const OWNER: Question = {
+  key: "owner",
+  message: "Which number should get a text when someone needs a person? You may leave it empty.",
+  check: (answer) => checkAddresses(answer),
+};
+const DATABASE: Question = { key: "database", message: "The postgres:// URL that the replicas share.", secret: true };
 
-export async function init(run: Invocation, options: Options): Promise<void> {
+const USES: Record<string, { label: string; questions: Question[] }> = {
+  home: { label: "An assistant for me, or my family", questions: [NAMESPACE, ALLOW] },
+  business: { label: "A line for a business, which anyone may text", questions: [NAMESPACE, OWNER] },
+  cluster: { label: "A service for several tenants, on PostgreSQL", questions: [DATABASE, NAMESPACE, ALLOW] },
+};
+const APPLE_IDS = { agent: { label: "The agent's own" }, own: { label: "Mine: I text from it too" } };
+
+export async function init(run: Invocation, given: Options): Promise<void> {
   const file = run.options.config ?? DEFAULT_CONFIG;
-  if (existsSync(file) && !options.force) throw new UserError(`${file} already exists. Use --force to replace it.`);
+  if (existsSync(file) && !given.force) throw new UserError(`${file} already exists. Use --force to replace it.`);
   const interactive = Boolean(process.stdin.isTTY) && !run.options.json;
-  const plugin = await chooseProvider(run.builtIn, options.provider, interactive);
+  const providers = Object.fromEntries(run.builtIn.map((each) => [each.name, { label: each.title }]));
+  // Flags that name a provider and a namespace are a whole answer, and the rest takes its default.
+  const isGuided = interactive && !(given.provider && given.namespace);
+  const use = await choose("use", given, { choices: USES, ask: isGuided && "What are you setting up?", usual: "home" });
+  const provider = await choose("provider", given, { choices: providers, ask: interactive && "Which provider?" });
+  const plugin = run.builtIn.find(({ name }) => name === provider) as ProviderPlugin;
+  const appleId = await choose("appleId", given, {
+    choices: APPLE_IDS,
+    ask: isGuided && plugin.usesAppleId && "Whose Apple ID is signed in to Messages?",
+    usual: "agent",
+  });
+  const options: Answers = { allow: use === "business" ? "*" : undefined, ...(given as Answers), use, appleId };
+  const useQuestions = USES[use]?.questions ?? [];
   const providerQuestions = describeSettings(plugin)
     .filter(({ required }) => required)
     .map(({ key, description, secret }): Question => ({ key, message: description.replaceAll("`", ""), secret }));
   const unanswered = (questions: Question[]): Question[] => questions.filter(({ key }) => options[key] === undefined);
-  const missing = unanswered([...providerQuestions, ...TALON_QUESTIONS]).filter(({ check }) => !check);
+  const missing = unanswered([...providerQuestions, ...useQuestions]).filter(({ check }) => !check);
   const asking = missing.length > 0;
   if (asking && !interactive) {
     throw new UserError(
@@ -64,13 +85,13 @@ export async function init(run: Invocation, options: Options): Promise<void> {
     );
   }
 
-  for (const { key, check } of TALON_QUESTIONS) {
+  for (const { key, check } of [ALLOW, OWNER]) {
     const fault = check?.(options[key] ?? "");
     if (fault) throw new UserError(`${flagFor(key)}: ${fault}`);
   }
 
   let answers = await ask(unanswered(providerQuestions), options);
-  let found: Findings | undefined = options.skipCheck ? { login: [], warnings: [] } : undefined;
+  let found: Findings | undefined = given.skipCheck ? { login: [], warnings: [] } : undefined;
   while (!found) {
     try {
       found = await testProvider(await accountFrom({ namespace: "not-asked-yet", ...answers }, plugin, run), file);
@@ -80,7 +101,7 @@ export async function init(run: Invocation, options: Options): Promise<void> {
       answers = await ask(providerQuestions, answers);
     }
   }
-  if (asking) answers = await ask(unanswered(TALON_QUESTIONS), answers);
+  if (asking) answers = await ask(unanswered(useQuestions), answers);
   await writeConfig(file, await accountFrom(answers, plugin, run), answers);
   if (asking) prompts.outro("Done.");
 
@@ -93,6 +114,7 @@ export async function init(run: Invocation, options: Options): Promise<void> {
     "Next, start it and, in another terminal, connect it:",
     `  talon-imessage serve${config}`,
     `  TALON_TOKEN=... talon-imessage connect${config} --talon URL --agent NAME`,
+    ...(appleId === "own" ? ["Then write a note to yourself in Messages, and the agent answers there."] : []),
   ];
   run.print({ config: file, warnings: found.warnings }, report.join("\n"));
 }
@@ -102,23 +124,21 @@ function answered<Value>(answer: Value | symbol): Value {
   return answer;
 }
 
-async function chooseProvider(
-  plugins: ProviderPlugin[],
-  typed: string | undefined,
-  interactive: boolean,
-): Promise<ProviderPlugin> {
-  const options = plugins.map(({ name, title }) => ({ value: name, label: title }));
-  const name =
-    typed ?? (interactive ? answered<string>(await prompts.select({ message: "Which provider?", options })) : "");
-  const plugin = plugins.find((each) => each.name === name.toLowerCase());
-  if (!plugin)
-    throw new UserError(
-      `--provider must name a provider. ${suggest(
-        name,
-        plugins.map((each) => each.name),
-      )}`,
-    );
-  return plugin;
+async function choose(
+  key: string,
+  given: Answers,
+  {
+    choices,
+    ask: message,
+    usual = "",
+  }: { choices: Record<string, { label: string }>; ask: string | false | undefined; usual?: string },
+): Promise<string> {
+  const options = Object.entries(choices).map(([value, { label }]) => ({ value, label }));
+  const typed = given[key] ?? (message ? answered<string>(await prompts.select({ message, options })) : usual);
+  if (Object.hasOwn(choices, typed.toLowerCase())) return typed.toLowerCase();
+  throw new UserError(
+    `${flagFor(key)} must name ${key === "provider" ? "a provider" : "one of its choices"}. ${suggest(typed, Object.keys(choices))}`,
+  );
 }
 
 async function ask(questions: Question[], earlier: Answers): Promise<Answers> {
@@ -142,10 +162,12 @@ async function accountFrom(answers: Answers, plugin: ProviderPlugin, run: Invoca
     provider: plugin.name,
     namespace: answers.namespace,
     allowFrom: answers.allow || [],
+    owner: answers.owner || [],
     ...own,
   };
   const draft = {
     listen: answers.listen,
+    ...(answers.database && { database: answers.database, secretKey: randomToken() }),
     publicUrl: answers.publicUrl,
     tenants: [{ id: "home", apiKey: randomToken() }],
     accounts: [account],
@@ -164,65 +186,4 @@ async function testProvider(account: AccountSettings, file: string): Promise<Fin
   if (login.result === "fail") throw new UserError(`${login.detail} ${login.fix}`);
   const troubles = others.filter(({ result }) => result !== "ok");
   return { login: [login.detail], warnings: troubles.map(({ detail, fix = "" }) => `Note: ${detail} ${fix}`) };
-}
-
-async function writeConfig(file: string, account: AccountSettings, answers: Answers): Promise<void> {
-  const folder = join(dirname(file), SECRETS);
-  await mkdir(folder, { recursive: true, mode: 0o700 });
-  await writeFile(join(folder, ".gitignore"), "*\n");
-  const reference = (name: string): string => `{ file: ./${SECRETS}/${name} }`;
-  // Existing keys are kept: Talon holds one, and the store is sealed with another.
-  for (const name of ["api-key", "admin-token", "secret-key"]) {
-    if (!existsSync(join(folder, name))) await writeDurably(join(folder, name), `${randomToken()}\n`);
-  }
-  // Another config in this folder may have an account of the same id.
-  const prefix = basename(file) === DEFAULT_CONFIG ? "" : `${basename(file)}-`;
-  const own: string[] = [];
-  for (const { key, secret, description } of describeSettings(account.plugin).filter(
-    (each) => answers[each.key] !== undefined,
-  )) {
-    const name = `${prefix}${account.id}-${key}`;
-    if (secret) await writeDurably(join(folder, name), `${account.own[key]}\n`);
-    own.push(`    # ${description}`, `    ${key}: ${secret ? reference(name) : JSON.stringify(account.own[key])}`);
-  }
-
-  const quoted = JSON.stringify;
-  await writeFile(
-    file,
-    `# talon-imessage. Secrets are in ./${SECRETS}, so this file can be shared.
-listen: ${quoted(answers.listen)}
-# How Talon reaches this host. If that is from another machine, set it, and listen on 0.0.0.0.
-${answers.publicUrl ? `publicUrl: ${quoted(answers.publicUrl)}` : "# publicUrl: https://imessage.example.com"}
-dataDir: ./data
-# Seals stored credentials. A backup is of no use without it.
-secretKey: ${reference("secret-key")}
-# Opens the console, at /console.
-adminToken: ${reference("admin-token")}
-
-# Turns voice notes into words, where Apple has not.
-# transcribe: { url: https://api.openai.com/v1, model: whisper-1, apiKey: { env: OPENAI_API_KEY } }
-
-# One for each Talon cluster.
-tenants:
-  - id: home
-    apiKey: ${reference("api-key")}
-
-accounts:
-  - id: ${quoted(account.id)}
-    provider: ${account.provider}
-    namespace: ${quoted(account.namespace)}
-${own.join("\n")}
-    # Who may text the agent; "*" is everyone. Others wait in \`talon-imessage senders\`.
-    allowFrom: ${quoted(account.allowFrom)}
-    # Groups are closed until they are listed. With wake words, the agent speaks only when called.
-    groups: { allow: [], wakeWords: [] }
-    # The agent can react, send files, look back and set reminders, which go by this zone.
-    tools: "*"
-    timeZone: ${quoted(account.timeZone)}
-    # It is told who is writing and when, reads documents, and has one memory for each person.
-    briefing: true
-    readDocuments: true
-    joinDms: true
-`,
-  );
 }

@@ -40,7 +40,12 @@ export class Invocation {
 
   /** Prints the data with --json, and the text without. */
   print(data: unknown, text: string): void {
-    process.stdout.write(`${this.options.json ? JSON.stringify(data, null, 2) : printable(text)}\n`);
+    if (this.options.json) this.printJson(data);
+    else process.stdout.write(`${printable(text)}\n`);
+  }
+
+  printJson(data: unknown): void {
+    process.stdout.write(`${JSON.stringify(data, null, 2)}\n`);
   }
 
   warn(text: string): void {

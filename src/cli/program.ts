@@ -3,9 +3,23 @@ import type { ProviderPlugin } from "../provider/contract.js";
 import { messageOf } from "../support/errors.js";
 import { VERSION } from "../support/version.js";
 import { DEFAULT_CONFIG, Invocation, withExamples } from "./invocation.js";
-import { addOperatingCommands } from "./operating-commands.js";
+import { accountCommands } from "./operating/accounts.js";
+import { chatCommands, draftCommands } from "./operating/chats.js";
+import { messageCommands } from "./operating/messages.js";
+import { Operator } from "./operating/operator.js";
+import { peopleCommands, senderCommands } from "./operating/people.js";
+import { sendCommands } from "./operating/send.js";
 import { addSetupCommands } from "./setup-commands.js";
 
+const OPERATING_COMMANDS = [
+  accountCommands,
+  chatCommands,
+  sendCommands,
+  draftCommands,
+  senderCommands,
+  peopleCommands,
+  messageCommands,
+];
 const EXIT = { failed: 1, usage: 2 };
 
 /** Gives the exit code. */
@@ -29,7 +43,8 @@ export async function runProgram(argv: string[], builtIn: ProviderPlugin[]): Pro
   withExamples(program, "init", "serve", "connect --talon http://127.0.0.1:50051 --agent assistant", "doctor");
   const invocation = new Invocation(program, builtIn);
   addSetupCommands(program, invocation);
-  addOperatingCommands(program, invocation);
+  const operator = new Operator(program, invocation);
+  for (const add of OPERATING_COMMANDS) add(operator);
 
   try {
     await program.parseAsync(argv);

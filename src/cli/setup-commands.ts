@@ -26,6 +26,10 @@ export function addSetupCommands(program: Command, run: Invocation): void {
   const init = program
     .command("init")
     .description("Ask a few questions, test the provider, and write a config")
+    .option("--use <kind>", "home, business or cluster (default: home)")
+    .option("--apple-id <whose>", "own if you text from the account too, or agent (default: agent)")
+    .option("--owner <addresses>", "who has the owner's commands, and hears of strangers and hand-offs")
+    .addOption(new Option("--database <url>", "a postgres:// URL, for a cluster").env("TALON_IMESSAGE_DATABASE"))
     .option("--provider <name>", run.builtIn.map(({ name }) => name).join(" or "))
     .option("--namespace <name>", "the Talon namespace")
     .option("--allow <addresses>", 'who may text the agent, with commas between, or "*"')

@@ -52,6 +52,7 @@ export function parseAccount(
       return address ?? typed;
     });
   const allowFrom = addressesAt(["allowFrom"], common.data.allowFrom, EVERYONE_OR_SHORT_CODE);
+  const owner = addressesAt(["owner"], common.data.owner);
   const people = common.data.people.map((person, index) => ({
     ...person,
     addresses: addressesAt(["people", index, "addresses"], person.addresses),
@@ -70,6 +71,7 @@ export function parseAccount(
     ...common.data,
     tenant,
     allowFrom,
+    owner,
     people,
     personAt,
     timeZone: common.data.timeZone ?? Intl.DateTimeFormat().resolvedOptions().timeZone,
@@ -96,4 +98,9 @@ function tenantOf(typed: string | undefined, tenants: Pick<Tenant, "id">[], issu
   const cause = typed ? `"${typed}" is not a tenant` : "is required when there are several tenants";
   issues.push({ path: ["tenant"], message: `${cause}. ${suggest(typed ?? "", ids)}` });
   return "";
+}
+
+/** Whether a person writes from this account too. */
+export function isShared({ selfChat, ownMessages, dms }: AccountSettings): boolean {
+  return selfChat || ownMessages === "takeover" || dms.wakeWords.length > 0;
 }

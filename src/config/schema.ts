@@ -2,7 +2,8 @@ import { z } from "zod";
 import { isRegion } from "../provider/address.js";
 import { choice, count, flag, list, secret, text, url } from "../provider/settings.js";
 import { LOG_LEVELS } from "../support/log.js";
-import { DAY } from "../support/time.js";
+import { keyword } from "../support/text.js";
+import { DAY, MINUTE } from "../support/time.js";
 import { dailyRange, namesNotSwitch, timeZone, toolNames } from "./values.js";
 
 const name = (): z.ZodType<string> =>
@@ -111,6 +112,28 @@ const groupsSchema = z.strictObject({
     .describe("Only a message with one of these, or a reply to the agent, starts a turn. Empty means every message."),
 });
 
+const dmsSchema = z.strictObject({
+  wakeWords: namesNotSwitch("[] needs no wake word")
+    .default([])
+    .describe("As for groups. The note-to-self chat needs none."),
+});
+
+const optOutSchema = z.strictObject(
+  {
+    words: namesNotSwitch("give words such as [STOP, UNSUBSCRIBE]")
+      .refine(
+        (words) => words.length > 0 && words.every((word) => !["", "start"].includes(keyword(word))),
+        "needs at least one word, and START is what ends an opt-out",
+      )
+      .default(["STOP", "UNSUBSCRIBE"])
+      .describe("Each counts as a whole message, in any letter case."),
+    confirmation: text()
+      .default("You will get no more texts from us. Text START to undo this.")
+      .describe("The last text that they get."),
+  },
+  "must be a mapping, such as { words: [STOP] }",
+);
+
 const personSchema = z.strictObject({
   name: text().describe("What the agent calls them. It beats the provider's contacts."),
   addresses: list()
@@ -186,6 +209,30 @@ export const accountSchema = reservedKeys.extend({
   quietHours: dailyRange()
     .optional()
     .describe("When what nobody asked for waits, such as `22:00-08:00`, in the person's zone."),
+  mode: choice(["agent", "review"])
+    .default("agent")
+    .describe("The mode that a chat starts in. In `review` the agent's replies wait as drafts."),
+  ownMessages: choice(["ignore", "takeover"])
+    .default("ignore")
+    .describe("With `takeover`, a text that the account's owner sends silences the agent in that chat."),
+  takeoverMs: count(1)
+    .default(30 * MINUTE)
+    .describe("How long that lasts after the owner's latest text."),
+  selfChat: flag().default(false).describe("The owner talks to the agent in their note-to-self chat."),
+  dms: dmsSchema.prefault({}).describe("When the agent speaks in DMs."),
+  replyPrefix: text()
+    .refine((value) => value.trim() && value.length <= 40, "must be 1 to 40 characters, not all spaces")
+    .optional()
+    .describe("Goes before each bubble that no person wrote."),
+  commands: flag().default(false).describe("Take `/new`, `/stop`, `/help` and the owner's commands by text."),
+  owner: list()
+    .default([])
+    .describe("Addresses that are let in, have the owner's commands, and hear of strangers and hand-offs."),
+  optOut: optOutSchema.optional().describe("Lets a person stop all texts to them."),
+  turnsPerDay: count().default(0).describe("The most turns that one sender can start in a day. 0 is off."),
+  keepStrangerTexts: flag()
+    .default(true)
+    .describe("Hold what a stranger writes until they are allowed. If not, they are only counted."),
 });
 
 /** The mapping that a schema describes, whether it is optional, has a default, or is a list of such mappings. */

@@ -1,19 +1,14 @@
 /** Which conversation is meant, and how it stands. */
+
 import type { Account } from "../accounts/context.js";
+import type { AccountSettings } from "../config/account.js";
 import { parseAddress } from "../provider/address.js";
 import type { Chat } from "../provider/changes.js";
 import { subjectOfChat, withoutService } from "../provider/imessage.js";
 import type { Can } from "../provider/sending.js";
-import {
-  chatsWith,
-  getChat,
-  noteChat,
-  type Rules,
-  rulesFor,
-  type StoredChat,
-  type StoredMode,
-} from "../store/chats.js";
+import { chatsWith, getChat, noteChat, type StoredChat } from "../store/chats.js";
 import type { BindingId, ChatId, Subject } from "../store/ids.js";
+import { type Rules, rulesFor } from "../store/rules.js";
 import type { Sql } from "../store/sql.js";
 import type { Standing } from "./gate.js";
 
@@ -55,30 +50,35 @@ export async function conversationWith(
   return { ...conversationOf(account, { chat, subject: known?.subject ?? subjectOfChat(chat) }), known };
 }
 
-/** Every id under which something may be kept for what was typed. For an address, that is all of the person's DMs. */
-export async function chatsNamed(sql: Sql, account: Account, typed: string): Promise<ChatId[]> {
-  const { chat, subject } = await conversationWith(sql, account, typed);
-  const ids = (await chatsWith(sql, account.binding.id, subject)).map(({ id }) => id);
-  const address = parseAddress(typed, account.settings.region);
-  const others = address ? [address, ...ids] : ids.filter((id) => withoutService(id) === withoutService(chat));
-  return [...new Set([chat, ...others])];
+interface Moment {
+  /** For something of the agent's: when it was queued. */
+  queuedAt?: number;
+  /** For a person's text: when it was written. */
+  writtenAt?: number;
 }
 
-/** `queuedAt` is given for something that the agent has queued. */
-export async function standingOf(
-  sql: Sql,
-  { binding, chat, subject }: Conversation,
-  queuedAt?: number,
-): Promise<Standing> {
-  return standingFrom(await rulesFor(sql, { binding: binding.id, chat, subject }), queuedAt);
+export function rulesOf(sql: Sql, { binding, chat, subject }: Conversation): Promise<Rules> {
+  return rulesFor(sql, { binding: binding.id, chat, subject });
 }
 
-export function standingFrom(rules: StoredMode & Partial<Rules>, queuedAt = Number.POSITIVE_INFINITY): Standing {
-  const { decision, mode, paused, takeover, takeoverUntil, partingUntil } = rules;
+export async function standingOf(sql: Sql, conversation: Conversation, moment?: Moment): Promise<Standing> {
+  return standingFrom(await rulesOf(sql, conversation), conversation.settings, moment);
+}
+
+export function standingFrom(
+  rules: Rules,
+  settings: AccountSettings,
+  { queuedAt = Infinity, writtenAt }: Moment = {},
+): Standing {
+  const { decision, optedOut, mode, paused, takeover, takeoverUntil, partingUntil, stoppingUntil } = rules;
   if (decision === "blocked") return "blocked";
-  const isTaken =
-    takeover && (takeoverUntil ?? Number.POSITIVE_INFINITY) > Date.now() && queuedAt > (partingUntil ?? 0);
-  return paused ? "paused" : isTaken ? "human" : (mode ?? "agent");
+  if (optedOut) return "opted_out";
+  if (queuedAt <= (stoppingUntil ?? 0)) return "stopped";
+  if (paused) return "paused";
+  // The owner saw what came while they had the chat, even if we were down and read it only now.
+  const at = (takeover === "owner" && writtenAt) || Date.now();
+  const isTaken = takeover && at < (takeoverUntil ?? Infinity) && queuedAt > (partingUntil ?? 0);
+  return isTaken ? "human" : (mode ?? settings.mode);
 }
 
 export async function rememberChat(

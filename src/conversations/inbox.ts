@@ -1,8 +1,10 @@
 /** The rows of the inbox. What happens to them is in `inbound`: pull → admit → merge → describe → forward. */
+
 import type { Chat, Incoming } from "../provider/changes.js";
 import { getChat } from "../store/chats.js";
-import type { BindingId, MessageId } from "../store/ids.js";
-import { findMessage, inboxScope, insertMessage, type Stored } from "../store/messages.js";
+import type { BindingId, MessageId, Subject } from "../store/ids.js";
+import { findMessage, inboxScope, insertMessage, type Stored, updateMessage } from "../store/messages.js";
+import { waitingWith } from "../store/queues.js";
 import type { Sql } from "../store/sql.js";
 import { refusal } from "../support/errors.js";
 import { type Conversation, routeOf, standingOf } from "./conversation.js";
@@ -31,6 +33,10 @@ export interface Received {
   revised?: boolean;
   /** Why a voice note has no words, by its attachment's id. */
   unheard?: Record<string, string>;
+  /** The account's owner wrote it, from the account itself. */
+  byOwner?: boolean;
+  /** It is this command, whose part in Talon is still to be done. */
+  command?: "new" | "stop";
   /** It mentions the account. */
   mentionsUs?: boolean;
   /** The event ids that earlier turns of this message have used up. */
@@ -96,4 +102,17 @@ export async function prompt(
   const message = await insertMessage<Received>(tx, { ...row, kind: "prompt", state: "queued", body: { change } });
   if (message) await recordIncoming(tx, { binding: binding.id, message }, change);
   return message;
+}
+
+/** Sets aside the texts that have not begun to go to Talon. The record keeps them. */
+export async function skipWaiting(
+  tx: Sql,
+  binding: BindingId,
+  subjects: Subject[],
+  { reason, before = Infinity }: { reason: string; before?: number },
+): Promise<void> {
+  for (const row of await waitingWith<Received, unknown>(tx, { binding, state: "queued", direction: "in" }, subjects)) {
+    const isWaiting = subjects.includes(row.subject) && row.freshAt < before && !row.phase?.startsWith("in_");
+    if (isWaiting && !row.body.command) await updateMessage(tx, row, { state: "skipped", reason });
+  }
 }

@@ -22,7 +22,7 @@ export function joinedSubjects({ joinDms, personAt }: AccountSettings, subject: 
 /** The one that was last written in comes first. Empty unless they are joined. */
 async function joinedDms(sql: Sql, { binding, settings, subject }: Conversation): Promise<StoredChat[]> {
   const chats = settings.joinDms ? await chatsWith(sql, binding.id, ...joinedSubjects(settings, subject)) : [];
-  return chats.filter(({ type }) => type === "dm");
+  return chats.filter(({ type, activeAt }) => type === "dm" && activeAt > 0);
 }
 
 /** Every id under which what the agent may know of this conversation is recorded. */

@@ -1,16 +1,19 @@
 /** The one way into the outbox. What happens next is in `outbound`: plan → gate → pace → send (with settle) → receipts. */
+
 import type { Action, Effect } from "../provider/sending.js";
 import type { Owner } from "../store/bindings.js";
-import { rulesFor, saveMode } from "../store/chats.js";
+import { touchChat } from "../store/chats.js";
 import { addEntry, type NewEntry } from "../store/entries.js";
-import type { ChatId, MessageId } from "../store/ids.js";
-import { type Draft, insertMessage } from "../store/messages.js";
+import type { BindingId, ChatId, MessageId, Subject } from "../store/ids.js";
+import { type Draft, insertMessage, updateMessage } from "../store/messages.js";
+import { waitingWith } from "../store/queues.js";
+import { saveMode } from "../store/rules.js";
 import type { Sql } from "../store/sql.js";
 import type { Author, Origin } from "../store/tables.js";
 import { refusal } from "../support/errors.js";
 import type { SessionRef } from "../talon/transcript.js";
-import { type Conversation, standingFrom } from "./conversation.js";
-import { causeOf, gate } from "./gate.js";
+import { type Conversation, rulesOf, standingFrom } from "./conversation.js";
+import { causeOf, gate, type Standing, type Voice } from "./gate.js";
 
 export interface ReplyFile {
   name: string;
@@ -34,6 +37,8 @@ export interface Reply {
   action?: Action;
   /** The Session whose transcript holds it, under the delivery's id, and the id by which Talon knows its chat. */
   session?: SessionRef & { chat?: ChatId };
+  /** The gate takes it for this, as it does an approved draft for the operator's. */
+  passesAs?: Voice;
   /** It is no Markdown. */
   asItIs?: boolean;
   /** Nobody asked for it, so it waits for the end of quiet hours. */
@@ -61,6 +66,8 @@ export function outboxScope({ tenant, provider }: Omit<Owner, "registrationId">)
   return `out:${tenant}/${provider}`;
 }
 
+export const FORGOTTEN = { reason: "forgotten", detail: "The conversation was started afresh." };
+
 const AUTHORS: Record<Sender, Author> = { agent: "agent", schedule: "system", operator: "operator", system: "system" };
 
 /** Gives the new row's id, or undefined for a repeat. Throws if the gate refuses. Wake the chat once it is committed. */
@@ -72,9 +79,12 @@ export async function enqueue(
 ): Promise<MessageId | undefined> {
   const { binding, chat, subject } = conversation;
   const { key, text = "", reason, position, freshAt, endsTurn, ...content } = outgoing;
-  const rules = await rulesFor(tx, { binding: binding.id, chat, subject });
-  const standing = standingFrom(rules, origin === "agent" ? Date.now() : undefined);
-  const verdict = gate(standing, origin);
+  const rules = await rulesOf(tx, conversation);
+  const isForgotten = content.session && rules.forgotten?.includes(content.session.id);
+  const standing = isForgotten
+    ? "stopped"
+    : standingFrom(rules, conversation.settings, origin === "agent" ? { queuedAt: Date.now() } : {});
+  const verdict = gate(standing, content.passesAs ?? origin);
   if (verdict === "refuse") throw refusal(causeOf(standing), "wrong_state");
 
   const body: Reply = { ...content, files: content.files ?? [], registrationId: binding.registrationId };
@@ -93,7 +103,7 @@ export async function enqueue(
     },
     kind: body.action ? "action" : "reply",
     state: verdict === "withhold" ? "withheld" : "queued",
-    ...(verdict === "pass" ? { reason } : causeOf(standing)),
+    ...(verdict === "pass" ? { reason } : isForgotten ? FORGOTTEN : causeOf(standing)),
   });
   if (id)
     await addEntry(tx, {
@@ -104,9 +114,28 @@ export async function enqueue(
       at: Date.now(),
       ...entryFor(body, text),
     });
+  if (id && (origin !== "agent" || verdict === "draft" || content.unasked))
+    await touchChat(tx, { binding: binding.id, id: chat, subject });
   if (id && endsTurn && (rules.partingUntil ?? 0) > Date.now())
     await saveMode(tx, binding.id, chat, { partingUntil: Date.now() });
   return id;
+}
+
+/**
+ * Ends what the gate now withholds from a person or a group, so that it is not sent if the gate opens before its lane
+ * has looked. One that is in doubt is left to that lane, which must find out whether it went.
+ */
+export async function withholdQueued(
+  tx: Sql,
+  binding: BindingId,
+  subjects: Subject[],
+  standing: Standing,
+): Promise<void> {
+  for (const row of await waitingWith<Reply, unknown>(tx, { binding, state: "queued", direction: "out" }, subjects)) {
+    const isStopped = ["withhold", "refuse"].includes(gate(standing, row.body.passesAs ?? row.origin));
+    if (isStopped && !row.phase?.startsWith("in_"))
+      await updateMessage(tx, row, { state: "withheld", ...causeOf(standing) });
+  }
 }
 
 function entryFor(

@@ -1,4 +1,5 @@
 /** Who gets in, and what becomes of those who do not. */
+
 import type { Account } from "../accounts/context.js";
 import type { AccountSettings } from "../config/account.js";
 import type { Chat, Incoming } from "../provider/changes.js";
@@ -6,38 +7,41 @@ import { withoutService } from "../provider/imessage.js";
 import type { BindingId, Subject } from "../store/ids.js";
 import { type Stored, updateMessage } from "../store/messages.js";
 import { heldSubjects, waitingWith } from "../store/queues.js";
+import { decisionOn, type Rules, rulesFor } from "../store/rules.js";
 import { endSchedules } from "../store/schedules.js";
-import { decisionOn, noteStranger, saveDecision, trimStrangers, unlistStranger } from "../store/senders.js";
+import { noteStranger, saveDecision, trimStrangers, unlistStranger } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
 import { limits } from "../support/limits.js";
 import { rememberChat, subjectOf } from "./conversation.js";
 import { wipe } from "./forget.js";
-import { causeOf } from "./gate.js";
 import type { Received } from "./inbox.js";
+import { withholdQueued } from "./outbox.js";
 import { recordIncoming } from "./record.js";
 
 export type Access = "allowed" | "stranger" | "blocked";
 
+/** With the chat's rules, of which `erasedAt` is the sender's, also in a group. */
 export async function accessOf(
   sql: Sql,
   { binding, settings }: Account,
   from: { chat: Chat; sender: string },
-): Promise<Access> {
-  const subject = subjectOf(from);
-  const decision = await decisionOn(sql, binding.id, subject);
-  const inGroup = from.chat.type === "group";
-  if (decision === "blocked" || (inGroup && (await decisionOn(sql, binding.id, from.sender)) === "blocked"))
-    return "blocked";
-  return decision === "allowed" || isListed(settings, subject, inGroup) ? "allowed" : "stranger";
+): Promise<{ access: Access; rules: Rules }> {
+  const [subject, inGroup] = [subjectOf(from), from.chat.type === "group"];
+  const rules = await rulesFor(sql, { binding: binding.id, chat: from.chat.id, subject });
+  const { decision, erasedAt } = inGroup ? await rulesFor(sql, { binding: binding.id, subject: from.sender }) : rules;
+  const isAllowed = rules.decision === "allowed" || isListed(settings, subject, inGroup);
+  const access =
+    rules.decision === "blocked" || decision === "blocked" ? "blocked" : isAllowed ? "allowed" : "stranger";
+  return { access, rules: { ...rules, erasedAt } };
 }
 
-function isListed({ groups, allowFrom }: AccountSettings, subject: Subject, inGroup: boolean): boolean {
+function isListed({ groups, allowFrom, owner }: AccountSettings, subject: Subject, inGroup: boolean): boolean {
   const listed = inGroup ? groups.allow.map(withoutService) : allowFrom;
-  return listed.includes("*") || listed.includes(subject);
+  return listed.includes("*") || listed.includes(subject) || owner.includes(subject);
 }
 
-/** Lists a stranger for the owner. False when too much of theirs is held already. */
-export async function listStranger(tx: Sql, binding: BindingId, change: Incoming): Promise<boolean> {
+/** Lists a stranger for the owner. Gives how many messages they have now written. */
+export async function listStranger(tx: Sql, binding: BindingId, change: Incoming): Promise<number> {
   const { chat, sender } = change;
   const stranger = {
     binding,
@@ -45,7 +49,7 @@ export async function listStranger(tx: Sql, binding: BindingId, change: Incoming
     subject: chat.type === "group" ? chat.guid : sender,
     name: chat.name,
   };
-  return (await noteStranger(tx, stranger)) <= limits.heldPerSender;
+  return noteStranger(tx, stranger);
 }
 
 /** Keeps the list of strangers to its limit, and drops what those who fall off it wrote. */
@@ -67,9 +71,7 @@ export async function block(tx: Sql, binding: BindingId, typed: string): Promise
   const key = withoutService(typed);
   await saveDecision(tx, { binding, subject: typed, key }, "blocked");
   await endSchedules(tx, { binding, subject: key });
-  // One that is in doubt is left to its lane, which must find out whether it went.
-  for (const row of await waitingWith(tx, { binding, state: "queued", direction: "out" }, [key]))
-    if (!row.phase?.startsWith("in_")) await updateMessage(tx, row, { state: "withheld", ...causeOf("blocked") });
+  await withholdQueued(tx, binding, [key], "blocked");
   const dropped: Stored[] = [];
   for (const state of ["held", "context", "queued"] as const)
     dropped.push(...(await waitingWith(tx, { binding, state, direction: "in" }, [key])));

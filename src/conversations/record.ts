@@ -11,10 +11,12 @@ export async function recordIncoming(
   tx: Sql,
   row: { binding: BindingId; message: MessageId },
   change: Received["change"],
+  byOwner = false,
 ): Promise<void> {
   const content = contentOf(change);
   const { chat, sender, id: guid, at } = change;
-  if (content) await addEntry(tx, { ...row, chat: chat.id, author: "person", sender, guid, at, ...content });
+  const who = byOwner ? ({ author: "owner" } as const) : ({ author: "person", sender } as const);
+  if (content) await addEntry(tx, { ...row, ...who, chat: chat.id, guid, at, ...content });
 }
 
 function contentOf(change: Received["change"]): (Pick<NewEntry, "kind" | "text"> & Partial<NewEntry>) | undefined {

@@ -1,9 +1,15 @@
 /** Puts entries of the record into words for a model. */
+
 import type { AccountSettings } from "../config/account.js";
+import { isOurs } from "../store/entries.js";
+import { DRAFT } from "../store/queues.js";
+import type { Rules } from "../store/rules.js";
 import type { ShownEntry } from "../store/search.js";
 import { shorten } from "../support/text.js";
 import { fenced, inside, person } from "../text/notes.js";
+import { DISCARDED, REWRITTEN } from "./drafts.js";
 import { localTime } from "./local-time.js";
+import { FORGOTTEN } from "./outbox.js";
 
 const LONGEST_WORDS = 2000;
 const AUTHORS = {
@@ -18,6 +24,12 @@ const UNSENT: Record<string, string> = {
   skipped: "never sent",
   dead: "never arrived",
   failed: "never arrived",
+};
+
+const DECIDED: Record<string, string> = {
+  [DRAFT]: "a draft that waits for approval",
+  [DISCARDED]: "a draft that the operator discarded",
+  [REWRITTEN]: "a draft that the operator edited, so it was not sent like this",
 };
 
 /** A line of ours on who said it and when, and then the words behind a fence. */
@@ -35,10 +47,15 @@ export function retell(
     ),
     extras.card && `a card: ${inside(extras.card)}`,
     extras.edits && "edited",
-    state === "unsent"
-      ? "unsent"
-      : (author === "agent" || author === "operator" || author === "system") && UNSENT[state],
+    state === "unsent" ? "unsent" : isOurs(entry) && (DECIDED[entry.reason ?? ""] ?? UNSENT[state]),
   ].filter(Boolean);
   const words = shorten(entry.text, LONGEST_WORDS);
   return `${localTime(at, timeZone)}, ${who}${remarks.length > 0 ? ` (${remarks.join(", ")})` : ""}${words ? `:\n${fenced(words)}` : ""}`;
+}
+
+/** Whether the agent may be told of it: it is no command or notice, and no `/new` has come since. */
+export function isRemembered({ at, reason, origin }: ShownEntry, { forgottenAt }: Rules): boolean {
+  return (
+    at > (forgottenAt ?? -1) && origin !== "system" && reason !== FORGOTTEN.reason && !reason?.startsWith("command")
+  );
 }

@@ -30,7 +30,7 @@ export async function schedule(
   { origin, key, when, ...content }: Scheduled & { origin: "agent" | "operator"; key: string; when: When },
 ): Promise<StoredSchedule | undefined> {
   const { binding, chat, subject, settings } = conversation;
-  const standing = await standingOf(tx, conversation, Date.now());
+  const standing = await standingOf(tx, conversation, { queuedAt: Date.now() });
   const verdict = gate(standing, origin);
   if (verdict === "refuse" || verdict === "withhold") throw refusal(causeOf(standing), "wrong_state");
   const timeZone = timeZoneOf(settings, subject);

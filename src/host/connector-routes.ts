@@ -113,15 +113,21 @@ export function connectorRoutes(
       const { registrationId } = request.query;
       if (typeof registrationId !== "string" || !registrationId)
         throw malformed("The registrationId query parameter is required.");
-      const row = await inTime(acceptor.find(endpointOf(request), request.params.id));
+      const row = await inTime(acceptor.fateOf(endpointOf(request), request.params.id));
       if (row?.body.registrationId !== (canonicalRegistrationId(registrationId) ?? registrationId)) {
         throw new UserError("This registration has no delivery with this id.", {
           kind: "not_found",
           reason: "unknown_delivery",
         });
       }
-      const { key: deliveryId, reason, detail, journey } = row;
-      return { deliveryId, status: deliveryStatus(row), reason, detail, updatedAtMs: journey.at(-1)?.at };
+      const { reason, detail, journey } = row;
+      return {
+        deliveryId: request.params.id,
+        status: deliveryStatus(row),
+        reason,
+        detail,
+        updatedAtMs: journey.at(-1)?.at,
+      };
     },
   );
 

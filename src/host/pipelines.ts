@@ -7,6 +7,7 @@ import { LoopBreaker } from "../inbound/breaker.js";
 import { Confirmer } from "../inbound/confirm.js";
 import { Describer } from "../inbound/describe.js";
 import { Forwarder } from "../inbound/forward.js";
+import { Interrupter } from "../inbound/interrupt.js";
 import { Listener } from "../inbound/listen.js";
 import { TurnMaker } from "../inbound/make-turn.js";
 import { Puller } from "../inbound/pull.js";
@@ -46,6 +47,7 @@ export class Pipelines {
     this.receipts = new Receipts(context);
     this.crashes = new CrashGuard(context);
     this.breaker = new LoopBreaker(context.settings.turnsPerMinute);
+    const confirmer = new Confirmer(context, (chat) => this.manners.isTyping(chat));
     const forwarder = new Forwarder(context, {
       turns: new TurnMaker(context, {
         describer: new Describer(context, new Attacher(context)),
@@ -53,7 +55,8 @@ export class Pipelines {
         breaker: this.breaker,
         pullWithin: (ms) => this.puller?.pullWithin(ms),
       }),
-      confirmer: new Confirmer(context, (chat) => this.manners.isTyping(chat)),
+      confirmer,
+      interrupter: new Interrupter(context, confirmer),
       crashes: this.crashes,
       answerAwaited: () => this.recovery.loop.wake(context.timings.recoveryMs),
     });
@@ -99,7 +102,11 @@ export class Pipelines {
     if (signal.kind === "webhook") this.puller?.wakeAll();
     else if (signal.kind === "scheduled") this.schedules.wake();
     else if (signal.kind === "typing") this.manners.setTyping(signal.chat, signal.typing);
-    else (signal.direction === "in" ? this.inbound : this.outboundFor(signal.chat)).wake(signal.chat);
+    else if (signal.direction === "out") this.outboundFor(signal.chat).wake(signal.chat);
+    else {
+      this.inbound.wake(signal.chat);
+      this.manners.reconsider(signal.chat);
+    }
   }
 
   /** Waits for calls that change something. Reads are simply left behind. */

@@ -8,6 +8,7 @@ import { findKey, generateKey, KEY_FILES } from "../config/keys.js";
 import { type Config, localUrl } from "../config/load.js";
 import { Monitor } from "../monitor/monitor.js";
 import { Acceptor } from "../outbound/accept.js";
+import { RESTORED_AT, readMeta, writeMeta } from "../store/meta.js";
 import { openStore, type Store } from "../store/store.js";
 import { Sealer } from "../support/crypto.js";
 import { messageOf, systemCodeOf, UserError } from "../support/errors.js";
@@ -68,6 +69,8 @@ async function serve({
     ),
     isReady: readiness(store),
   });
+  if ((await readMeta(store.journal.sql, RESTORED_AT)) === "")
+    await store.journal.write((tx) => writeMeta(tx, RESTORED_AT, String(Date.now())));
   for (const [account, count] of await directory.bindConfigAccounts())
     monitor.deadLetters(account, { reason: "owner_changed", count });
   await directory.changed();

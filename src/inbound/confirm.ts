@@ -1,21 +1,22 @@
 /** Asks Talon's transcripts what its answers do not say: whether an event arrived, and whether a turn is under way. */
+
 import type { Account, Ledger, Running } from "../accounts/context.js";
-import { ResourceService } from "../gen/talon/v1/resources_pb.js";
-import { knownAgents, latestSession, type StoredSession } from "../store/sessions.js";
-import { MINUTE, sleep } from "../support/time.js";
+import { LONGEST_TURN_MS } from "../conversations/modes.js";
+import { agentsOf } from "../conversations/sessions.js";
+import type { ChatId } from "../store/ids.js";
+import { latestSession, type StoredSession } from "../store/sessions.js";
+import { sleep } from "../support/time.js";
 import { sameMessage } from "../talon/event-id.js";
-import { TalonError } from "../talon/failure.js";
+import { orNothing } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
 import { sessionsOfChat } from "../talon/sessions.js";
-import { type Agent, readTranscript } from "../talon/transcript.js";
+import { readTranscript } from "../talon/transcript.js";
 import { eventIdOf } from "./event.js";
 import { type TurnRow, talonChatOf } from "./turn.js";
 
 export type SessionUsed = Pick<StoredSession, "id" | "namespace" | "agent" | "continuity" | "replyMode">;
 
 const CLOCK_SLACK_MS = 60_000;
-const CALL_TIMEOUT_MS = 5000;
-const LONGEST_TURN_MS = 15 * MINUTE;
 
 export class Confirmer {
   constructor(
@@ -31,8 +32,7 @@ export class Confirmer {
     if (usual && (await this.shows(link, usual, row, giveUpAt))) return usual;
 
     // The cut call may have been the one that made the Session, and then we never learnt its id.
-    const agents = [...(await knownAgents(sql, binding.id)), ...((await orNothing(connectorAgents(link))) ?? [])];
-    for (const agent of new Map(agents.map((each) => [`${each.namespace}/${each.agent}`, each])).values()) {
+    for (const agent of await agentsOf(sql, link, this.context)) {
       const sessions = (await orNothing(sessionsOfChat(link, agent, talonChatOf(row)))) ?? [];
       const likely = sessions.find(({ firstEvent }) => this.isEventOf(row, firstEvent)) ?? sessions[0];
       if (likely && likely.id !== usual?.id && (await this.shows(link, likely, row, giveUpAt)))
@@ -41,14 +41,21 @@ export class Confirmer {
     return undefined;
   }
 
-  /** Whether an event would now be fed into a running turn. A Session that is busy without typing is taken to be stuck. */
+  /** Whether an event would now be fed into a running turn. */
   async isAnswering(link: TalonLink, row: TurnRow): Promise<boolean> {
-    const { chat, progress } = row;
-    const { binding, sql, timings } = this.context;
-    const session = await latestSession(sql, binding.id, talonChatOf(row));
-    const waited = Date.now() - progress.madeAt;
+    const session = await latestSession(this.context.sql, this.context.binding.id, talonChatOf(row));
     if (!session || /^new/i.test(session.continuity)) return false;
-    if (waited > (this.isTyping(chat) ? LONGEST_TURN_MS : timings.typingTimeoutMs)) return false;
+    return this.isBusy(link, session, { chat: row.chat, since: row.progress.madeAt });
+  }
+
+  /** `since` is when the wait for it began. A Session that is busy without typing is taken to be stuck. */
+  async isBusy(
+    link: TalonLink,
+    session: StoredSession,
+    { chat, since }: { chat: ChatId; since: number },
+  ): Promise<boolean> {
+    const { timings } = this.context;
+    if (Date.now() - since > (this.isTyping(chat) ? LONGEST_TURN_MS : timings.typingTimeoutMs)) return false;
     const isLast = ({ event }: { event?: string }): boolean => sameMessage(event, session.lastEvent);
     const transcript = await orNothing(readTranscript(link, session, () => true));
     // Between two turns a Session is at rest for a moment, with our last event still in its queue.
@@ -92,27 +99,4 @@ export class Confirmer {
       stopping.throwIfAborted();
     }
   }
-}
-
-/** A Talon that will not answer this question is not one that is down. */
-async function orNothing<Value>(answer: Promise<Value>): Promise<Value | undefined> {
-  try {
-    return await answer;
-  } catch (error) {
-    if (error instanceof TalonError && !error.isPassing) return undefined;
-    throw error;
-  }
-}
-
-async function connectorAgents(link: TalonLink): Promise<Agent[]> {
-  const { namespace } = link.registration;
-  const { resources } = await link.call(
-    ResourceService.method.list,
-    { ns: namespace, kind: "Connector" },
-    CALL_TIMEOUT_MS,
-  );
-  return resources.flatMap(({ spec }) => {
-    const agent = spec?.kind.case === "connector" ? spec.kind.value.consumer?.session?.agent : undefined;
-    return agent ? { namespace: agent.namespace || namespace, agent: agent.name } : [];
-  });
 }

@@ -1,17 +1,20 @@
 /** Writes a turn's text. In a Session the model sees nothing else, so whatever it must know is said here. */
+
 import type { Account, Ledger, ProviderSide } from "../accounts/context.js";
+import { isShared } from "../config/account.js";
 import { findReceived, type Prompt } from "../conversations/inbox.js";
 import { localTime, timeZoneOf } from "../conversations/local-time.js";
 import { entryIn, wordsOf } from "../conversations/record.js";
 import { safeFileName } from "../media/names.js";
 import type { GroupChange, Message } from "../provider/changes.js";
-import { findEntry } from "../store/entries.js";
+import { findEntry, isOurs } from "../store/entries.js";
 import { limits } from "../support/limits.js";
 import { oneLine, shorten } from "../support/text.js";
 import { SECOND } from "../support/time.js";
 import type { TalonLink } from "../talon/link.js";
 import { inside, LINE_BREAK, note, person, quoted, typed } from "../text/notes.js";
 import type { Attacher, Gathering } from "./attach.js";
+import { isSelfChat } from "./authorship.js";
 import type { InboxRow, Turn } from "./turn.js";
 
 const ON_TIME_MS = 30 * SECOND;
@@ -58,11 +61,13 @@ export class Describer {
   async quote(guid: string, chatId: string): Promise<Quote | undefined> {
     const { sql, binding, connection } = this.context;
     const entry = await entryIn(sql, { binding: binding.id, chat: chatId }, guid);
-    if (entry) return { text: wordsOf(entry), fromAgent: entry.author !== "person" };
+    if (entry) return { text: wordsOf(entry), fromAgent: isOurs(entry) };
     // We know it, and it is in another chat or was not let in.
     if ((await findEntry(sql, binding.id, guid)) || (await findReceived(sql, binding.id, guid))) return undefined;
     const found = await connection.lookUp?.({ guid, chatId }).catch(() => undefined);
-    return found && found.at >= binding.historyFrom ? { text: found.text, fromAgent: found.fromMe } : undefined;
+    return found && found.at >= binding.historyFrom
+      ? { text: found.text, fromAgent: found.fromMe && !isShared(this.context.settings) }
+      : undefined;
   }
 
   /** Without `files`, its attachments are only named. */
@@ -70,6 +75,8 @@ export class Describer {
     const { change } = row.body;
     if (change.kind === "prompt") return this.prompt(change);
     const words = change.kind === "message" ? await this.message(row, change, files) : await this.happening(row);
+    if (row.body.byOwner && words && !isSelfChat(this.context, change))
+      return `${note("From the account's owner", ", in whose name you write. The chat sees this, and your answer")}\n${words}`;
     if (change.chat.type === "dm" || !words) return words;
     // Further lines are indented, so that nobody can write a line in another's name.
     return `${await this.speaker(change.sender)}: ${words.split(LINE_BREAK).join("\n  ")}`;

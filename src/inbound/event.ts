@@ -58,12 +58,15 @@ export function eventOf(
 }
 
 /** Added when the call is made, not when the turn is fixed: an outage can come between the two. */
-function timeNotes({ body: { change }, progress: turn, subject }: TurnRow, settings: AccountSettings): string[] {
+function timeNotes(
+  { body: { change, byOwner }, progress: turn, subject }: TurnRow,
+  settings: AccountSettings,
+): string[] {
   const [age, zone] = [Date.now() - change.at, timeZoneOf(settings, change.sender || subject)];
   const who = person(change.sender, turn.senderName);
   const place =
     change.chat.type === "group" ? `. In the group${change.chat.name ? ` ${quoted(change.chat.name, 80)}` : ""}` : "";
-  const writer = change.sender ? `. ${change.kind === "prompt" ? "With" : "Writing"}: ${who}` : "";
+  const writer = change.sender ? `. ${change.kind === "prompt" || byOwner ? "With" : "Writing"}: ${who}` : "";
   return [
     ...(settings.briefing ? [note("Local time", `: ${localTime(Date.now(), zone)}, ${zone}${place}${writer}`)] : []),
     ...(age > LATE_MS && change.kind !== "prompt" ? [note("Sent", ` ${describeDuration(age)} ago`)] : []),

@@ -21,6 +21,7 @@ import { TalonError } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
 import type { Confirmer, SessionUsed } from "./confirm.js";
 import { eventIdOf, eventOf } from "./event.js";
+import type { Interrupter } from "./interrupt.js";
 import type { TurnMaker } from "./make-turn.js";
 import { MERGE_LIMIT } from "./merge.js";
 import { next, type TurnOutcome } from "./phase.js";
@@ -47,6 +48,7 @@ const SESSION_BUSY: Cause = {
 export interface ForwardParts {
   turns: TurnMaker;
   confirmer: Confirmer;
+  interrupter: Interrupter;
   crashes: CrashGuard;
   /** A Session now owes an answer. */
   answerAwaited(): void;
@@ -67,8 +69,9 @@ export class Forwarder {
     const [head, ...rest]: InboxRow[] = await queuedIn(sql, queue, settings.mergeWindowMs > 0 ? MERGE_LIMIT : 1);
     if (!head) return "idle";
     if (isExpired(head, settings)) return bury(this.context, head, EXPIRED);
+    if (head.body.command) return this.parts.interrupter.step(link, head);
     const standing = await standingOf(sql, conversationOf(this.context, head));
-    const verdict = gate(standing, "person");
+    const verdict = gate(standing, head.body.byOwner ? "owner" : "person");
     if (verdict === "wait") return "idle";
     if (verdict !== "pass") return (await this.parts.turns.setAside([head], "skipped", standing)).next;
     const waitMs = (head.dueAt ?? 0) - Date.now();

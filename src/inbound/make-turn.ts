@@ -1,12 +1,16 @@
 import type { Account, Ledger, Reporting } from "../accounts/context.js";
-import { conversationOf } from "../conversations/conversation.js";
+import { isSpent, payerOf, spendTurn, tellSpent } from "../conversations/allowance.js";
+import { conversationOf, standingOf } from "../conversations/conversation.js";
 import { findReceived, textOf } from "../conversations/inbox.js";
 import { joinedTo } from "../conversations/joining.js";
+import { changeMode, LONGEST_TURN_MS } from "../conversations/modes.js";
 import { spokenAndTyped } from "../conversations/record.js";
-import { saveMode } from "../store/chats.js";
+import type { Chat } from "../provider/changes.js";
+import { updateChat } from "../store/chats.js";
 import type { ChatId } from "../store/ids.js";
 import { getMessage, mergedInto, updateMessage } from "../store/messages.js";
 import { contextIn, type Queue, queuedIn, trimContext } from "../store/queues.js";
+import { saveMode } from "../store/rules.js";
 import type { Next } from "../support/lanes.js";
 import { limits } from "../support/limits.js";
 import type { TalonLink } from "../talon/link.js";
@@ -31,14 +35,15 @@ export interface TurnParts {
 
 /** Makes the head of a chat's queue into a turn, and fixes it on disk. */
 export class TurnMaker {
-  private readonly wakeWords: RegExp | undefined;
+  private readonly wakeWords: Record<Chat["type"], RegExp | undefined>;
 
   constructor(
     private readonly context: Account & Ledger & Reporting,
     private readonly parts: TurnParts,
   ) {
-    const { wakeWords } = context.settings.groups;
-    this.wakeWords = wakeWords.length > 0 ? wakeWordPattern(wakeWords) : undefined;
+    const patternOf = ({ wakeWords }: { wakeWords: string[] }): RegExp | undefined =>
+      wakeWords.length > 0 ? wakeWordPattern(wakeWords) : undefined;
+    this.wakeWords = { dm: patternOf(context.settings.dms), group: patternOf(context.settings.groups) };
   }
 
   /** Gives the head with its turn, or what the lane should do instead. */
@@ -53,13 +58,19 @@ export class TurnMaker {
       return { next: { waitMs } };
     }
     if (await this.revisesWhatWasNeverSaid(head)) return this.setAside(rows, "skipped", "applied");
-    if (await listener.hearNext(rows)) return { next: "more" };
+    const conversation = conversationOf(this.context, head);
+    const payer = payerOf(this.context, head.body);
+    const isOverLimit = payer && (await isSpent(sql, this.context, payer));
+    if (!isOverLimit && (await listener.hearNext(rows))) return { next: "more" };
     if (!(await this.isForAgent(rows))) return this.setAside(rows, "context", "no_wake_word");
+    if (isOverLimit) {
+      for (const chat of await write((tx) => tellSpent(tx, conversation, payer))) this.context.wake("out", chat);
+      return this.setAside(rows, "skipped", "turns_per_day");
+    }
     if (breaker.trips(head)) return this.pause(head.chat);
 
     const unsaid = await this.unsaidBy(rows);
     const riding = unsaid.filter((row) => row.freshAt > Date.now() - settings.maxAgeMs).slice(-limits.earlierLines);
-    const conversation = conversationOf(this.context, head);
     const [madeAt, joined] = [Date.now(), await joinedTo(this.context, conversation)];
     const { news, recaps } = await newsFor(sql, conversation, {
       ...link.registration,
@@ -83,6 +94,12 @@ export class TurnMaker {
           included ? { state: "merged", reason: "merged", parent: head.id } : { state: "skipped" },
         );
       }
+      if (content.senderName && head.body.change.chat.type === "dm")
+        await updateChat(tx, conversation.binding.id, head.chat, { name: content.senderName });
+      if (payer) await spendTurn(tx, this.context, payer);
+      // The owner asked, so this answer goes even while they have the chat.
+      if (head.body.byOwner && (await standingOf(tx, conversation)) === "human")
+        await changeMode(tx, conversation, { partingUntil: Date.now() + LONGEST_TURN_MS });
       return updateMessage(tx, head, { reason: phase.name, progress: turn });
     });
     breaker.forwarding(head);
@@ -156,11 +173,11 @@ export class TurnMaker {
 
   private async isForAgent(rows: InboxRow[]): Promise<boolean> {
     for (const row of rows) {
-      const { change, before = "" } = row.body;
-      if (!this.wakeWords || change.chat.type === "dm" || change.kind === "reaction" || change.kind === "prompt")
-        return true;
+      const { change, byOwner, before = "" } = row.body;
+      const wakeWords = this.wakeWords[change.chat.type];
+      if (!wakeWords || byOwner || change.kind === "reaction" || change.kind === "prompt") return true;
       const words = change.kind === "message" ? spokenAndTyped(change) : textOf(row.body);
-      if (row.body.mentionsUs || this.wakeWords.test(`${before}\n${words}`.normalize())) return true;
+      if (row.body.mentionsUs || wakeWords.test(`${before}\n${words}`.normalize())) return true;
       if (change.kind !== "message" || !change.replyTo) continue;
       if ((await this.parts.describer.quote(change.replyTo, row.chat))?.fromAgent) return true;
     }

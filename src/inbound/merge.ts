@@ -28,6 +28,8 @@ export function leadingRun([head, ...rest]: [InboxRow, ...InboxRow[]], windowMs:
       length <= limits.textLength &&
       row.progress === null &&
       change.kind === "message" &&
+      !row.body.command &&
+      row.body.byOwner === head.body.byOwner &&
       change.sender === first.sender &&
       Math.abs(change.at - last.body.change.at) <= windowMs &&
       change.at - first.at <= LONGEST_MERGE_MS;

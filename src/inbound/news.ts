@@ -1,9 +1,11 @@
 /** What a turn begins with: what happened that the agent did not see, or for a Session that is new, a recap. */
+
+import { isShared } from "../config/account.js";
 import type { Conversation } from "../conversations/conversation.js";
+import { rulesOf } from "../conversations/conversation.js";
 import { chatsIn } from "../conversations/joining.js";
 import { timeZoneOf } from "../conversations/local-time.js";
-import { retell } from "../conversations/retell.js";
-import { rulesFor } from "../store/chats.js";
+import { isRemembered, retell } from "../conversations/retell.js";
 import type { ChatId } from "../store/ids.js";
 import { getMessage } from "../store/messages.js";
 import { pageEntries, type ShownEntry } from "../store/search.js";
@@ -24,16 +26,17 @@ export async function newsFor(
   { talonChat, registeredAt }: { talonChat: ChatId; registeredAt: number },
 ): Promise<{ news: string[]; recaps?: boolean }> {
   const { binding, settings, subject } = conversation;
-  const rules = settings.briefing ? undefined : await rulesFor(sql, { ...conversation, binding: binding.id });
-  const tellsAll = !rules || rules.takeover !== null;
-  // Without a briefing, only a chat in which a person has stepped in can have anything to tell.
-  if (!tellsAll && !rules.decision && !rules.mode && !rules.paused) return { news: [] };
-
-  const entries = await pageEntries(sql, {
+  const rules = await rulesOf(sql, conversation);
+  const tellsAll =
+    settings.briefing || rules.takeover !== null || (rules.mode ?? settings.mode) === "review" || isShared(settings);
+  // Otherwise only a chat in which a person has stepped in can have anything to tell.
+  if (!tellsAll && Object.values(rules).every((rule) => rule === null)) return { news: [] };
+  const latest = await pageEntries(sql, {
     binding: binding.id,
     chats: await chatsIn(sql, conversation),
     limit: LOOKED_AT,
   });
+  const entries = latest.filter((entry) => isRemembered(entry, rules));
   const last = await lastTurnIn(sql, entries);
   const recaps =
     settings.briefing &&
@@ -59,6 +62,7 @@ export async function newsFor(
 
 function wasUnseen({ author, state, reason }: ShownEntry): boolean {
   if (author === "person") return reason === "human";
+  if (author === "owner") return reason === "own_message";
   if (author === "agent") return state === "withheld" || state === "dead" || state === "failed";
   return ON_A_SCREEN.has(state);
 }

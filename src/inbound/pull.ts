@@ -6,8 +6,9 @@ import { type Problem, problemOf } from "../provider/problem.js";
 import { cursorsOf, noteLines, saveCursor } from "../store/bindings.js";
 import type { Sql } from "../store/sql.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
-import { type Admitted, admit } from "./admit.js";
+import { admit } from "./admit.js";
 import { Hearing } from "./hearing.js";
+import type { Admitted } from "./verdict.js";
 
 export interface PullHooks {
   /** Runs in the page's transaction, and gives what to do once that has committed. */
@@ -158,7 +159,7 @@ class LineReader {
       health.set("pull", line, undefined);
       this.hooks.recovered(line);
     }
-    const dates = stored.flatMap(({ change }) => (change.kind === "message" ? change.at : []));
+    const dates = stored.flatMap(({ change, byOwner }) => (change.kind === "message" && !byOwner ? change.at : []));
     this.hearing.endRead(read, { dates, more: Boolean(page.more) });
     return page.more ? 0 : settings.pollMs;
   }
@@ -167,12 +168,12 @@ class LineReader {
   private async store({ changes, cursor, notice }: Page): Promise<Admitted[]> {
     if (changes.length === 0 && cursor === this.position.cursor) return [];
     const { binding, monitor, settings } = this.context;
-    const { stored, afterCommit } = await this.context.write(async (tx) => {
+    const { stored, woken, afterCommit } = await this.context.write(async (tx) => {
       await saveCursor(tx, { binding: binding.id, line: this.position.line, cursor });
       const incoming = changes.filter((change) => change.kind !== "receipt");
       const receipts = changes.filter((change: Change) => change.kind === "receipt");
       return {
-        stored: await admit(tx, this.context, incoming),
+        ...(await admit(tx, this.context, incoming)),
         afterCommit: await this.hooks.applyReceipts(tx, receipts),
       };
     });
@@ -180,10 +181,13 @@ class LineReader {
 
     afterCommit();
     if (notice) monitor.alert({ kind: "provider_notice", subject: settings.id, ...notice });
-    for (const { state, change } of stored) {
+    for (const { state, change, byOwner } of stored) {
       if (state !== "queued") monitor.count(settings.id, "in", state);
+      else if (byOwner) this.context.wake("in", change.chat.id);
       else this.hooks.admitted(change.chat.id);
     }
+    for (const chat of new Set(woken))
+      for (const direction of ["in", "out"] as const) this.context.wake(direction, chat);
     return stored;
   }
 }

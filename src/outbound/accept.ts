@@ -1,6 +1,7 @@
 import type { Account } from "../accounts/context.js";
 import type { Directory } from "../accounts/directory.js";
-import { conversationWith } from "../conversations/conversation.js";
+import { conversationWith, rulesOf } from "../conversations/conversation.js";
+import { keyOfRewrite, REWRITTEN } from "../conversations/drafts.js";
 import { whereToAnswer } from "../conversations/joining.js";
 import { enqueue, type Outgoing, outboxScope, type ReplyFile } from "../conversations/outbox.js";
 import type { ObjectRef } from "../gen/talon/data/data_pb.js";
@@ -65,6 +66,13 @@ export class Acceptor {
       });
     }
     const conversation = await whereToAnswer(journal.sql, target, request.externalConversationId);
+    // The answer of a turn that was running when its person was erased would put them back in the record.
+    if (
+      !conversation.known &&
+      request.labels["talon.sessionMessage"] &&
+      (await rulesOf(journal.sql, conversation)).erasedAt
+    )
+      return ACCEPTED;
     if (!(await journal.write((tx) => enqueue(tx, conversation, "agent", outgoingOf(request)))))
       return this.repeat(endpoint, key);
     const depth = this.depths.get(endpoint.tenant);
@@ -73,8 +81,14 @@ export class Acceptor {
     return ACCEPTED;
   }
 
-  find(endpoint: Endpoint, deliveryId: string): Promise<OutboxRow | undefined> {
+  private find(endpoint: Endpoint, deliveryId: string): Promise<OutboxRow | undefined> {
     return findMessage(this.directory.store.journal.sql, outboxScope(endpoint), deliveryId);
+  }
+
+  /** A draft that the operator edited has the fate of what went in its place. */
+  async fateOf(endpoint: Endpoint, deliveryId: string): Promise<OutboxRow | undefined> {
+    const row = await this.find(endpoint, deliveryId);
+    return (row?.reason === REWRITTEN && (await this.find(endpoint, keyOfRewrite(row)))) || row;
   }
 
   /** The account that a delivery or an activity is for. It never guesses. */

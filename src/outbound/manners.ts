@@ -1,5 +1,7 @@
 import pLimit from "p-limit";
-import type { Account, ProviderSide, Running } from "../accounts/context.js";
+import type { Account, Ledger, ProviderSide, Running } from "../accounts/context.js";
+import { conversationWith, standingOf } from "../conversations/conversation.js";
+import { gate } from "../conversations/gate.js";
 
 /** A backlog in a thousand chats must not make a thousand requests at once. */
 const CALLS_AT_ONCE = 8;
@@ -38,20 +40,44 @@ export class Manners {
   /** What Talon last said of each chat, for as long as that holds. Dots that it never ends are ended then. */
   private readonly turns = new Map<string, { typing: boolean; timer: NodeJS.Timeout }>();
 
-  constructor(private readonly context: Account & ProviderSide & Running) {}
+  constructor(private readonly context: Account & Ledger & ProviderSide & Running) {}
 
   isTyping(chat: string): boolean {
     return this.turns.get(chat)?.typing ?? false;
   }
 
   setTyping(chat: string, typing: boolean): void {
-    const { connection, settings, timings } = this.context;
+    const { timings } = this.context;
     const last = this.turns.get(chat);
     if (!typing && last?.typing === false) return;
     clearTimeout(last?.timer);
     const expire = (): unknown => (typing ? this.setTyping(chat, false) : this.turns.delete(chat));
     this.turns.set(chat, { typing, timer: setTimeout(expire, timings.typingTimeoutMs).unref() });
-    if (settings.typing) this.typingCalls.make(chat, () => connection.setTyping?.(chat, typing));
+    this.showDots(chat);
+  }
+
+  /** Call when a chat may have been taken from the agent. */
+  reconsider(chat: string): void {
+    if (this.isTyping(chat)) this.showDots(chat);
+  }
+
+  private showDots(chat: string): void {
+    const { connection, settings } = this.context;
+    if (settings.typing)
+      this.typingCalls.make(chat, async () =>
+        connection.setTyping?.(chat, this.isTyping(chat) && (await this.willAnswer(chat))),
+      );
+  }
+
+  /** Dots must not promise an answer that the gate will stop. */
+  private async willAnswer(chat: string): Promise<boolean> {
+    const { sql } = this.context;
+    return (
+      gate(
+        await standingOf(sql, await conversationWith(sql, this.context, chat), { queuedAt: Date.now() }),
+        "agent",
+      ) === "pass"
+    );
   }
 
   markRead(chat: string): void {

@@ -1,5 +1,6 @@
 import type { Account, Ledger } from "../accounts/context.js";
 import { conversationOf, standingOf } from "../conversations/conversation.js";
+import { isDraft } from "../conversations/drafts.js";
 import { causeOf, gate } from "../conversations/gate.js";
 import { localTime, quietUntil, timeZoneOf } from "../conversations/local-time.js";
 import type { ChatId } from "../store/ids.js";
@@ -23,10 +24,12 @@ export async function stopFor(sql: Sql, account: Account, row: OutboxRow): Promi
   const standing = await standingOf(
     sql,
     conversationOf(account, row),
-    row.origin === "agent" ? row.createdAt : undefined,
+    row.origin === "agent" ? { queuedAt: row.createdAt } : {},
   );
-  const verdict = gate(standing, row.origin);
-  if (verdict !== "pass") return { ...causeOf(standing), forGood: verdict !== "wait" && verdict !== "draft" };
+  const verdict = gate(standing, row.body.passesAs ?? row.origin);
+  if (verdict === "withhold" || verdict === "refuse") return { ...causeOf(standing), forGood: true };
+  // A draft stays one until someone has read it, whatever becomes of the mode.
+  if (isDraft(row) || verdict !== "pass") return { ...causeOf(isDraft(row) ? "review" : standing), forGood: false };
   // A reply that has begun is finished.
   const dueAt = row.body.unasked && row.position !== BEGUN && quietUntil(account.settings, row.subject);
   if (!dueAt) return undefined;

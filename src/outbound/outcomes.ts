@@ -33,7 +33,9 @@ export class Outcomes {
     const { row, plan } = current;
     const todo = plan.todo.slice(1);
     const done = todo.length === 0;
-    const progress = { ...planAfter(plan, { type: "sent", more: !done }), todo };
+    const wasInDoubt = plan.phase.name !== "in_flight" || plan.phase.earlier || reason !== "sent";
+    const mayRepeat = Boolean(plan.mayRepeat || result.mayRepeat || !result.guid || wasInDoubt) || undefined;
+    const progress = { ...planAfter(plan, { type: "sent", more: !done }), todo, mayRepeat };
     const checkAt = result.guid && connection.receipts && !row.body.action ? Date.now() + timings.receiptsMs : null;
     const failedMeanwhile = await record(async (tx) => {
       await this.putOnRecord(tx, current, result, checkAt);

@@ -4,7 +4,7 @@ import type { Reply, ReplyFile } from "../conversations/outbox.js";
 import { addEntry, type Entry, entryOf, rewriteEntry } from "../store/entries.js";
 import { type Stored, updateMessage } from "../store/messages.js";
 import { bubblesOf, plainBubblesOf } from "../text/bubbles.js";
-import { literal } from "../text/styled.js";
+import { join, literal } from "../text/styled.js";
 import { doubtIn, FIRST_PHASE, next, type SendOutcome, type SendPhase } from "./phase.js";
 
 /** Fixed before the first bubble goes, so that a retry resumes at the one that failed. The bubbles are entries. */
@@ -16,6 +16,8 @@ export interface Plan {
   /** With a part's number, its idempotency key. */
   keyBase: string;
   phase: SendPhase;
+  /** A bubble may be in the provider's log under a GUID that we do not know. */
+  mayRepeat?: boolean;
 }
 
 export type OutboxRow = Stored<Reply, Plan>;
@@ -63,14 +65,17 @@ export async function currentOf(context: Account & Ledger & Reporting, row: Outb
   if (plan?.parts) return { row, plan, entry, file: body.files[entry.part - (plan.parts - body.files.length)] };
   if (body.action) return { row, plan: planOf(1, plan?.phase), entry };
 
-  const { bubblePerParagraph, errorNotice } = context.settings;
+  const { bubblePerParagraph, errorNotice, replyPrefix = "" } = context.settings;
   const texts = body.modelError
     ? [literal(errorNotice)]
     : body.asItIs
       ? plainBubblesOf(entry.text)
       : await bubblesOf(entry.text, bubblePerParagraph);
+  const prefix = literal(row.origin === "operator" ? "" : replyPrefix);
   const [first, ...others] = [
-    ...texts.map(({ text, styles }) => ({ text, extras: styles.length > 0 ? { styles } : {} })),
+    ...texts
+      .map((text) => join([prefix, text]))
+      .map(({ text, styles }) => ({ text, extras: styles.length > 0 ? { styles } : {} })),
     ...body.files.map(({ name, voiceNote }) => ({ text: "", extras: { files: [{ name, voiceNote }] } })),
   ];
   if (!first) return undefined;

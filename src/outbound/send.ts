@@ -6,6 +6,7 @@ import { discard } from "../media/spool.js";
 import { parseAddress } from "../provider/address.js";
 import { problemOf } from "../provider/problem.js";
 import type { Bubble, NotSent, SendResult } from "../provider/sending.js";
+import { touchChat } from "../store/chats.js";
 import { moveEntries } from "../store/entries.js";
 import type { ChatId } from "../store/ids.js";
 import { UNPLACED, updateMessage } from "../store/messages.js";
@@ -114,6 +115,7 @@ export class Sender {
       MOVED_AT_ONCE,
     );
     await write(async (tx) => {
+      await touchChat(tx, { binding: binding.id, id: chat, subject: String(address) });
       for (const row of rows) {
         await updateMessage(tx, row, { chat, position: row.position === BEGUN ? BEGUN + 1 : row.position });
         await moveEntries(tx, row.id, chat);

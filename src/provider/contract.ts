@@ -12,6 +12,8 @@ export interface ProviderPlugin<Schema extends z.ZodObject = z.ZodObject> {
   settings: Schema;
   /** Defaults for the account settings of the same names. */
   defaults: { pollMs: number; sendSettleMs: number };
+  /** It texts from an Apple ID, which may be a person's own. `init` then asks. */
+  usesAppleId?: boolean;
   /** The form in which it takes a voice note: Opus in CAF, which is the default, or AAC in M4A. */
   voiceFormat?: "caf" | "m4a";
   /** Match fields beyond the core's, given in each `Chat.matchFields`. */

@@ -71,6 +71,8 @@ export interface Sent {
   outcome: "sent";
   guid?: string;
   at?: number;
+  /** The provider may send it a second time, or `guid` may be that of an equal message. */
+  mayRepeat?: boolean;
   /** For a poll: the id that a vote gives for each option, in their order. */
   optionIds?: string[];
 }

@@ -1,6 +1,6 @@
 import { sql as raw } from "kysely";
 import { UserError } from "../support/errors.js";
-import { takeTurn } from "./meta.js";
+import { RESTORED_AT, readMeta, takeTurn, writeMeta } from "./meta.js";
 import { tablesOf } from "./migrations.js";
 import { putRecord, type RegistryContents } from "./registry.js";
 import { query, run, type Sql } from "./sql.js";
@@ -28,6 +28,8 @@ export async function copyStore(from: Store, to: Store, adjust?: (tx: Sql) => Pr
       const counts = new Map<string, number>();
       for (const [table, key] of tables) counts.set(table, await copyTable(source, target, { table, key }));
       await run(target, query.updateTable("bindings").set({ holder: null, lease: null }));
+      const restoredAt = await readMeta(source, RESTORED_AT);
+      if (restoredAt !== undefined) await writeMeta(target, RESTORED_AT, restoredAt);
       await adjust?.(target);
       if (to.shared) {
         for (const [kind, key, value] of records(registry)) await putRecord(target, kind, key, value);
@@ -54,6 +56,7 @@ export async function forgetWhatWillHaveGone(tx: Sql): Promise<void> {
     .where((is) => is.or([is("direction", "=", "out"), is("progress", "is not", null)]));
   await run(tx, underWay.set({ state: "dead", reason: "restored", detail, finishedAt: Date.now() }));
   await run(tx, query.deleteFrom("sessions"));
+  await writeMeta(tx, RESTORED_AT, "");
 }
 
 function records(registry: RegistryContents) {

@@ -35,6 +35,11 @@ export type Entry = Omit<Row, "extras" | "terms"> & { extras: Extras };
 export type NewEntry = Pick<Entry, "binding" | "chat" | "message" | "kind" | "author" | "text" | "at"> &
   Partial<Pick<Entry, "part" | "sender" | "guid" | "target" | "extras">>;
 
+/** Whether it left through the outbox. */
+export function isOurs({ author }: Pick<Entry, "author">): boolean {
+  return author !== "person" && author !== "owner";
+}
+
 export function decodeEntry<Stored extends Pick<Row, "extras">>(
   row: Stored,
 ): Omit<Stored, "extras"> & { extras: Extras } {
@@ -140,11 +145,25 @@ export async function latestEntries(sql: Sql, { binding, chat }: InChat, limit: 
   return (await run(sql, inChat.orderBy("at", "desc").orderBy("id", "desc").limit(limit))).map(decodeEntry);
 }
 
+export async function latestHandOff(sql: Sql, { binding, chat }: InChat): Promise<Entry | undefined> {
+  return decodeOne(
+    await first(
+      sql,
+      all()
+        .where("binding", "=", binding)
+        .where("chat", "=", chat)
+        .where("kind", "=", "hand_off")
+        .orderBy("at", "desc")
+        .limit(1),
+    ),
+  );
+}
+
 const sentIn = ({ binding, chat }: InChat) =>
   all()
     .where("binding", "=", binding)
     .where("chat", "=", chat)
-    .where("author", "!=", "person")
+    .where("author", "not in", ["person", "owner"])
     .where("state", "is not", null);
 
 const selectSent = prepared((input: InChat & { from: number; to: number }) =>
@@ -174,6 +193,22 @@ const selectUnderWay = preparedOne(({ binding, chat }: InChat) =>
 /** The bubble that a chat is sending, if its outcome is not known yet. */
 export async function bubbleUnderWay(sql: Sql, chat: InChat): Promise<Entry | undefined> {
   return decodeOne(await selectUnderWay(sql, chat));
+}
+
+export type Attempt = Entry & { queuedAt: number; wiped: number; progress: string | null };
+
+/** Our latest bubbles in a chat that may have left, with the work behind each. */
+export async function latestAttempts(sql: Sql, { binding, chat }: InChat, limit: number): Promise<Attempt[]> {
+  const attempts = query
+    .selectFrom("entries")
+    .innerJoin("messages", "messages.id", "entries.message")
+    .selectAll("entries")
+    .select(["createdAt as queuedAt", "wiped", "progress"])
+    .where("entries.binding", "=", binding)
+    .where("entries.chat", "=", chat)
+    .where("direction", "=", "out")
+    .where("progress", "is not", null);
+  return (await run(sql, attempts.orderBy("at", "desc").limit(limit))).map(decodeEntry);
 }
 
 /** The GUIDs of our bubbles that a send which began at this time could be taken for. */

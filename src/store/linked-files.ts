@@ -43,3 +43,21 @@ export async function* readLinkedFile(sql: Sql, token: string): AsyncGenerator<U
 export async function expireLinkedFiles(tx: Sql, tokens: string[]): Promise<void> {
   if (tokens.length > 0) await run(tx, query.updateTable("files").set({ expiresAt: 0 }).where("token", "in", tokens));
 }
+
+/** The tokens in the JSON of something that is to be sent. */
+export function storedIn(json: string | null): string[] {
+  const { files = [] } = JSON.parse(json ?? "{}") as { files?: { stored?: string }[] };
+  return files.flatMap(({ stored }) => stored ?? []);
+}
+
+export async function deleteExpiredFiles(journal: Journal, now = Date.now()): Promise<void> {
+  for (const { token } of await run(
+    journal.sql,
+    query.selectFrom("files").select("token").where("expiresAt", "<", now),
+  )) {
+    await journal.write(async (tx) => {
+      for (const table of ["fileChunks", "files"] as const)
+        await run(tx, query.deleteFrom(table).where("token", "=", token));
+    });
+  }
+}

@@ -251,6 +251,18 @@ export async function hasFingerprint(sql: Sql, binding: BindingId, fingerprint: 
   return (await selectTwin(sql, { binding, fingerprint })) !== undefined;
 }
 
+export function withFingerprint(
+  sql: Sql,
+  { binding, fingerprint, from, to }: { binding: BindingId; fingerprint: string; from: number; to: number },
+): Promise<{ id: MessageId }[]> {
+  const alike = query
+    .selectFrom("messages")
+    .select("id")
+    .where("fingerprint", "=", fingerprint)
+    .where("binding", "=", binding);
+  return run(sql, alike.where("freshAt", ">=", from).where("freshAt", "<=", to).orderBy("id"));
+}
+
 /** What went to Talon as part of this message. */
 export async function mergedInto<Body, Progress>(sql: Sql, parent: MessageId): Promise<Stored<Body, Progress>[]> {
   const rows = await run(sql, query.selectFrom("messages").selectAll().where("parent", "=", parent).orderBy("id"));

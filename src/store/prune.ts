@@ -1,6 +1,7 @@
 import { sql as raw } from "kysely";
 import { DAY } from "../support/time.js";
 import type { Journal } from "./journal.js";
+import { deleteExpiredFiles } from "./linked-files.js";
 import { query, run, type Sql } from "./sql.js";
 
 /** Small enough that no write waits long behind it. */
@@ -25,26 +26,18 @@ export async function prune(journal: Journal, retentionMs: number, now = Date.no
   const deadBefore = now - Math.max(retentionMs, DEAD_LETTER_MS);
   await inBatches(journal, (tx, limit) => pruneMessages(tx, { before, deadBefore, limit }));
 
-  for (const { token } of await run(
-    journal.sql,
-    query.selectFrom("files").select("token").where("expiresAt", "<", now),
-  )) {
-    await journal.write(async (tx) => {
-      await run(tx, query.deleteFrom("fileChunks").where("token", "=", token));
-      await run(tx, query.deleteFrom("files").where("token", "=", token));
-    });
-  }
-
+  await deleteExpiredFiles(journal, now);
   await journal.write(async (tx) => {
     await run(tx, query.deleteFrom("sessions").where("writtenAt", "<", before));
     await run(tx, query.deleteFrom("callers").where("at", "<", before));
+    await run(tx, query.deleteFrom("tallies").where("day", "<", new Date(before).toISOString()));
     await run(tx, query.deleteFrom("schedules").where("endedAt", "<", before));
     await run(tx, query.deleteFrom("senders").where("decision", "=", "waiting").where("lastAt", "<", before));
     const stillUsed = raw<boolean>`exists (select 1 from entries where binding = chats.binding and chat = chats.id)
       or exists (select 1 from schedules where binding = chats.binding and subject = chats.subject and "dueAt" is not null)`;
     const quiet = query
       .deleteFrom("chats")
-      .where("activeAt", "<", now - QUIET_CHAT_MS)
+      .where("lastAt", "<", now - QUIET_CHAT_MS)
       .where("thread", "is", null)
       .where("anchoredAt", "is", null);
     await run(tx, quiet.where(raw<boolean>`not (${stillUsed})`));

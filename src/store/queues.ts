@@ -8,6 +8,10 @@ import type { Direction } from "./tables.js";
 
 type Waiting = "held" | "context" | "queued";
 
+/** A draft is queued, with this reason. It waits for a person, so it is no backlog and does not expire. */
+export const DRAFT = "review";
+export const NO_DRAFT = raw<boolean>`coalesce(reason, '') != ${raw.lit(DRAFT)}`;
+
 export interface Queue {
   binding: BindingId;
   direction: Direction;
@@ -99,6 +103,7 @@ export async function abandonQueued(
   // One that is under way is left to its lane, which knows whether it arrived.
   if (freshBefore)
     select = select
+      .where(NO_DRAFT)
       .where("freshAt", "<", freshBefore)
       .where(raw`coalesce(phase, '')`, "not in", ["in_flight", "in_doubt"]);
   const rows = await run(tx, limit ? select.limit(limit) : select);

@@ -1,8 +1,10 @@
 /** Read-only views of the journal, for the operator. */
+
 import { sql as raw } from "kysely";
 import { MINUTE } from "../support/time.js";
-import type { ChatId, MessageId, Subject } from "./ids.js";
+import type { BindingId, ChatId, MessageId, Subject } from "./ids.js";
 import { decode, inState, type Stored } from "./messages.js";
+import { NO_DRAFT } from "./queues.js";
 import { first, query, run, type Sql } from "./sql.js";
 import type { Direction, MessageState } from "./tables.js";
 
@@ -27,6 +29,7 @@ export function backlog(sql: Sql, state: "queued" | "dead"): Promise<Backlog[]> 
         raw<number>`min(messages."createdAt")`.as("oldest"),
       ])
       .where(inState(state))
+      .where(NO_DRAFT)
       .groupBy(["accountId", "direction"]),
   );
 }
@@ -77,6 +80,9 @@ export interface MessageFilter {
   state?: MessageState;
   reason?: string;
   chat?: ChatId;
+  chats?: ChatId[];
+  ids?: MessageId[];
+  bindings?: BindingId[];
   subject?: Subject;
   beforeId?: MessageId;
   /** Turns the order round. */
@@ -95,6 +101,9 @@ export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Lis
     .selectAll("messages")
     .select(["accountId", "retiredAt"]);
   if (filter.id !== undefined) select = select.where("messages.id", "=", filter.id);
+  if (filter.ids) select = select.where("messages.id", "in", [0, ...filter.ids]);
+  if (filter.bindings) select = select.where("binding", "in", [0, ...filter.bindings]);
+  if (filter.chats) select = select.where("chat", "in", filter.chats);
   if (filter.beforeId) select = select.where("messages.id", "<", filter.beforeId);
   if (filter.afterId) select = select.where("messages.id", ">", filter.afterId);
   if (filter.state) select = select.where(inState(filter.state));

@@ -1,5 +1,6 @@
 import type { Insertable, Selectable } from "kysely";
 import type { BindingId, ChatId, ScheduleId, Subject } from "./ids.js";
+import { expireLinkedFiles, storedIn } from "./linked-files.js";
 import { first, query, run, type Sql } from "./sql.js";
 import type { Origin, SchedulesTable } from "./tables.js";
 
@@ -55,15 +56,19 @@ export async function advanceSchedule(
   return (await run(tx, update.where("id", "=", id).where("dueAt", "=", dueAt).returning("id"))).length > 0;
 }
 
-/** Ends one schedule, a person's, or all of a binding's. Gives how many were pending. */
+/** Ends one schedule, a person's, or all of a binding's, with their files. Gives how many were pending. */
 export async function endSchedules(
   tx: Sql,
   { binding, subject, id }: { binding: BindingId; subject?: Subject; id?: ScheduleId },
 ): Promise<number> {
-  let pending = query.updateTable("schedules").where("binding", "=", binding).where("dueAt", "is not", null);
-  if (subject !== undefined) pending = pending.where("subject", "=", subject);
-  if (id !== undefined) pending = pending.where("id", "=", id);
-  return (await run(tx, pending.set(ended()).returning("id"))).length;
+  let select = query.selectFrom("schedules").where("binding", "=", binding).where("dueAt", "is not", null);
+  if (subject !== undefined) select = select.where("subject", "=", subject);
+  if (id !== undefined) select = select.where("id", "=", id);
+  const withFiles = await run(tx, select.select("content").where("content", "like", '%"stored"%'));
+  for (const { content } of withFiles) await expireLinkedFiles(tx, storedIn(content));
+  return (
+    await run(tx, query.updateTable("schedules").set(ended()).where("id", "in", select.select("id")).returning("id"))
+  ).length;
 }
 
 /** Its key stays, to weed out a repeat, and its words go. */

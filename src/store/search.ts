@@ -1,9 +1,11 @@
 /** Pages and searches the record. */
+
 import { sql as raw } from "kysely";
 import { decodeEntry, type Entry } from "./entries.js";
 import type { BindingId, ChatId, EntryId } from "./ids.js";
 import type { Journal } from "./journal.js";
 import { first, query, run, type Sql } from "./sql.js";
+import type { Origin } from "./tables.js";
 
 export interface EntryQuery {
   binding: BindingId;
@@ -16,7 +18,7 @@ export interface EntryQuery {
 }
 
 /** With what became of it, whichever row knows that. */
-export type ShownEntry = Entry & { state: string; settledAt: number };
+export type ShownEntry = Entry & { state: string; settledAt: number; origin: Origin | null };
 
 /** A write waits about 20 ms behind so many. */
 const INDEXED_AT_ONCE = 2000;
@@ -29,12 +31,15 @@ export async function findEntries(journal: Journal, sought: EntryQuery): Promise
   if (sought.terms?.length === 0 || sought.chats?.length === 0) return [];
   if (!sought.terms) return pageEntries(sql, sought);
   await indexNewEntries(journal);
-  return shown(sql, await (sql.dialect === "sqlite" ? matchInSqlite : matchInPostgres)(sql, sought, sought.terms));
+  return shownEntries(
+    sql,
+    await (sql.dialect === "sqlite" ? matchInSqlite : matchInPostgres)(sql, sought, sought.terms),
+  );
 }
 
 export async function pageEntries(sql: Sql, sought: Omit<EntryQuery, "terms">): Promise<ShownEntry[]> {
   const pages = await Promise.all((sought.chats ?? [undefined]).map((chat) => pageOf(sql, sought, chat)));
-  return shown(
+  return shownEntries(
     sql,
     pages
       .flat()
@@ -73,14 +78,14 @@ async function matchInPostgres(sql: Sql, { binding, chats, before, limit }: Entr
     : run(sql, all.select("id").where(matches).orderBy(raw`id + 0`, "desc").limit(limit));
 }
 
-async function shown(sql: Sql, found: { id: EntryId }[]): Promise<ShownEntry[]> {
+export async function shownEntries(sql: Sql, found: { id: EntryId }[]): Promise<ShownEntry[]> {
   const ids = found.map(({ id }) => id);
   const select = query
     .selectFrom("entries")
     .leftJoin("messages", "messages.id", "entries.message")
     .leftJoin("messages as turn", "turn.id", "messages.parent")
     .selectAll("entries")
-    .select([fate("state").as("fate"), fate("reason").as("why"), "messages.finishedAt"])
+    .select([fate("state").as("fate"), fate("reason").as("why"), "messages.finishedAt", "messages.origin"])
     .where("entries.id", "in", [0, ...ids]);
   const rows = new Map((await run(sql, select)).map((row) => [row.id, row]));
   return ids.flatMap((id) => {

@@ -1,18 +1,12 @@
 import { sql as raw, type Selectable } from "kysely";
+import { shortHash } from "../support/crypto.js";
 import type { BindingId, Subject } from "./ids.js";
+import { decisionOn } from "./rules.js";
 import { columnsOf, preparedOne, query, run, type Sql } from "./sql.js";
 import type { Decision, SendersTable } from "./tables.js";
 
 export type StoredSender = Selectable<SendersTable>;
 type Named = Pick<StoredSender, "binding" | "subject" | "key">;
-
-const selectDecision = preparedOne(({ binding, key }: { binding: BindingId; key: Subject }) =>
-  query.selectFrom("senders").select("decision").where("binding", "=", binding).where("key", "=", key),
-);
-
-export async function decisionOn(sql: Sql, binding: BindingId, key: Subject): Promise<Decision | undefined> {
-  return (await selectDecision(sql, { binding, key }))?.decision;
-}
 
 const countMessage = preparedOne((stranger: Named & { name?: string; lastAt: number }) =>
   query
@@ -62,19 +56,40 @@ export async function saveDecision(tx: Sql, sender: Named, decision: Decision): 
   );
 }
 
-export type SenderPlace = Pick<StoredSender, "lastAt" | "binding" | "key">;
+/** False if there was none. */
+export async function deleteDecision(tx: Sql, binding: BindingId, key: Subject): Promise<boolean> {
+  const decision = await decisionOn(tx, binding, key);
+  if (!decision || decision === "waiting") return false;
+  await run(tx, query.deleteFrom("senders").where("binding", "=", binding).where("key", "=", key));
+  await run(
+    tx,
+    query
+      .updateTable("marks")
+      .set({ decision: null })
+      .where("binding", "=", binding)
+      .where("person", "=", shortHash(key)),
+  );
+  return true;
+}
+
+/** Only groups have names here. */
+export function namedSenders(sql: Sql, binding: BindingId): Promise<StoredSender[]> {
+  return run(sql, query.selectFrom("senders").selectAll().where("binding", "=", binding).where("name", "is not", null));
+}
+
+export type SenderPlace = [lastAt: number, binding: BindingId, key: string];
 
 /** Newest first. */
 export function listSenders(
   sql: Sql,
   bindings: BindingId[],
-  { after, limit }: { after?: SenderPlace; limit: number },
+  { after, decision, limit }: { after?: SenderPlace; decision?: string; limit: number },
 ): Promise<StoredSender[]> {
   let select = query
     .selectFrom("senders")
     .selectAll()
     .where("binding", "in", [0, ...bindings]);
-  if (after)
-    select = select.where(raw<boolean>`("lastAt", binding, key) < (${after.lastAt}, ${after.binding}, ${after.key})`);
+  if (decision) select = select.where("decision", "=", decision as Decision);
+  if (after) select = select.where(raw<boolean>`("lastAt", binding, key) < (${raw.join(after)})`);
   return run(sql, select.orderBy("lastAt", "desc").orderBy("binding", "desc").orderBy("key", "desc").limit(limit));
 }

@@ -33,6 +33,15 @@ export async function latestSession(sql: Sql, binding: BindingId, chat: ChatId):
   return (await latestSessions(sql, binding, chat))[0];
 }
 
+export function sessionsIn(sql: Sql, binding: BindingId, chats: ChatId[]): Promise<StoredSession[]> {
+  return run(sql, ofBinding(binding).where("chat", "in", chats).orderBy("writtenAt", "desc"));
+}
+
+export async function forgetSessions(tx: Sql, binding: BindingId, chats: ChatId[]): Promise<void> {
+  for (const table of ["sessions", "callers"] as const)
+    await run(tx, query.deleteFrom(table).where("binding", "=", binding).where("chat", "in", chats));
+}
+
 export function awaitedSessions(sql: Sql, binding: BindingId, limit: number): Promise<StoredSession[]> {
   return run(sql, ofBinding(binding).where("checkAt", "is not", null).orderBy("checkAt").limit(limit));
 }

@@ -137,6 +137,12 @@ export async function emptyLog(sql: Sql): Promise<void> {
   if (sql.dialect === "sqlite") await sql.execute("pragma wal_checkpoint(truncate)", []);
 }
 
+/** Rewrites the file, since moving rows between pages leaves copies that deleting them does not reach. */
+export async function scrub(sql: Sql): Promise<void> {
+  if (sql.dialect === "sqlite") await sql.execute("vacuum", []);
+  await emptyLog(sql);
+}
+
 /** Held through the operating system's file lock, so it goes with the process however that ends. */
 export function lockFile(path: string, owner: string): () => void {
   const lock = openPrivate(path);

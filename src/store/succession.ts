@@ -17,6 +17,7 @@ export async function inheritEverything(tx: Sql, from: Binding, to: BindingId): 
     ["senders", "key"],
     ["modes", "chat"],
     ["schedules", "key"],
+    ["tallies", "sender"],
   ] as const) {
     const decided = query.selectFrom(table).select(key).where("binding", "=", to);
     await run(tx, query.deleteFrom(table).where("binding", "=", from.id).where(key, "in", decided));
@@ -34,6 +35,7 @@ export async function inheritEverything(tx: Sql, from: Binding, to: BindingId): 
     "schedules",
     "uploads",
     "callers",
+    "tallies",
   ] as const)
     await run(tx, query.updateTable(table).set({ binding: to }).where("binding", "=", from.id));
   await recheckSessions(tx, to, 0);
@@ -52,6 +54,7 @@ export async function takeIdentity(tx: Sql, id: BindingId, identity: string): Pr
     historyFrom: changed ? now : Math.max(binding.historyFrom, leftAt),
     ...(changed && { linesSeenAt: now, notBefore: Math.max(binding.notBefore, leftAt) }),
   });
+  await carryMarks(tx, binding, identity);
   if (!changed) return;
   await run(tx, query.updateTable("cursors").set({ since: now }).where("binding", "=", binding.id));
   // A retired copy records who had the old identity, and until when.
@@ -70,4 +73,29 @@ async function lastHeldByAnother(tx: Sql, owner: Owner, identity: string): Promi
   const holders = await run(tx, query.selectFrom("bindings").selectAll().where("identity", "=", identity));
   const others = holders.filter((each) => each.provider === owner.provider && !sameOwner(each, owner));
   return Math.max(0, ...others.map(({ retiredAt }) => retiredAt ?? 0));
+}
+
+/** Someone who opted out of a line has done so for as long as the same tenant has it. */
+async function carryMarks(tx: Sql, { id, tenant }: Binding, identity: string): Promise<void> {
+  const former = query
+    .selectFrom("bindings")
+    .select("id")
+    .where("identity", "=", identity)
+    .where("tenant", "=", tenant)
+    .where("id", "!=", id)
+    .orderBy("id", "desc")
+    .limit(1);
+  const columns = ["person", "optedOut", "decision", "erasedAt"] as const;
+  const marks = query
+    .selectFrom("marks")
+    .select((is) => [is.lit(id).as("binding"), ...columns])
+    .where("binding", "=", former);
+  await run(
+    tx,
+    query
+      .insertInto("marks")
+      .columns(["binding", ...columns])
+      .expression(marks)
+      .onConflict((conflict) => conflict.doNothing()),
+  );
 }

@@ -9,6 +9,9 @@ export interface Tables {
   messages: MessagesTable;
   entries: EntriesTable;
   modes: ModesTable;
+  marks: MarksTable;
+  /** How many turns a sender has started on their latest day. */
+  tallies: { binding: BindingId; sender: string; day: string; turns: number };
   schedules: SchedulesTable;
   /** What people's files became: a `file://` URI in Talon, or the token of a link of ours. */
   uploads: { binding: BindingId; chat: ChatId; sender: string; ref: string; name: string; at: number };
@@ -162,7 +165,10 @@ export interface ChatsTable {
   anchoredAt: number | null;
   /** Set to get past a conversation that is wedged in Talon. */
   thread: string | null;
+  /** When they last wrote. Zero for a chat in which only we have. */
   activeAt: number;
+  /** When anything last happened in it, but for the agent's answers. */
+  lastAt: number;
 }
 
 export type Mode = "agent" | "review" | "human";
@@ -179,8 +185,26 @@ export interface ModesTable {
   /** Why a person has it. The mode waits underneath. */
   takeover: "operator" | "hand_off" | "owner" | null;
   takeoverUntil: number | null;
-  /** What the agent queues up to this time still goes, since it is the turn that handed the chat off. */
+  /** What the agent queues up to this time still goes, since that turn handed the chat off, or the owner asked for it. */
   partingUntil: number | null;
+  /** Until this time, an answer is being stopped. */
+  stoppingUntil: number | null;
+  /** The agent is told nothing from before this time. */
+  forgottenAt: number | null;
+  /** The ids of the Sessions that were last deleted, whose turns may still answer. */
+  forgotten: string | null;
+}
+
+/** What must outlast retention and erasure, so it holds no address. */
+export interface MarksTable {
+  binding: BindingId;
+  /** A hash of the address. */
+  person: string;
+  optedOut: number | null;
+  /** `blocked`, for someone who was when they were erased. */
+  decision: Decision | null;
+  /** What they wrote up to this time is not read in again. */
+  erasedAt: number | null;
 }
 
 export interface SchedulesTable {

@@ -27,3 +27,17 @@ export function uploadIn(
       .where("chat", "in", chats),
   );
 }
+
+/** Talon keeps equal files once, so someone else may have sent this one too. */
+export async function isUploadOfOthers(sql: Sql, ref: string, senders: string[]): Promise<boolean> {
+  return (
+    (await first(
+      sql,
+      query.selectFrom("uploads").select("ref").where("ref", "=", ref).where("sender", "not in", senders).limit(1),
+    )) !== undefined
+  );
+}
+
+export async function unlistUpload(tx: Sql, ref: string, senders: string[]): Promise<void> {
+  await run(tx, query.deleteFrom("uploads").where("ref", "=", ref).where("sender", "in", senders));
+}

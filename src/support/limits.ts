@@ -26,5 +26,7 @@ export const limits = {
   documentLengthPerTurn: 150_000,
   documentPages: 5000,
   retoldEntries: 40,
+  noticesPerHour: 5,
+  exportedFileBytes: 100 * MIB,
   queryLength: 1000,
 } as const;

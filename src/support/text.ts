@@ -7,3 +7,13 @@ export function shorten(text: string, length: number): string {
 export function oneLine(text: string): string {
   return text.replace(/[\s\p{Cc}]+/gu, " ").trim();
 }
+
+/** A word as it compares when someone texts it: without letter case, or the punctuation around it. */
+export function keyword(text: string): string {
+  return (
+    text
+      .normalize("NFKC")
+      .toLowerCase()
+      .match(/[\p{L}\p{N}][\p{L}\p{M}\p{N}]*/gu) ?? []
+  ).join(" ");
+}

@@ -8,6 +8,13 @@ export function eventId(accountId: string, guid: string, generation = 0): string
 
 /** Whether two event ids are generations of one message. */
 export function sameMessage(left: string | undefined, right: string): boolean {
-  const firstOf = (id: string): string => id.replace(/~\d+~$/, "");
   return left !== undefined && firstOf(left) === firstOf(right);
+}
+
+export function isEventOfAccount(id: string | undefined, accountId: string): boolean {
+  return firstOf(id ?? "").endsWith(`~${accountId}`);
+}
+
+function firstOf(id: string): string {
+  return id.replace(/~\d+~$/, "");
 }

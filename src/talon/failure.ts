@@ -66,3 +66,13 @@ export function proxyFailure(status: number): TalonError {
   if ([401, 403, 407].includes(status)) return new TalonError("proxy_refused", detail, "nothing");
   return new TalonError(status === 404 ? "talon_unsupported" : "talon_unreachable", detail, "other");
 }
+
+/** A Talon that will not answer this question is not one that is down. */
+export async function orNothing<Value>(answer: Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await answer;
+  } catch (error) {
+    if (error instanceof TalonError && !error.isPassing) return undefined;
+    throw error;
+  }
+}

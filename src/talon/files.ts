@@ -117,6 +117,13 @@ export async function readByUri(link: TalonLink, uri: string): Promise<{ content
   return { name, content: signedUrl ? await transfer(link, signedUrl) : Readable.from([content]) };
 }
 
+/** One that is gone already counts as deleted. */
+export async function deleteFile(link: TalonLink, uri: string): Promise<void> {
+  await link.call(FileService.method.deleteFile, { file: { uri } }, MINUTE).catch((error: unknown) => {
+    if (!/not found/i.test(messageOf(error))) throw error;
+  });
+}
+
 async function transfer(
   link: TalonLink,
   url: string,

@@ -1,3 +1,4 @@
+import { ResourceService } from "../gen/talon/v1/resources_pb.js";
 import { SessionService } from "../gen/talon/v1/sessions_pb.js";
 import { MINUTE, SECOND, sleep } from "../support/time.js";
 import type { TalonLink } from "./link.js";
@@ -74,9 +75,13 @@ function listingOf(link: TalonLink, { namespace, agent }: Agent): Listing {
   return listing;
 }
 
+export function sessionsByChat(link: TalonLink, agent: Agent): Promise<ByChat> {
+  return listingOf(link, agent).fresh();
+}
+
 /** An agent's Sessions that Talon made for this conversation, newest first. A Channel's private ones are left out. */
 export async function sessionsOfChat(link: TalonLink, agent: Agent, chat: string): Promise<SessionOrigin[]> {
-  return (await listingOf(link, agent).fresh()).get(chat) ?? [];
+  return (await sessionsByChat(link, agent)).get(chat) ?? [];
 }
 
 /** Undefined unless Talon made this Session for this conversation. That never changes, so an old listing may say so. */
@@ -85,4 +90,26 @@ export async function originOf(link: TalonLink, session: SessionRef, chat: strin
   return (
     listingOf(link, session).latest?.get(chat)?.find(isIt) ?? (await sessionsOfChat(link, session, chat)).find(isIt)
   );
+}
+
+export async function connectorAgents(link: TalonLink): Promise<Agent[]> {
+  const { namespace } = link.registration;
+  const { resources } = await link.call(
+    ResourceService.method.list,
+    { ns: namespace, kind: "Connector" },
+    LIST_TIMEOUT_MS,
+  );
+  return resources.flatMap(({ spec }) => {
+    const agent = spec?.kind.case === "connector" ? spec.kind.value.consumer?.session?.agent : undefined;
+    return agent ? { namespace: agent.namespace || namespace, agent: agent.name } : [];
+  });
+}
+
+export function requestFor({ id, agent, namespace }: SessionRef): { sessionId: string; agent: string; ns: string } {
+  return { sessionId: id, agent, ns: namespace };
+}
+
+/** It works during a turn too, and the conversation's next event makes a new one. */
+export async function deleteSession(link: TalonLink, session: SessionRef): Promise<void> {
+  await link.call(SessionService.method.delete, requestFor(session), LIST_TIMEOUT_MS);
 }

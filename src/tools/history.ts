@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { retell } from "../conversations/retell.js";
+import { rulesOf } from "../conversations/conversation.js";
+import { isRemembered, retell } from "../conversations/retell.js";
 import { findEntries } from "../store/search.js";
 import { termsSought } from "../store/terms.js";
 import { note } from "../text/notes.js";
@@ -19,11 +20,13 @@ export const history = defineTool({
   async run(call, { query, before, limit: wanted = 20 }) {
     const { binding, chats, settings } = call.from;
     const limit = Math.min(wanted, MOST);
-    const entries = await findEntries(call.store.journal, {
+    const found = await findEntries(call.store.journal, {
       ...{ binding: binding.id, chats, limit },
       terms: query?.trim() ? termsSought(query) : undefined,
       before: before ? await call.entry(before) : undefined,
     });
+    const rules = await rulesOf(call.store.journal.sql, call.from);
+    const entries = found.filter((entry) => isRemembered(entry, rules));
     const oldest = entries.at(-1);
     if (!oldest) return "Nothing was found in what is still kept of this chat.";
     return [
@@ -33,7 +36,7 @@ export const history = defineTool({
         .map((entry) => `${referenceTo(entry)}, ${retell(entry, { settings, timeZone: call.timeZone })}`),
       note(
         "End of",
-        ` history${entries.length === limit ? `. For earlier ones, give before: ${referenceTo(oldest)}` : ""}`,
+        ` history${found.length === limit ? `. For earlier ones, give before: ${referenceTo(oldest)}` : ""}`,
       ),
     ].join("\n");
   },

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { conversationWith, standingOf } from "../conversations/conversation.js";
 import { causeOf, gate } from "../conversations/gate.js";
 import { parseAddress } from "../provider/address.js";
-import { decisionOn } from "../store/senders.js";
+import { decisionOn } from "../store/rules.js";
 import { UserError } from "../support/errors.js";
 import { LONGEST_BUBBLE } from "../text/split.js";
 import { isBlank, tidy } from "../text/tidy.js";
@@ -31,9 +31,14 @@ export const messagePerson = defineTool({
     if (isBlank(tidy(text))) throw new UserError("The text is empty.");
     const { sql } = call.store.journal;
     // A chat in which the agent has been silenced must not speak through another.
-    const standing = await standingOf(sql, call.from, Date.now());
+    const standing = await standingOf(sql, call.from, { queuedAt: Date.now() });
     if (gate(standing, "agent") !== "pass" && standing !== "review")
       throw new UserError(`Nothing was sent. ${causeOf(standing).detail}`);
-    return call.send({ text, unasked: true }, await conversationWith(sql, call.from, await recipient(call, to)));
+    const other = await conversationWith(sql, call.from, await recipient(call, to));
+    if (standing === "review" && (await standingOf(sql, other)) !== "review")
+      throw new UserError(
+        "Nothing was sent. Your words in this chat need approval, so you cannot text others from it.",
+      );
+    return call.send({ text, unasked: true }, other);
   },
 });

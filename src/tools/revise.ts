@@ -28,7 +28,7 @@ export const edit = defineTool({
     if (kind !== "text" || extras.files) throw new UserError("Only a text can be edited.");
     const text = (await bubblesOf(input.text, false)).map((bubble) => bubble.text).join("\n");
     if (!text) throw new UserError("The new text is empty. To take a message back, use `unsend`.");
-    return call.act({ type: "edit", target, text }, chat);
+    return call.act({ type: "edit", target, text: (call.from.settings.replyPrefix ?? "") + text }, chat);
   },
 });
 

@@ -19,6 +19,7 @@ describe("a short chaos run", { timeout: 600_000 }, () => {
       toPhones: clean,
       byTools: { total: expect.toSatisfy((total) => total > 5), lost: 0, repeated: 0 },
       kills: 4,
+      takenOver: 0,
       deadLetters: [],
       repeats: [],
     });

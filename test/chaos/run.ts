@@ -58,6 +58,7 @@ export async function runChaos({
       namespace: NAMESPACE,
       allowFrom: ["*"],
       tools: "*",
+      ownMessages: "takeover",
       mergeWindowMs: 0,
       sendsPerMinute: 0,
       turnsPerMinute: 0,
@@ -210,6 +211,7 @@ export async function runChaos({
     return {
       ...(await measure()),
       ...counts,
+      takenOver: (await hosts[0].admin.listChats({ only: "human" })).chats.length,
       deadLetters: dead.map(told),
       repeats: await Promise.all(sentTwice.slice(0, 5).map(journeyOf)),
       seconds: Math.round((Date.now() - startedAt) / 1000),

@@ -1,16 +1,11 @@
 import { describe, expect, it } from "vitest";
 import { faults } from "../../mocks/simulator.js";
 import { localTime } from "../../src/conversations/local-time.js";
-import { ADA, BEN, PROVIDERS, quietWorld, startWorld } from "../support/world.js";
+import { ADA, BEN, linesOf, PROVIDERS, quietWorld, startWorld } from "../support/world.js";
 
 const EMAIL = "ada@example.com";
 const PEOPLE = [{ name: "Ada", addresses: [ADA, EMAIL], timeZone: "Asia/Tokyo" }];
-/** The lines after the briefing's, without their times. */
-const linesOf = (turn) =>
-  turn
-    .split("\n")
-    .slice(1)
-    .map((line) => line.replace(/^\w+ [\d-]+ [\d:]+, /, ""));
+const afterBriefing = (turn) => linesOf(turn).slice(1);
 
 describe.each(PROVIDERS)("on %s", (_name, provider) => {
   it("says who is writing and their local time", async () => {
@@ -37,9 +32,9 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
     await expect.poll(() => fate(id)).toMatch(/^dead/);
     await text(ADA, "two");
     await text(ADA, "three");
-    expect(heard().slice(1).map(linesOf)).toEqual([
+    expect(heard().slice(1).map(afterBriefing)).toEqual([
       [
-        expect.stringMatching(/^\[Meanwhile in this chat/),
+        "[Meanwhile]",
         "the operator, in your name:",
         "| We close at 5",
         "you (never arrived):",
@@ -79,16 +74,8 @@ it("recaps from the record, once, when Talon has replaced the Session", async ()
   await register();
   await text(ADA, "Her name?");
   await text(ADA, "Well?");
-  expect(heard().slice(2).map(linesOf)).toEqual([
-    [
-      expect.stringMatching(/^\[Recap of this chat/),
-      `${ADA}:`,
-      "| My cat is Miso",
-      "you:",
-      "| Noted",
-      "[Now]",
-      "Her name?",
-    ],
+  expect(heard().slice(2).map(afterBriefing)).toEqual([
+    ["[Recap]", `${ADA}:`, "| My cat is Miso", "you:", "| Noted", "[Now]", "Her name?"],
     ["Well?"],
   ]);
 });

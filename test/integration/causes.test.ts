@@ -68,7 +68,7 @@ it("keeps the status of an answer whose message has a bare %", async () => {
     ":status": 200,
     "content-type": "application/grpc",
     "grpc-status": "3",
-    "grpc-message": "100% wrong",
+    "grpc-message": "47% mistaken",
   };
   const talon = createHttp2Server().on("stream", (stream) =>
     stream
@@ -80,7 +80,7 @@ it("keeps the status of an answer whose message has a bare %", async () => {
   const { guid } = phone.text({ from: ADA, text: "hello" });
   await expect
     .poll(() => admin.getMessage({ id: guid }))
-    .toMatchObject({ reason: "talon_refused", detail: expect.stringContaining("100% wrong") });
+    .toMatchObject({ reason: "talon_refused", detail: expect.stringContaining("47% mistaken") });
 });
 
 it("takes Talon's database being down for an outage, however long", async () => {

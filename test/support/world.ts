@@ -153,6 +153,11 @@ export async function startWorld({
       await until(`"${text}" to be forwarded`, async () => /^(forwarded|merged)/.test(await world.fate(message.guid)));
       return message;
     },
+    /** What becomes of a text that a simulator has written, once that is settled. */
+    async outcomeOf(sending) {
+      await until("the text to be settled", async () => !/^(not stored|queued)/.test(await world.fate(sending.guid)));
+      return world.fate(sending.guid);
+    },
     /** Sends a reply, and waits until the phone has it. Whatever was queued before it in that chat is then settled. */
     async reply(chatId, text, more) {
       const { id } = await world.deliver(chatId, text, more);
@@ -208,4 +213,11 @@ export async function programWorld({ provider = bluebubbles, account, config, ta
 /** Leaves out where Talon keeps a file, which differs each time. */
 function withoutUris(text) {
   return text.replace(/, at file:\/\/[^\],]+/g, "");
+}
+
+/** The lines of a turn, without the times of those that are retold. */
+export function linesOf(turn) {
+  return turn
+    .split("\n")
+    .map((line) => line.replace(/^\w+ [\d-]+ [\d:]+, /, "").replace(/^\[(Meanwhile|Recap).*/, "[$1]"));
 }

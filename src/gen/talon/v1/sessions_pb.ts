@@ -12,7 +12,85 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file talon/v1/sessions.proto.
  */
 export const file_talon_v1_sessions: GenFile = /*@__PURE__*/
-  fileDesc("Chd0YWxvbi92MS9zZXNzaW9ucy5wcm90bxIIdGFsb24udjEiMAoTTGlzdFNlc3Npb25zUmVxdWVzdBINCgVhZ2VudBgBIAEoCRIKCgJucxgCIAEoCSJDChRMaXN0U2Vzc2lvbnNSZXNwb25zZRIrCghzZXNzaW9ucxgCIAMoCzIZLnRhbG9uLnYxLlNlc3Npb25MaXN0SXRlbSKfAQoPU2Vzc2lvbkxpc3RJdGVtEhIKCnNlc3Npb25faWQYASABKAkSEgoKdXBkYXRlZF9hdBgCIAEoAxI1CgZsYWJlbHMYAyADKAsyJS50YWxvbi52MS5TZXNzaW9uTGlzdEl0ZW0uTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKUAQoaTGlzdFNlc3Npb25NZXNzYWdlc1JlcXVlc3QSEgoKc2Vzc2lvbl9pZBgBIAEoCRINCgVhZ2VudBgCIAEoCRIKCgJucxgDIAEoCRIRCglwYWdlX3NpemUYBCABKAUSHgoRYmVmb3JlX21lc3NhZ2VfaWQYBSABKAlIAIgBAUIUChJfYmVmb3JlX21lc3NhZ2VfaWQi2wEKG0xpc3RTZXNzaW9uTWVzc2FnZXNSZXNwb25zZRISCgpzZXNzaW9uX2lkGAEgASgJEg0KBWFnZW50GAIgASgJEg0KBXN0YXRlGAMgASgJEjgKBWl0ZW1zGAQgAygLMikudGFsb24udjEuTGlzdFNlc3Npb25NZXNzYWdlc1Jlc3BvbnNlSXRlbRIQCghoYXNfbW9yZRgFIAEoCBIjChZuZXh0X2JlZm9yZV9tZXNzYWdlX2lkGAYgASgJSACIAQFCGQoXX25leHRfYmVmb3JlX21lc3NhZ2VfaWQiTgofTGlzdFNlc3Npb25NZXNzYWdlc1Jlc3BvbnNlSXRlbRIrCgdtZXNzYWdlGAEgASgLMhoudGFsb24uZGF0YS5TZXNzaW9uTWVzc2FnZTK0AQoOU2Vzc2lvblNlcnZpY2USRQoETGlzdBIdLnRhbG9uLnYxLkxpc3RTZXNzaW9uc1JlcXVlc3QaHi50YWxvbi52MS5MaXN0U2Vzc2lvbnNSZXNwb25zZRJbCgxMaXN0TWVzc2FnZXMSJC50YWxvbi52MS5MaXN0U2Vzc2lvbk1lc3NhZ2VzUmVxdWVzdBolLnRhbG9uLnYxLkxpc3RTZXNzaW9uTWVzc2FnZXNSZXNwb25zZWIGcHJvdG8z", [file_talon_data_data]);
+  fileDesc("Chd0YWxvbi92MS9zZXNzaW9ucy5wcm90bxIIdGFsb24udjEiPwoOU2Vzc2lvblJlcXVlc3QSEgoKc2Vzc2lvbl9pZBgBIAEoCRINCgVhZ2VudBgCIAEoCRIKCgJucxgDIAEoCSIiCg9TdWNjZXNzUmVzcG9uc2USDwoHc3VjY2VzcxgBIAEoCCIwChNMaXN0U2Vzc2lvbnNSZXF1ZXN0Eg0KBWFnZW50GAEgASgJEgoKAm5zGAIgASgJIkMKFExpc3RTZXNzaW9uc1Jlc3BvbnNlEisKCHNlc3Npb25zGAIgAygLMhkudGFsb24udjEuU2Vzc2lvbkxpc3RJdGVtIp8BCg9TZXNzaW9uTGlzdEl0ZW0SEgoKc2Vzc2lvbl9pZBgBIAEoCRISCgp1cGRhdGVkX2F0GAIgASgDEjUKBmxhYmVscxgDIAMoCzIlLnRhbG9uLnYxLlNlc3Npb25MaXN0SXRlbS5MYWJlbHNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIpQBChpMaXN0U2Vzc2lvbk1lc3NhZ2VzUmVxdWVzdBISCgpzZXNzaW9uX2lkGAEgASgJEg0KBWFnZW50GAIgASgJEgoKAm5zGAMgASgJEhEKCXBhZ2Vfc2l6ZRgEIAEoBRIeChFiZWZvcmVfbWVzc2FnZV9pZBgFIAEoCUgAiAEBQhQKEl9iZWZvcmVfbWVzc2FnZV9pZCLbAQobTGlzdFNlc3Npb25NZXNzYWdlc1Jlc3BvbnNlEhIKCnNlc3Npb25faWQYASABKAkSDQoFYWdlbnQYAiABKAkSDQoFc3RhdGUYAyABKAkSOAoFaXRlbXMYBCADKAsyKS50YWxvbi52MS5MaXN0U2Vzc2lvbk1lc3NhZ2VzUmVzcG9uc2VJdGVtEhAKCGhhc19tb3JlGAUgASgIEiMKFm5leHRfYmVmb3JlX21lc3NhZ2VfaWQYBiABKAlIAIgBAUIZChdfbmV4dF9iZWZvcmVfbWVzc2FnZV9pZCJOCh9MaXN0U2Vzc2lvbk1lc3NhZ2VzUmVzcG9uc2VJdGVtEisKB21lc3NhZ2UYASABKAsyGi50YWxvbi5kYXRhLlNlc3Npb25NZXNzYWdlMroCCg5TZXNzaW9uU2VydmljZRJFCgRMaXN0Eh0udGFsb24udjEuTGlzdFNlc3Npb25zUmVxdWVzdBoeLnRhbG9uLnYxLkxpc3RTZXNzaW9uc1Jlc3BvbnNlElsKDExpc3RNZXNzYWdlcxIkLnRhbG9uLnYxLkxpc3RTZXNzaW9uTWVzc2FnZXNSZXF1ZXN0GiUudGFsb24udjEuTGlzdFNlc3Npb25NZXNzYWdlc1Jlc3BvbnNlEj0KBkRlbGV0ZRIYLnRhbG9uLnYxLlNlc3Npb25SZXF1ZXN0GhkudGFsb24udjEuU3VjY2Vzc1Jlc3BvbnNlEkUKDlN0b3BHZW5lcmF0aW9uEhgudGFsb24udjEuU2Vzc2lvblJlcXVlc3QaGS50YWxvbi52MS5TdWNjZXNzUmVzcG9uc2ViBnByb3RvMw", [file_talon_data_data]);
+
+/**
+ * This and the next each stand for several of Talon's messages with the same fields.
+ *
+ * @generated from message talon.v1.SessionRequest
+ */
+export type SessionRequest = Message<"talon.v1.SessionRequest"> & {
+  /**
+   * @generated from field: string session_id = 1;
+   */
+  sessionId: string;
+
+  /**
+   * @generated from field: string agent = 2;
+   */
+  agent: string;
+
+  /**
+   * @generated from field: string ns = 3;
+   */
+  ns: string;
+};
+
+/**
+ * This and the next each stand for several of Talon's messages with the same fields.
+ *
+ * @generated from message talon.v1.SessionRequest
+ */
+export type SessionRequestJson = {
+  /**
+   * @generated from field: string session_id = 1;
+   */
+  sessionId?: string;
+
+  /**
+   * @generated from field: string agent = 2;
+   */
+  agent?: string;
+
+  /**
+   * @generated from field: string ns = 3;
+   */
+  ns?: string;
+};
+
+/**
+ * Describes the message talon.v1.SessionRequest.
+ * Use `create(SessionRequestSchema)` to create a new message.
+ */
+export const SessionRequestSchema: GenMessage<SessionRequest, {jsonType: SessionRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_sessions, 0);
+
+/**
+ * @generated from message talon.v1.SuccessResponse
+ */
+export type SuccessResponse = Message<"talon.v1.SuccessResponse"> & {
+  /**
+   * @generated from field: bool success = 1;
+   */
+  success: boolean;
+};
+
+/**
+ * @generated from message talon.v1.SuccessResponse
+ */
+export type SuccessResponseJson = {
+  /**
+   * @generated from field: bool success = 1;
+   */
+  success?: boolean;
+};
+
+/**
+ * Describes the message talon.v1.SuccessResponse.
+ * Use `create(SuccessResponseSchema)` to create a new message.
+ */
+export const SuccessResponseSchema: GenMessage<SuccessResponse, {jsonType: SuccessResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_sessions, 1);
 
 /**
  * @generated from message talon.v1.ListSessionsRequest
@@ -49,7 +127,7 @@ export type ListSessionsRequestJson = {
  * Use `create(ListSessionsRequestSchema)` to create a new message.
  */
 export const ListSessionsRequestSchema: GenMessage<ListSessionsRequest, {jsonType: ListSessionsRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_v1_sessions, 0);
+  messageDesc(file_talon_v1_sessions, 2);
 
 /**
  * @generated from message talon.v1.ListSessionsResponse
@@ -76,7 +154,7 @@ export type ListSessionsResponseJson = {
  * Use `create(ListSessionsResponseSchema)` to create a new message.
  */
 export const ListSessionsResponseSchema: GenMessage<ListSessionsResponse, {jsonType: ListSessionsResponseJson}> = /*@__PURE__*/
-  messageDesc(file_talon_v1_sessions, 1);
+  messageDesc(file_talon_v1_sessions, 3);
 
 /**
  * @generated from message talon.v1.SessionListItem
@@ -123,7 +201,7 @@ export type SessionListItemJson = {
  * Use `create(SessionListItemSchema)` to create a new message.
  */
 export const SessionListItemSchema: GenMessage<SessionListItem, {jsonType: SessionListItemJson}> = /*@__PURE__*/
-  messageDesc(file_talon_v1_sessions, 2);
+  messageDesc(file_talon_v1_sessions, 4);
 
 /**
  * @generated from message talon.v1.ListSessionMessagesRequest
@@ -190,7 +268,7 @@ export type ListSessionMessagesRequestJson = {
  * Use `create(ListSessionMessagesRequestSchema)` to create a new message.
  */
 export const ListSessionMessagesRequestSchema: GenMessage<ListSessionMessagesRequest, {jsonType: ListSessionMessagesRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_v1_sessions, 3);
+  messageDesc(file_talon_v1_sessions, 5);
 
 /**
  * @generated from message talon.v1.ListSessionMessagesResponse
@@ -271,7 +349,7 @@ export type ListSessionMessagesResponseJson = {
  * Use `create(ListSessionMessagesResponseSchema)` to create a new message.
  */
 export const ListSessionMessagesResponseSchema: GenMessage<ListSessionMessagesResponse, {jsonType: ListSessionMessagesResponseJson}> = /*@__PURE__*/
-  messageDesc(file_talon_v1_sessions, 4);
+  messageDesc(file_talon_v1_sessions, 6);
 
 /**
  * @generated from message talon.v1.ListSessionMessagesResponseItem
@@ -298,7 +376,7 @@ export type ListSessionMessagesResponseItemJson = {
  * Use `create(ListSessionMessagesResponseItemSchema)` to create a new message.
  */
 export const ListSessionMessagesResponseItemSchema: GenMessage<ListSessionMessagesResponseItem, {jsonType: ListSessionMessagesResponseItemJson}> = /*@__PURE__*/
-  messageDesc(file_talon_v1_sessions, 5);
+  messageDesc(file_talon_v1_sessions, 7);
 
 /**
  * @generated from service talon.v1.SessionService
@@ -321,6 +399,24 @@ export const SessionService: GenService<{
     methodKind: "unary";
     input: typeof ListSessionMessagesRequestSchema;
     output: typeof ListSessionMessagesResponseSchema;
+  },
+  /**
+   * @generated from rpc talon.v1.SessionService.Delete
+   */
+  delete: {
+    methodKind: "unary";
+    input: typeof SessionRequestSchema;
+    output: typeof SuccessResponseSchema;
+  },
+  /**
+   * Cuts only an answer that is streaming, and the part so far is delivered.
+   *
+   * @generated from rpc talon.v1.SessionService.StopGeneration
+   */
+  stopGeneration: {
+    methodKind: "unary";
+    input: typeof SessionRequestSchema;
+    output: typeof SuccessResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_talon_v1_sessions, 0);

@@ -15,7 +15,7 @@ import type { JsonObject, Message as Message$1 } from "@bufbuild/protobuf";
  * Describes the file talon_imessage/admin/v1/admin.proto.
  */
 export const file_talon_imessage_admin_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("CiN0YWxvbl9pbWVzc2FnZS9hZG1pbi92MS9hZG1pbi5wcm90bxIXdGFsb25faW1lc3NhZ2UuYWRtaW4udjEiGAoHQ2hhbmdlZBINCgVjb3VudBgBIAEoDSISChBHZXRTdGF0dXNSZXF1ZXN0IpQBChFHZXRTdGF0dXNSZXNwb25zZRINCgVyZWFkeRgBIAEoCBIyCghhY2NvdW50cxgCIAMoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSPAoNcmVnaXN0cmF0aW9ucxgDIAMoCzIlLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlZ2lzdHJhdGlvbiL0AgoHQWNjb3VudBIKCgJpZBgBIAEoCRIQCghwcm92aWRlchgCIAEoCRIOCgZ0ZW5hbnQYAyABKAkSFwoPcmVnaXN0cmF0aW9uX2lkGAQgASgJEhIKCnJlZ2lzdGVyZWQYBSABKAgSEwoLZnJvbV9jb25maWcYBiABKAgSDgoGc3RhdHVzGAcgASgJEg4KBnJlYXNvbhgIIAEoCRIOCgZkZXRhaWwYCSABKAkSDgoGcmVtZWR5GAogASgJEhEKCXN0YXR1c19hdBgLIAEoARIRCglxdWV1ZWRfaW4YDCABKA0SEgoKcXVldWVkX291dBgNIAEoDRIUCgxkZWFkX2xldHRlcnMYDiABKA0SGAoQb2xkZXN0X3F1ZXVlZF9hdBgPIAEoARIvCgV0YWxvbhgQIAEoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlByb2JsZW0SDwoHcmVmdXNlZBgRIAEoCBINCgV0b29scxgSIAMoCSI5CgdQcm9ibGVtEg4KBnJlYXNvbhgBIAEoCRIOCgZkZXRhaWwYAiABKAkSDgoGcmVtZWR5GAMgASgJItUBCgxSZWdpc3RyYXRpb24SDgoGdGVuYW50GAEgASgJEhAKCHByb3ZpZGVyGAIgASgJEhcKD3JlZ2lzdHJhdGlvbl9pZBgDIAEoCRISCgpjbHVzdGVyX2lkGAQgASgJEhQKDGNhbGxiYWNrX3VybBgFIAEoCRIVCg1yZWdpc3RlcmVkX2F0GAYgASgBEhYKDmtleV9leHBpcmVzX2F0GAcgASgBEjEKB3dhcm5pbmcYCCABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIicKEUNoZWNrVGFsb25SZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkiRwoSQ2hlY2tUYWxvblJlc3BvbnNlEjEKB3Byb2JsZW0YASABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIhMKEUdldFRyYWZmaWNSZXF1ZXN0Ik0KEkdldFRyYWZmaWNSZXNwb25zZRI3CgdtaW51dGVzGAEgAygLMiYudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVHJhZmZpY01pbnV0ZSJTCg1UcmFmZmljTWludXRlEgoKAmF0GAEgASgBEhEKCWZvcndhcmRlZBgCIAEoDRIMCgRzZW50GAMgASgNEhUKDW1lYW5fZGVsYXlfbXMYBCABKAEiTwoRQWRkQWNjb3VudFJlcXVlc3QSKAoHYWNjb3VudBgBIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3QSEAoIdHJhbnNmZXIYAiABKAgicQoUVXBkYXRlQWNjb3VudFJlcXVlc3QSCgoCaWQYASABKAkSFQoIZGlzYWJsZWQYAiABKAhIAIgBARIpCghzZXR0aW5ncxgDIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3RCCwoJX2Rpc2FibGVkIiIKFFJlbW92ZUFjY291bnRSZXF1ZXN0EgoKAmlkGAEgASgJIkcKEkxpc3RTZW5kZXJzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEg0KBWxpbWl0GAIgASgNEg4KBmJlZm9yZRgDIAEoCSJVChNMaXN0U2VuZGVyc1Jlc3BvbnNlEjAKB3NlbmRlcnMYASADKAsyHy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TZW5kZXISDAoEbmV4dBgCIAEoCSJwCgZTZW5kZXISEgoKYWNjb3VudF9pZBgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEgwKBG5hbWUYAyABKAkSEAoIZGVjaXNpb24YBCABKAkSEAoIbWVzc2FnZXMYBSABKA0SDwoHbGFzdF9hdBgGIAEoASJJChNEZWNpZGVTZW5kZXJSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCRINCgVhbGxvdxgDIAEoCCJlChNMaXN0TWVzc2FnZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDQoFc3RhdGUYAiABKAkSDAoEY2hhdBgDIAEoCRINCgVsaW1pdBgEIAEoDRIOCgZiZWZvcmUYBSABKAkiSgoUTGlzdE1lc3NhZ2VzUmVzcG9uc2USMgoIbWVzc2FnZXMYASADKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlIsACCgdNZXNzYWdlEgoKAmlkGAEgASgJEhIKCmFjY291bnRfaWQYAiABKAkSEQoJZGlyZWN0aW9uGAMgASgJEgsKA2tleRgEIAEoCRIMCgRjaGF0GAUgASgJEg4KBnNlbmRlchgGIAEoCRIMCgR0ZXh0GAcgASgJEg0KBXN0YXRlGAggASgJEg4KBnJlYXNvbhgJIAEoCRIOCgZkZXRhaWwYCiABKAkSEgoKY3JlYXRlZF9hdBgLIAEoARITCgtmaW5pc2hlZF9hdBgMIAEoARIuCgdqb3VybmV5GA0gAygLMh0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU3RlcBIMCgRraW5kGA4gASgJEg4KBm9yaWdpbhgPIAEoCRIOCgZkdWVfYXQYECABKAESEwoLc2NoZWR1bGVfaWQYESABKAkiMwoEU3RlcBIKCgJhdBgBIAEoARIPCgdvdXRjb21lGAIgASgJEg4KBmRldGFpbBgDIAEoCSIfChFHZXRNZXNzYWdlUmVxdWVzdBIKCgJpZBgBIAEoCSJUChRSZXRyeU1lc3NhZ2VzUmVxdWVzdBILCgNpZHMYASADKAkSCwoDYWxsGAIgASgIEhIKCmFjY291bnRfaWQYAyABKAkSDgoGcmVhc29uGAQgASgJIiIKE0Ryb3BNZXNzYWdlc1JlcXVlc3QSCwoDaWRzGAEgAygJIooBCgtTZW5kUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEgoKAnRvGAIgASgJEgwKBHRleHQYAyABKAkSCwoDa2V5GAQgASgJEg8KB3NlbmRfYXQYBSABKAESDgoGcHJvbXB0GAYgASgJEgwKBGZpbGUYByABKAwSEQoJZmlsZV9uYW1lGAggASgJIlYKFExpc3RTY2hlZHVsZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDAoEY2hhdBgCIAEoCRINCgVsaW1pdBgDIAEoDRINCgVhZnRlchgEIAEoCSJbChVMaXN0U2NoZWR1bGVzUmVzcG9uc2USNAoJc2NoZWR1bGVzGAEgAygLMiEudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU2NoZWR1bGUSDAoEbmV4dBgCIAEoCSKYAQoIU2NoZWR1bGUSCgoCaWQYASABKAkSEgoKYWNjb3VudF9pZBgCIAEoCRIMCgRjaGF0GAMgASgJEg4KBm9yaWdpbhgEIAEoCRIMCgR0ZXh0GAUgASgJEg4KBnByb21wdBgGIAEoCRIOCgZkdWVfYXQYByABKAESDQoFZXZlcnkYCCABKAkSEQoJdGltZV96b25lGAkgASgJIiMKFUNhbmNlbFNjaGVkdWxlUmVxdWVzdBIKCgJpZBgBIAEoCSImChBMaXN0Q2hhdHNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkiQQoRTGlzdENoYXRzUmVzcG9uc2USLAoFY2hhdHMYASADKAsyHS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGF0InMKBENoYXQSEgoKYWNjb3VudF9pZBgBIAEoCRIKCgJpZBgCIAEoCRIMCgR0eXBlGAMgASgJEgwKBG5hbWUYBCABKAkSDgoGcGF1c2VkGAUgASgJEhEKCWFjdGl2ZV9hdBgGIAEoARIMCgRtb2RlGAcgASgJIkQKEFBhdXNlQ2hhdFJlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEg4KBnBhdXNlZBgDIAEoCCJkChJMaXN0RW50cmllc1JlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEg0KBXF1ZXJ5GAMgASgJEg4KBmJlZm9yZRgEIAEoCRINCgVsaW1pdBgFIAEoDSJGChNMaXN0RW50cmllc1Jlc3BvbnNlEi8KB2VudHJpZXMYASADKAsyHi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeSLBAgoFRW50cnkSCgoCaWQYASABKAkSDAoEY2hhdBgCIAEoCRIOCgZhdXRob3IYAyABKAkSDgoGc2VuZGVyGAQgASgJEgwKBHRleHQYBSABKAkSCgoCYXQYBiABKAESDQoFc3RhdGUYByABKAkSDgoGcmVhc29uGAggASgJEgwKBGtpbmQYCSABKAkSDAoEZ3VpZBgKIAEoCRIOCgZ0YXJnZXQYCyABKAkSMQoFZmlsZXMYDCADKAsyIi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeUZpbGUSMQoFZWRpdHMYDSADKAsyIi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeUVkaXQSDwoHcmVtb3ZlZBgOIAEoCBIOCgZjaGFuZ2UYDyABKAkSEgoKbWVzc2FnZV9pZBgQIAEoCSI8CglFbnRyeUZpbGUSDAoEbmFtZRgBIAEoCRINCgVieXRlcxgCIAEoARISCgp2b2ljZV9ub3RlGAMgASgIIiUKCUVudHJ5RWRpdBIMCgR0ZXh0GAEgASgJEgoKAmF0GAIgASgBMoEOCgxBZG1pblNlcnZpY2USYgoJR2V0U3RhdHVzEikudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0U3RhdHVzUmVxdWVzdBoqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFN0YXR1c1Jlc3BvbnNlEmUKCkdldFRyYWZmaWMSKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5HZXRUcmFmZmljUmVxdWVzdBorLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFRyYWZmaWNSZXNwb25zZRJlCgpDaGVja1RhbG9uEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hlY2tUYWxvblJlcXVlc3QaKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGVja1RhbG9uUmVzcG9uc2USWgoKQWRkQWNjb3VudBIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFkZEFjY291bnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQWNjb3VudBJgCg1VcGRhdGVBY2NvdW50Ei0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVXBkYXRlQWNjb3VudFJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5BY2NvdW50EmAKDVJlbW92ZUFjY291bnQSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZW1vdmVBY2NvdW50UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSaAoLTGlzdFNlbmRlcnMSKy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2VuZGVyc1JlcXVlc3QaLC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2VuZGVyc1Jlc3BvbnNlEl4KDERlY2lkZVNlbmRlchIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkRlY2lkZVNlbmRlclJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmsKDExpc3RNZXNzYWdlcxIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0TWVzc2FnZXNSZXNwb25zZRJaCgpHZXRNZXNzYWdlEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0TWVzc2FnZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlEmAKDVJldHJ5TWVzc2FnZXMSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZXRyeU1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSXgoMRHJvcE1lc3NhZ2VzEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRHJvcE1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSTgoEU2VuZBIkLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNlbmRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZRJuCg1MaXN0U2NoZWR1bGVzEi0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdFNjaGVkdWxlc1JlcXVlc3QaLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2NoZWR1bGVzUmVzcG9uc2USYgoOQ2FuY2VsU2NoZWR1bGUSLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DYW5jZWxTY2hlZHVsZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmIKCUxpc3RDaGF0cxIpLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RDaGF0c1JlcXVlc3QaKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0Q2hhdHNSZXNwb25zZRJYCglQYXVzZUNoYXQSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5QYXVzZUNoYXRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJoCgtMaXN0RW50cmllcxIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RFbnRyaWVzUmVxdWVzdBosLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RFbnRyaWVzUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_struct]);
+  fileDesc("CiN0YWxvbl9pbWVzc2FnZS9hZG1pbi92MS9hZG1pbi5wcm90bxIXdGFsb25faW1lc3NhZ2UuYWRtaW4udjEiGAoHQ2hhbmdlZBINCgVjb3VudBgBIAEoDSISChBHZXRTdGF0dXNSZXF1ZXN0IpQBChFHZXRTdGF0dXNSZXNwb25zZRINCgVyZWFkeRgBIAEoCBIyCghhY2NvdW50cxgCIAMoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSPAoNcmVnaXN0cmF0aW9ucxgDIAMoCzIlLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlZ2lzdHJhdGlvbiL0AgoHQWNjb3VudBIKCgJpZBgBIAEoCRIQCghwcm92aWRlchgCIAEoCRIOCgZ0ZW5hbnQYAyABKAkSFwoPcmVnaXN0cmF0aW9uX2lkGAQgASgJEhIKCnJlZ2lzdGVyZWQYBSABKAgSEwoLZnJvbV9jb25maWcYBiABKAgSDgoGc3RhdHVzGAcgASgJEg4KBnJlYXNvbhgIIAEoCRIOCgZkZXRhaWwYCSABKAkSDgoGcmVtZWR5GAogASgJEhEKCXN0YXR1c19hdBgLIAEoARIRCglxdWV1ZWRfaW4YDCABKA0SEgoKcXVldWVkX291dBgNIAEoDRIUCgxkZWFkX2xldHRlcnMYDiABKA0SGAoQb2xkZXN0X3F1ZXVlZF9hdBgPIAEoARIvCgV0YWxvbhgQIAEoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlByb2JsZW0SDwoHcmVmdXNlZBgRIAEoCBINCgV0b29scxgSIAMoCSI5CgdQcm9ibGVtEg4KBnJlYXNvbhgBIAEoCRIOCgZkZXRhaWwYAiABKAkSDgoGcmVtZWR5GAMgASgJItUBCgxSZWdpc3RyYXRpb24SDgoGdGVuYW50GAEgASgJEhAKCHByb3ZpZGVyGAIgASgJEhcKD3JlZ2lzdHJhdGlvbl9pZBgDIAEoCRISCgpjbHVzdGVyX2lkGAQgASgJEhQKDGNhbGxiYWNrX3VybBgFIAEoCRIVCg1yZWdpc3RlcmVkX2F0GAYgASgBEhYKDmtleV9leHBpcmVzX2F0GAcgASgBEjEKB3dhcm5pbmcYCCABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIicKEUNoZWNrVGFsb25SZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkiRwoSQ2hlY2tUYWxvblJlc3BvbnNlEjEKB3Byb2JsZW0YASABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIhMKEUdldFRyYWZmaWNSZXF1ZXN0Ik0KEkdldFRyYWZmaWNSZXNwb25zZRI3CgdtaW51dGVzGAEgAygLMiYudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVHJhZmZpY01pbnV0ZSJTCg1UcmFmZmljTWludXRlEgoKAmF0GAEgASgBEhEKCWZvcndhcmRlZBgCIAEoDRIMCgRzZW50GAMgASgNEhUKDW1lYW5fZGVsYXlfbXMYBCABKAEiTwoRQWRkQWNjb3VudFJlcXVlc3QSKAoHYWNjb3VudBgBIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3QSEAoIdHJhbnNmZXIYAiABKAgicQoUVXBkYXRlQWNjb3VudFJlcXVlc3QSCgoCaWQYASABKAkSFQoIZGlzYWJsZWQYAiABKAhIAIgBARIpCghzZXR0aW5ncxgDIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3RCCwoJX2Rpc2FibGVkIiIKFFJlbW92ZUFjY291bnRSZXF1ZXN0EgoKAmlkGAEgASgJIlkKEkxpc3RTZW5kZXJzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEg0KBWxpbWl0GAIgASgNEg4KBmJlZm9yZRgDIAEoCRIQCghkZWNpc2lvbhgEIAEoCSJVChNMaXN0U2VuZGVyc1Jlc3BvbnNlEjAKB3NlbmRlcnMYASADKAsyHy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TZW5kZXISDAoEbmV4dBgCIAEoCSKfAQoGU2VuZGVyEhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCRIMCgRuYW1lGAMgASgJEhAKCGRlY2lzaW9uGAQgASgJEhAKCG1lc3NhZ2VzGAUgASgNEg8KB2xhc3RfYXQYBiABKAESDAoEaGVsZBgHIAEoDRINCgV0ZXh0cxgIIAMoCRIQCghpc19ncm91cBgJIAEoCCJJChNEZWNpZGVTZW5kZXJSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCRINCgVhbGxvdxgDIAEoCCJlChNMaXN0TWVzc2FnZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDQoFc3RhdGUYAiABKAkSDAoEY2hhdBgDIAEoCRINCgVsaW1pdBgEIAEoDRIOCgZiZWZvcmUYBSABKAkiSgoUTGlzdE1lc3NhZ2VzUmVzcG9uc2USMgoIbWVzc2FnZXMYASADKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlIsACCgdNZXNzYWdlEgoKAmlkGAEgASgJEhIKCmFjY291bnRfaWQYAiABKAkSEQoJZGlyZWN0aW9uGAMgASgJEgsKA2tleRgEIAEoCRIMCgRjaGF0GAUgASgJEg4KBnNlbmRlchgGIAEoCRIMCgR0ZXh0GAcgASgJEg0KBXN0YXRlGAggASgJEg4KBnJlYXNvbhgJIAEoCRIOCgZkZXRhaWwYCiABKAkSEgoKY3JlYXRlZF9hdBgLIAEoARITCgtmaW5pc2hlZF9hdBgMIAEoARIuCgdqb3VybmV5GA0gAygLMh0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU3RlcBIMCgRraW5kGA4gASgJEg4KBm9yaWdpbhgPIAEoCRIOCgZkdWVfYXQYECABKAESEwoLc2NoZWR1bGVfaWQYESABKAkiMwoEU3RlcBIKCgJhdBgBIAEoARIPCgdvdXRjb21lGAIgASgJEg4KBmRldGFpbBgDIAEoCSIfChFHZXRNZXNzYWdlUmVxdWVzdBIKCgJpZBgBIAEoCSJUChRSZXRyeU1lc3NhZ2VzUmVxdWVzdBILCgNpZHMYASADKAkSCwoDYWxsGAIgASgIEhIKCmFjY291bnRfaWQYAyABKAkSDgoGcmVhc29uGAQgASgJIiIKE0Ryb3BNZXNzYWdlc1JlcXVlc3QSCwoDaWRzGAEgAygJIooBCgtTZW5kUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEgoKAnRvGAIgASgJEgwKBHRleHQYAyABKAkSCwoDa2V5GAQgASgJEg8KB3NlbmRfYXQYBSABKAESDgoGcHJvbXB0GAYgASgJEgwKBGZpbGUYByABKAwSEQoJZmlsZV9uYW1lGAggASgJIlYKFExpc3RTY2hlZHVsZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDAoEY2hhdBgCIAEoCRINCgVsaW1pdBgDIAEoDRINCgVhZnRlchgEIAEoCSJbChVMaXN0U2NoZWR1bGVzUmVzcG9uc2USNAoJc2NoZWR1bGVzGAEgAygLMiEudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU2NoZWR1bGUSDAoEbmV4dBgCIAEoCSKYAQoIU2NoZWR1bGUSCgoCaWQYASABKAkSEgoKYWNjb3VudF9pZBgCIAEoCRIMCgRjaGF0GAMgASgJEg4KBm9yaWdpbhgEIAEoCRIMCgR0ZXh0GAUgASgJEg4KBnByb21wdBgGIAEoCRIOCgZkdWVfYXQYByABKAESDQoFZXZlcnkYCCABKAkSEQoJdGltZV96b25lGAkgASgJIiMKFUNhbmNlbFNjaGVkdWxlUmVxdWVzdBIKCgJpZBgBIAEoCSJwChBMaXN0Q2hhdHNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDQoFbGltaXQYAiABKA0SDgoGYmVmb3JlGAMgASgJEg0KBXF1ZXJ5GAQgASgJEgwKBG9ubHkYBSABKAkSDAoEY2hhdBgGIAEoCSJPChFMaXN0Q2hhdHNSZXNwb25zZRIsCgVjaGF0cxgBIAMoCzIdLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYXQSDAoEbmV4dBgCIAEoCSKVAgoEQ2hhdBISCgphY2NvdW50X2lkGAEgASgJEgoKAmlkGAIgASgJEgwKBHR5cGUYAyABKAkSDAoEbmFtZRgEIAEoCRIOCgZwYXVzZWQYBSABKAkSEQoJYWN0aXZlX2F0GAYgASgBEgwKBG1vZGUYByABKAkSDwoHc3ViamVjdBgIIAEoCRINCgVuZWVkcxgJIAEoCRIQCgh0YWtlb3ZlchgKIAEoCRIWCg50YWtlb3Zlcl91bnRpbBgLIAEoARIsCgRsYXN0GAwgASgLMh4udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRW50cnkSDwoHc2VydmljZRgNIAEoCRIXCg9oYW5kX29mZl9yZWFzb24YDiABKAkiVAoSU2V0Q2hhdE1vZGVSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDAoEY2hhdBgCIAEoCRIMCgRtb2RlGAMgASgJEg4KBmFuc3dlchgEIAEoCCJTChFMaXN0RHJhZnRzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEgwKBGNoYXQYAiABKAkSDQoFbGltaXQYAyABKA0SDQoFYWZ0ZXIYBCABKAkiRAoSTGlzdERyYWZ0c1Jlc3BvbnNlEi4KBmRyYWZ0cxgBIAMoCzIeLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkRyYWZ0IqsBCgVEcmFmdBIKCgJpZBgBIAEoCRISCgphY2NvdW50X2lkGAIgASgJEgwKBGNoYXQYAyABKAkSDAoEdGV4dBgEIAEoCRIMCgRraW5kGAUgASgJEjEKBWZpbGVzGAYgAygLMiIudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRW50cnlGaWxlEhIKCmNyZWF0ZWRfYXQYByABKAESEQoJb3ZlcnRha2VuGAggASgIIj8KEkRlY2lkZURyYWZ0UmVxdWVzdBIKCgJpZBgBIAEoCRIPCgdhcHByb3ZlGAIgASgIEgwKBHRleHQYAyABKAkiPAoVRm9yZ2V0RGVjaXNpb25SZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCSI0Cg1QZXJzb25SZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDwoHYWRkcmVzcxgCIAEoCSL9AgoURXhwb3J0UGVyc29uUmVzcG9uc2USDAoEbmFtZRgBIAEoCRIRCglhZGRyZXNzZXMYAiADKAkSMgoJZGVjaXNpb25zGAMgAygLMh8udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU2VuZGVyEhEKCW9wdGVkX291dBgEIAEoCBIsCgVjaGF0cxgFIAMoCzIdLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYXQSLwoHZW50cmllcxgGIAMoCzIeLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkVudHJ5EjIKCG1lc3NhZ2VzGAcgAygLMiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZRI0CglzY2hlZHVsZXMYCCADKAsyIS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TY2hlZHVsZRI0CgVmaWxlcxgJIAMoCzIlLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkV4cG9ydGVkRmlsZSI+CgxFeHBvcnRlZEZpbGUSDAoEbmFtZRgBIAEoCRIPCgdjb250ZW50GAIgASgMEg8KB3Byb2JsZW0YAyABKAkifwoTRXJhc2VQZXJzb25SZXNwb25zZRIPCgdlbnRyaWVzGAEgASgNEhAKCG1lc3NhZ2VzGAIgASgNEhEKCXNjaGVkdWxlcxgDIAEoDRINCgVmaWxlcxgEIAEoDRIQCghzZXNzaW9ucxgFIAEoDRIRCgl1bnJlYWNoZWQYBiADKAkiRAoQUGF1c2VDaGF0UmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEgwKBGNoYXQYAiABKAkSDgoGcGF1c2VkGAMgASgIImQKEkxpc3RFbnRyaWVzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEgwKBGNoYXQYAiABKAkSDQoFcXVlcnkYAyABKAkSDgoGYmVmb3JlGAQgASgJEg0KBWxpbWl0GAUgASgNIkYKE0xpc3RFbnRyaWVzUmVzcG9uc2USLwoHZW50cmllcxgBIAMoCzIeLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkVudHJ5IsECCgVFbnRyeRIKCgJpZBgBIAEoCRIMCgRjaGF0GAIgASgJEg4KBmF1dGhvchgDIAEoCRIOCgZzZW5kZXIYBCABKAkSDAoEdGV4dBgFIAEoCRIKCgJhdBgGIAEoARINCgVzdGF0ZRgHIAEoCRIOCgZyZWFzb24YCCABKAkSDAoEa2luZBgJIAEoCRIMCgRndWlkGAogASgJEg4KBnRhcmdldBgLIAEoCRIxCgVmaWxlcxgMIAMoCzIiLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkVudHJ5RmlsZRIxCgVlZGl0cxgNIAMoCzIiLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkVudHJ5RWRpdBIPCgdyZW1vdmVkGA4gASgIEg4KBmNoYW5nZRgPIAEoCRISCgptZXNzYWdlX2lkGBAgASgJIjwKCUVudHJ5RmlsZRIMCgRuYW1lGAEgASgJEg0KBWJ5dGVzGAIgASgBEhIKCnZvaWNlX25vdGUYAyABKAgiJQoJRW50cnlFZGl0EgwKBHRleHQYASABKAkSCgoCYXQYAiABKAEy0RIKDEFkbWluU2VydmljZRJiCglHZXRTdGF0dXMSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5HZXRTdGF0dXNSZXF1ZXN0GioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0U3RhdHVzUmVzcG9uc2USZQoKR2V0VHJhZmZpYxIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFRyYWZmaWNSZXF1ZXN0GisudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0VHJhZmZpY1Jlc3BvbnNlEmUKCkNoZWNrVGFsb24SKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGVja1RhbG9uUmVxdWVzdBorLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoZWNrVGFsb25SZXNwb25zZRJaCgpBZGRBY2NvdW50EioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQWRkQWNjb3VudFJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5BY2NvdW50EmAKDVVwZGF0ZUFjY291bnQSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5VcGRhdGVBY2NvdW50UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSYAoNUmVtb3ZlQWNjb3VudBItLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlbW92ZUFjY291bnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJoCgtMaXN0U2VuZGVycxIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RTZW5kZXJzUmVxdWVzdBosLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RTZW5kZXJzUmVzcG9uc2USXgoMRGVjaWRlU2VuZGVyEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRGVjaWRlU2VuZGVyUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSYgoORm9yZ2V0RGVjaXNpb24SLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Gb3JnZXREZWNpc2lvblJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmUKDEV4cG9ydFBlcnNvbhImLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlBlcnNvblJlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FeHBvcnRQZXJzb25SZXNwb25zZRJjCgtFcmFzZVBlcnNvbhImLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlBlcnNvblJlcXVlc3QaLC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FcmFzZVBlcnNvblJlc3BvbnNlEmsKDExpc3RNZXNzYWdlcxIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0TWVzc2FnZXNSZXNwb25zZRJaCgpHZXRNZXNzYWdlEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0TWVzc2FnZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlEmAKDVJldHJ5TWVzc2FnZXMSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZXRyeU1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSXgoMRHJvcE1lc3NhZ2VzEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRHJvcE1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSTgoEU2VuZBIkLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNlbmRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZRJuCg1MaXN0U2NoZWR1bGVzEi0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdFNjaGVkdWxlc1JlcXVlc3QaLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2NoZWR1bGVzUmVzcG9uc2USYgoOQ2FuY2VsU2NoZWR1bGUSLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DYW5jZWxTY2hlZHVsZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmIKCUxpc3RDaGF0cxIpLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RDaGF0c1JlcXVlc3QaKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0Q2hhdHNSZXNwb25zZRJYCglQYXVzZUNoYXQSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5QYXVzZUNoYXRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJZCgtTZXRDaGF0TW9kZRIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNldENoYXRNb2RlUmVxdWVzdBodLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYXQSZQoKTGlzdERyYWZ0cxIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3REcmFmdHNSZXF1ZXN0GisudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdERyYWZ0c1Jlc3BvbnNlElwKC0RlY2lkZURyYWZ0EisudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRGVjaWRlRHJhZnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJoCgtMaXN0RW50cmllcxIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RFbnRyaWVzUmVxdWVzdBosLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RFbnRyaWVzUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_struct]);
 
 /**
  * @generated from message talon_imessage.admin.v1.Changed
@@ -781,6 +781,13 @@ export type ListSendersRequest = Message$1<"talon_imessage.admin.v1.ListSendersR
    * @generated from field: string before = 3;
    */
   before: string;
+
+  /**
+   * Only those who are waiting, allowed or blocked. With `waiting`, their texts are given too.
+   *
+   * @generated from field: string decision = 4;
+   */
+  decision: string;
 };
 
 /**
@@ -805,6 +812,13 @@ export type ListSendersRequestJson = {
    * @generated from field: string before = 3;
    */
   before?: string;
+
+  /**
+   * Only those who are waiting, allowed or blocked. With `waiting`, their texts are given too.
+   *
+   * @generated from field: string decision = 4;
+   */
+  decision?: string;
 };
 
 /**
@@ -892,6 +906,23 @@ export type Sender = Message$1<"talon_imessage.admin.v1.Sender"> & {
    * @generated from field: double last_at = 6;
    */
   lastAt: number;
+
+  /**
+   * How many of their messages allowing them would release, and what the latest of those say.
+   *
+   * @generated from field: uint32 held = 7;
+   */
+  held: number;
+
+  /**
+   * @generated from field: repeated string texts = 8;
+   */
+  texts: string[];
+
+  /**
+   * @generated from field: bool is_group = 9;
+   */
+  isGroup: boolean;
 };
 
 /**
@@ -931,6 +962,23 @@ export type SenderJson = {
    * @generated from field: double last_at = 6;
    */
   lastAt?: number | "NaN" | "Infinity" | "-Infinity";
+
+  /**
+   * How many of their messages allowing them would release, and what the latest of those say.
+   *
+   * @generated from field: uint32 held = 7;
+   */
+  held?: number;
+
+  /**
+   * @generated from field: repeated string texts = 8;
+   */
+  texts?: string[];
+
+  /**
+   * @generated from field: bool is_group = 9;
+   */
+  isGroup?: boolean;
 };
 
 /**
@@ -1820,6 +1868,8 @@ export const CancelScheduleRequestSchema: GenMessage<CancelScheduleRequest, {jso
   messageDesc(file_talon_imessage_admin_v1_admin, 29);
 
 /**
+ * With `account_id` alone, up to 500 are listed, those that need a person first. Otherwise the latest come first.
+ *
  * @generated from message talon_imessage.admin.v1.ListChatsRequest
  */
 export type ListChatsRequest = Message$1<"talon_imessage.admin.v1.ListChatsRequest"> & {
@@ -1827,9 +1877,44 @@ export type ListChatsRequest = Message$1<"talon_imessage.admin.v1.ListChatsReque
    * @generated from field: string account_id = 1;
    */
   accountId: string;
+
+  /**
+   * @generated from field: uint32 limit = 2;
+   */
+  limit: number;
+
+  /**
+   * The `next` of an earlier answer.
+   *
+   * @generated from field: string before = 3;
+   */
+  before: string;
+
+  /**
+   * A part of a name or an address.
+   *
+   * @generated from field: string query = 4;
+   */
+  query: string;
+
+  /**
+   * attention (those with `needs`), human or group.
+   *
+   * @generated from field: string only = 5;
+   */
+  only: string;
+
+  /**
+   * Just this one.
+   *
+   * @generated from field: string chat = 6;
+   */
+  chat: string;
 };
 
 /**
+ * With `account_id` alone, up to 500 are listed, those that need a person first. Otherwise the latest come first.
+ *
  * @generated from message talon_imessage.admin.v1.ListChatsRequest
  */
 export type ListChatsRequestJson = {
@@ -1837,6 +1922,39 @@ export type ListChatsRequestJson = {
    * @generated from field: string account_id = 1;
    */
   accountId?: string;
+
+  /**
+   * @generated from field: uint32 limit = 2;
+   */
+  limit?: number;
+
+  /**
+   * The `next` of an earlier answer.
+   *
+   * @generated from field: string before = 3;
+   */
+  before?: string;
+
+  /**
+   * A part of a name or an address.
+   *
+   * @generated from field: string query = 4;
+   */
+  query?: string;
+
+  /**
+   * attention (those with `needs`), human or group.
+   *
+   * @generated from field: string only = 5;
+   */
+  only?: string;
+
+  /**
+   * Just this one.
+   *
+   * @generated from field: string chat = 6;
+   */
+  chat?: string;
 };
 
 /**
@@ -1854,6 +1972,13 @@ export type ListChatsResponse = Message$1<"talon_imessage.admin.v1.ListChatsResp
    * @generated from field: repeated talon_imessage.admin.v1.Chat chats = 1;
    */
   chats: Chat[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next = 2;
+   */
+  next: string;
 };
 
 /**
@@ -1864,6 +1989,13 @@ export type ListChatsResponseJson = {
    * @generated from field: repeated talon_imessage.admin.v1.Chat chats = 1;
    */
   chats?: ChatJson[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next = 2;
+   */
+  next?: string;
 };
 
 /**
@@ -1905,16 +2037,63 @@ export type Chat = Message$1<"talon_imessage.admin.v1.Chat"> & {
   paused: string;
 
   /**
+   * When they last wrote.
+   *
    * @generated from field: double active_at = 6;
    */
   activeAt: number;
 
   /**
-   * agent, review, human or paused.
+   * agent, review or human; or what overrules that: paused, blocked or opted_out.
    *
    * @generated from field: string mode = 7;
    */
   mode: string;
+
+  /**
+   * The person's address, or the group's id.
+   *
+   * @generated from field: string subject = 8;
+   */
+  subject: string;
+
+  /**
+   * Why it waits for a person: hand_off, draft or loop. Empty when it does not.
+   *
+   * @generated from field: string needs = 9;
+   */
+  needs: string;
+
+  /**
+   * In `human`: operator, hand_off or owner, and when that ends by itself.
+   *
+   * @generated from field: string takeover = 10;
+   */
+  takeover: string;
+
+  /**
+   * @generated from field: double takeover_until = 11;
+   */
+  takeoverUntil: number;
+
+  /**
+   * @generated from field: talon_imessage.admin.v1.Entry last = 12;
+   */
+  last?: Entry | undefined;
+
+  /**
+   * Such as iMessage or SMS, where the provider says.
+   *
+   * @generated from field: string service = 13;
+   */
+  service: string;
+
+  /**
+   * Why the agent handed it off.
+   *
+   * @generated from field: string hand_off_reason = 14;
+   */
+  handOffReason: string;
 };
 
 /**
@@ -1949,16 +2128,63 @@ export type ChatJson = {
   paused?: string;
 
   /**
+   * When they last wrote.
+   *
    * @generated from field: double active_at = 6;
    */
   activeAt?: number | "NaN" | "Infinity" | "-Infinity";
 
   /**
-   * agent, review, human or paused.
+   * agent, review or human; or what overrules that: paused, blocked or opted_out.
    *
    * @generated from field: string mode = 7;
    */
   mode?: string;
+
+  /**
+   * The person's address, or the group's id.
+   *
+   * @generated from field: string subject = 8;
+   */
+  subject?: string;
+
+  /**
+   * Why it waits for a person: hand_off, draft or loop. Empty when it does not.
+   *
+   * @generated from field: string needs = 9;
+   */
+  needs?: string;
+
+  /**
+   * In `human`: operator, hand_off or owner, and when that ends by itself.
+   *
+   * @generated from field: string takeover = 10;
+   */
+  takeover?: string;
+
+  /**
+   * @generated from field: double takeover_until = 11;
+   */
+  takeoverUntil?: number | "NaN" | "Infinity" | "-Infinity";
+
+  /**
+   * @generated from field: talon_imessage.admin.v1.Entry last = 12;
+   */
+  last?: EntryJson;
+
+  /**
+   * Such as iMessage or SMS, where the provider says.
+   *
+   * @generated from field: string service = 13;
+   */
+  service?: string;
+
+  /**
+   * Why the agent handed it off.
+   *
+   * @generated from field: string hand_off_reason = 14;
+   */
+  handOffReason?: string;
 };
 
 /**
@@ -1967,6 +2193,644 @@ export type ChatJson = {
  */
 export const ChatSchema: GenMessage<Chat, {jsonType: ChatJson}> = /*@__PURE__*/
   messageDesc(file_talon_imessage_admin_v1_admin, 32);
+
+/**
+ * @generated from message talon_imessage.admin.v1.SetChatModeRequest
+ */
+export type SetChatModeRequest = Message$1<"talon_imessage.admin.v1.SetChatModeRequest"> & {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId: string;
+
+  /**
+   * A conversation id, an address in any spelling, or a group's name.
+   *
+   * @generated from field: string chat = 2;
+   */
+  chat: string;
+
+  /**
+   * agent, review, human or paused. Empty hands it back to the mode that it had.
+   *
+   * @generated from field: string mode = 3;
+   */
+  mode: string;
+
+  /**
+   * When handing back: start a turn, so that the agent answers what is still open.
+   *
+   * @generated from field: bool answer = 4;
+   */
+  answer: boolean;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.SetChatModeRequest
+ */
+export type SetChatModeRequestJson = {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId?: string;
+
+  /**
+   * A conversation id, an address in any spelling, or a group's name.
+   *
+   * @generated from field: string chat = 2;
+   */
+  chat?: string;
+
+  /**
+   * agent, review, human or paused. Empty hands it back to the mode that it had.
+   *
+   * @generated from field: string mode = 3;
+   */
+  mode?: string;
+
+  /**
+   * When handing back: start a turn, so that the agent answers what is still open.
+   *
+   * @generated from field: bool answer = 4;
+   */
+  answer?: boolean;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.SetChatModeRequest.
+ * Use `create(SetChatModeRequestSchema)` to create a new message.
+ */
+export const SetChatModeRequestSchema: GenMessage<SetChatModeRequest, {jsonType: SetChatModeRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 33);
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListDraftsRequest
+ */
+export type ListDraftsRequest = Message$1<"talon_imessage.admin.v1.ListDraftsRequest"> & {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId: string;
+
+  /**
+   * @generated from field: string chat = 2;
+   */
+  chat: string;
+
+  /**
+   * @generated from field: uint32 limit = 3;
+   */
+  limit: number;
+
+  /**
+   * The id of the last draft of the page before.
+   *
+   * @generated from field: string after = 4;
+   */
+  after: string;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListDraftsRequest
+ */
+export type ListDraftsRequestJson = {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId?: string;
+
+  /**
+   * @generated from field: string chat = 2;
+   */
+  chat?: string;
+
+  /**
+   * @generated from field: uint32 limit = 3;
+   */
+  limit?: number;
+
+  /**
+   * The id of the last draft of the page before.
+   *
+   * @generated from field: string after = 4;
+   */
+  after?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.ListDraftsRequest.
+ * Use `create(ListDraftsRequestSchema)` to create a new message.
+ */
+export const ListDraftsRequestSchema: GenMessage<ListDraftsRequest, {jsonType: ListDraftsRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 34);
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListDraftsResponse
+ */
+export type ListDraftsResponse = Message$1<"talon_imessage.admin.v1.ListDraftsResponse"> & {
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Draft drafts = 1;
+   */
+  drafts: Draft[];
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.ListDraftsResponse
+ */
+export type ListDraftsResponseJson = {
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Draft drafts = 1;
+   */
+  drafts?: DraftJson[];
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.ListDraftsResponse.
+ * Use `create(ListDraftsResponseSchema)` to create a new message.
+ */
+export const ListDraftsResponseSchema: GenMessage<ListDraftsResponse, {jsonType: ListDraftsResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 35);
+
+/**
+ * @generated from message talon_imessage.admin.v1.Draft
+ */
+export type Draft = Message$1<"talon_imessage.admin.v1.Draft"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string account_id = 2;
+   */
+  accountId: string;
+
+  /**
+   * @generated from field: string chat = 3;
+   */
+  chat: string;
+
+  /**
+   * @generated from field: string text = 4;
+   */
+  text: string;
+
+  /**
+   * text, reaction, edit, unsend or poll.
+   *
+   * @generated from field: string kind = 5;
+   */
+  kind: string;
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.EntryFile files = 6;
+   */
+  files: EntryFile[];
+
+  /**
+   * @generated from field: double created_at = 7;
+   */
+  createdAt: number;
+
+  /**
+   * The conversation has moved on since.
+   *
+   * @generated from field: bool overtaken = 8;
+   */
+  overtaken: boolean;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.Draft
+ */
+export type DraftJson = {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id?: string;
+
+  /**
+   * @generated from field: string account_id = 2;
+   */
+  accountId?: string;
+
+  /**
+   * @generated from field: string chat = 3;
+   */
+  chat?: string;
+
+  /**
+   * @generated from field: string text = 4;
+   */
+  text?: string;
+
+  /**
+   * text, reaction, edit, unsend or poll.
+   *
+   * @generated from field: string kind = 5;
+   */
+  kind?: string;
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.EntryFile files = 6;
+   */
+  files?: EntryFileJson[];
+
+  /**
+   * @generated from field: double created_at = 7;
+   */
+  createdAt?: number | "NaN" | "Infinity" | "-Infinity";
+
+  /**
+   * The conversation has moved on since.
+   *
+   * @generated from field: bool overtaken = 8;
+   */
+  overtaken?: boolean;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.Draft.
+ * Use `create(DraftSchema)` to create a new message.
+ */
+export const DraftSchema: GenMessage<Draft, {jsonType: DraftJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 36);
+
+/**
+ * @generated from message talon_imessage.admin.v1.DecideDraftRequest
+ */
+export type DecideDraftRequest = Message$1<"talon_imessage.admin.v1.DecideDraftRequest"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: bool approve = 2;
+   */
+  approve: boolean;
+
+  /**
+   * With `approve`: words to send in its place.
+   *
+   * @generated from field: string text = 3;
+   */
+  text: string;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.DecideDraftRequest
+ */
+export type DecideDraftRequestJson = {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id?: string;
+
+  /**
+   * @generated from field: bool approve = 2;
+   */
+  approve?: boolean;
+
+  /**
+   * With `approve`: words to send in its place.
+   *
+   * @generated from field: string text = 3;
+   */
+  text?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.DecideDraftRequest.
+ * Use `create(DecideDraftRequestSchema)` to create a new message.
+ */
+export const DecideDraftRequestSchema: GenMessage<DecideDraftRequest, {jsonType: DecideDraftRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 37);
+
+/**
+ * @generated from message talon_imessage.admin.v1.ForgetDecisionRequest
+ */
+export type ForgetDecisionRequest = Message$1<"talon_imessage.admin.v1.ForgetDecisionRequest"> & {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId: string;
+
+  /**
+   * @generated from field: string subject = 2;
+   */
+  subject: string;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.ForgetDecisionRequest
+ */
+export type ForgetDecisionRequestJson = {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId?: string;
+
+  /**
+   * @generated from field: string subject = 2;
+   */
+  subject?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.ForgetDecisionRequest.
+ * Use `create(ForgetDecisionRequestSchema)` to create a new message.
+ */
+export const ForgetDecisionRequestSchema: GenMessage<ForgetDecisionRequest, {jsonType: ForgetDecisionRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 38);
+
+/**
+ * @generated from message talon_imessage.admin.v1.PersonRequest
+ */
+export type PersonRequest = Message$1<"talon_imessage.admin.v1.PersonRequest"> & {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId: string;
+
+  /**
+   * It stands for all of their addresses in `people`.
+   *
+   * @generated from field: string address = 2;
+   */
+  address: string;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.PersonRequest
+ */
+export type PersonRequestJson = {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId?: string;
+
+  /**
+   * It stands for all of their addresses in `people`.
+   *
+   * @generated from field: string address = 2;
+   */
+  address?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.PersonRequest.
+ * Use `create(PersonRequestSchema)` to create a new message.
+ */
+export const PersonRequestSchema: GenMessage<PersonRequest, {jsonType: PersonRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 39);
+
+/**
+ * @generated from message talon_imessage.admin.v1.ExportPersonResponse
+ */
+export type ExportPersonResponse = Message$1<"talon_imessage.admin.v1.ExportPersonResponse"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: repeated string addresses = 2;
+   */
+  addresses: string[];
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Sender decisions = 3;
+   */
+  decisions: Sender[];
+
+  /**
+   * @generated from field: bool opted_out = 4;
+   */
+  optedOut: boolean;
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Chat chats = 5;
+   */
+  chats: Chat[];
+
+  /**
+   * Their DMs whole, and what they said in groups. Oldest first.
+   *
+   * @generated from field: repeated talon_imessage.admin.v1.Entry entries = 6;
+   */
+  entries: Entry[];
+
+  /**
+   * The work on those, and what they wrote as a stranger.
+   *
+   * @generated from field: repeated talon_imessage.admin.v1.Message messages = 7;
+   */
+  messages: Message[];
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Schedule schedules = 8;
+   */
+  schedules: Schedule[];
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.ExportedFile files = 9;
+   */
+  files: ExportedFile[];
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.ExportPersonResponse
+ */
+export type ExportPersonResponseJson = {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name?: string;
+
+  /**
+   * @generated from field: repeated string addresses = 2;
+   */
+  addresses?: string[];
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Sender decisions = 3;
+   */
+  decisions?: SenderJson[];
+
+  /**
+   * @generated from field: bool opted_out = 4;
+   */
+  optedOut?: boolean;
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Chat chats = 5;
+   */
+  chats?: ChatJson[];
+
+  /**
+   * Their DMs whole, and what they said in groups. Oldest first.
+   *
+   * @generated from field: repeated talon_imessage.admin.v1.Entry entries = 6;
+   */
+  entries?: EntryJson[];
+
+  /**
+   * The work on those, and what they wrote as a stranger.
+   *
+   * @generated from field: repeated talon_imessage.admin.v1.Message messages = 7;
+   */
+  messages?: MessageJson[];
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.Schedule schedules = 8;
+   */
+  schedules?: ScheduleJson[];
+
+  /**
+   * @generated from field: repeated talon_imessage.admin.v1.ExportedFile files = 9;
+   */
+  files?: ExportedFileJson[];
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.ExportPersonResponse.
+ * Use `create(ExportPersonResponseSchema)` to create a new message.
+ */
+export const ExportPersonResponseSchema: GenMessage<ExportPersonResponse, {jsonType: ExportPersonResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 40);
+
+/**
+ * @generated from message talon_imessage.admin.v1.ExportedFile
+ */
+export type ExportedFile = Message$1<"talon_imessage.admin.v1.ExportedFile"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: bytes content = 2;
+   */
+  content: Uint8Array;
+
+  /**
+   * Why there is no content.
+   *
+   * @generated from field: string problem = 3;
+   */
+  problem: string;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.ExportedFile
+ */
+export type ExportedFileJson = {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name?: string;
+
+  /**
+   * @generated from field: bytes content = 2;
+   */
+  content?: string;
+
+  /**
+   * Why there is no content.
+   *
+   * @generated from field: string problem = 3;
+   */
+  problem?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.ExportedFile.
+ * Use `create(ExportedFileSchema)` to create a new message.
+ */
+export const ExportedFileSchema: GenMessage<ExportedFile, {jsonType: ExportedFileJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 41);
+
+/**
+ * @generated from message talon_imessage.admin.v1.ErasePersonResponse
+ */
+export type ErasePersonResponse = Message$1<"talon_imessage.admin.v1.ErasePersonResponse"> & {
+  /**
+   * @generated from field: uint32 entries = 1;
+   */
+  entries: number;
+
+  /**
+   * @generated from field: uint32 messages = 2;
+   */
+  messages: number;
+
+  /**
+   * @generated from field: uint32 schedules = 3;
+   */
+  schedules: number;
+
+  /**
+   * @generated from field: uint32 files = 4;
+   */
+  files: number;
+
+  /**
+   * @generated from field: uint32 sessions = 5;
+   */
+  sessions: number;
+
+  /**
+   * Where something of theirs may remain, a sentence each.
+   *
+   * @generated from field: repeated string unreached = 6;
+   */
+  unreached: string[];
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.ErasePersonResponse
+ */
+export type ErasePersonResponseJson = {
+  /**
+   * @generated from field: uint32 entries = 1;
+   */
+  entries?: number;
+
+  /**
+   * @generated from field: uint32 messages = 2;
+   */
+  messages?: number;
+
+  /**
+   * @generated from field: uint32 schedules = 3;
+   */
+  schedules?: number;
+
+  /**
+   * @generated from field: uint32 files = 4;
+   */
+  files?: number;
+
+  /**
+   * @generated from field: uint32 sessions = 5;
+   */
+  sessions?: number;
+
+  /**
+   * Where something of theirs may remain, a sentence each.
+   *
+   * @generated from field: repeated string unreached = 6;
+   */
+  unreached?: string[];
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.ErasePersonResponse.
+ * Use `create(ErasePersonResponseSchema)` to create a new message.
+ */
+export const ErasePersonResponseSchema: GenMessage<ErasePersonResponse, {jsonType: ErasePersonResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 42);
 
 /**
  * @generated from message talon_imessage.admin.v1.PauseChatRequest
@@ -2013,7 +2877,7 @@ export type PauseChatRequestJson = {
  * Use `create(PauseChatRequestSchema)` to create a new message.
  */
 export const PauseChatRequestSchema: GenMessage<PauseChatRequest, {jsonType: PauseChatRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 33);
+  messageDesc(file_talon_imessage_admin_v1_admin, 43);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListEntriesRequest
@@ -2092,7 +2956,7 @@ export type ListEntriesRequestJson = {
  * Use `create(ListEntriesRequestSchema)` to create a new message.
  */
 export const ListEntriesRequestSchema: GenMessage<ListEntriesRequest, {jsonType: ListEntriesRequestJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 34);
+  messageDesc(file_talon_imessage_admin_v1_admin, 44);
 
 /**
  * @generated from message talon_imessage.admin.v1.ListEntriesResponse
@@ -2119,7 +2983,7 @@ export type ListEntriesResponseJson = {
  * Use `create(ListEntriesResponseSchema)` to create a new message.
  */
 export const ListEntriesResponseSchema: GenMessage<ListEntriesResponse, {jsonType: ListEntriesResponseJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 35);
+  messageDesc(file_talon_imessage_admin_v1_admin, 45);
 
 /**
  * One thing that was said in a chat. A reply has one for each of its bubbles.
@@ -2340,7 +3204,7 @@ export type EntryJson = {
  * Use `create(EntrySchema)` to create a new message.
  */
 export const EntrySchema: GenMessage<Entry, {jsonType: EntryJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 36);
+  messageDesc(file_talon_imessage_admin_v1_admin, 46);
 
 /**
  * @generated from message talon_imessage.admin.v1.EntryFile
@@ -2387,7 +3251,7 @@ export type EntryFileJson = {
  * Use `create(EntryFileSchema)` to create a new message.
  */
 export const EntryFileSchema: GenMessage<EntryFile, {jsonType: EntryFileJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 37);
+  messageDesc(file_talon_imessage_admin_v1_admin, 47);
 
 /**
  * @generated from message talon_imessage.admin.v1.EntryEdit
@@ -2424,7 +3288,7 @@ export type EntryEditJson = {
  * Use `create(EntryEditSchema)` to create a new message.
  */
 export const EntryEditSchema: GenMessage<EntryEdit, {jsonType: EntryEditJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 38);
+  messageDesc(file_talon_imessage_admin_v1_admin, 48);
 
 /**
  * @generated from service talon_imessage.admin.v1.AdminService
@@ -2501,6 +3365,34 @@ export const AdminService: GenService<{
     output: typeof ChangedSchema;
   },
   /**
+   * Undoes an allow or a block, so that the config decides again.
+   *
+   * @generated from rpc talon_imessage.admin.v1.AdminService.ForgetDecision
+   */
+  forgetDecision: {
+    methodKind: "unary";
+    input: typeof ForgetDecisionRequestSchema;
+    output: typeof ChangedSchema;
+  },
+  /**
+   * @generated from rpc talon_imessage.admin.v1.AdminService.ExportPerson
+   */
+  exportPerson: {
+    methodKind: "unary";
+    input: typeof PersonRequestSchema;
+    output: typeof ExportPersonResponseSchema;
+  },
+  /**
+   * It can be repeated, for what it could not reach.
+   *
+   * @generated from rpc talon_imessage.admin.v1.AdminService.ErasePerson
+   */
+  erasePerson: {
+    methodKind: "unary";
+    input: typeof PersonRequestSchema;
+    output: typeof ErasePersonResponseSchema;
+  },
+  /**
    * @generated from rpc talon_imessage.admin.v1.AdminService.ListMessages
    */
   listMessages: {
@@ -2574,6 +3466,32 @@ export const AdminService: GenService<{
   pauseChat: {
     methodKind: "unary";
     input: typeof PauseChatRequestSchema;
+    output: typeof ChangedSchema;
+  },
+  /**
+   * @generated from rpc talon_imessage.admin.v1.AdminService.SetChatMode
+   */
+  setChatMode: {
+    methodKind: "unary";
+    input: typeof SetChatModeRequestSchema;
+    output: typeof ChatSchema;
+  },
+  /**
+   * Oldest first.
+   *
+   * @generated from rpc talon_imessage.admin.v1.AdminService.ListDrafts
+   */
+  listDrafts: {
+    methodKind: "unary";
+    input: typeof ListDraftsRequestSchema;
+    output: typeof ListDraftsResponseSchema;
+  },
+  /**
+   * @generated from rpc talon_imessage.admin.v1.AdminService.DecideDraft
+   */
+  decideDraft: {
+    methodKind: "unary";
+    input: typeof DecideDraftRequestSchema;
     output: typeof ChangedSchema;
   },
   /**

@@ -1,0 +1,75 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Account } from "../accounts/context.js";
+import { conversationOf } from "../conversations/conversation.js";
+import { approve, type DraftRow, discardDraft, isDraft, isOvertaken, rewrite } from "../conversations/drafts.js";
+import { chatsNamed } from "../conversations/naming.js";
+import type { DraftSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { contentFault } from "../outbound/accept.js";
+import { entriesOf, entryOf } from "../store/entries.js";
+import { getMessage } from "../store/messages.js";
+import { DRAFT } from "../store/queues.js";
+import { listMessages } from "../store/reports.js";
+import type { Sql } from "../store/sql.js";
+import { refusal, UserError } from "../support/errors.js";
+import { messageNamed } from "./messages.js";
+import { accountNamed, accountsByBinding, type Methods, pageSize, rowId, wakeChats } from "./requests.js";
+import type { AdminServices } from "./services.js";
+
+async function describeDraft(sql: Sql, account: Account, row: DraftRow): Promise<MessageInitShape<typeof DraftSchema>> {
+  const unsent = (await entriesOf(sql, [row.id])).filter(({ state }) => state === null);
+  return {
+    id: String(row.id),
+    accountId: account.settings.id,
+    chat: row.chat,
+    kind: unsent[0]?.kind,
+    text: unsent[0]?.extras.source ?? unsent.map(({ text }) => text).join("\n\n"),
+    files: row.body.files.map(({ name, voiceNote }) => ({ name, voiceNote })),
+    createdAt: row.createdAt,
+    overtaken: await isOvertaken(sql, conversationOf(account, row), row),
+  };
+}
+
+export function draftMethods({ directory }: AdminServices): Methods<"listDrafts" | "decideDraft"> {
+  const { journal, signals } = directory.store;
+  const { sql } = journal;
+  return {
+    async listDrafts({ accountId, chat, limit, after }) {
+      const accounts = accountsByBinding(directory, accountId);
+      const rows = await listMessages(sql, {
+        ...{
+          bindings: [...accounts.keys()],
+          state: "queued",
+          reason: DRAFT,
+          afterId: rowId(after) ?? 0,
+          limit: pageSize(limit),
+        },
+        chats: chat ? await chatsNamed(sql, accountNamed(directory, accountId), chat) : undefined,
+      });
+      return {
+        drafts: await Promise.all(
+          rows.map((row) => describeDraft(sql, accounts.get(row.binding ?? 0) as Account, row as DraftRow)),
+        ),
+      };
+    },
+
+    async decideDraft({ id, approve: isApproved, text }) {
+      const named = await messageNamed(sql, id);
+      const account = accountNamed(directory, named.accountId ?? "?");
+      if (text && !isApproved) throw new UserError("`text` goes with `approve`.");
+      const fault = text && contentFault({ text, attachments: [], externalConversationId: named.chat });
+      if (fault) throw refusal(fault);
+      await journal.write(async (tx) => {
+        const draft = (await getMessage(tx, named.id)) as DraftRow;
+        if (!isDraft(draft))
+          throw new UserError(`Message ${id} is no draft now. It is ${draft.state} (${draft.reason}).`, {
+            kind: "wrong_state",
+          });
+        if (!isApproved) return discardDraft(tx, draft);
+        const isEdited = text && text !== (await entryOf(tx, draft.id))?.text;
+        return isEdited ? rewrite(tx, conversationOf(account, draft), draft, text) : approve(tx, draft);
+      });
+      wakeChats(signals, [named]);
+      return { count: 1 };
+    },
+  };
+}

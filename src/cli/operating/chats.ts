@@ -1,0 +1,125 @@
+import type { Command } from "commander";
+import * as api from "../../gen/talon_imessage/admin/v1/admin_pb.js";
+import { conversation, entriesTable, table, time } from "../format.js";
+import { forAccount, type Operator, withLimit } from "./operator.js";
+
+const paged = (command: Command): Command =>
+  withLimit(forAccount(command)).option("--before <id>", "only those older than this entry");
+
+export function chatCommands(cli: Operator): void {
+  async function showEntries(
+    request: { accountId: string; limit: number },
+    render: (entries: api.Entry[]) => string,
+  ): Promise<void> {
+    const list = await (await cli.admin()).listEntries(request);
+    const older =
+      list.entries.length === request.limit ? `\n\nFor older ones, add --before ${list.entries.at(-1)?.id}.` : "";
+    cli.show(api.ListEntriesResponseSchema, list, render(list.entries) + older);
+  }
+
+  const chats = cli.command(
+    "chats",
+    "List and read chats, and say who is in charge of one",
+    "list",
+    "show +15555550101",
+    "takeover +15555550101",
+    'handback "Family" --answer',
+  );
+  forAccount(chats.command("list", { isDefault: true }))
+    .description("List the chats, first those that need a person")
+    .action(async ({ account: accountId }) => {
+      const list = await (await cli.admin()).listChats({ accountId });
+      const rows = list.chats.map((each) => [
+        each.accountId,
+        each.id,
+        each.type,
+        each.name,
+        each.mode,
+        each.paused,
+        each.needs,
+        time(each.activeAt),
+      ]);
+      cli.show(
+        api.ListChatsResponseSchema,
+        list,
+        table(["ACCOUNT", "CHAT", "TYPE", "NAME", "MODE", "PAUSED", "NEEDS", "ACTIVE"], rows, "No chats yet."),
+      );
+    });
+  paged(chats.command("show <chat>"))
+    .description("Show what was said in a chat, named by its id, the person's address or the group's name")
+    .action((chat, { account, ...page }) => showEntries({ accountId: account, chat, ...page }, conversation));
+
+  async function setMode(request: { accountId: string; chat: string; mode: string; answer?: boolean }): Promise<void> {
+    const chat = await (await cli.admin()).setChatMode(request);
+    cli.show(api.ChatSchema, chat, `The chat's mode is now ${chat.mode}.`);
+  }
+  forAccount(chats.command("takeover <chat>"))
+    .description("Silence the agent, and answer with `send`")
+    .action((chat, { account }) => setMode({ accountId: account, chat, mode: "human" }));
+  forAccount(chats.command("handback <chat>"))
+    .description("Give it back to the agent, in the mode that it had")
+    .option("--answer", "have the agent answer what is still open")
+    .action((chat, { account, answer }) => setMode({ accountId: account, chat, mode: "", answer }));
+  forAccount(chats.command("review <chat>"))
+    .description("Have the agent's replies wait as drafts")
+    .option("--off", "let them go by themselves again")
+    .action((chat, { account, off }) => setMode({ accountId: account, chat, mode: off ? "agent" : "review" }));
+  for (const [verb, description, done] of [
+    ["pause", "Hold a chat's texts and the agent's replies", "Paused."],
+    ["resume", "Let them go on", "Resumed."],
+  ] as const) {
+    forAccount(chats.command(`${verb} <chat>`))
+      .description(description)
+      .action(async (chat, { account }) =>
+        cli.changed(await (await cli.admin()).pauseChat({ accountId: account, chat, paused: verb === "pause" }), done),
+      );
+  }
+
+  paged(
+    cli.command(
+      "search <words...>",
+      "Find what was said, by words that must all occur",
+      "dentist friday",
+      "invoice --chat +15555550101",
+    ),
+  )
+    .option("--chat <chat>", "only in this chat")
+    .action((words: string[], { account, ...page }) =>
+      showEntries({ accountId: account, query: words.join(" "), ...page }, entriesTable),
+    );
+}
+
+export function draftCommands(cli: Operator): void {
+  const drafts = cli.command(
+    "drafts",
+    "Read and decide on what the agent wants to send",
+    "list",
+    'approve 42 --text "See you at 6"',
+    "discard 42",
+  );
+  withLimit(forAccount(drafts.command("list", { isDefault: true })))
+    .description("List the drafts, oldest first")
+    .option("--after <id>", "only those later than this one")
+    .action(async ({ account, ...page }) => {
+      const list = await (await cli.admin()).listDrafts({ accountId: account, ...page });
+      const blocks = list.drafts.map(({ id, createdAt, chat, kind, text, files, overtaken }) => {
+        const words = [
+          kind === "text" ? text : `[${kind}] ${text}`,
+          ...files.map(({ name }) => `[File: ${name}]`),
+        ].join("\n");
+        return `${id}  ${time(createdAt)}  ${chat}${overtaken ? "  (the chat has moved on since)" : ""}\n${words.replace(/^/gm, "| ")}`;
+      });
+      cli.show(api.ListDraftsResponseSchema, list, blocks.join("\n\n") || "There are no drafts.");
+    });
+  drafts
+    .command("approve <id>")
+    .description("Send one")
+    .option("--text <words>", "send these words in its place")
+    .action(async (id, { text }) =>
+      cli.changed(await (await cli.admin()).decideDraft({ id, approve: true, text }), "Approved."),
+    );
+  drafts
+    .command("discard <id>")
+    .description("Never send it")
+    .action(async (id) => cli.changed(await (await cli.admin()).decideDraft({ id, approve: false }), "Discarded."));
+}

@@ -1,0 +1,94 @@
+import { toJson } from "@bufbuild/protobuf";
+import { confirm } from "@clack/prompts";
+import * as api from "../../gen/talon_imessage/admin/v1/admin_pb.js";
+import { UserError } from "../../support/errors.js";
+import { limits } from "../../support/limits.js";
+import { HOUR } from "../../support/time.js";
+import { table, time } from "../format.js";
+import { forAccount, type Operator } from "./operator.js";
+
+export function senderCommands(cli: Operator): void {
+  const senders = cli.command(
+    "senders",
+    "See who wrote without being allowed, and decide",
+    "list",
+    "allow +15555550101",
+    "block spam@example.com",
+  );
+  forAccount(senders.command("list", { isDefault: true }))
+    .description("List waiting, allowed and blocked senders")
+    .action(async ({ account: accountId }) => {
+      const admin = await cli.admin();
+      const list = await admin.listSenders({ accountId, limit: limits.pageSize });
+      while (list.next) {
+        const page = await admin.listSenders({ accountId, before: list.next });
+        list.senders.push(...page.senders);
+        list.next = page.next;
+      }
+      const rows = list.senders.map((each) => [
+        each.accountId,
+        each.subject,
+        each.name,
+        each.decision,
+        each.messages,
+        time(each.lastAt),
+      ]);
+      cli.show(
+        api.ListSendersResponseSchema,
+        list,
+        table(["ACCOUNT", "SENDER", "NAME", "DECISION", "MESSAGES", "LAST"], rows, "Nobody is waiting."),
+      );
+    });
+  for (const [verb, description, done] of [
+    ["allow", "Let an address or a group in, and release what they wrote", "Allowed. Messages released"],
+    ["block", "Keep an address or a group out", "Blocked. Messages discarded"],
+  ] as const) {
+    forAccount(senders.command(`${verb} <sender>`))
+      .description(description)
+      .action(async (subject, { account: accountId }) =>
+        cli.counted(await (await cli.admin()).decideSender({ accountId, subject, allow: verb === "allow" }), done),
+      );
+  }
+  forAccount(senders.command("forget <sender>"))
+    .description("Undo an allow or a block")
+    .action(async (subject, { account: accountId }) =>
+      cli.changed(
+        await (await cli.admin()).forgetDecision({ accountId, subject }),
+        "Undone. The config decides again.",
+      ),
+    );
+}
+
+export function peopleCommands(cli: Operator): void {
+  const people = cli.command(
+    "people",
+    "Export or erase all that is held on a person",
+    "export +15555550101 > person.json",
+    "erase +15555550101",
+  );
+  forAccount(people.command("export <address>"))
+    .description("Print it as JSON, with their files in base64")
+    .action(async (address, { account: accountId }) => {
+      const person = await (await cli.admin(HOUR)).exportPerson({ accountId, address });
+      cli.run.printJson(toJson(api.ExportPersonResponseSchema, person, { alwaysEmitImplicit: true }));
+    });
+  forAccount(people.command("erase <address>"))
+    .description("Delete it, here and in Talon, for good")
+    .option("-y, --yes", "do not ask; without a terminal it does not")
+    .action(async (address, { account: accountId, yes }) => {
+      if (
+        !yes &&
+        process.stdin.isTTY &&
+        (await confirm({ message: `Erase ${address} for good?`, initialValue: false })) !== true
+      )
+        throw new UserError("Nothing was erased.");
+      const erased = await (await cli.admin(HOUR)).erasePerson({ accountId, address });
+      const { entries, messages, schedules, files, sessions, unreached } = erased;
+      const counts = `Erased ${entries} entries, ${messages} messages, ${schedules} schedules, ${files} files and ${sessions} Sessions.`;
+      cli.show(
+        api.ErasePersonResponseSchema,
+        erased,
+        [counts, "It could not reach:", ...unreached.map((each) => `- ${each}`)].join("\n"),
+      );
+    });
+}

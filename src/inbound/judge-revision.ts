@@ -1,0 +1,41 @@
+import type { Account } from "../accounts/context.js";
+import { findReceived, textOf, withoutContent } from "../conversations/inbox.js";
+import { entryIn, revise } from "../conversations/record.js";
+import type { Edit, Unsend } from "../provider/changes.js";
+import { replaceBody, updateMessage } from "../store/messages.js";
+import type { Sql } from "../store/sql.js";
+import { type Admitted, skipped } from "./verdict.js";
+
+/** Until a message's turn is fixed, an edit or an unsend just changes it. After that it is news of its own. */
+export async function judgeRevision(
+  tx: Sql,
+  { binding }: Account,
+  change: Edit | Unsend,
+  allowed: boolean,
+): Promise<Admitted> {
+  const target = await findReceived(tx, binding.id, change.target);
+  const original = target?.body.change;
+  if (!target || original?.kind !== "message" || target.chat !== change.chat.id)
+    return skipped(withoutContent(change), "target_not_forwarded");
+  const [before, text] = [textOf(target.body), change.kind === "edit" ? change.text : undefined];
+  if (text === before) return skipped(withoutContent(change), "unchanged");
+
+  // What has been wiped must not come back.
+  if (!target.wiped) {
+    const entry = await entryIn(tx, { binding: binding.id, chat: target.chat }, target.key);
+    if (entry) await revise(tx, entry, { text, at: change.at });
+  }
+  const now =
+    text === undefined || target.wiped || target.state === "skipped" ? withoutContent(original) : { ...original, text };
+  const body = { ...target.body, change: now };
+  if (target.progress === null && target.state !== "merged") {
+    const isDropped = text === undefined && target.state !== "skipped";
+    await updateMessage(tx, target, isDropped ? { body, state: "skipped", reason: "unsent" } : { body });
+    return target.state === "skipped"
+      ? skipped(withoutContent(change), "target_not_forwarded")
+      : { change: withoutContent(change), state: "merged", reason: "applied" };
+  }
+  await replaceBody(tx, target.id, { ...body, revised: true });
+  const revision = { ...change, sender: change.sender || original.sender };
+  return allowed ? { change: revision, before, state: "queued" } : skipped(withoutContent(change), "not_allowed");
+}

@@ -1,0 +1,128 @@
+/** An Apple ID that the owner texts from too. */
+
+import { describe, expect, it } from "vitest";
+import { faults } from "../../mocks/simulator.js";
+import { ADA, BEN, bluebubbles, LINE, linesOf, photon, quietWorld, STRANGER, startWorld } from "../support/world.js";
+
+const TAKEOVER = { ownMessages: "takeover" };
+const SHARED = { ...TAKEOVER, selfChat: true, dms: { wakeWords: ["talon"] }, commands: true };
+const LINES = [
+  ["BlueBubbles", bluebubbles],
+  ["Photon", () => photon({ lines: [LINE] })],
+];
+const modes = async (admin) => (await admin.listChats({})).chats.map(({ mode }) => mode);
+
+describe.each(LINES)("on %s", (_name, provider) => {
+  it("records the owner's texts in admitted chats only, and by default takes nothing over", async () => {
+    const { phone, admin, entries, heard, messages, text } = await quietWorld({ provider });
+    phone.ownText({ from: STRANGER, text: "private" });
+    phone.ownText({ from: ADA, text: "from my phone" });
+    await text(ADA, "hi");
+    expect((await entries()).map(({ author, text }) => `${author}: ${text}`)).toEqual([
+      "person: hi",
+      "owner: from my phone",
+    ]);
+    expect([heard(), await modes(admin), (await messages()).length]).toEqual([["hi"], ["agent"], 2]);
+  });
+
+  it("gives the owner the chat until takeoverMs after their last text", async () => {
+    const { phone, admin, heard, outcomeOf, text } = await quietWorld({
+      provider,
+      account: { ...TAKEOVER, takeoverMs: 2000 },
+    });
+    phone.ownText({ from: ADA, text: "I'll get it" });
+    expect(await outcomeOf(phone.text({ from: ADA, text: "thanks" }))).toBe("skipped: human");
+    await expect.poll(() => modes(admin)).toEqual(["agent"]);
+    await text(ADA, "later");
+    expect(heard().map(linesOf)).toEqual([
+      ["[Meanwhile]", "the account's owner:", "| I'll get it", `${ADA}:`, "| thanks", "[Now]", "later"],
+    ]);
+  });
+
+  it.each(["sent-but-error", "sent-but-hang", "sent-but-reset", "error-then-sent"])(
+    "never takes our own send for the owner's: %s",
+    async (fault) => {
+      const { phone, admin, deliver, entries, said, restart, text } = await quietWorld({ provider, account: TAKEOVER });
+      const { chatId } = await text(ADA, "hi");
+      phone.sendFault = faults(fault);
+      await deliver(chatId, "ours");
+      await expect.poll(said).toEqual(["ours"]);
+      await restart();
+      await text(ADA, "again");
+      expect([await modes(admin), (await entries()).map(({ author }) => author)]).toEqual([
+        ["agent"],
+        ["person", "agent", "person"],
+      ]);
+    },
+  );
+
+  it("knows our files, and a chat that we opened, for ours", async () => {
+    const { admin, entries, said, text } = await quietWorld({ provider, account: TAKEOVER });
+    await admin.send({ to: BEN, text: "Your order", file: Buffer.from("a,b"), fileName: "order.csv" });
+    await expect.poll(said).toHaveLength(2);
+    await text(BEN, "thanks");
+    expect((await entries()).map(({ author }) => author)).not.toContain("owner");
+  });
+
+  it.each([true, false])("gives one turn for each note to self, and never loops (both rows: %s)", async (both) => {
+    const { phone, heard, said, text } = await startWorld({ provider, account: SHARED, talon: {} });
+    const me = phone.ownAddress ?? LINE;
+    phone.reflects = both ? me : undefined;
+    for (const [index, note] of ["yes", "yes", "no"].entries()) {
+      phone.ownText({ from: me, text: note });
+      await expect.poll(said).toHaveLength(index + 1);
+    }
+    await text(me, "received only");
+    await expect.poll(said).toHaveLength(4);
+    await text(ADA, "talon?");
+    expect(heard()).toEqual(["yes", "yes", "no", "received only", "talon?"]);
+  });
+
+  it("keeps quiet in a DM until called, also by the owner, and marks its bubbles", async () => {
+    const world = await startWorld({ provider, account: { ...SHARED, replyPrefix: "🤖 ", bubblePerParagraph: true } });
+    const { phone, talon, admin, heard, outcomeOf, said } = world;
+    talon.answer = () => "Sunny\n\n**Hot**";
+    expect(await outcomeOf(phone.text({ from: ADA, text: "picnic?" }))).toBe("context: no_wake_word");
+    phone.ownText({ from: ADA, text: "Talon, the weather?" });
+    await expect.poll(said).toEqual(["🤖 Sunny", "🤖 Hot"]);
+    expect([heard(), await modes(admin)]).toEqual([
+      [expect.stringMatching(/picnic\?\n\[Now\]\n\[From the account's owner.*\nTalon, the weather\?$/)],
+      ["agent"],
+    ]);
+    phone.ownText({ from: ADA, text: "Let's go" });
+    phone.ownText({ from: ADA, text: "talon, and tomorrow?" });
+    await expect.poll(said).toHaveLength(4);
+    expect(await outcomeOf(phone.text({ from: ADA, text: "talon?" }))).toBe("skipped: human");
+  });
+});
+
+it("is not fooled when AppleScript sends one request twice, or by iCloud's copy", async () => {
+  const provider = () => bluebubbles({ info: { private_api: false } });
+  const { phone, admin, reply, text } = await quietWorld({ provider, account: TAKEOVER });
+  const { guid } = await reply((await text(ADA, "hi")).chatId, "ours");
+  phone.ownText({ from: ADA, text: "ours", at: Date.now() + 30_000 });
+  phone.twin(guid);
+  await text(ADA, "again");
+  expect(await modes(admin)).toEqual(["agent"]);
+});
+
+it("takes the owner's text for theirs while one of ours is in doubt, and later even if it is the same", async () => {
+  const { phone, deliver, fate, outcomeOf, reply, text } = await quietWorld({ account: { sendSettleMs: 60_000 } });
+  await reply((await text(BEN, "hi")).chatId, "OK");
+  expect(await outcomeOf(phone.ownText({ from: BEN, text: "OK", at: Date.now() + 5000 }))).toBe("skipped: own_message");
+  phone.sendFault = faults("lost-with-error");
+  const { id } = await deliver((await text(ADA, "hi")).chatId, "ours");
+  await expect.poll(() => fate(id)).toBe("queued: in_doubt");
+  expect(await outcomeOf(phone.ownText({ from: ADA, text: "mine" }))).toBe("skipped: own_message");
+});
+
+it("leaves unanswered what the owner dealt with while the host was down", async () => {
+  const world = await quietWorld({ account: { ...TAKEOVER, takeoverMs: 50 } });
+  await world.stop();
+  const { guid } = world.phone.text({ from: ADA, text: "are you there?" });
+  world.phone.ownText({ from: ADA, text: "yes" });
+  world.phone.text({ from: ADA, text: "good" });
+  await world.start();
+  await world.text(BEN, "hi");
+  expect([await world.fate(guid), world.heard()]).toEqual(["skipped: human", ["hi"]]);
+});

@@ -1,0 +1,117 @@
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it } from "vitest";
+import { dump } from "../support/store.js";
+import { STORES } from "../support/stores.js";
+import { ADA, BEN, quietWorld, STRANGER } from "../support/world.js";
+
+const EMAIL = "ada@example.com";
+
+async function withAda(store = async () => ({})) {
+  const account = {
+    allowFrom: ["*"],
+    groups: { allow: ["*"] },
+    optOut: {},
+    people: [{ name: "Ada", addresses: [ADA, EMAIL] }],
+  };
+  const world = await quietWorld({ account, config: await store() });
+  const { admin, reply, text } = world;
+  const { chatId } = await text(ADA, "zebrafish", {
+    files: [{ name: "scan.txt", bytes: Buffer.from("zebrafish file") }],
+  });
+  await reply(chatId, "zebrafish noted");
+  await text(EMAIL, "zebrafish by mail");
+  const { guid } = await text(ADA, "zebrafish in a group", { group: "g" });
+  await text(BEN, "Ben's reply", { group: "g", replyTo: guid });
+  await text(BEN, "Ben's own");
+  await admin.send({
+    to: ADA,
+    text: "zebrafish later",
+    file: Buffer.from("zebrafish offer"),
+    fileName: "offer.txt",
+    sendAt: Date.now() + 3_600_000,
+  });
+  return Object.assign(world, { chatId });
+}
+
+describe.each(STORES)("on %s", (_name, store) => {
+  it("exports all of a person, with their files, and nothing of anyone else", async () => {
+    const person = await (await withAda(store)).admin.exportPerson({ address: "Ada@Example.com" });
+    expect(person.entries.map(({ text }) => text)).toEqual([
+      "zebrafish",
+      "zebrafish noted",
+      "zebrafish by mail",
+      "zebrafish in a group",
+    ]);
+    expect(person.files.map(({ name, content }) => `${name}: ${Buffer.from(content)}`)).toEqual([
+      "scan.txt: zebrafish file",
+      "offer.txt: zebrafish offer",
+    ]);
+    expect(person).toMatchObject({
+      name: "Ada",
+      addresses: [ADA, EMAIL],
+      schedules: [{ text: expect.stringContaining("later") }],
+    });
+    expect(JSON.stringify(person)).not.toContain("Ben's");
+  });
+
+  it("erases them here and in Talon, keeps their opt-out, and does not read their texts in again", async () => {
+    const world = await withAda(store);
+    const { phone, talon, admin, dataDir, entries, outcomeOf, text } = world;
+    await entries({ query: "zebrafish" });
+    await outcomeOf(phone.text({ from: ADA, text: "STOP" }));
+    const session = talon.sessionFor(talon.events[0]);
+    expect(await admin.erasePerson({ address: ADA })).toMatchObject({
+      sessions: 2,
+      files: 1,
+      schedules: 1,
+      unreached: expect.arrayContaining([expect.stringContaining("1 group(s)")]),
+    });
+    await talon.postReply(session, "late", "zebrafish from a turn that was running");
+    await world.runtime.store.journal.write((tx) => tx.execute("update cursors set cursor = null", []));
+    await world.restart();
+    await text(BEN, "still here");
+
+    const traces = new RegExp(`zebrafish|${ADA.slice(1)}|${EMAIL}`);
+    expect(JSON.stringify(await dump(world.runtime.store))).not.toMatch(traces);
+    const files = readdirSync(dataDir, { recursive: true })
+      .map((name) => join(dataDir, name))
+      .filter((path) => statSync(path).isFile() && !path.endsWith("lock"));
+    await expect(admin.send({ to: EMAIL, text: "offer" })).rejects.toThrow("opted_out");
+    expect([
+      await entries({ query: "zebrafish" }),
+      (await entries({ query: "Ben's" })).length,
+      talon.readable.size,
+      talon.sessions.size,
+    ]).toEqual([[], 2, 0, 2]);
+    await world.stop();
+    expect(files.filter((path) => existsSync(path) && traces.test(readFileSync(path, "latin1")))).toEqual([]);
+  });
+});
+
+it("says when Talon could not be reached, and finishes the next time", async () => {
+  const { talon, admin } = await withAda();
+  await talon.stop();
+  expect(await admin.erasePerson({ address: ADA })).toMatchObject({
+    entries: 4,
+    sessions: 0,
+    unreached: expect.arrayContaining([expect.stringContaining("Erase them again")]),
+  });
+  await talon.start();
+  await expect
+    .poll(async () => (await admin.erasePerson({ address: ADA })).unreached.join())
+    .not.toContain("Erase them again");
+  expect([talon.readable.size, talon.sessions.size]).toEqual([0, 2]);
+});
+
+it("keeps a block through erasure, and removes the owner's notice about them", async () => {
+  const { phone, admin, entries, outcomeOf, said } = await quietWorld({ account: { owner: [BEN] } });
+  phone.text({ from: STRANGER, text: "spam" });
+  await expect.poll(said).toHaveLength(1);
+  await admin.decideSender({ subject: STRANGER, allow: false });
+  await admin.erasePerson({ address: STRANGER });
+  expect([await entries(), (await admin.listSenders({})).senders]).toEqual([[], []]);
+  expect(await outcomeOf(phone.text({ from: STRANGER, text: "more" }))).toBe("skipped: blocked");
+  await admin.forgetDecision({ subject: STRANGER });
+  expect(await outcomeOf(phone.text({ from: STRANGER, text: "sorry" }))).toBe("held: not_allowed");
+});
