@@ -27,6 +27,8 @@ const layerOf = (path: string): number => LAYERS.findIndex((names) => names.incl
 
 function isAllowed(file: string, target: string): boolean {
   if (folderOf(file) === folderOf(target)) return true;
+  // It is a client of the admin API, and of nothing else.
+  if (file.startsWith("src/console/")) return target.startsWith("src/gen/talon_imessage/");
   if (file.startsWith("plugins/")) return target === PLUGIN_CONTRACT || file === "plugins/index.ts";
   if (!target.startsWith("src/")) return file === "src/main.ts" && target === "plugins/index.js";
   return layerOf(target) >= 0 && layerOf(target) < layerOf(file);
@@ -35,7 +37,7 @@ function isAllowed(file: string, target: string): boolean {
 const faults: string[] = [];
 for (const root of ["src", "plugins"]) {
   for (const name of readdirSync(root, { recursive: true, encoding: "utf8" }).filter((each) =>
-    /\.(ts|html)$/.test(each),
+    /\.(tsx?|html)$/.test(each),
   )) {
     const file = join(root, name);
     const source = readFileSync(file, "utf8");

@@ -33,6 +33,9 @@ export class StatusReporter {
   private readonly saving: Loop;
   private readonly alerting: Loop;
   private readonly reporting: Loop;
+  private readonly probing: Loop;
+  /** What the last probe found. */
+  private probed: string | undefined;
   private reported: { registration: Registration; state: string } | undefined;
   private wasConnected = false;
   private greeted = false;
@@ -54,6 +57,8 @@ export class StatusReporter {
     this.saving = loop(() => options.save(this.health.state));
     this.alerting = loop(() => this.alert());
     this.reporting = loop(() => this.report());
+    this.probing = new Loop(() => this.probe(), { timings, onError() {} });
+    this.probing.wake(timings.probeMs);
   }
 
   /** Call at the start, and whenever Talon registers. */
@@ -64,7 +69,7 @@ export class StatusReporter {
 
   async stop(): Promise<void> {
     // A report in flight is not waited for: nothing depends on it.
-    void this.reporting.stop();
+    for (const loop of [this.reporting, this.probing]) void loop.stop();
     await Promise.all([this.saving.stop(), this.alerting.stop()]);
   }
 
@@ -92,6 +97,16 @@ export class StatusReporter {
       if (error instanceof TalonError && error.isOutage) this.health.setTalon(error.problem);
       throw error;
     }
+  }
+
+  /** Without traffic, nothing else would show that Talon has gone, or is back. */
+  private async probe(): Promise<number> {
+    const { probeMs } = this.options.timings;
+    const problem = await this.options.link()?.checkedWithin(probeMs * 0.9);
+    const shown = this.health.state.talon?.reason;
+    if (problem || (shown && shown === this.probed)) this.health.setTalon(problem);
+    this.probed = problem?.reason;
+    return probeMs;
   }
 
   private alert(): void {

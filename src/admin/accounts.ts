@@ -1,12 +1,15 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
 import type { Directory } from "../accounts/directory.js";
 import { readRefusals } from "../accounts/refusals.js";
 import type { AccountSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { GetStatusResponseSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { traffic } from "../store/reports.js";
 import { HOUR, MINUTE } from "../support/time.js";
 import { keyExpiry, keyWarning, NOT_REGISTERED } from "../talon/registration.js";
 import { accountState } from "./account-state.js";
 import { readBacklogs } from "./backlogs.js";
+import { overallOf } from "./overall.js";
 import { accountNamed, type Methods } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
@@ -73,7 +76,12 @@ export function accountMethods({
           warning: monitor.wrongKeys.warningFor(registration) ?? keyWarning(registration),
         };
       });
-      return { ready: ready && !directory.store.journal.isFailing, accounts, registrations };
+      const status = create(GetStatusResponseSchema, {
+        ready: ready && !directory.store.journal.isFailing,
+        accounts,
+        registrations,
+      });
+      return Object.assign(status, overallOf(status));
     },
 
     async checkTalon({ accountId }) {

@@ -26,7 +26,7 @@ const MOST_MATCHES = 5000;
 const ANSWER_NOW = "This chat is yours again. Answer what is still open, or if nothing is, answer exactly [SILENT].";
 const FILTERS: Record<string, (chat: Described) => unknown> = {
   "": () => true,
-  attention: ({ needs }) => needs,
+  attention: ({ needs, paused }) => needs || paused,
   human: ({ takeover }) => takeover,
   group: ({ type }) => type === "group",
 };
@@ -48,6 +48,7 @@ export async function describeChat(
     service: routeOf(chat)?.chat.service,
     mode: standingFrom(rules, settings),
     paused: rules.paused ?? "",
+    decision: rules.decision ?? "",
     needs: isHandedOff ? "hand_off" : hasDraft ? "draft" : rules.paused === "loop" ? "loop" : "",
     ...(isTaken && { takeover: rules.takeover ?? "", takeoverUntil: rules.takeoverUntil ?? 0 }),
     handOffReason: isHandedOff ? (await latestHandOff(sql, { binding: binding.id, chat: id }))?.text : "",
@@ -125,10 +126,8 @@ export function chatMethods({ directory }: AdminServices): Methods<"listChats" |
       if (limit || before || query || only || chat) return page(request, pageSize(limit));
       const first = await page({ ...request, only: "attention" }, MOST_CHATS);
       const latest = await page(request, MOST_CHATS);
-      const chats = [...first.chats, ...latest.chats.filter(({ needs }) => !needs)];
-      return {
-        chats: chats.sort((a, b) => Number(!a.needs && !a.paused) - Number(!b.needs && !b.paused)).slice(0, MOST_CHATS),
-      };
+      const chats = [...first.chats, ...latest.chats.filter(({ needs, paused }) => !needs && !paused)];
+      return { chats: chats.slice(0, MOST_CHATS) };
     },
 
     async pauseChat({ accountId, chat: typed, paused }) {

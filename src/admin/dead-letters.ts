@@ -82,9 +82,15 @@ export function deadLetterMethods({ directory }: AdminServices): Methods<"retryM
       return { count: rows.length };
     },
 
-    async dropMessages({ ids }) {
+    async dropMessages({ ids, state: expected }) {
       const rows = await named(ids);
       const finished = rows.find(({ state }) => state !== "queued" && state !== "dead" && state !== "held");
+      const changed = rows.find(({ state }) => expected && state !== expected);
+      if (changed)
+        throw new UserError(
+          `Message ${changed.id} was not dropped, since its state has changed. It is now ${changed.state}.`,
+          { kind: "wrong_state" },
+        );
       if (finished)
         throw new UserError(`Message ${finished.id} is already ${finished.state}.`, { kind: "wrong_state" });
       await journal.write(async (tx) => {

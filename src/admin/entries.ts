@@ -17,7 +17,7 @@ export function describeEntry({
   extras,
   ...entry
 }: ShownEntry): MessageInitShape<typeof EntrySchema> {
-  const { files, edits, removed, change } = extras;
+  const { files, edits, removed, change, error, card } = extras;
   return {
     ...entry,
     id: String(id),
@@ -29,6 +29,8 @@ export function describeEntry({
     edits,
     removed,
     change,
+    error,
+    card,
   };
 }
 
@@ -48,7 +50,11 @@ export function entryMethods({ directory }: AdminServices): Methods<"listEntries
         before: last,
         limit: pageSize(limit),
       });
-      return { entries: entries.map(describeEntry) };
+      return {
+        entries: entries.map((entry) =>
+          Object.assign(describeEntry(entry), { senderName: account.settings.personAt.get(entry.sender)?.name }),
+        ),
+      };
     },
   };
 }

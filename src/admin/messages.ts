@@ -3,9 +3,12 @@ import { type Received, textOf } from "../conversations/inbox.js";
 import type { Reply } from "../conversations/outbox.js";
 import { wordsOf } from "../conversations/record.js";
 import type { MessageSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { Turn } from "../inbound/turn.js";
 import { parseAddress } from "../provider/address.js";
 import { subjectOfChat } from "../provider/imessage.js";
-import { type Entry, entriesOf } from "../store/entries.js";
+import { type Entry, entriesOf, isOurs, latestEntries } from "../store/entries.js";
+import type { MessageId } from "../store/ids.js";
+import { getMessage } from "../store/messages.js";
 import { everyAccountId, type Listed, listMessages, type MessageFilter } from "../store/reports.js";
 import type { Sql } from "../store/sql.js";
 import { MESSAGE_STATES } from "../store/tables.js";
@@ -55,12 +58,23 @@ export async function describeMessages(sql: Sql, rows: Listed[]): Promise<Descri
       detail: row.parent ? `Went to Talon as part of message ${row.parent}.` : (row.detail ?? ""),
       finishedAt: row.finishedAt ?? 0,
       dueAt: row.dueAt ?? 0,
+      error: entries.get(row.id)?.extras.error,
     };
   });
 }
 
 export async function describeMessage(sql: Sql, id: string): Promise<Described> {
   return (await describeMessages(sql, [await messageNamed(sql, id)]))[0] ?? {};
+}
+
+async function givenFor(sql: Sql, row: Listed): Promise<string | undefined> {
+  const turnBefore = async (): Promise<MessageId | undefined> =>
+    (await latestEntries(sql, { binding: row.binding ?? 0, chat: row.chat, before: row.createdAt }, 20)).find(
+      (entry) => !isOurs(entry) || entry.kind === "prompt",
+    )?.message ?? undefined;
+  const id = row.direction === "in" ? row.id : row.origin === "agent" && (await turnBefore());
+  const message = id ? await getMessage<unknown, Turn>(sql, id) : undefined;
+  return (message?.parent ? await getMessage<unknown, Turn>(sql, message.parent) : message)?.progress?.text;
 }
 
 export function messageMethods({ directory }: AdminServices): Methods<"listMessages" | "getMessage"> {
@@ -90,6 +104,9 @@ export function messageMethods({ directory }: AdminServices): Methods<"listMessa
       return { messages: await describeMessages(sql, await listMessages(sql, filter)) };
     },
 
-    getMessage: ({ id }) => describeMessage(sql, id),
+    async getMessage({ id }) {
+      const row = await messageNamed(sql, id);
+      return Object.assign((await describeMessages(sql, [row]))[0] ?? {}, { given: await givenFor(sql, row) });
+    },
   };
 }

@@ -11,6 +11,7 @@ import { chatMethods } from "./chats.js";
 import { deadLetterMethods } from "./dead-letters.js";
 import { draftMethods } from "./drafts.js";
 import { entryMethods } from "./entries.js";
+import { fileMethods } from "./files.js";
 import { messageMethods } from "./messages.js";
 import { peopleMethods } from "./people.js";
 import { scheduleMethods } from "./schedules.js";
@@ -44,6 +45,7 @@ export async function adminApi(app: FastifyInstance, services: AdminServices): P
     ...senderMethods(services),
     ...chatMethods(services),
     ...entryMethods(services),
+    ...fileMethods(services),
     ...draftMethods(services),
     ...peopleMethods(services),
     ...messageMethods(services),

@@ -61,13 +61,13 @@ async function madeWith(
 async function queue(
   tx: Sql,
   to: Conversation,
-  { key, sendAt, ...content }: Scheduled & { key: string; sendAt: number },
+  { key, sendAt, now, ...content }: Scheduled & Pick<SendRequest, "key" | "sendAt" | "now">,
 ): Promise<void> {
-  const at = sendAt > Date.now() ? sendAt : content.prompt && quietUntil(to.settings, to.subject);
+  const at = sendAt > Date.now() ? sendAt : content.prompt && !now && quietUntil(to.settings, to.subject);
   if (at) await schedule(tx, to, { origin: "operator", key, when: { at }, ...content });
   else if (content.prompt) await prompt(tx, to, "operator", { key, note: content.prompt });
   // Whoever has taken a chat over is answering it.
-  else await enqueue(tx, to, "operator", { key, ...content, unasked: (await standingOf(tx, to)) !== "human" });
+  else await enqueue(tx, to, "operator", { key, ...content, unasked: !now && (await standingOf(tx, to)) !== "human" });
 }
 
 export function sendMethods({ directory, spoolDir }: AdminServices): Methods<"send"> {
@@ -123,7 +123,7 @@ export function sendMethods({ directory, spoolDir }: AdminServices): Methods<"se
       await journal.write(async (tx) => {
         if (request.key) await takeTurn(tx);
         if (!(await madeWith(tx, account, key)))
-          await queue(tx, to, { key, sendAt, ...(note ? { prompt: note } : { text, files }) });
+          await queue(tx, to, { key, sendAt, now: request.now, ...(note ? { prompt: note } : { text, files }) });
       });
       wakeChats(signals, [{ binding: account.binding.id, chat: to.chat }]);
       signals.publish({ kind: "scheduled", binding: account.binding.id });

@@ -1,4 +1,4 @@
-import { dirname, resolve } from "node:path";
+import { basename, dirname, resolve } from "node:path";
 import type { z } from "zod";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { UserError } from "../support/errors.js";
@@ -6,7 +6,8 @@ import { keepSecret } from "../support/redact.js";
 import { type AccountSettings, parseAccount } from "./account.js";
 import { readDocument } from "./document.js";
 import { readEnvironment } from "./environment.js";
-import { describeIssue, type Issue, issuesOf, SettingsError, under } from "./issues.js";
+import { describeIssue, type Issue, isMapping, issuesOf, SettingsError, under } from "./issues.js";
+import { KEY_FILES } from "./keys.js";
 import { loadPlugins, type Plugins } from "./plugins.js";
 import { pathFrom, resolveReferences, type Surroundings } from "./references.js";
 import { hostSchema, keysAt } from "./schema.js";
@@ -14,6 +15,8 @@ import { hostSchema, keysAt } from "./schema.js";
 export interface Config extends Omit<z.output<typeof hostSchema>, "plugins" | "accounts"> {
   plugins: Plugins;
   accounts: AccountSettings[];
+  /** For whoever is looking for the admin token. */
+  whereTokenIs?: string;
 }
 
 /** Reads a config file, or without one, the environment. Every fault is reported with its place. */
@@ -24,7 +27,8 @@ export async function loadConfig(
 ): Promise<Config> {
   const source = file ? readDocument(file) : readEnvironment(env, builtIn);
   try {
-    return await parseConfig(source.value, builtIn, { folder: resolve(file ? dirname(file) : "."), env });
+    const config = await parseConfig(source.value, builtIn, { folder: resolve(file ? dirname(file) : "."), env });
+    return { ...config, whereTokenIs: whereTokenIs(source.value, file) };
   } catch (error) {
     if (!(error instanceof SettingsError)) throw error;
     throw new UserError(
@@ -77,6 +81,15 @@ export async function parseConfig(
   if (host.transcribe && program?.includes("/"))
     host.transcribe.command = [pathFrom(surroundings.folder, program), ...args];
   return { ...host, dataDir: pathFrom(surroundings.folder, host.dataDir), plugins, accounts };
+}
+
+/** Paths are as the file has them, since anyone who opens the console is shown this. */
+function whereTokenIs(written: unknown, file: string | undefined): string {
+  const { adminToken, dataDir = "./data" } = written as { adminToken?: unknown; dataDir?: unknown };
+  const { env, file: path } = isMapping(adminToken) ? adminToken : ({} as Record<string, unknown>);
+  if (!adminToken) return `the file ${KEY_FILES.adminToken} in ${typeof dataDir === "string" ? dataDir : "dataDir"}`;
+  if (env || !file) return `the variable ${env ?? "TALON_IMESSAGE_ADMIN_TOKEN"}`;
+  return path ? `the file ${path}` : `adminToken in ${basename(file)}`;
 }
 
 function repeats<Item>(listName: string, items: Item[], key: keyof Item & string): Issue[] {

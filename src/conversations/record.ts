@@ -22,7 +22,8 @@ export async function recordIncoming(
 function contentOf(change: Received["change"]): (Pick<NewEntry, "kind" | "text"> & Partial<NewEntry>) | undefined {
   switch (change.kind) {
     case "message": {
-      const files = change.attachments.map(({ name, bytes, voiceNote }) => ({
+      const files = change.attachments.map(({ id, name, bytes, voiceNote }) => ({
+        id,
         name,
         bytes,
         voiceNote: voiceNote || undefined,

@@ -1,5 +1,3 @@
-import { fileURLToPath } from "node:url";
-import { fastifyStatic } from "@fastify/static";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { AlreadyConnectedError } from "../accounts/enrol.js";
 import { accountState } from "../admin/account-state.js";
@@ -7,10 +5,8 @@ import { readBacklogs } from "../admin/backlogs.js";
 import { adminApi } from "../admin/rpc.js";
 import type { AdminServices } from "../admin/services.js";
 import type { Gatekeeper } from "./auth.js";
+import { consoleRoutes } from "./console-routes.js";
 import { jsonBody, malformed } from "./http.js";
-
-const CONSOLE_POLICY =
-  "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'";
 
 /** What the operator uses. Only the console's static files are open. */
 export function operatorRoutes(app: FastifyInstance, services: AdminServices & { gatekeeper: Gatekeeper }): void {
@@ -50,25 +46,5 @@ export function operatorRoutes(app: FastifyInstance, services: AdminServices & {
     scope.addHook("onRequest", withAdminToken.onRequest);
     await adminApi(scope, services);
   });
-  app.register(consoleFiles);
-}
-
-async function consoleFiles(app: FastifyInstance): Promise<void> {
-  app.addHook("onRequest", async (_request, reply) => {
-    reply.headers({
-      "content-security-policy": CONSOLE_POLICY,
-      "x-content-type-options": "nosniff",
-      "cache-control": "no-cache",
-    });
-  });
-  const root = fileURLToPath(new URL("../admin/console", import.meta.url));
-  await app.register(fastifyStatic, {
-    root,
-    prefix: "/console/",
-    cacheControl: false,
-    allowedPath: (path) => /\.(html|css|js)$/.test(path),
-  });
-  // The page's links are relative, so that it works under a proxy's prefix.
-  app.get("/console", (_request, reply) => reply.sendFile("index.html"));
-  app.get("/console/", (_request, reply) => reply.redirect("../console"));
+  app.register(async (scope) => consoleRoutes(scope, directory));
 }

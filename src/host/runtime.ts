@@ -56,7 +56,9 @@ async function serve({
   await directory.refresh();
   const stopping = new AbortController();
   const spoolDir = join(config.dataDir, "spool");
+  let supervisor: Supervisor | undefined;
   const app = buildServer({
+    connectionOf: (binding) => supervisor?.connectionOf(binding),
     spoolDir,
     timings,
     directory,
@@ -86,7 +88,7 @@ async function serve({
     publicUrl: config.publicUrl ?? url,
     linkLifetimeMs: config.retentionDays * DAY,
   };
-  const supervisor = new Supervisor({ directory, monitor, timings, files });
+  supervisor = new Supervisor({ directory, monitor, timings, files });
   supervisor.start();
   const housekeeping = startHousekeeping({ directory, monitor, timings, files });
   monitor.log.info(
@@ -99,7 +101,7 @@ async function serve({
     store,
     async stop() {
       stopping.abort();
-      await Promise.all([atMost(timings.drainMs, Promise.all([app.close(), housekeeping.stop()])), supervisor.stop()]);
+      await Promise.all([atMost(timings.drainMs, Promise.all([app.close(), housekeeping.stop()])), supervisor?.stop()]);
       app.server.closeAllConnections();
       directory.close();
       await atMost(2 * SECOND, Promise.all([monitor.stop(), store.close()]));

@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Account } from "../accounts/context.js";
+import type { Connection } from "../provider/contract.js";
+import type { BindingId } from "../store/ids.js";
 import { acquire, heartbeat, leave, livingReplicas, release } from "../store/leases.js";
 import type { Signal } from "../store/signals.js";
 import type { Store } from "../store/store.js";
@@ -58,6 +60,10 @@ export class Supervisor {
         SECOND,
         leave(this.store.journal.sql, this.id).catch(() => {}),
       );
+  }
+
+  connectionOf(binding: BindingId): Connection | undefined {
+    return this.workers.get(binding)?.connection;
   }
 
   private route(signal: Signal): boolean {

@@ -5,6 +5,7 @@ import { claimIdentity, connectTo } from "../accounts/identity.js";
 import { StatusReporter } from "../accounts/status-reporter.js";
 import { admitStranger, newlyAllowed } from "../conversations/people.js";
 import type { Monitor } from "../monitor/monitor.js";
+import type { Connection } from "../provider/contract.js";
 import { problemOf } from "../provider/problem.js";
 import { updateBinding } from "../store/bindings.js";
 import { type Fence, FencedError, StaleError } from "../store/journal.js";
@@ -56,6 +57,10 @@ export class Worker {
     });
     if (!binding.disabled) this.login.wake();
     this.noticeRegistration();
+  }
+
+  get connection(): Connection | undefined {
+    return this.running?.context.connection;
   }
 
   noticeRegistration(): void {

@@ -1,6 +1,5 @@
 /** What a turn begins with: what happened that the agent did not see, or for a Session that is new, a recap. */
 
-import { isShared } from "../config/account.js";
 import type { Conversation } from "../conversations/conversation.js";
 import { rulesOf } from "../conversations/conversation.js";
 import { chatsIn } from "../conversations/joining.js";
@@ -27,8 +26,7 @@ export async function newsFor(
 ): Promise<{ news: string[]; recaps?: boolean }> {
   const { binding, settings, subject } = conversation;
   const rules = await rulesOf(sql, conversation);
-  const tellsAll =
-    settings.briefing || rules.takeover !== null || (rules.mode ?? settings.mode) === "review" || isShared(settings);
+  const tellsAll = settings.briefing || rules.takeover !== null || (rules.mode ?? settings.mode) === "review";
   // Otherwise only a chat in which a person has stepped in can have anything to tell.
   if (!tellsAll && Object.values(rules).every((rule) => rule === null)) return { news: [] };
   const latest = await pageEntries(sql, {

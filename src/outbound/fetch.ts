@@ -5,9 +5,11 @@ import { spoolDecoded } from "../media/decode.js";
 import { DISK_FULL, isDiskFault, type Spooled, UnusableFileError } from "../media/spool.js";
 import type { NotSent, OutgoingFile } from "../provider/sending.js";
 import { findLinkedFile, readLinkedFile } from "../store/linked-files.js";
+import type { Sql } from "../store/sql.js";
 import { messageOf } from "../support/errors.js";
 import { TalonError } from "../talon/failure.js";
 import { fetchFile } from "../talon/files.js";
+import type { TalonLink } from "../talon/link.js";
 import { NOT_REGISTERED } from "../talon/registration.js";
 
 export type FileOnDisk = Spooled & OutgoingFile;
@@ -17,14 +19,10 @@ export async function fetchToDisk(
   context: Account & TalonSide & Reporting & FileKeeping,
   file: ReplyFile,
 ): Promise<FileOnDisk | NotSent> {
-  const link = context.link();
+  const { journal, spoolDir } = context.files;
   try {
-    const source = file.stored ? await fromJournal(context, file.stored) : link && (await fetchFile(link, file));
-    if (!source) return { outcome: "failed", retry: "outage", problem: NOT_REGISTERED };
-    const { content, encoding } = source;
-    const spooled = await spoolDecoded(context.files.spoolDir, content, encoding.trim().toLowerCase()).finally(() =>
-      content.destroy(),
-    );
+    const spooled = await fetchReplyFile(file, { sql: journal.sql, spoolDir, link: context.link() });
+    if (!spooled) return { outcome: "failed", retry: "outage", problem: NOT_REGISTERED };
     return { ...spooled, name: file.name, mediaType: file.mediaType, voiceNote: file.voiceNote };
   } catch (error) {
     if (isDiskFault(error)) context.monitor.alert({ kind: "disk_failing", subject: context.settings.id, ...DISK_FULL });
@@ -36,8 +34,19 @@ export async function fetchToDisk(
   }
 }
 
-async function fromJournal({ files }: FileKeeping, token: string): ReturnType<typeof fetchFile> {
-  const { sql } = files.journal;
+/** Undefined for a file in a Talon that has not registered. */
+export async function fetchReplyFile(
+  file: ReplyFile,
+  { sql, spoolDir, link }: { sql: Sql; spoolDir: string; link: TalonLink | undefined },
+): Promise<Spooled | undefined> {
+  const source = file.stored ? await fromJournal(sql, file.stored) : link && (await fetchFile(link, file));
+  return (
+    source &&
+    spoolDecoded(spoolDir, source.content, source.encoding.trim().toLowerCase()).finally(() => source.content.destroy())
+  );
+}
+
+async function fromJournal(sql: Sql, token: string): ReturnType<typeof fetchFile> {
   if (!(await findLinkedFile(sql, token))) throw new UnusableFileError("it is no longer kept");
   return { content: Readable.from(readLinkedFile(sql, token)), encoding: "" };
 }

@@ -3,6 +3,7 @@ import type { Account, Ledger, Reporting } from "../accounts/context.js";
 import type { Reply, ReplyFile } from "../conversations/outbox.js";
 import { addEntry, type Entry, entryOf, rewriteEntry } from "../store/entries.js";
 import { type Stored, updateMessage } from "../store/messages.js";
+import { redact } from "../support/redact.js";
 import { bubblesOf, plainBubblesOf } from "../text/bubbles.js";
 import { join, literal } from "../text/styled.js";
 import { doubtIn, FIRST_PHASE, next, type SendOutcome, type SendPhase } from "./phase.js";
@@ -95,7 +96,10 @@ async function save(
 ): Promise<OutboxRow> {
   const { modelError } = row.body;
   const saved = await write(async (tx) => {
-    await rewriteEntry(tx, entry.id, { text: first.text, extras: { ...first.extras, source: entry.text } });
+    await rewriteEntry(tx, entry.id, {
+      text: first.text,
+      extras: { ...first.extras, ...(modelError ? { error: redact(modelError) } : { source: entry.text }) },
+    });
     for (const [index, bubble] of others.entries())
       await addEntry(tx, { ...entry, ...bubble, part: index + 1, target: null });
     return updateMessage(tx, row, { progress, ...(modelError && { reason: "model_error", detail: modelError }) });

@@ -8,6 +8,8 @@ import type { EntriesTable } from "./tables.js";
 import { termsOf } from "./terms.js";
 
 export interface EntryFile {
+  /** The provider's, for one that came in. */
+  id?: string;
   name?: string;
   bytes?: number;
   voiceNote?: boolean;
@@ -18,6 +20,8 @@ export interface Extras {
   styles?: Style[];
   /** On a reply's first bubble: the whole reply as it was written, where that differs. */
   source?: string;
+  /** On the notice of a model's failure: what that said. */
+  error?: string;
   /** What it said before each edit. */
   edits?: { text: string; at: number }[];
   /** A tapback that was taken back. */
@@ -140,8 +144,12 @@ export async function findEntry(sql: Sql, binding: BindingId, guid: string): Pro
 
 type InChat = { binding: BindingId; chat: ChatId };
 
-export async function latestEntries(sql: Sql, { binding, chat }: InChat, limit: number): Promise<Entry[]> {
-  const inChat = all().where("binding", "=", binding).where("chat", "=", chat);
+export async function latestEntries(
+  sql: Sql,
+  { binding, chat, before = Number.MAX_SAFE_INTEGER }: InChat & { before?: number },
+  limit: number,
+): Promise<Entry[]> {
+  const inChat = all().where("binding", "=", binding).where("chat", "=", chat).where("at", "<=", before);
   return (await run(sql, inChat.orderBy("at", "desc").orderBy("id", "desc").limit(limit))).map(decodeEntry);
 }
 

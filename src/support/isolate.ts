@@ -3,8 +3,8 @@ import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { SECOND } from "./time.js";
 
-/** A process of its own runs built code, also where the caller runs from source. */
-const BUILT = join(dirname(createRequire(import.meta.url).resolve("talon-imessage/package.json")), "dist/src");
+/** Where the built code is, also for a caller that runs from source. */
+export const BUILT = join(dirname(createRequire(import.meta.url).resolve("talon-imessage/package.json")), "dist/src");
 
 export type Report = { result: unknown } | { error: string };
 

@@ -10,6 +10,8 @@ export const defaultTimings = {
   retryBaseMs: 250,
   retryCapMs: 10 * SECOND,
   statusDebounceMs: 2 * SECOND,
+  /** How often Talon is asked whether it is there. */
+  probeMs: 4 * SECOND,
   /** Talon builds its routes after it registers, so UNMATCHED is not final for this long. */
   routeGraceMs: 5 * MINUTE,
   attachmentWaitMs: MINUTE,

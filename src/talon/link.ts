@@ -29,6 +29,7 @@ export class TalonLink {
   /** The transports over which Talon itself has answered. */
   private readonly proven = new WeakSet<Transport>();
   private found: { url: string; transport: Promise<Transport> } | undefined;
+  private latestCheck: { at: number; problem: Promise<Cause | undefined> } | undefined;
   private readonly probes = new Map<Transport, Promise<TalonError | undefined>>();
 
   constructor(
@@ -69,6 +70,13 @@ export class TalonLink {
     // The draft's JSON has no call that changes nothing.
     if (!failure?.isOutage || failure.kind === "talon_unsupported") return undefined;
     return { ...failure.problem, detail: `Talon is called back at ${new URL(this.url).origin}. ${failure.message}` };
+  }
+
+  /** Like `check`, but the accounts of a registration share one. */
+  checkedWithin(ms: number): Promise<Cause | undefined> {
+    if (!this.latestCheck || performance.now() - this.latestCheck.at > ms)
+      this.latestCheck = { at: performance.now(), problem: this.check() };
+    return this.latestCheck.problem;
   }
 
   close(): void {

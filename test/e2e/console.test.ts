@@ -1,86 +1,140 @@
+/** The console's pages and sign-in, in Chromium. */
+
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, inject, it } from "vitest";
 import { servePhone } from "../../mocks/demo/phone.js";
-import { ADMIN_TOKEN } from "../../mocks/host.js";
+import { ADMIN_TOKEN, HostProcess } from "../../mocks/host.js";
 import { faults } from "../../mocks/simulator.js";
-import { openPage } from "../support/browser.js";
-import { ADA, programWorld, STRANGER, started, startProgram } from "../support/world.js";
+import { saveMode } from "../../src/store/rules.js";
+import { chatAt, openConsole, openPage } from "../support/browser.js";
+import { busyDay } from "../support/busy-day.js";
+import { ADA, BEN, numbered, quietWorld, started, startWorld } from "../support/world.js";
 
-describe.skipIf(!inject("chromium"))("the console, in Chromium", () => {
-  it("asks for the token, and says what to do when it is empty", async () => {
-    const host = await startProgram({});
+describe.skipIf(!inject("chromium"))("the console", () => {
+  it("calls any wrong token wrong, says where the right one is, and keeps nothing after signing out", async () => {
+    const host = await started(HostProcess.create({ adminToken: { file: "./my-token" } }));
+    writeFileSync(join(host.folder, "my-token"), ADMIN_TOKEN);
+    await host.start();
     const { page, errors, origins, textOf } = await openPage();
     await page.goto(`${host.url}/console/`);
-    for (const [token, selector, shown] of [
-      ["wrong", "#sign-in", "That token is not right."],
-      [ADMIN_TOKEN, "main", "No accounts yet"],
-    ]) {
+    const enter = async (token) => {
       await page.getByLabel("Admin token").fill(token);
       await page.keyboard.press("Enter");
-      await expect.poll(() => textOf(selector)).toContain(shown);
+    };
+    for (const token of ["“quoted”", "токен", "wrong"]) {
+      await page.reload();
+      await enter(token);
+      await expect.poll(() => textOf("main")).toMatch(/the file \.\/my-token[\s\S]*Wrong token/);
     }
-    expect(await textOf("#registrations")).toContain("talon-imessage connect");
-    await host.stop();
-    await expect.poll(() => textOf("#summary")).toContain("does not answer");
+    await enter(ADMIN_TOKEN);
+    await expect.poll(() => textOf("main")).toContain("No accounts yet");
+    await page.getByRole("button", { name: "Sign out" }).click();
+    await page.getByLabel("Admin token").waitFor();
+    expect([await page.locator("nav").count(), await page.evaluate(() => sessionStorage.length)]).toEqual([0, 0]);
     expect([errors, [...origins]]).toEqual([[], [host.url]]);
   });
 
-  it("updates live, shows text as text, and works by keyboard alone", async () => {
-    const { phone, host, said } = await programWorld();
-    const { page, errors, textOf } = await openPage();
-    await page.goto(`${host.url}/console#token=${ADMIN_TOKEN}`);
-    await expect.poll(() => textOf("#accounts")).toContain("connected");
-    expect(page.url()).not.toContain(ADMIN_TOKEN);
-    const press = async (name) => {
-      const target = page.getByRole("button", { name }).first();
-      await target.waitFor();
-      for (let tabs = 0; tabs < 30 && !(await target.evaluate((element) => element === document.activeElement)); tabs++)
-        await page.keyboard.press("Tab");
-      await page.keyboard.press("Enter");
-    };
-
-    const hostile = '<img src=x onerror="throw 1"><b>hi</b>';
-    phone.sendFault = faults("refused-for-good");
-    phone.text({ from: STRANGER, text: hostile });
-    await press(`Allow ${STRANGER}`);
-    await expect.poll(() => textOf("#dead")).toContain(hostile);
-    await press(/^Retry message/);
-    await expect.poll(said).toEqual([`You said: ${hostile}`]);
-    await expect.poll(() => textOf("#dead")).toContain("None.");
-
-    await press(/You said/);
-    await expect.poll(() => textOf("#journey")).toMatch(/onerror[\s\S]*chat not found[\s\S]*retried[\s\S]*sent/);
-    expect([await page.locator("img").count(), errors]).toEqual([0, []]);
-    await page.keyboard.press("Escape");
-    await expect.poll(() => page.locator("#traffic svg").getAttribute("aria-label")).toMatch(/^2 messages/);
-
-    phone.acceptsCredentials = false;
-    await expect.poll(() => textOf("#accounts")).toMatch(/revoked[\s\S]*refuses the password[\s\S]*Use the password/);
+  it("is not green, with no traffic, once Talon or the host has stopped, and marks what is old", async () => {
+    const world = await quietWorld();
+    const { page, shows } = await openConsole(world, "page=health");
+    await shows(".top .state.ok", "All is well");
+    await world.talon.stop();
+    await shows(".top .state.failing", "not reaching Talon");
+    await expect.poll(() => page.title()).toContain("⛔ Texts are not reaching Talon");
+    await world.talon.start();
+    await shows(".top .state.ok", "All is well");
+    await world.stop();
+    await shows(".top .state.failing", "The host does not answer");
+    await shows(".stale", "is old");
   });
 
-  it("fits a phone, in dark mode", async () => {
-    const { phone, host } = await programWorld();
-    for (const from of [ADA, `${"long".repeat(15)}@example.com`]) phone.text({ from, text: "x".repeat(500) });
-    const { page, textOf } = await openPage({ viewport: { width: 360, height: 740 }, colorScheme: "dark" });
-    await page.goto(`${host.url}/console#token=${ADMIN_TOKEN}`);
-    await expect.poll(() => textOf("#messages")).toContain("You said");
-    expect(
-      await page.evaluate(() => [
-        document.documentElement.scrollWidth,
-        getComputedStyle(document.body).backgroundColor,
-      ]),
-    ).toEqual([360, "rgb(17, 19, 23)"]);
+  it("acts only on the row that was meant, which never moves, and names, lists and undoes a block", async () => {
+    const { phone, admin, heard, outcomeOf, url } = await quietWorld();
+    const [first, second, third] = numbered(3, "+1555555030");
+    await outcomeOf(phone.text({ from: second, text: "second" }));
+    await Promise.all(numbered(25).map((text) => outcomeOf(phone.text({ from: first, text }))));
+    const { page, button, go, shows } = await openConsole({ url }, "page=attention");
+    await shows(".matters", /25 texts, of which 20 are kept[\s\S]*passes 20 texts[\s\S]*m19/);
+    const places = () => Promise.all([first, second].map((each) => button(`Allow ${each}`).boundingBox()));
+    const before = await places();
+    await button(`Allow ${first}`).hover();
+    phone.text({ from: third, text: "third" });
+    await shows(".matters", "third");
+    await button(`Allow ${first}`).dblclick({ delay: 100 });
+    await shows(".settled", "Allowed");
+    expect(await places()).toEqual(before);
+    await expect.poll(heard).toEqual(numbered(20));
+
+    await button(`Block ${second}`).dblclick();
+    await shows("dialog", `Block ${second}?`);
+    await button("Block").click();
+    await shows(".toast", `Blocked ${second}`);
+    const decisions = async () =>
+      Object.fromEntries((await admin.listSenders({})).senders.map((each) => [each.subject, each.decision]));
+    expect(await decisions()).toEqual({ [first]: "allowed", [second]: "blocked", [third]: "waiting" });
+    await go("page=people");
+    await button(`Unblock ${second}`).click();
+    await expect.poll(decisions).toEqual({ [first]: "allowed", [third]: "waiting" });
+    expect(page.url()).not.toContain(ADMIN_TOKEN);
+  });
+
+  it("refuses to drop what was retried elsewhere, and shows and resumes a chat that the breaker paused", async () => {
+    const world = await quietWorld();
+    const { phone, admin, deliver, fate, text } = world;
+    const { chatId } = await text(ADA, "hi");
+    phone.sendFault = faults("refused-for-good");
+    const { id } = await deliver(chatId, "lost");
+    const { button, page, shows } = await openConsole(world, "page=attention");
+    await shows(".top .state.warning", "1 message failed");
+    await page.getByRole("button", { name: /^Drop message/ }).click();
+    await world.runtime.store.journal.write((tx) => saveMode(tx, 1, chatId, { paused: "loop" }));
+    await admin.retryMessages({ ids: [id] });
+    await button("Drop").click();
+    await shows(".toast", "its state has changed");
+    await shows(".matters", "like two machines");
+    await button(`Resume ${ADA}`).click();
+    await expect.poll(() => fate(id)).toMatch(/^sent/);
+  });
+
+  it.each([
+    ["light", 1280],
+    ["dark", 1280],
+    ["light", 375],
+    ["dark", 375],
+  ])("has no serious flaw on any page, %s at %i px", async (colorScheme, width) => {
+    const world = await busyDay();
+    await world.text(BEN, "x".repeat(300));
+    const { page, errors, flaws, go, shows } = await openConsole(world, "", {
+      colorScheme,
+      viewport: { width, height: 760 },
+    });
+    for (const [fragment, text] of [
+      ["page=inbox", "Morning crew"],
+      ["page=attention", "boilers"],
+      ["page=people", "Nobody"],
+      ["page=health", "to phones"],
+      [chatAt(world.chats.ben), /draft[\s\S]*moved on/],
+      [chatAt(world.chats.ada), "by Monday"],
+    ]) {
+      await go(fragment);
+      await shows("main", text);
+      expect(await flaws(), fragment).toEqual([]);
+    }
+    await page.locator("button.meta").first().click();
+    await shows("dialog", "What the model was given");
+    expect([await flaws(), errors]).toEqual([[], []]);
   });
 
   it("sits beside the demo's phone", async () => {
-    const { phone, host } = await programWorld();
+    const { phone, url } = await startWorld();
     const demo = await started(
-      servePhone({ BlueBubbles: phone }, { you: ADA, consoleUrl: `${host.url}/console#token=${ADMIN_TOKEN}` }),
+      servePhone({ BlueBubbles: phone }, { you: ADA, consoleUrl: `${url}/console#token=${ADMIN_TOKEN}` }),
     );
     const { page, textOf } = await openPage();
     await page.goto(demo.url);
-    await page.getByLabel("Message").fill("hello");
-    await page.keyboard.press("Enter");
-    await expect.poll(() => textOf("aside")).toContain("You said: hello");
-    await expect.poll(() => page.frameLocator("iframe").locator("#messages").innerText()).toContain("You said: hello");
+    await page.getByRole("button", { name: "Location" }).click();
+    await expect.poll(() => textOf("aside")).toContain('You said: [Location: name "Ferry Building"');
+    await expect.poll(() => page.frameLocator("iframe").locator(".chats").innerText()).toContain("You said:");
   });
 });

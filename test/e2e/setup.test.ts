@@ -75,7 +75,9 @@ describe("init", () => {
     });
     const ERASE_LINE = "\x15";
     for (const [question, answer] of [
+      ["What are you setting up?", ""],
       ["Which provider?", ""],
+      ["Whose Apple ID", "j"],
       ["server's address", mac.account.url],
       ["server's password", "wrong"],
       [/refuses the password[\s\S]*server's address/, ""],
@@ -90,7 +92,9 @@ describe("init", () => {
     }
     await expect.poll(() => child.exitCode).toBe(0);
     const { accounts } = parse(readFileSync(join(cwd, "talon-imessage.yaml"), "utf8"));
-    expect(accounts).toMatchObject([{ url: mac.account.url, namespace: "acme", allowFrom: [ADA] }]);
+    expect(accounts).toMatchObject([
+      { url: mac.account.url, namespace: "acme", allowFrom: [ADA], selfChat: true, ownMessages: "takeover" },
+    ]);
     expect(readFileSync(join(cwd, accounts[0].password.file), "utf8")).toBe(`${mac.password}\n`);
     expect(everything).not.toContain(mac.password);
   });

@@ -87,7 +87,7 @@ it.each(PROVIDERS)("starts one turn for a prompt, however often it is given, on 
   const { journal } = world.runtime.store;
   const conversation = await conversationWith(
     journal.sql,
-    { binding: (await activeBindings(journal.sql))[0], settings: {} },
+    { binding: (await activeBindings(journal.sql))[0], settings: { mode: "agent" } },
     ADA,
   );
   for (const _again of numbered(2))

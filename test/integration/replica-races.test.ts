@@ -24,7 +24,10 @@ describe.skipIf(!inject("postgres"))("a replica", () => {
     const { chatId: chat } = await text(ADA, "question");
     const [[session], [binding]] = [talon.sessions.values(), await activeBindings(sql)];
     await asAnotherReplica(async (tx) => {
-      await enqueue(tx, { binding, chat, subject: ADA, settings: {} }, "agent", { key: "posted", text: "posted" });
+      await enqueue(tx, { binding, chat, subject: ADA, settings: { mode: "agent" } }, "agent", {
+        key: "posted",
+        text: "posted",
+      });
       session.addReply("posted").id = "posted";
       session.addReply("dropped");
       await expect

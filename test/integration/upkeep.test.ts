@@ -189,3 +189,11 @@ describe("the operator", () => {
     expect(metrics).not.toContain("5555550101");
   });
 });
+
+it("is failing, as a whole, with many dead letters", async () => {
+  const { phone, admin, deliver, text } = await quietWorld();
+  const { chatId } = await text(ADA, "hi");
+  phone.sendFault = () => "refused-for-good";
+  for (const each of numbered(10)) await deliver(chatId, each);
+  await expect.poll(() => admin.getStatus({})).toMatchObject({ overall: "failing", summary: "10 messages failed" });
+});

@@ -1,5 +1,7 @@
+import axe from "axe-core";
 import { chromium } from "playwright-core";
-import { inject, onTestFinished } from "vitest";
+import { expect, inject, onTestFinished } from "vitest";
+import { ADMIN_TOKEN } from "../../mocks/host.js";
 
 /** A page in a real Chromium, with what it requested and what went wrong in it. */
 export async function openPage(options = {}) {
@@ -15,3 +17,37 @@ export async function openPage(options = {}) {
   page.on("console", (message) => /Content Security Policy/.test(message.text()) && errors.push(message.text()));
   return { page, origins, errors, textOf: (selector) => page.locator(selector).innerText() };
 }
+
+/** The console of a host, signed in, at this fragment. */
+export async function openConsole({ url }, fragment = "", options = {}) {
+  const opened = await openPage(options);
+  const { page, textOf } = opened;
+  page.setDefaultTimeout(60_000);
+  await page.goto(`${url}/console#token=${ADMIN_TOKEN}`);
+  await page.locator("nav").waitFor();
+  const go = (to) => page.evaluate((hash) => Object.assign(location, { hash }) && undefined, to);
+  await go(fragment);
+  return {
+    ...opened,
+    go,
+    button: (name) => page.getByRole("button", { name, exact: true }),
+    shows: (selector, text) => expect.poll(() => textOf(selector)).toMatch(text),
+    /** What axe-core finds serious, and whatever is wider than the screen. */
+    async flaws() {
+      await page.evaluate(axe.source);
+      return page.evaluate(async () => {
+        const { violations } = await window.axe.run();
+        const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+        const wide = [...document.querySelectorAll("html, main, .thread, .scroll, dialog")].filter(
+          (each) => each.scrollWidth > each.clientWidth,
+        );
+        return [
+          ...serious.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
+          ...wide.map(({ tagName, className }) => `wide: ${tagName} ${className}`),
+        ];
+      });
+    },
+  };
+}
+
+export const chatAt = (chat) => new URLSearchParams({ account: "main", chat }).toString();

@@ -85,7 +85,7 @@ function attempt(action) {
 describe("redaction", () => {
   it.each([
     ["GET /ping?password=abc%25&x=1", "GET /ping?password=[secret]&x=1"],
-    ["Bearer abcdefgh1234", "Bearer [secret]"],
+    ["Bearer abcdefghijkl", "Bearer [secret]"],
     ["postgres://app:s3cr@t@db/x", "postgres://app:[secret]@db/x"],
     ["iMessage;-;+15555550101 and %2B15555550102 and 5555550103", "iMessage;-;…01 and …02 and …03"],
     ["+1 (555) 555-0101 wrote to ada.l@example.com", "…01 wrote to a…@…"],

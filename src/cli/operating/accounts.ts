@@ -6,16 +6,13 @@ import { type Operator, settingsIn } from "./operator.js";
 export function accountCommands(cli: Operator): void {
   cli.command("status", "Show each account's health; exit 1 if one is not working", "", "--json").action(async () => {
     const status = await (await cli.admin()).getStatus({});
-    const { ready, accounts, registrations } = status;
+    const { overall, summary, accounts, registrations } = status;
     cli.show(
       api.GetStatusResponseSchema,
       status,
-      `${statusReport(accounts, registrations)}${ready ? "" : "\n\nThe store cannot be written to."}`,
+      `${summary} (${overall}).\n\n${statusReport(accounts, registrations)}`,
     );
-    const failing = accounts.some(
-      (account) => account.status !== "disabled" && (account.status !== "connected" || account.talon),
-    );
-    if (!ready || failing) cli.run.exitCode = 1;
+    if (overall === "failing") cli.run.exitCode = 1;
   });
 
   const accounts = cli.command(

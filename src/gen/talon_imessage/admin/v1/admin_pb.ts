@@ -15,7 +15,7 @@ import type { JsonObject, Message as Message$1 } from "@bufbuild/protobuf";
  * Describes the file talon_imessage/admin/v1/admin.proto.
  */
 export const file_talon_imessage_admin_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("CiN0YWxvbl9pbWVzc2FnZS9hZG1pbi92MS9hZG1pbi5wcm90bxIXdGFsb25faW1lc3NhZ2UuYWRtaW4udjEiGAoHQ2hhbmdlZBINCgVjb3VudBgBIAEoDSISChBHZXRTdGF0dXNSZXF1ZXN0IpQBChFHZXRTdGF0dXNSZXNwb25zZRINCgVyZWFkeRgBIAEoCBIyCghhY2NvdW50cxgCIAMoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSPAoNcmVnaXN0cmF0aW9ucxgDIAMoCzIlLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlZ2lzdHJhdGlvbiL0AgoHQWNjb3VudBIKCgJpZBgBIAEoCRIQCghwcm92aWRlchgCIAEoCRIOCgZ0ZW5hbnQYAyABKAkSFwoPcmVnaXN0cmF0aW9uX2lkGAQgASgJEhIKCnJlZ2lzdGVyZWQYBSABKAgSEwoLZnJvbV9jb25maWcYBiABKAgSDgoGc3RhdHVzGAcgASgJEg4KBnJlYXNvbhgIIAEoCRIOCgZkZXRhaWwYCSABKAkSDgoGcmVtZWR5GAogASgJEhEKCXN0YXR1c19hdBgLIAEoARIRCglxdWV1ZWRfaW4YDCABKA0SEgoKcXVldWVkX291dBgNIAEoDRIUCgxkZWFkX2xldHRlcnMYDiABKA0SGAoQb2xkZXN0X3F1ZXVlZF9hdBgPIAEoARIvCgV0YWxvbhgQIAEoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlByb2JsZW0SDwoHcmVmdXNlZBgRIAEoCBINCgV0b29scxgSIAMoCSI5CgdQcm9ibGVtEg4KBnJlYXNvbhgBIAEoCRIOCgZkZXRhaWwYAiABKAkSDgoGcmVtZWR5GAMgASgJItUBCgxSZWdpc3RyYXRpb24SDgoGdGVuYW50GAEgASgJEhAKCHByb3ZpZGVyGAIgASgJEhcKD3JlZ2lzdHJhdGlvbl9pZBgDIAEoCRISCgpjbHVzdGVyX2lkGAQgASgJEhQKDGNhbGxiYWNrX3VybBgFIAEoCRIVCg1yZWdpc3RlcmVkX2F0GAYgASgBEhYKDmtleV9leHBpcmVzX2F0GAcgASgBEjEKB3dhcm5pbmcYCCABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIicKEUNoZWNrVGFsb25SZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkiRwoSQ2hlY2tUYWxvblJlc3BvbnNlEjEKB3Byb2JsZW0YASABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtIhMKEUdldFRyYWZmaWNSZXF1ZXN0Ik0KEkdldFRyYWZmaWNSZXNwb25zZRI3CgdtaW51dGVzGAEgAygLMiYudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuVHJhZmZpY01pbnV0ZSJTCg1UcmFmZmljTWludXRlEgoKAmF0GAEgASgBEhEKCWZvcndhcmRlZBgCIAEoDRIMCgRzZW50GAMgASgNEhUKDW1lYW5fZGVsYXlfbXMYBCABKAEiTwoRQWRkQWNjb3VudFJlcXVlc3QSKAoHYWNjb3VudBgBIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3QSEAoIdHJhbnNmZXIYAiABKAgicQoUVXBkYXRlQWNjb3VudFJlcXVlc3QSCgoCaWQYASABKAkSFQoIZGlzYWJsZWQYAiABKAhIAIgBARIpCghzZXR0aW5ncxgDIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3RCCwoJX2Rpc2FibGVkIiIKFFJlbW92ZUFjY291bnRSZXF1ZXN0EgoKAmlkGAEgASgJIlkKEkxpc3RTZW5kZXJzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEg0KBWxpbWl0GAIgASgNEg4KBmJlZm9yZRgDIAEoCRIQCghkZWNpc2lvbhgEIAEoCSJVChNMaXN0U2VuZGVyc1Jlc3BvbnNlEjAKB3NlbmRlcnMYASADKAsyHy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TZW5kZXISDAoEbmV4dBgCIAEoCSKfAQoGU2VuZGVyEhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCRIMCgRuYW1lGAMgASgJEhAKCGRlY2lzaW9uGAQgASgJEhAKCG1lc3NhZ2VzGAUgASgNEg8KB2xhc3RfYXQYBiABKAESDAoEaGVsZBgHIAEoDRINCgV0ZXh0cxgIIAMoCRIQCghpc19ncm91cBgJIAEoCCJJChNEZWNpZGVTZW5kZXJSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCRINCgVhbGxvdxgDIAEoCCJlChNMaXN0TWVzc2FnZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDQoFc3RhdGUYAiABKAkSDAoEY2hhdBgDIAEoCRINCgVsaW1pdBgEIAEoDRIOCgZiZWZvcmUYBSABKAkiSgoUTGlzdE1lc3NhZ2VzUmVzcG9uc2USMgoIbWVzc2FnZXMYASADKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlIsACCgdNZXNzYWdlEgoKAmlkGAEgASgJEhIKCmFjY291bnRfaWQYAiABKAkSEQoJZGlyZWN0aW9uGAMgASgJEgsKA2tleRgEIAEoCRIMCgRjaGF0GAUgASgJEg4KBnNlbmRlchgGIAEoCRIMCgR0ZXh0GAcgASgJEg0KBXN0YXRlGAggASgJEg4KBnJlYXNvbhgJIAEoCRIOCgZkZXRhaWwYCiABKAkSEgoKY3JlYXRlZF9hdBgLIAEoARITCgtmaW5pc2hlZF9hdBgMIAEoARIuCgdqb3VybmV5GA0gAygLMh0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU3RlcBIMCgRraW5kGA4gASgJEg4KBm9yaWdpbhgPIAEoCRIOCgZkdWVfYXQYECABKAESEwoLc2NoZWR1bGVfaWQYESABKAkiMwoEU3RlcBIKCgJhdBgBIAEoARIPCgdvdXRjb21lGAIgASgJEg4KBmRldGFpbBgDIAEoCSIfChFHZXRNZXNzYWdlUmVxdWVzdBIKCgJpZBgBIAEoCSJUChRSZXRyeU1lc3NhZ2VzUmVxdWVzdBILCgNpZHMYASADKAkSCwoDYWxsGAIgASgIEhIKCmFjY291bnRfaWQYAyABKAkSDgoGcmVhc29uGAQgASgJIiIKE0Ryb3BNZXNzYWdlc1JlcXVlc3QSCwoDaWRzGAEgAygJIooBCgtTZW5kUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEgoKAnRvGAIgASgJEgwKBHRleHQYAyABKAkSCwoDa2V5GAQgASgJEg8KB3NlbmRfYXQYBSABKAESDgoGcHJvbXB0GAYgASgJEgwKBGZpbGUYByABKAwSEQoJZmlsZV9uYW1lGAggASgJIlYKFExpc3RTY2hlZHVsZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDAoEY2hhdBgCIAEoCRINCgVsaW1pdBgDIAEoDRINCgVhZnRlchgEIAEoCSJbChVMaXN0U2NoZWR1bGVzUmVzcG9uc2USNAoJc2NoZWR1bGVzGAEgAygLMiEudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU2NoZWR1bGUSDAoEbmV4dBgCIAEoCSKYAQoIU2NoZWR1bGUSCgoCaWQYASABKAkSEgoKYWNjb3VudF9pZBgCIAEoCRIMCgRjaGF0GAMgASgJEg4KBm9yaWdpbhgEIAEoCRIMCgR0ZXh0GAUgASgJEg4KBnByb21wdBgGIAEoCRIOCgZkdWVfYXQYByABKAESDQoFZXZlcnkYCCABKAkSEQoJdGltZV96b25lGAkgASgJIiMKFUNhbmNlbFNjaGVkdWxlUmVxdWVzdBIKCgJpZBgBIAEoCSJwChBMaXN0Q2hhdHNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDQoFbGltaXQYAiABKA0SDgoGYmVmb3JlGAMgASgJEg0KBXF1ZXJ5GAQgASgJEgwKBG9ubHkYBSABKAkSDAoEY2hhdBgGIAEoCSJPChFMaXN0Q2hhdHNSZXNwb25zZRIsCgVjaGF0cxgBIAMoCzIdLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYXQSDAoEbmV4dBgCIAEoCSKVAgoEQ2hhdBISCgphY2NvdW50X2lkGAEgASgJEgoKAmlkGAIgASgJEgwKBHR5cGUYAyABKAkSDAoEbmFtZRgEIAEoCRIOCgZwYXVzZWQYBSABKAkSEQoJYWN0aXZlX2F0GAYgASgBEgwKBG1vZGUYByABKAkSDwoHc3ViamVjdBgIIAEoCRINCgVuZWVkcxgJIAEoCRIQCgh0YWtlb3ZlchgKIAEoCRIWCg50YWtlb3Zlcl91bnRpbBgLIAEoARIsCgRsYXN0GAwgASgLMh4udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRW50cnkSDwoHc2VydmljZRgNIAEoCRIXCg9oYW5kX29mZl9yZWFzb24YDiABKAkiVAoSU2V0Q2hhdE1vZGVSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDAoEY2hhdBgCIAEoCRIMCgRtb2RlGAMgASgJEg4KBmFuc3dlchgEIAEoCCJTChFMaXN0RHJhZnRzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEgwKBGNoYXQYAiABKAkSDQoFbGltaXQYAyABKA0SDQoFYWZ0ZXIYBCABKAkiRAoSTGlzdERyYWZ0c1Jlc3BvbnNlEi4KBmRyYWZ0cxgBIAMoCzIeLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkRyYWZ0IqsBCgVEcmFmdBIKCgJpZBgBIAEoCRISCgphY2NvdW50X2lkGAIgASgJEgwKBGNoYXQYAyABKAkSDAoEdGV4dBgEIAEoCRIMCgRraW5kGAUgASgJEjEKBWZpbGVzGAYgAygLMiIudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRW50cnlGaWxlEhIKCmNyZWF0ZWRfYXQYByABKAESEQoJb3ZlcnRha2VuGAggASgIIj8KEkRlY2lkZURyYWZ0UmVxdWVzdBIKCgJpZBgBIAEoCRIPCgdhcHByb3ZlGAIgASgIEgwKBHRleHQYAyABKAkiPAoVRm9yZ2V0RGVjaXNpb25SZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDwoHc3ViamVjdBgCIAEoCSI0Cg1QZXJzb25SZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDwoHYWRkcmVzcxgCIAEoCSL9AgoURXhwb3J0UGVyc29uUmVzcG9uc2USDAoEbmFtZRgBIAEoCRIRCglhZGRyZXNzZXMYAiADKAkSMgoJZGVjaXNpb25zGAMgAygLMh8udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU2VuZGVyEhEKCW9wdGVkX291dBgEIAEoCBIsCgVjaGF0cxgFIAMoCzIdLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYXQSLwoHZW50cmllcxgGIAMoCzIeLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkVudHJ5EjIKCG1lc3NhZ2VzGAcgAygLMiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZRI0CglzY2hlZHVsZXMYCCADKAsyIS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TY2hlZHVsZRI0CgVmaWxlcxgJIAMoCzIlLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkV4cG9ydGVkRmlsZSI+CgxFeHBvcnRlZEZpbGUSDAoEbmFtZRgBIAEoCRIPCgdjb250ZW50GAIgASgMEg8KB3Byb2JsZW0YAyABKAkifwoTRXJhc2VQZXJzb25SZXNwb25zZRIPCgdlbnRyaWVzGAEgASgNEhAKCG1lc3NhZ2VzGAIgASgNEhEKCXNjaGVkdWxlcxgDIAEoDRINCgVmaWxlcxgEIAEoDRIQCghzZXNzaW9ucxgFIAEoDRIRCgl1bnJlYWNoZWQYBiADKAkiRAoQUGF1c2VDaGF0UmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEgwKBGNoYXQYAiABKAkSDgoGcGF1c2VkGAMgASgIImQKEkxpc3RFbnRyaWVzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEgwKBGNoYXQYAiABKAkSDQoFcXVlcnkYAyABKAkSDgoGYmVmb3JlGAQgASgJEg0KBWxpbWl0GAUgASgNIkYKE0xpc3RFbnRyaWVzUmVzcG9uc2USLwoHZW50cmllcxgBIAMoCzIeLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkVudHJ5IsECCgVFbnRyeRIKCgJpZBgBIAEoCRIMCgRjaGF0GAIgASgJEg4KBmF1dGhvchgDIAEoCRIOCgZzZW5kZXIYBCABKAkSDAoEdGV4dBgFIAEoCRIKCgJhdBgGIAEoARINCgVzdGF0ZRgHIAEoCRIOCgZyZWFzb24YCCABKAkSDAoEa2luZBgJIAEoCRIMCgRndWlkGAogASgJEg4KBnRhcmdldBgLIAEoCRIxCgVmaWxlcxgMIAMoCzIiLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkVudHJ5RmlsZRIxCgVlZGl0cxgNIAMoCzIiLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkVudHJ5RWRpdBIPCgdyZW1vdmVkGA4gASgIEg4KBmNoYW5nZRgPIAEoCRISCgptZXNzYWdlX2lkGBAgASgJIjwKCUVudHJ5RmlsZRIMCgRuYW1lGAEgASgJEg0KBWJ5dGVzGAIgASgBEhIKCnZvaWNlX25vdGUYAyABKAgiJQoJRW50cnlFZGl0EgwKBHRleHQYASABKAkSCgoCYXQYAiABKAEy0RIKDEFkbWluU2VydmljZRJiCglHZXRTdGF0dXMSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5HZXRTdGF0dXNSZXF1ZXN0GioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0U3RhdHVzUmVzcG9uc2USZQoKR2V0VHJhZmZpYxIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFRyYWZmaWNSZXF1ZXN0GisudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0VHJhZmZpY1Jlc3BvbnNlEmUKCkNoZWNrVGFsb24SKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGVja1RhbG9uUmVxdWVzdBorLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoZWNrVGFsb25SZXNwb25zZRJaCgpBZGRBY2NvdW50EioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQWRkQWNjb3VudFJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5BY2NvdW50EmAKDVVwZGF0ZUFjY291bnQSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5VcGRhdGVBY2NvdW50UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSYAoNUmVtb3ZlQWNjb3VudBItLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlbW92ZUFjY291bnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJoCgtMaXN0U2VuZGVycxIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RTZW5kZXJzUmVxdWVzdBosLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RTZW5kZXJzUmVzcG9uc2USXgoMRGVjaWRlU2VuZGVyEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRGVjaWRlU2VuZGVyUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSYgoORm9yZ2V0RGVjaXNpb24SLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Gb3JnZXREZWNpc2lvblJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmUKDEV4cG9ydFBlcnNvbhImLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlBlcnNvblJlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FeHBvcnRQZXJzb25SZXNwb25zZRJjCgtFcmFzZVBlcnNvbhImLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlBlcnNvblJlcXVlc3QaLC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FcmFzZVBlcnNvblJlc3BvbnNlEmsKDExpc3RNZXNzYWdlcxIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0TWVzc2FnZXNSZXNwb25zZRJaCgpHZXRNZXNzYWdlEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0TWVzc2FnZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlEmAKDVJldHJ5TWVzc2FnZXMSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZXRyeU1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSXgoMRHJvcE1lc3NhZ2VzEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRHJvcE1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSTgoEU2VuZBIkLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNlbmRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZRJuCg1MaXN0U2NoZWR1bGVzEi0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdFNjaGVkdWxlc1JlcXVlc3QaLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2NoZWR1bGVzUmVzcG9uc2USYgoOQ2FuY2VsU2NoZWR1bGUSLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DYW5jZWxTY2hlZHVsZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmIKCUxpc3RDaGF0cxIpLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RDaGF0c1JlcXVlc3QaKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0Q2hhdHNSZXNwb25zZRJYCglQYXVzZUNoYXQSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5QYXVzZUNoYXRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJZCgtTZXRDaGF0TW9kZRIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNldENoYXRNb2RlUmVxdWVzdBodLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYXQSZQoKTGlzdERyYWZ0cxIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3REcmFmdHNSZXF1ZXN0GisudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdERyYWZ0c1Jlc3BvbnNlElwKC0RlY2lkZURyYWZ0EisudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRGVjaWRlRHJhZnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJoCgtMaXN0RW50cmllcxIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RFbnRyaWVzUmVxdWVzdBosLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RFbnRyaWVzUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_struct]);
+  fileDesc("CiN0YWxvbl9pbWVzc2FnZS9hZG1pbi92MS9hZG1pbi5wcm90bxIXdGFsb25faW1lc3NhZ2UuYWRtaW4udjEiGAoHQ2hhbmdlZBINCgVjb3VudBgBIAEoDSISChBHZXRTdGF0dXNSZXF1ZXN0IrYBChFHZXRTdGF0dXNSZXNwb25zZRINCgVyZWFkeRgBIAEoCBIyCghhY2NvdW50cxgCIAMoCzIgLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSPAoNcmVnaXN0cmF0aW9ucxgDIAMoCzIlLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlZ2lzdHJhdGlvbhIPCgdvdmVyYWxsGAQgASgJEg8KB3N1bW1hcnkYBSABKAki9AIKB0FjY291bnQSCgoCaWQYASABKAkSEAoIcHJvdmlkZXIYAiABKAkSDgoGdGVuYW50GAMgASgJEhcKD3JlZ2lzdHJhdGlvbl9pZBgEIAEoCRISCgpyZWdpc3RlcmVkGAUgASgIEhMKC2Zyb21fY29uZmlnGAYgASgIEg4KBnN0YXR1cxgHIAEoCRIOCgZyZWFzb24YCCABKAkSDgoGZGV0YWlsGAkgASgJEg4KBnJlbWVkeRgKIAEoCRIRCglzdGF0dXNfYXQYCyABKAESEQoJcXVldWVkX2luGAwgASgNEhIKCnF1ZXVlZF9vdXQYDSABKA0SFAoMZGVhZF9sZXR0ZXJzGA4gASgNEhgKEG9sZGVzdF9xdWV1ZWRfYXQYDyABKAESLwoFdGFsb24YECABKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Qcm9ibGVtEg8KB3JlZnVzZWQYESABKAgSDQoFdG9vbHMYEiADKAkiOQoHUHJvYmxlbRIOCgZyZWFzb24YASABKAkSDgoGZGV0YWlsGAIgASgJEg4KBnJlbWVkeRgDIAEoCSLVAQoMUmVnaXN0cmF0aW9uEg4KBnRlbmFudBgBIAEoCRIQCghwcm92aWRlchgCIAEoCRIXCg9yZWdpc3RyYXRpb25faWQYAyABKAkSEgoKY2x1c3Rlcl9pZBgEIAEoCRIUCgxjYWxsYmFja191cmwYBSABKAkSFQoNcmVnaXN0ZXJlZF9hdBgGIAEoARIWCg5rZXlfZXhwaXJlc19hdBgHIAEoARIxCgd3YXJuaW5nGAggASgLMiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuUHJvYmxlbSInChFDaGVja1RhbG9uUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJIkcKEkNoZWNrVGFsb25SZXNwb25zZRIxCgdwcm9ibGVtGAEgASgLMiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuUHJvYmxlbSITChFHZXRUcmFmZmljUmVxdWVzdCJNChJHZXRUcmFmZmljUmVzcG9uc2USNwoHbWludXRlcxgBIAMoCzImLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlRyYWZmaWNNaW51dGUiUwoNVHJhZmZpY01pbnV0ZRIKCgJhdBgBIAEoARIRCglmb3J3YXJkZWQYAiABKA0SDAoEc2VudBgDIAEoDRIVCg1tZWFuX2RlbGF5X21zGAQgASgBIk8KEUFkZEFjY291bnRSZXF1ZXN0EigKB2FjY291bnQYASABKAsyFy5nb29nbGUucHJvdG9idWYuU3RydWN0EhAKCHRyYW5zZmVyGAIgASgIInEKFFVwZGF0ZUFjY291bnRSZXF1ZXN0EgoKAmlkGAEgASgJEhUKCGRpc2FibGVkGAIgASgISACIAQESKQoIc2V0dGluZ3MYAyABKAsyFy5nb29nbGUucHJvdG9idWYuU3RydWN0QgsKCV9kaXNhYmxlZCIiChRSZW1vdmVBY2NvdW50UmVxdWVzdBIKCgJpZBgBIAEoCSJZChJMaXN0U2VuZGVyc1JlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRINCgVsaW1pdBgCIAEoDRIOCgZiZWZvcmUYAyABKAkSEAoIZGVjaXNpb24YBCABKAkiVQoTTGlzdFNlbmRlcnNSZXNwb25zZRIwCgdzZW5kZXJzGAEgAygLMh8udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuU2VuZGVyEgwKBG5leHQYAiABKAkinwEKBlNlbmRlchISCgphY2NvdW50X2lkGAEgASgJEg8KB3N1YmplY3QYAiABKAkSDAoEbmFtZRgDIAEoCRIQCghkZWNpc2lvbhgEIAEoCRIQCghtZXNzYWdlcxgFIAEoDRIPCgdsYXN0X2F0GAYgASgBEgwKBGhlbGQYByABKA0SDQoFdGV4dHMYCCADKAkSEAoIaXNfZ3JvdXAYCSABKAgiSQoTRGVjaWRlU2VuZGVyUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEg8KB3N1YmplY3QYAiABKAkSDQoFYWxsb3cYAyABKAgiZQoTTGlzdE1lc3NhZ2VzUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEg0KBXN0YXRlGAIgASgJEgwKBGNoYXQYAyABKAkSDQoFbGltaXQYBCABKA0SDgoGYmVmb3JlGAUgASgJIkoKFExpc3RNZXNzYWdlc1Jlc3BvbnNlEjIKCG1lc3NhZ2VzGAEgAygLMiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZSLeAgoHTWVzc2FnZRIKCgJpZBgBIAEoCRISCgphY2NvdW50X2lkGAIgASgJEhEKCWRpcmVjdGlvbhgDIAEoCRILCgNrZXkYBCABKAkSDAoEY2hhdBgFIAEoCRIOCgZzZW5kZXIYBiABKAkSDAoEdGV4dBgHIAEoCRINCgVzdGF0ZRgIIAEoCRIOCgZyZWFzb24YCSABKAkSDgoGZGV0YWlsGAogASgJEhIKCmNyZWF0ZWRfYXQYCyABKAESEwoLZmluaXNoZWRfYXQYDCABKAESLgoHam91cm5leRgNIAMoCzIdLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlN0ZXASDAoEa2luZBgOIAEoCRIOCgZvcmlnaW4YDyABKAkSDgoGZHVlX2F0GBAgASgBEhMKC3NjaGVkdWxlX2lkGBEgASgJEg0KBWVycm9yGBIgASgJEg0KBWdpdmVuGBMgASgJIjMKBFN0ZXASCgoCYXQYASABKAESDwoHb3V0Y29tZRgCIAEoCRIOCgZkZXRhaWwYAyABKAkiHwoRR2V0TWVzc2FnZVJlcXVlc3QSCgoCaWQYASABKAkiVAoUUmV0cnlNZXNzYWdlc1JlcXVlc3QSCwoDaWRzGAEgAygJEgsKA2FsbBgCIAEoCBISCgphY2NvdW50X2lkGAMgASgJEg4KBnJlYXNvbhgEIAEoCSIxChNEcm9wTWVzc2FnZXNSZXF1ZXN0EgsKA2lkcxgBIAMoCRINCgVzdGF0ZRgCIAEoCSKXAQoLU2VuZFJlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIKCgJ0bxgCIAEoCRIMCgR0ZXh0GAMgASgJEgsKA2tleRgEIAEoCRIPCgdzZW5kX2F0GAUgASgBEg4KBnByb21wdBgGIAEoCRIMCgRmaWxlGAcgASgMEhEKCWZpbGVfbmFtZRgIIAEoCRILCgNub3cYCSABKAgiVgoUTGlzdFNjaGVkdWxlc1JlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEg0KBWxpbWl0GAMgASgNEg0KBWFmdGVyGAQgASgJIlsKFUxpc3RTY2hlZHVsZXNSZXNwb25zZRI0CglzY2hlZHVsZXMYASADKAsyIS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TY2hlZHVsZRIMCgRuZXh0GAIgASgJIpgBCghTY2hlZHVsZRIKCgJpZBgBIAEoCRISCgphY2NvdW50X2lkGAIgASgJEgwKBGNoYXQYAyABKAkSDgoGb3JpZ2luGAQgASgJEgwKBHRleHQYBSABKAkSDgoGcHJvbXB0GAYgASgJEg4KBmR1ZV9hdBgHIAEoARINCgVldmVyeRgIIAEoCRIRCgl0aW1lX3pvbmUYCSABKAkiIwoVQ2FuY2VsU2NoZWR1bGVSZXF1ZXN0EgoKAmlkGAEgASgJInAKEExpc3RDaGF0c1JlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRINCgVsaW1pdBgCIAEoDRIOCgZiZWZvcmUYAyABKAkSDQoFcXVlcnkYBCABKAkSDAoEb25seRgFIAEoCRIMCgRjaGF0GAYgASgJIk8KEUxpc3RDaGF0c1Jlc3BvbnNlEiwKBWNoYXRzGAEgAygLMh0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhdBIMCgRuZXh0GAIgASgJIqcCCgRDaGF0EhIKCmFjY291bnRfaWQYASABKAkSCgoCaWQYAiABKAkSDAoEdHlwZRgDIAEoCRIMCgRuYW1lGAQgASgJEg4KBnBhdXNlZBgFIAEoCRIRCglhY3RpdmVfYXQYBiABKAESDAoEbW9kZRgHIAEoCRIPCgdzdWJqZWN0GAggASgJEg0KBW5lZWRzGAkgASgJEhAKCHRha2VvdmVyGAogASgJEhYKDnRha2VvdmVyX3VudGlsGAsgASgBEiwKBGxhc3QYDCABKAsyHi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeRIPCgdzZXJ2aWNlGA0gASgJEhcKD2hhbmRfb2ZmX3JlYXNvbhgOIAEoCRIQCghkZWNpc2lvbhgPIAEoCSJUChJTZXRDaGF0TW9kZVJlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIMCgRjaGF0GAIgASgJEgwKBG1vZGUYAyABKAkSDgoGYW5zd2VyGAQgASgIIlMKEUxpc3REcmFmdHNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDAoEY2hhdBgCIAEoCRINCgVsaW1pdBgDIAEoDRINCgVhZnRlchgEIAEoCSJEChJMaXN0RHJhZnRzUmVzcG9uc2USLgoGZHJhZnRzGAEgAygLMh4udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRHJhZnQiqwEKBURyYWZ0EgoKAmlkGAEgASgJEhIKCmFjY291bnRfaWQYAiABKAkSDAoEY2hhdBgDIAEoCRIMCgR0ZXh0GAQgASgJEgwKBGtpbmQYBSABKAkSMQoFZmlsZXMYBiADKAsyIi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FbnRyeUZpbGUSEgoKY3JlYXRlZF9hdBgHIAEoARIRCglvdmVydGFrZW4YCCABKAgiPwoSRGVjaWRlRHJhZnRSZXF1ZXN0EgoKAmlkGAEgASgJEg8KB2FwcHJvdmUYAiABKAgSDAoEdGV4dBgDIAEoCSI8ChVGb3JnZXREZWNpc2lvblJlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIPCgdzdWJqZWN0GAIgASgJIjQKDVBlcnNvblJlcXVlc3QSEgoKYWNjb3VudF9pZBgBIAEoCRIPCgdhZGRyZXNzGAIgASgJIv0CChRFeHBvcnRQZXJzb25SZXNwb25zZRIMCgRuYW1lGAEgASgJEhEKCWFkZHJlc3NlcxgCIAMoCRIyCglkZWNpc2lvbnMYAyADKAsyHy50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5TZW5kZXISEQoJb3B0ZWRfb3V0GAQgASgIEiwKBWNoYXRzGAUgAygLMh0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhdBIvCgdlbnRyaWVzGAYgAygLMh4udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRW50cnkSMgoIbWVzc2FnZXMYByADKAsyIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlEjQKCXNjaGVkdWxlcxgIIAMoCzIhLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNjaGVkdWxlEjQKBWZpbGVzGAkgAygLMiUudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRXhwb3J0ZWRGaWxlIj4KDEV4cG9ydGVkRmlsZRIMCgRuYW1lGAEgASgJEg8KB2NvbnRlbnQYAiABKAwSDwoHcHJvYmxlbRgDIAEoCSJ/ChNFcmFzZVBlcnNvblJlc3BvbnNlEg8KB2VudHJpZXMYASABKA0SEAoIbWVzc2FnZXMYAiABKA0SEQoJc2NoZWR1bGVzGAMgASgNEg0KBWZpbGVzGAQgASgNEhAKCHNlc3Npb25zGAUgASgNEhEKCXVucmVhY2hlZBgGIAMoCSJEChBQYXVzZUNoYXRSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDAoEY2hhdBgCIAEoCRIOCgZwYXVzZWQYAyABKAgiZAoSTGlzdEVudHJpZXNSZXF1ZXN0EhIKCmFjY291bnRfaWQYASABKAkSDAoEY2hhdBgCIAEoCRINCgVxdWVyeRgDIAEoCRIOCgZiZWZvcmUYBCABKAkSDQoFbGltaXQYBSABKA0iRgoTTGlzdEVudHJpZXNSZXNwb25zZRIvCgdlbnRyaWVzGAEgAygLMh4udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRW50cnki8wIKBUVudHJ5EgoKAmlkGAEgASgJEgwKBGNoYXQYAiABKAkSDgoGYXV0aG9yGAMgASgJEg4KBnNlbmRlchgEIAEoCRIMCgR0ZXh0GAUgASgJEgoKAmF0GAYgASgBEg0KBXN0YXRlGAcgASgJEg4KBnJlYXNvbhgIIAEoCRIMCgRraW5kGAkgASgJEgwKBGd1aWQYCiABKAkSDgoGdGFyZ2V0GAsgASgJEjEKBWZpbGVzGAwgAygLMiIudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRW50cnlGaWxlEjEKBWVkaXRzGA0gAygLMiIudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRW50cnlFZGl0Eg8KB3JlbW92ZWQYDiABKAgSDgoGY2hhbmdlGA8gASgJEhIKCm1lc3NhZ2VfaWQYECABKAkSDQoFZXJyb3IYESABKAkSDAoEY2FyZBgSIAEoCRITCgtzZW5kZXJfbmFtZRgTIAEoCSJWCg5HZXRGaWxlUmVxdWVzdBISCgphY2NvdW50X2lkGAEgASgJEhAKCGVudHJ5X2lkGAIgASgJEg0KBWluZGV4GAMgASgNEg8KB3ByZXZpZXcYBCABKAgiRAoPR2V0RmlsZVJlc3BvbnNlEgwKBG5hbWUYASABKAkSEgoKbWVkaWFfdHlwZRgCIAEoCRIPCgdjb250ZW50GAMgASgMIjwKCUVudHJ5RmlsZRIMCgRuYW1lGAEgASgJEg0KBWJ5dGVzGAIgASgBEhIKCnZvaWNlX25vdGUYAyABKAgiJQoJRW50cnlFZGl0EgwKBHRleHQYASABKAkSCgoCYXQYAiABKAEyrxMKDEFkbWluU2VydmljZRJiCglHZXRTdGF0dXMSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5HZXRTdGF0dXNSZXF1ZXN0GioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0U3RhdHVzUmVzcG9uc2USZQoKR2V0VHJhZmZpYxIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldFRyYWZmaWNSZXF1ZXN0GisudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0VHJhZmZpY1Jlc3BvbnNlEmUKCkNoZWNrVGFsb24SKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGVja1RhbG9uUmVxdWVzdBorLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoZWNrVGFsb25SZXNwb25zZRJaCgpBZGRBY2NvdW50EioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQWRkQWNjb3VudFJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5BY2NvdW50EmAKDVVwZGF0ZUFjY291bnQSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5VcGRhdGVBY2NvdW50UmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkFjY291bnQSYAoNUmVtb3ZlQWNjb3VudBItLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlJlbW92ZUFjY291bnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJoCgtMaXN0U2VuZGVycxIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RTZW5kZXJzUmVxdWVzdBosLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RTZW5kZXJzUmVzcG9uc2USXgoMRGVjaWRlU2VuZGVyEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRGVjaWRlU2VuZGVyUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSYgoORm9yZ2V0RGVjaXNpb24SLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5Gb3JnZXREZWNpc2lvblJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmUKDEV4cG9ydFBlcnNvbhImLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlBlcnNvblJlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FeHBvcnRQZXJzb25SZXNwb25zZRJjCgtFcmFzZVBlcnNvbhImLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlBlcnNvblJlcXVlc3QaLC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5FcmFzZVBlcnNvblJlc3BvbnNlEmsKDExpc3RNZXNzYWdlcxIsLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0TWVzc2FnZXNSZXNwb25zZRJaCgpHZXRNZXNzYWdlEioudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0TWVzc2FnZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5NZXNzYWdlEmAKDVJldHJ5TWVzc2FnZXMSLS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5SZXRyeU1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSXgoMRHJvcE1lc3NhZ2VzEiwudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRHJvcE1lc3NhZ2VzUmVxdWVzdBogLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYW5nZWQSTgoEU2VuZBIkLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNlbmRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTWVzc2FnZRJuCg1MaXN0U2NoZWR1bGVzEi0udGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdFNjaGVkdWxlc1JlcXVlc3QaLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0U2NoZWR1bGVzUmVzcG9uc2USYgoOQ2FuY2VsU2NoZWR1bGUSLi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DYW5jZWxTY2hlZHVsZVJlcXVlc3QaIC50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5DaGFuZ2VkEmIKCUxpc3RDaGF0cxIpLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RDaGF0c1JlcXVlc3QaKi50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5MaXN0Q2hhdHNSZXNwb25zZRJYCglQYXVzZUNoYXQSKS50YWxvbl9pbWVzc2FnZS5hZG1pbi52MS5QYXVzZUNoYXRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJZCgtTZXRDaGF0TW9kZRIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLlNldENoYXRNb2RlUmVxdWVzdBodLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkNoYXQSZQoKTGlzdERyYWZ0cxIqLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3REcmFmdHNSZXF1ZXN0GisudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuTGlzdERyYWZ0c1Jlc3BvbnNlElwKC0RlY2lkZURyYWZ0EisudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuRGVjaWRlRHJhZnRSZXF1ZXN0GiAudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuQ2hhbmdlZBJoCgtMaXN0RW50cmllcxIrLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RFbnRyaWVzUmVxdWVzdBosLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkxpc3RFbnRyaWVzUmVzcG9uc2USXAoHR2V0RmlsZRInLnRhbG9uX2ltZXNzYWdlLmFkbWluLnYxLkdldEZpbGVSZXF1ZXN0GigudGFsb25faW1lc3NhZ2UuYWRtaW4udjEuR2V0RmlsZVJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_struct]);
 
 /**
  * @generated from message talon_imessage.admin.v1.Changed
@@ -81,6 +81,20 @@ export type GetStatusResponse = Message$1<"talon_imessage.admin.v1.GetStatusResp
    * @generated from field: repeated talon_imessage.admin.v1.Registration registrations = 3;
    */
   registrations: Registration[];
+
+  /**
+   * ok, warning or failing: the worst of all that is here.
+   *
+   * @generated from field: string overall = 4;
+   */
+  overall: string;
+
+  /**
+   * Why, in a few words.
+   *
+   * @generated from field: string summary = 5;
+   */
+  summary: string;
 };
 
 /**
@@ -101,6 +115,20 @@ export type GetStatusResponseJson = {
    * @generated from field: repeated talon_imessage.admin.v1.Registration registrations = 3;
    */
   registrations?: RegistrationJson[];
+
+  /**
+   * ok, warning or failing: the worst of all that is here.
+   *
+   * @generated from field: string overall = 4;
+   */
+  overall?: string;
+
+  /**
+   * Why, in a few words.
+   *
+   * @generated from field: string summary = 5;
+   */
+  summary?: string;
 };
 
 /**
@@ -1237,6 +1265,20 @@ export type Message = Message$1<"talon_imessage.admin.v1.Message"> & {
    * @generated from field: string schedule_id = 17;
    */
   scheduleId: string;
+
+  /**
+   * What the model's failure said. `text` is then the notice that the person got.
+   *
+   * @generated from field: string error = 18;
+   */
+  error: string;
+
+  /**
+   * From GetMessage only: the text of its turn, or for a reply, of the turn before it.
+   *
+   * @generated from field: string given = 19;
+   */
+  given: string;
 };
 
 /**
@@ -1335,6 +1377,20 @@ export type MessageJson = {
    * @generated from field: string schedule_id = 17;
    */
   scheduleId?: string;
+
+  /**
+   * What the model's failure said. `text` is then the notice that the person got.
+   *
+   * @generated from field: string error = 18;
+   */
+  error?: string;
+
+  /**
+   * From GetMessage only: the text of its turn, or for a reply, of the turn before it.
+   *
+   * @generated from field: string given = 19;
+   */
+  given?: string;
 };
 
 /**
@@ -1491,6 +1547,13 @@ export type DropMessagesRequest = Message$1<"talon_imessage.admin.v1.DropMessage
    * @generated from field: repeated string ids = 1;
    */
   ids: string[];
+
+  /**
+   * Refuses any that is not in this state.
+   *
+   * @generated from field: string state = 2;
+   */
+  state: string;
 };
 
 /**
@@ -1501,6 +1564,13 @@ export type DropMessagesRequestJson = {
    * @generated from field: repeated string ids = 1;
    */
   ids?: string[];
+
+  /**
+   * Refuses any that is not in this state.
+   *
+   * @generated from field: string state = 2;
+   */
+  state?: string;
 };
 
 /**
@@ -1561,6 +1631,13 @@ export type SendRequest = Message$1<"talon_imessage.admin.v1.SendRequest"> & {
    * @generated from field: string file_name = 8;
    */
   fileName: string;
+
+  /**
+   * It is an answer, so it does not wait for the end of quiet hours.
+   *
+   * @generated from field: bool now = 9;
+   */
+  now: boolean;
 };
 
 /**
@@ -1614,6 +1691,13 @@ export type SendRequestJson = {
    * @generated from field: string file_name = 8;
    */
   fileName?: string;
+
+  /**
+   * It is an answer, so it does not wait for the end of quiet hours.
+   *
+   * @generated from field: bool now = 9;
+   */
+  now?: boolean;
 };
 
 /**
@@ -1898,7 +1982,7 @@ export type ListChatsRequest = Message$1<"talon_imessage.admin.v1.ListChatsReque
   query: string;
 
   /**
-   * attention (those with `needs`), human or group.
+   * attention (those with `needs`, or paused), human or group.
    *
    * @generated from field: string only = 5;
    */
@@ -1943,7 +2027,7 @@ export type ListChatsRequestJson = {
   query?: string;
 
   /**
-   * attention (those with `needs`), human or group.
+   * attention (those with `needs`, or paused), human or group.
    *
    * @generated from field: string only = 5;
    */
@@ -2094,6 +2178,13 @@ export type Chat = Message$1<"talon_imessage.admin.v1.Chat"> & {
    * @generated from field: string hand_off_reason = 14;
    */
   handOffReason: string;
+
+  /**
+   * allowed or blocked, if that was decided here and not in the config.
+   *
+   * @generated from field: string decision = 15;
+   */
+  decision: string;
 };
 
 /**
@@ -2185,6 +2276,13 @@ export type ChatJson = {
    * @generated from field: string hand_off_reason = 14;
    */
   handOffReason?: string;
+
+  /**
+   * allowed or blocked, if that was decided here and not in the config.
+   *
+   * @generated from field: string decision = 15;
+   */
+  decision?: string;
 };
 
 /**
@@ -3090,6 +3188,27 @@ export type Entry = Message$1<"talon_imessage.admin.v1.Entry"> & {
    * @generated from field: string message_id = 16;
    */
   messageId: string;
+
+  /**
+   * What the model's failure said, where this is the notice of one.
+   *
+   * @generated from field: string error = 17;
+   */
+  error: string;
+
+  /**
+   * The kind of app's card that it is.
+   *
+   * @generated from field: string card = 18;
+   */
+  card: string;
+
+  /**
+   * The sender's name in `people`.
+   *
+   * @generated from field: string sender_name = 19;
+   */
+  senderName: string;
 };
 
 /**
@@ -3197,6 +3316,27 @@ export type EntryJson = {
    * @generated from field: string message_id = 16;
    */
   messageId?: string;
+
+  /**
+   * What the model's failure said, where this is the notice of one.
+   *
+   * @generated from field: string error = 17;
+   */
+  error?: string;
+
+  /**
+   * The kind of app's card that it is.
+   *
+   * @generated from field: string card = 18;
+   */
+  card?: string;
+
+  /**
+   * The sender's name in `people`.
+   *
+   * @generated from field: string sender_name = 19;
+   */
+  senderName?: string;
 };
 
 /**
@@ -3205,6 +3345,118 @@ export type EntryJson = {
  */
 export const EntrySchema: GenMessage<Entry, {jsonType: EntryJson}> = /*@__PURE__*/
   messageDesc(file_talon_imessage_admin_v1_admin, 46);
+
+/**
+ * @generated from message talon_imessage.admin.v1.GetFileRequest
+ */
+export type GetFileRequest = Message$1<"talon_imessage.admin.v1.GetFileRequest"> & {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId: string;
+
+  /**
+   * @generated from field: string entry_id = 2;
+   */
+  entryId: string;
+
+  /**
+   * Its place among the entry's files.
+   *
+   * @generated from field: uint32 index = 3;
+   */
+  index: number;
+
+  /**
+   * As a picture that a browser shows, and that this host has decoded.
+   *
+   * @generated from field: bool preview = 4;
+   */
+  preview: boolean;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.GetFileRequest
+ */
+export type GetFileRequestJson = {
+  /**
+   * @generated from field: string account_id = 1;
+   */
+  accountId?: string;
+
+  /**
+   * @generated from field: string entry_id = 2;
+   */
+  entryId?: string;
+
+  /**
+   * Its place among the entry's files.
+   *
+   * @generated from field: uint32 index = 3;
+   */
+  index?: number;
+
+  /**
+   * As a picture that a browser shows, and that this host has decoded.
+   *
+   * @generated from field: bool preview = 4;
+   */
+  preview?: boolean;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.GetFileRequest.
+ * Use `create(GetFileRequestSchema)` to create a new message.
+ */
+export const GetFileRequestSchema: GenMessage<GetFileRequest, {jsonType: GetFileRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 47);
+
+/**
+ * @generated from message talon_imessage.admin.v1.GetFileResponse
+ */
+export type GetFileResponse = Message$1<"talon_imessage.admin.v1.GetFileResponse"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: string media_type = 2;
+   */
+  mediaType: string;
+
+  /**
+   * @generated from field: bytes content = 3;
+   */
+  content: Uint8Array;
+};
+
+/**
+ * @generated from message talon_imessage.admin.v1.GetFileResponse
+ */
+export type GetFileResponseJson = {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name?: string;
+
+  /**
+   * @generated from field: string media_type = 2;
+   */
+  mediaType?: string;
+
+  /**
+   * @generated from field: bytes content = 3;
+   */
+  content?: string;
+};
+
+/**
+ * Describes the message talon_imessage.admin.v1.GetFileResponse.
+ * Use `create(GetFileResponseSchema)` to create a new message.
+ */
+export const GetFileResponseSchema: GenMessage<GetFileResponse, {jsonType: GetFileResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_imessage_admin_v1_admin, 48);
 
 /**
  * @generated from message talon_imessage.admin.v1.EntryFile
@@ -3251,7 +3503,7 @@ export type EntryFileJson = {
  * Use `create(EntryFileSchema)` to create a new message.
  */
 export const EntryFileSchema: GenMessage<EntryFile, {jsonType: EntryFileJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 47);
+  messageDesc(file_talon_imessage_admin_v1_admin, 49);
 
 /**
  * @generated from message talon_imessage.admin.v1.EntryEdit
@@ -3288,7 +3540,7 @@ export type EntryEditJson = {
  * Use `create(EntryEditSchema)` to create a new message.
  */
 export const EntryEditSchema: GenMessage<EntryEdit, {jsonType: EntryEditJson}> = /*@__PURE__*/
-  messageDesc(file_talon_imessage_admin_v1_admin, 48);
+  messageDesc(file_talon_imessage_admin_v1_admin, 50);
 
 /**
  * @generated from service talon_imessage.admin.v1.AdminService
@@ -3503,6 +3755,16 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof ListEntriesRequestSchema;
     output: typeof ListEntriesResponseSchema;
+  },
+  /**
+   * What a person sent is fetched from the provider.
+   *
+   * @generated from rpc talon_imessage.admin.v1.AdminService.GetFile
+   */
+  getFile: {
+    methodKind: "unary";
+    input: typeof GetFileRequestSchema;
+    output: typeof GetFileResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_talon_imessage_admin_v1_admin, 0);

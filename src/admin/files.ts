@@ -1,0 +1,80 @@
+/** The files of the record. We keep only their names, so each is fetched from wherever it is. */
+
+import { readFile } from "node:fs/promises";
+import pLimit from "p-limit";
+import type { Account } from "../accounts/context.js";
+import { connectTo } from "../accounts/identity.js";
+import { type Converted, convert } from "../media/convert.js";
+import { kindOf } from "../media/file-kind.js";
+import { safeFileName } from "../media/names.js";
+import { discard, type Spooled, spool } from "../media/spool.js";
+import { fetchReplyFile } from "../outbound/fetch.js";
+import type { OutboxRow } from "../outbound/plan.js";
+import type { Entry, EntryFile } from "../store/entries.js";
+import { getEntry, isOurs } from "../store/entries.js";
+import { getMessage } from "../store/messages.js";
+import { UserError } from "../support/errors.js";
+import { MIB } from "../support/limits.js";
+import { accountNamed, type Methods, rowId } from "./requests.js";
+import type { AdminServices } from "./services.js";
+
+const PREVIEW_BYTES = MIB;
+
+function gone(why: string): UserError {
+  return new UserError(`The file is not available: ${why}`, { kind: "not_found" });
+}
+
+export function fileMethods({ directory, spoolDir, connectionOf }: AdminServices): Methods<"getFile"> {
+  const { sql } = directory.store.journal;
+  const fewAtOnce = pLimit(2);
+
+  async function fromProvider(
+    { binding, settings }: Account,
+    { guid, chat }: Entry,
+    { id, ...file }: EntryFile,
+  ): Promise<Spooled> {
+    const running = connectionOf(binding.id);
+    const connection = running ?? (await connectTo(settings, directory.config));
+    try {
+      if (!running) await connection.identify();
+      const download =
+        id && guid
+          ? await connection.download?.({ guid, chatId: chat }, { id, ...file }, { original: false })
+          : undefined;
+      if (download?.state !== "ready") throw gone("the provider does not have it.");
+      return await spool(spoolDir, download.content);
+    } finally {
+      if (!running) await connection.close();
+    }
+  }
+
+  async function fromOutbox({ binding }: Account, { message, part }: Entry, index: number): Promise<Spooled> {
+    const row: OutboxRow | undefined = message ? await getMessage(sql, message) : undefined;
+    const { files = [] } = row?.body ?? {};
+    const file = files[row?.progress?.parts ? part - (row.progress.parts - files.length) : index];
+    const fetched = file && (await fetchReplyFile(file, { sql, spoolDir, link: directory.link(binding) }));
+    if (!fetched) throw gone("it is no longer kept.");
+    return fetched;
+  }
+
+  return {
+    getFile: ({ accountId, entryId, index, preview }) =>
+      fewAtOnce(async () => {
+        const account = accountNamed(directory, accountId);
+        const entry = await getEntry(sql, account.binding.id, rowId(entryId) ?? 0);
+        const listed = entry?.extras.files?.[index];
+        if (!entry || !listed) throw gone("the record has no such file.");
+        const file = await (isOurs(entry) ? fromOutbox(account, entry, index) : fromProvider(account, entry, listed));
+        try {
+          const kind = await kindOf(file.path);
+          const { content, mediaType }: Converted =
+            preview && kind.mediaType.startsWith("image/") ? await convert({ ...file, ...kind }, PREVIEW_BYTES) : kind;
+          if (preview && !mediaType.startsWith("image/"))
+            throw new UserError("That file is no picture that can be shown.");
+          return { name: safeFileName(listed.name), mediaType, content: content ?? (await readFile(file.path)) };
+        } finally {
+          await discard(file);
+        }
+      }),
+  };
+}

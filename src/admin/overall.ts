@@ -1,0 +1,33 @@
+import type { Account, Registration } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+
+/** A few are a wrong number or two. So many mean that messages are not getting through. */
+const MANY_DEAD_LETTERS = 10;
+
+type Facts = { ready: boolean; accounts: Account[]; registrations: Registration[] };
+
+/** One state for everything, with its gravest cause. */
+export function overallOf({ ready, accounts, registrations }: Facts): { overall: string; summary: string } {
+  const working = accounts.filter(({ status }) => status !== "disabled");
+  const down = working.filter(({ status }) => status !== "connected");
+  const cutOff = working.find(({ talon }) => talon)?.talon;
+  const dead = accounts.reduce((sum, { deadLetters }) => sum + deadLetters, 0);
+  const deadLetters = `${dead} message${dead === 1 ? "" : "s"} failed`;
+  const causes: [overall: string, summary: unknown][] = [
+    ["failing", !ready && "The store takes no writes"],
+    [
+      "failing",
+      down.length > 0 &&
+        (down.length === 1 ? `${down[0]?.id} is not connected` : `${down.length} accounts are not connected`),
+    ],
+    [
+      "failing",
+      cutOff && (cutOff.reason === "not_registered" ? "Talon is not connected yet" : "Texts are not reaching Talon"),
+    ],
+    ["failing", dead >= MANY_DEAD_LETTERS && deadLetters],
+    ["warning", dead > 0 && deadLetters],
+    ["warning", registrations.some(({ warning }) => warning) && "A key needs attention"],
+    ["warning", working.length === 0 && "No account is running"],
+  ];
+  const [overall, summary] = causes.find(([, applies]) => applies) ?? ["ok", "All is well"];
+  return { overall, summary: String(summary) };
+}

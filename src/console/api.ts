@@ -1,0 +1,54 @@
+import { Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-web";
+import { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+
+const TOKEN = "talon-imessage-token";
+
+export const session = {
+  token: (): string | null => sessionStorage.getItem(TOKEN),
+  begin: (token: string): void => sessionStorage.setItem(TOKEN, token),
+  end: (): void => sessionStorage.removeItem(TOKEN),
+  onRefused(): void {},
+};
+
+/** Whatever a header cannot carry is no token of the host's. */
+export function couldBeToken(typed: string): boolean {
+  return /^[ -~]+$/.test(typed);
+}
+
+const authorise: Interceptor = (next) => (request) => {
+  request.header.set("authorization", `Bearer ${session.token()}`);
+  return next(request).catch((error: unknown) => {
+    const { code, rawMessage } = ConnectError.from(error);
+    if (code === Code.Unauthenticated || rawMessage === "HTTP 429") session.onRefused();
+    throw error;
+  });
+};
+
+/** The URL is relative, so the console also works under a proxy's prefix. */
+export const admin = createClient(
+  AdminService,
+  createConnectTransport({
+    baseUrl: new URL(".", location.href).href,
+    interceptors: [authorise],
+    useBinaryFormat: true,
+    defaultTimeoutMs: 8000,
+  }),
+);
+
+/** For a call that moves files, or rewrites the store. */
+export const PATIENTLY = { timeoutMs: 600_000 };
+
+export function causeOf(error: unknown): string {
+  const { code, rawMessage } = ConnectError.from(error);
+  return [Code.Unknown, Code.DeadlineExceeded].includes(code)
+    ? "The host does not answer."
+    : rawMessage.replace(/^[a-z_]+: /, "");
+}
+
+/** A sender chose these bytes, so they are saved and never opened. */
+export function download(name: string, content: Uint8Array | string): void {
+  const href = URL.createObjectURL(new Blob([content as BlobPart], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 10_000);
+}

@@ -1,0 +1,115 @@
+import type { JSX } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import type { Chat, Entry } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { admin, download, PATIENTLY } from "./api.js";
+import { Action, type Deed } from "./feedback.js";
+import { AUTHORS, clock, fateOf, lineOf, titleOf } from "./words.js";
+
+type FileRef = { accountId: string; entryId: string; index: number };
+
+export function Bubble({
+  entry,
+  chat,
+  answers,
+  tapbacks,
+  onOpen,
+}: {
+  entry: Entry;
+  chat: Chat;
+  answers?: Entry;
+  tapbacks: string;
+  onOpen(): void;
+}): JSX.Element {
+  const { id, kind, author, sender, senderName, text, files, edits, state, error, card, at, messageId } = entry;
+  const who = AUTHORS[author] ?? (chat.type === "group" ? senderName || sender : "");
+  if ((kind !== "text" && kind !== "poll") || state === "unsent")
+    return (
+      <li class="event">
+        <bdi>{who || titleOf(chat)}</bdi> · <bdi>{lineOf(entry)}</bdi>
+        {state === "withheld" && " (not sent)"} · {clock(at)}
+      </li>
+    );
+
+  const fate = fateOf(entry);
+  const meta = [who, clock(at), fate.text].filter(Boolean).join(" · ");
+  const isUnsent =
+    author !== "person" && author !== "owner" && ["withheld", "skipped", "dead", "failed"].includes(state);
+  // The button below does the same for a keyboard. A click that ends a selection, or is on a file, is neither.
+  const open = ({ target }: MouseEvent): unknown =>
+    messageId && getSelection()?.isCollapsed && !(target as Element).closest("button") && onOpen();
+  return (
+    <li class={`message ${author}`}>
+      {answers && <bdi class="answers">↩ {lineOf(answers)}</bdi>}
+      <div class={isUnsent ? "bubble unsent" : "bubble"} {...{ onClick: open }}>
+        {files.map(({ name, voiceNote }, index) => (
+          <Attached
+            key={index}
+            name={voiceNote ? "Voice note" : name}
+            file={{ accountId: chat.accountId, entryId: id, index }}
+          />
+        ))}
+        {card && <em>{card} </em>}
+        {(text || (!card && files.length === 0)) && <p dir="auto">{lineOf(entry)}</p>}
+        {tapbacks && (
+          <span class="tapbacks" role="img" aria-label={`Tapbacks: ${tapbacks}`}>
+            {tapbacks}
+          </span>
+        )}
+      </div>
+      {edits.map((edit) => (
+        <p key={edit.at} class="aside">
+          Edited from: <bdi>{edit.text}</bdi>
+        </p>
+      ))}
+      {error && <p class="aside bad">The model failed: {error}</p>}
+      {messageId ? (
+        <button type="button" class={fate.isTrouble ? "meta bad" : "meta"} title="Show its journey" onClick={onOpen}>
+          {meta}
+        </button>
+      ) : (
+        <span class="meta">{meta}</span>
+      )}
+    </li>
+  );
+}
+
+function Attached({ name, file }: { name: string; file: FileRef }): JSX.Element {
+  const [picture, setPicture] = useState<string | false>(
+    /\.(jpe?g|png|gif|webp|hei[cf]|avif|tiff?)$/i.test(name) && "",
+  );
+  const frame = useRef<HTMLSpanElement>(null);
+  useEffect(() => {
+    let url = "";
+    // Each comes from the provider, so only those in sight are fetched.
+    const watcher = new IntersectionObserver((seen) => {
+      if (!seen.some(({ isIntersecting }) => isIntersecting)) return;
+      watcher.disconnect();
+      admin.getFile({ ...file, preview: true }, PATIENTLY).then(
+        ({ content, mediaType }) => {
+          url = URL.createObjectURL(new Blob([content as BlobPart], { type: mediaType }));
+          setPicture(url);
+        },
+        () => setPicture(false),
+      );
+    });
+    if (frame.current) watcher.observe(frame.current);
+    return () => {
+      watcher.disconnect();
+      URL.revokeObjectURL(url);
+    };
+  }, []);
+  const saving: Deed = {
+    run: () => admin.getFile(file, PATIENTLY).then((saved) => download(saved.name, saved.content)),
+  };
+  return (
+    <Action kind="file" deed={saving} label={`Save ${name || "the file"}`}>
+      {picture === false ? (
+        <bdi>{name || "File"}</bdi>
+      ) : (
+        <span class="picture" ref={frame}>
+          {picture && <img src={picture} alt={name} />}
+        </span>
+      )}
+    </Action>
+  );
+}

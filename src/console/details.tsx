@@ -1,0 +1,86 @@
+import { toJsonString } from "@bufbuild/protobuf";
+import type { JSX } from "preact";
+import { type Chat, ExportPersonResponseSchema, type Schedule } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { admin, download, PATIENTLY } from "./api.js";
+import { blocking, forgetting, settingMode } from "./deeds.js";
+import { Action, type Deed } from "./feedback.js";
+import { dayAndTime, titleOf } from "./words.js";
+
+export function Details({ chat, schedules }: { chat: Chat; schedules: Schedule[] }): JSX.Element {
+  const { accountId, subject, mode, type } = chat;
+  const who = { ...chat, title: type === "group" ? `the group ${titleOf(chat)}` : titleOf(chat) };
+  const person = { accountId, address: subject };
+  const exporting: Deed = {
+    run: async () =>
+      download(
+        `${subject}.json`,
+        toJsonString(ExportPersonResponseSchema, await admin.exportPerson(person, PATIENTLY), { prettySpaces: 2 }),
+      ),
+  };
+  const erasing: Deed = {
+    ask: {
+      title: `Erase ${who.title}?`,
+      detail: "Their messages, files and reminders, and the agent's memory of them, are deleted for good.",
+      verb: "Erase",
+    },
+    async run() {
+      const { unreached } = await admin.erasePerson(person, PATIENTLY);
+      location.hash = "page=inbox";
+      return `Erased ${who.title}. It could not reach: ${unreached.join(" ")}`;
+    },
+  };
+  const cancelling = (id: string): Deed => ({
+    ask: { title: "Cancel this reminder?", detail: "It will not be sent.", verb: "Cancel it" },
+    run: () => admin.cancelSchedule({ id }),
+  });
+  return (
+    <aside aria-label="Details">
+      <dl>
+        <dt>{type === "group" ? "Group" : "Address"}</dt>
+        <dd>{subject}</dd>
+        <dt>Account</dt>
+        <dd>
+          {accountId}
+          {chat.service && `, over ${chat.service}`}
+        </dd>
+      </dl>
+      <h3>Reminders</h3>
+      <ul>
+        {schedules.map(({ id, dueAt, every, text, prompt }) => (
+          <li key={id}>
+            <bdi>{text || `Prompt: ${prompt}`}</bdi>
+            <span class="muted">
+              {dayAndTime(dueAt)}
+              {every && `, and again by ${every}`}
+            </span>
+            <Action deed={cancelling(id)} label={`Cancel the reminder for ${dayAndTime(dueAt)}`}>
+              Cancel
+            </Action>
+          </li>
+        ))}
+      </ul>
+      {schedules.length === 0 && <p class="muted">None.</p>}
+      <h3>Manage</h3>
+      <div class="stack">
+        {(mode === "agent" || mode === "review") && (
+          <Action deed={settingMode(chat, mode === "review" ? "agent" : "review")}>
+            {mode === "review" ? "Stop reviewing replies" : "Review replies first"}
+          </Action>
+        )}
+        {type === "dm" && <Action deed={exporting}>Export their data</Action>}
+        {mode === "blocked" ? (
+          <Action deed={forgetting(who)}>Unblock</Action>
+        ) : (
+          <Action kind="danger" deed={blocking(who)}>
+            Block
+          </Action>
+        )}
+        {type === "dm" && (
+          <Action kind="danger" deed={erasing}>
+            Erase their data
+          </Action>
+        )}
+      </div>
+    </aside>
+  );
+}

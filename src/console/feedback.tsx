@@ -1,0 +1,148 @@
+/** Asks before what cannot be undone, and says what was done. */
+
+import { type ComponentChildren, createContext, type JSX } from "preact";
+import { useContext, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { causeOf } from "./api.js";
+import { refreshAll } from "./live.js";
+
+export interface Deed {
+  /** If it gives a sentence, that is shown until it is dismissed. */
+  run(): Promise<unknown>;
+  /** What to say afterwards. */
+  done?: string;
+  undo?: Deed;
+  ask?: { title: string; detail: string; verb: string };
+}
+
+const TOAST_MS = 10_000;
+
+/** Gives whether it was done. */
+const Acting = createContext<(deed: Deed) => Promise<boolean>>(async () => false);
+
+export function useAct(): (deed: Deed) => Promise<boolean> {
+  return useContext(Acting);
+}
+
+export function Dialog({
+  title,
+  onClose,
+  children,
+}: {
+  title: string;
+  onClose(): void;
+  children: ComponentChildren;
+}): JSX.Element {
+  const dialog = useRef<HTMLDialogElement>(null);
+  useLayoutEffect(() => {
+    const opened = dialog.current;
+    opened?.showModal();
+    // Closing gives the focus back to where it was.
+    return () => opened?.close();
+  }, []);
+  return (
+    <dialog ref={dialog} aria-label={title} onCancel={onClose}>
+      <h2>{title}</h2>
+      {children}
+    </dialog>
+  );
+}
+
+export function Feedback({ children }: { children: ComponentChildren }): JSX.Element {
+  const [toast, setToast] = useState<{ text: string; undo?: Deed; failed?: boolean }>();
+  const [report, setReport] = useState("");
+  const [question, setQuestion] = useState<Deed["ask"] & { answer(yes: boolean): void }>();
+  useEffect(() => {
+    const timer = setTimeout(() => setToast(undefined), TOAST_MS);
+    return () => clearTimeout(timer);
+  }, [toast]);
+
+  async function act({ run, done, undo, ask }: Deed): Promise<boolean> {
+    const isWanted =
+      !ask || (await new Promise((answer) => setQuestion({ ...ask, answer })).finally(() => setQuestion(undefined)));
+    if (!isWanted) return false;
+    try {
+      const result = await run();
+      if (typeof result === "string") setReport(result);
+      setToast(done ? { text: done, undo } : undefined);
+      return true;
+    } catch (error) {
+      setToast({ text: causeOf(error), failed: true });
+      return false;
+    } finally {
+      refreshAll();
+    }
+  }
+
+  const undo = toast?.undo;
+  return (
+    <Acting.Provider value={act}>
+      {children}
+      {question && (
+        <Dialog title={question.title} onClose={() => question.answer(false)}>
+          <p>{question.detail}</p>
+          <div class="actions end">
+            <button type="button" onClick={() => question.answer(false)}>
+              Cancel
+            </button>
+            <button type="button" class="danger filled" onClick={() => question.answer(true)}>
+              {question.verb}
+            </button>
+          </div>
+        </Dialog>
+      )}
+      {report && (
+        <Dialog title="Done" onClose={() => setReport("")}>
+          <p>{report}</p>
+          <div class="actions end">
+            <button type="button" onClick={() => setReport("")}>
+              Close
+            </button>
+          </div>
+        </Dialog>
+      )}
+      <div class="toasts" role="status">
+        {toast && (
+          <p class={toast.failed ? "toast failed" : "toast"}>
+            <bdi>{toast.text}</bdi>
+            {undo && (
+              <button type="button" onClick={() => act(undo)}>
+                Undo
+              </button>
+            )}
+          </p>
+        )}
+      </div>
+    </Acting.Provider>
+  );
+}
+
+/** Does its deed once, however often it is pressed meanwhile. It is never `disabled`, which would lose the focus. */
+export function Action({
+  deed,
+  onDone,
+  isOff,
+  label,
+  kind,
+  children,
+}: {
+  deed: Deed;
+  onDone?(): void;
+  isOff?: boolean;
+  label?: string;
+  kind?: string;
+  children: ComponentChildren;
+}): JSX.Element {
+  const act = useAct();
+  const isBusy = useRef(false);
+  async function press(): Promise<void> {
+    if (isBusy.current || isOff) return;
+    isBusy.current = true;
+    if (await act(deed)) onDone?.();
+    isBusy.current = false;
+  }
+  return (
+    <button type="button" class={kind} aria-label={label} aria-disabled={isOff} onClick={press}>
+      {children}
+    </button>
+  );
+}

@@ -1,0 +1,47 @@
+import type { JSX } from "preact";
+import { admin, causeOf } from "./api.js";
+import { retrying } from "./deeds.js";
+import { Action, Dialog } from "./feedback.js";
+import { useLive } from "./live.js";
+import { exactly, plain } from "./words.js";
+
+export function Journey({ id, onClose }: { id: string; onClose(): void }): JSX.Element {
+  const { value: message, error } = useLive(() => admin.getMessage({ id }));
+  return (
+    <Dialog title={`Message ${id}`} onClose={onClose}>
+      {message ? (
+        <>
+          <pre dir="auto">{message.text || "Its text is no longer kept."}</pre>
+          {message.error && <p class="bad">The model failed: {message.error}</p>}
+          <h3>Journey</h3>
+          <ol class="steps">
+            {message.journey.map(({ at, outcome, detail }, index) => (
+              <li key={index}>
+                <b>{plain(outcome)}</b> <time>{exactly(at)}</time>
+                {detail && <p class="muted">{detail}</p>}
+              </li>
+            ))}
+          </ol>
+          {message.given && (
+            <>
+              <h3>What the model was given</h3>
+              <pre dir="auto">{message.given}</pre>
+            </>
+          )}
+        </>
+      ) : (
+        <p>{error ? causeOf(error) : "Loading…"}</p>
+      )}
+      <div class="actions end">
+        {message?.state === "dead" && (
+          <Action key="retry" deed={retrying(id)}>
+            Retry
+          </Action>
+        )}
+        <button key="close" type="button" onClick={onClose}>
+          Close
+        </button>
+      </div>
+    </Dialog>
+  );
+}

@@ -1,0 +1,97 @@
+/** How the API's names and times are put to a person. */
+import type { Chat, Entry } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+
+export const MODES: Record<string, string> = {
+  agent: "Agent",
+  review: "Review",
+  human: "Taken over",
+  paused: "Paused",
+  blocked: "Blocked",
+  opted_out: "Opted out",
+};
+export const NEEDS: Record<string, string> = { hand_off: "Handed off", draft: "Draft", loop: "Loop" };
+export const AUTHORS: Record<string, string> = {
+  agent: "Agent",
+  operator: "Operator",
+  owner: "Owner",
+  system: "Automatic",
+};
+const TAPBACKS: Record<string, string> = {
+  love: "❤️",
+  like: "👍",
+  dislike: "👎",
+  laugh: "😂",
+  emphasize: "‼️",
+  question: "❓",
+};
+
+const REASONS: Record<string, string> = {
+  human: "a person had the chat",
+  no_wake_word: "no wake word",
+  turns_per_day: "over the daily limit",
+  rewritten: "edited before sending",
+  in_doubt: "checking whether it went",
+  paced: "waiting its turn",
+};
+
+export function plain(name: string): string {
+  return REASONS[name] ?? name.replaceAll("_", " ");
+}
+
+export function tapback(name: string): string {
+  return TAPBACKS[name] ?? name;
+}
+
+export function titleOf({ name, subject, type }: Pick<Chat, "name" | "subject" | "type">): string {
+  return name || (type === "group" ? "Unnamed group" : subject);
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+const format = (options: Intl.DateTimeFormatOptions): ((at: number) => string) =>
+  new Intl.DateTimeFormat(undefined, options).format;
+export const clock = format({ timeStyle: "short" });
+export const exactly = format({ timeStyle: "medium" });
+export const day = format({ dateStyle: "full" });
+export const dayAndTime = format({ dateStyle: "medium", timeStyle: "short" });
+const shortDay = format({ month: "short", day: "numeric" });
+
+export function briefly(at: number): string {
+  return day(at) === day(Date.now()) ? clock(at) : shortDay(at);
+}
+
+/** For an entry that is no bubble, the whole of what is shown. */
+export function lineOf({ kind, text, files, card, change, removed, state }: Entry): string {
+  if (state === "unsent") return "Unsent a message";
+  const lines: Record<string, string> = {
+    reaction: `${removed ? "Took back" : "Reacted"} ${tapback(text)}`,
+    hand_off: `Handed the chat to a person: ${text}`,
+    prompt: `Prompted the agent: ${text}`,
+    vote: `${removed ? "Took back a vote for" : "Voted for"} ${text}`,
+    poll: `Poll: ${text}`,
+    edit: `Edited a message to: ${text}`,
+    unsend: "Unsent a message",
+    group:
+      change === "renamed"
+        ? `Renamed the group to ${text}`
+        : change === "icon"
+          ? "Changed the group's photo"
+          : `${change} ${text}`,
+  };
+  return lines[kind] ?? (text || card || files.map(({ name }) => `📎 ${name || "File"}`).join(" ") || "No longer kept");
+}
+
+/** What became of it, and whether that is trouble. Empty for a text that simply reached the agent. */
+export function fateOf({ state, reason, author }: Entry): { text: string; isTrouble?: boolean } {
+  const why = reason && reason !== "stored" ? `: ${plain(reason)}` : "";
+  if (state === "dead" || state === "failed") return { text: `Not delivered${why}`, isTrouble: true };
+  if (author === "person" || author === "owner") {
+    if (state === "queued") return { text: "Waiting for the agent" };
+    if (["command", "opt_out", "opt_in"].includes(reason)) return { text: plain(reason) };
+    return { text: author === "person" && ["skipped", "context"].includes(state) ? `No turn${why}` : "" };
+  }
+  if (state === "withheld" || state === "skipped") return { text: `Not sent${why}` };
+  return { text: state === "queued" ? `Sending${why}` : state.replace(/^./, (first) => first.toUpperCase()) };
+}
