@@ -30,6 +30,7 @@ function objectSchema(shape: Record<string, z.ZodType>, nested: Record<string, S
       description,
       default: _default,
       secret: _secret,
+      address: _address,
       ...own
     } = z.toJSONSchema(field, { io: "input" });
     return [

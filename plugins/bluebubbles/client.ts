@@ -104,7 +104,7 @@ export class Client {
   async request<Body>({ url: path, params, ...options }: Request): Promise<Answer<Body>> {
     const [url, askedAt] = [`${this.settings.url}/api/v1${path}`, Date.now()];
     const { status, headers, data } = await http
-      .request<Body>({ ...options, url, params: { ...params, password: this.password } })
+      .request<Body>({ ...options, ...this.settings.agents, url, params: { ...params, password: this.password } })
       .catch((error: unknown) => {
         throw new NoAnswerError(error);
       });

@@ -8,7 +8,8 @@ export default definePlugin({
   usesAppleId: true,
   // A Private API send can block for about 185 s before its row appears.
   defaults: { pollMs: 5000, sendSettleMs: 190_000 },
-  connect: async (own) => new (await import("./connection.js")).BlueBubblesConnection(own),
+  connect: async (own, host) =>
+    new (await import("./connection.js")).BlueBubblesConnection({ ...own, agents: host?.agents }),
   // BlueBubbles signs nothing, so the URL carries a token. It is not the password, which opens the whole Mac.
   verifyWebhook: ({ webhookToken }, { query }) =>
     webhookToken !== undefined && safeEqual(query.get("token") ?? "", webhookToken),

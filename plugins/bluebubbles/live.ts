@@ -19,7 +19,7 @@ export class LiveSignal {
   private timer: NodeJS.Timeout | undefined;
   private failures = 0;
 
-  constructor({ url, password }: Settings, reader: LogReader, observer: Observer) {
+  constructor({ url, password, agents }: Settings, reader: LogReader, observer: Observer) {
     const { origin, pathname } = new URL(url);
     this.socket = io(origin, {
       path: `${pathname.replace(/\/$/, "")}/socket.io`,
@@ -28,6 +28,8 @@ export class LiveSignal {
       transports: ["websocket", "polling"],
       tryAllTransports: true,
       forceNew: true,
+      // Its types allow only what a browser has.
+      agent: agents?.[url.startsWith("https") ? "httpsAgent" : "httpAgent"] as never,
       // The library does not reconnect after being thrown out, so all reconnecting is done here.
       reconnection: false,
     });

@@ -1,4 +1,4 @@
-import { setting, z } from "../../src/provider/index.js";
+import { type PluginHost, setting, z } from "../../src/provider/index.js";
 
 export const settings = z.object({
   url: setting
@@ -22,4 +22,4 @@ export const settings = z.object({
     ),
 });
 
-export type Settings = z.output<typeof settings>;
+export type Settings = z.output<typeof settings> & Pick<PluginHost, "agents">;

@@ -11,7 +11,8 @@ export default definePlugin({
   defaults: { pollMs: 15_000, sendSettleMs: 60_000 },
   voiceFormat: "m4a",
   matchFields: ["line"],
-  connect: async (own) => new (await import("./connection.js")).PhotonConnection(own),
+  connect: async (own, host) =>
+    new (await import("./connection.js")).PhotonConnection({ ...own, agents: host?.agents }),
 
   verifyWebhook({ webhookSecret }, { headers, body }) {
     const timestamp = String(headers["x-spectrum-timestamp"]);

@@ -1,4 +1,4 @@
-import { setting, z } from "../../src/provider/index.js";
+import { type PluginHost, setting, z } from "../../src/provider/index.js";
 
 export const settings = z.object({
   projectId: setting
@@ -15,8 +15,8 @@ export const settings = z.object({
     .optional()
     .describe("Turns the webhook on: the `signingSecret` that Photon showed for it."),
   cloudUrl: setting.url().default("https://spectrum.photon.codes").describe("Overrides Photon's token service."),
-  grpcAddress: setting.text().optional().describe("Overrides the gRPC `host:port` of every line."),
+  grpcAddress: setting.address().optional().describe("Overrides the gRPC `host:port` of every line."),
   tls: setting.flag().default(true).describe("Whether gRPC uses TLS: `true` or `false`."),
 });
 
-export type Settings = z.output<typeof settings>;
+export type Settings = z.output<typeof settings> & Pick<PluginHost, "agents">;

@@ -80,6 +80,7 @@ export class Tokens {
         auth: { username: projectId, password: projectSecret },
         headers: { "content-type": false },
         maxRedirects: 0,
+        ...this.settings.agents,
         timeout: 15_000,
         validateStatus: null,
       })

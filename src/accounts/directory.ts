@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { type AccountSettings, parseAccount } from "../config/account.js";
 import type { Config } from "../config/load.js";
+import { keysOfTenant, type Tenant, tenantSchema } from "../config/schema.js";
 import {
   activeBindings,
   type Binding,
@@ -11,6 +12,7 @@ import {
 } from "../store/bindings.js";
 import { takeTurn } from "../store/meta.js";
 import type { RegistrationRecord, RegistryContents } from "../store/registry.js";
+import { allSecrets, replaceSecret, saveSecret } from "../store/secrets.js";
 import type { Store } from "../store/store.js";
 import type { Sealer } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
@@ -25,6 +27,15 @@ function keyOf({ tenant, provider, registrationId }: Owner): string {
   return `${tenant}/${provider}/${registrationId}`;
 }
 
+/** It is used only with the Talon that made it. */
+interface LastingKey {
+  apiKey: string;
+  callbackBaseUrl: string;
+}
+
+/** Marks a stored account that a tenant's token wrote. */
+export const BY_TENANT = "$byTenant";
+
 const OWNER_CHANGED = { reason: "owner_changed", detail: "The config gave this account to another registration." };
 
 /** The accounts and registrations that exist now: the config, the registry and the journal, joined and kept in memory. */
@@ -35,14 +46,18 @@ export class Directory {
   private nextRefresh: Promise<void> | undefined;
   private byId = new Map<string, Account>();
   private byOwner = new Map<string, Account[]>();
+  /** Those of the config, and then those that were added at run time. */
+  tenants: Tenant[];
   /** Also those that this config cannot run, such as an account that was taken out of the file. */
   bindings: Binding[] = [];
 
   constructor(
-    readonly config: Config,
+    public config: Config,
     readonly store: Store,
-    readonly sealer: Sealer,
-  ) {}
+    public sealer: Sealer,
+  ) {
+    this.tenants = config.tenants;
+  }
 
   accounts(): Account[] {
     return [...this.byId.values()];
@@ -65,12 +80,12 @@ export class Directory {
   }
 
   /** Gives each account of the config file its binding. Gives the dead letters that changes of owner made. */
-  async bindConfigAccounts(): Promise<Map<string, number>> {
+  async bindConfigAccounts({ accounts } = this.config): Promise<Map<string, number>> {
     return this.store.journal.write(async (tx) => {
       await takeTurn(tx);
       const abandoned = new Map<string, number>();
       const current = new Map((await activeBindings(tx)).map((binding) => [binding.accountId, binding]));
-      for (const settings of this.config.accounts) {
+      for (const settings of accounts) {
         const [old, owner] = [current.get(settings.id), ownerOf(settings)];
         if (old?.record) {
           throw new UserError(
@@ -96,6 +111,23 @@ export class Directory {
     await this.changed();
   }
 
+  async keepLastingKey({ tenant, namespace, callbackBaseUrl }: Registration, apiKey: string): Promise<void> {
+    const sealed = this.sealer.seal(JSON.stringify({ apiKey, callbackBaseUrl } satisfies LastingKey));
+    await this.store.journal.write((tx) =>
+      saveSecret(tx, { kind: "talon_key", key: `${tenant}/${namespace}`, sealed }),
+    );
+    await this.changed();
+  }
+
+  /** Seals everything with the current key, so that the previous ones can go. Gives how many records that was. */
+  async reseal(): Promise<number> {
+    const { journal, registry } = this.store;
+    const again = (sealed: string): string => this.sealer.seal(this.sealer.open(sealed));
+    const secrets = await allSecrets(journal.sql);
+    for (const secret of secrets) await journal.write((tx) => replaceSecret(tx, secret, again(secret.sealed)));
+    return secrets.length + (await registry.reseal(again));
+  }
+
   /** Takes in a change that was just stored, and tells the other replicas. */
   async changed(): Promise<void> {
     await this.refresh();
@@ -109,14 +141,23 @@ export class Directory {
       // Bindings first: a record is always written before the binding that names it.
       const bindings = await activeBindings(this.store.journal.sql);
       const { registrations, accounts: records } = await this.store.registry.read();
-      for (const [key, record] of Object.entries(registrations)) this.updateLink(key, record);
+      const secrets = this.store.format < 2 ? [] : await allSecrets(this.store.journal.sql);
+      const added = secrets.filter(
+        ({ kind, key }) => kind === "tenant" && !this.config.tenants.some(({ id }) => id === key),
+      );
+      this.tenants = [...this.config.tenants, ...added.map(({ sealed }) => this.tenantIn(sealed))];
+      const lastingKeys = new Map(
+        secrets.filter(({ kind }) => kind === "talon_key").map(({ key, sealed }) => [key, sealed]),
+      );
+      for (const key of new Set([...this.links.keys(), ...Object.keys(registrations)]))
+        this.updateLink(key, registrations[key], lastingKeys);
 
       const configured = new Map(this.config.accounts.map((settings) => [settings.id, settings]));
       this.bindings = bindings;
       this.byId = new Map();
       this.byOwner = new Map();
       for (const binding of bindings) {
-        const settings = binding.record ? this.settingsIn(records, binding.record) : configured.get(binding.accountId);
+        const settings = binding.record ? this.settingsIn(records, binding) : configured.get(binding.accountId);
         if (!settings || !sameOwner(binding, ownerOf(settings))) continue;
         const account = { binding, settings };
         this.byId.set(settings.id, account);
@@ -130,27 +171,55 @@ export class Directory {
     for (const link of this.links.values()) link.close();
   }
 
-  private updateLink(key: string, { sealedKey, ...plain }: RegistrationRecord): void {
-    const tenant = this.config.tenants.find(({ id }) => id === plain.tenant);
-    const link = this.links.get(key);
-    if (!tenant) return;
-    const registration = { ...plain, callbackAuthKey: this.sealer.open(sealedKey) };
-    keepSecret(registration.callbackAuthKey);
-    if (!link) this.links.set(key, new TalonLink(registration, tenant));
-    // The object's identity is how others notice a new registration.
-    else if (JSON.stringify(link.registration) !== JSON.stringify(registration)) link.registration = registration;
+  private tenantIn(sealed: string): Tenant {
+    const tenant = { ...tenantSchema.parse(JSON.parse(this.sealer.open(sealed))), isAdded: true };
+    keysOfTenant(tenant).forEach(keepSecret);
+    return tenant;
   }
 
-  private settingsIn(records: RegistryContents["accounts"], key: string): AccountSettings | undefined {
-    const record = records[key];
-    if (record && !this.parsedRecords.has(key)) {
-      const entry: unknown = JSON.parse(this.sealer.open(record.sealedEntry));
+  private updateLink(key: string, record: RegistrationRecord | undefined, lastingKeys: Map<string, string>): void {
+    const tenant = this.tenants.find(({ id }) => id === record?.tenant);
+    const link = this.links.get(key);
+    if (!record || !tenant) {
+      link?.close();
+      this.links.delete(key);
+      return;
+    }
+    const { sealedKey, ...plain } = record;
+    const sealed = lastingKeys.get(`${plain.tenant}/${plain.namespace}`);
+    const lasting: LastingKey | undefined = sealed && JSON.parse(this.sealer.open(sealed));
+    const lastingKey = lasting?.callbackBaseUrl === plain.callbackBaseUrl ? lasting.apiKey : undefined;
+    const registration = { ...plain, callbackAuthKey: this.sealer.open(sealedKey), lastingKey };
+    for (const secret of [registration.callbackAuthKey, lastingKey ?? ""]) keepSecret(secret);
+    if (!link) return void this.links.set(key, new TalonLink(registration, tenant));
+    link.tenant = tenant;
+    // The object's identity is how others notice a new registration.
+    if (JSON.stringify(link.registration) !== JSON.stringify(registration)) link.registration = registration;
+  }
+
+  /** The same object for as long as nothing that it is made of changes, since a new one restarts the account. */
+  private settingsIn(
+    records: RegistryContents["accounts"],
+    { record: key, tenant: id }: Binding,
+  ): AccountSettings | undefined {
+    const [record, tenant] = [records[key ?? ""], this.tenants.find((each) => each.id === id)];
+    if (!record || !tenant) return undefined;
+    const madeOf = `${key} ${tenant.isAdded} ${tenant.allowedHosts}`;
+    if (!this.parsedRecords.has(madeOf)) {
+      const { [BY_TENANT]: byTenant, ...entry } = JSON.parse(this.sealer.open(record.sealedEntry));
       try {
-        this.parsedRecords.set(key, parseAccount(entry, this.config));
+        this.parsedRecords.set(madeOf, this.parseAdded(entry, byTenant));
       } catch {
-        // Its tenant or its plugin has left the config. It is listed as not configured.
+        // Its plugin has left the config. It is listed as not configured.
       }
     }
-    return this.parsedRecords.get(key);
+    return this.parsedRecords.get(madeOf);
+  }
+
+  /** For an account that is not in the config file. `byTenant` says that a tenant's token wrote it. */
+  parseAdded(entry: unknown, byTenant: boolean): AccountSettings {
+    const settings = parseAccount(entry, { plugins: this.config.plugins, tenants: this.tenants });
+    const { isAdded, allowedHosts } = this.tenants.find(({ id }) => id === settings.tenant) as Tenant;
+    return isAdded || byTenant ? { ...settings, confinedTo: allowedHosts } : settings;
   }
 }

@@ -1,6 +1,7 @@
 /** Adds, changes and removes accounts while the host runs. */
+
 import { randomUUID } from "node:crypto";
-import { type AccountSettings, parseAccount } from "../config/account.js";
+import type { AccountSettings } from "../config/account.js";
 import { isMapping } from "../config/issues.js";
 import { referenceIn } from "../config/references.js";
 import type { Monitor } from "../monitor/monitor.js";
@@ -19,6 +20,7 @@ import { UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
 import { atMost, backoff, SECOND, sleep, type Timings } from "../support/time.js";
 import type { Directory } from "./directory.js";
+import { BY_TENANT } from "./directory.js";
 import { claimIdentity, hasLeftConfig, holderOf, identify, REMOVED } from "./identity.js";
 import { ownerOf } from "./owner.js";
 import { reportStatus } from "./status-reporter.js";
@@ -61,17 +63,21 @@ export class Enrolment {
     private readonly host: { monitor: Monitor; timings: Timings; stopping: AbortSignal },
   ) {}
 
-  async add(entry: unknown, transfer: boolean): Promise<string> {
-    const { settings, identity } = await this.check(entry);
+  /** `within` is the tenant that the caller is limited to, if any. */
+  async add(given: unknown, transfer: boolean, within?: string): Promise<string> {
+    const entry = within && isMapping(given) ? { tenant: within, ...given } : given;
+    const { settings, identity } = await this.check(entry, within);
     const { id: accountId, provider } = settings;
     await atMost(CONFIG_CLAIM_MS, this.letConfigAccountsClaim(provider));
     const departure = await this.withRecord(entry, settings, async (tx, record) => {
       const holder = await holderOf(tx, provider, identity);
-      const movable = holder && ((transfer && holder.record) || hasLeftConfig(this.directory, holder));
-      if (holder && !movable) throw new AlreadyConnectedError(holder.record !== null);
+      const isTheirs = ({ tenant }: Binding): boolean => !within || tenant === within;
+      const movable =
+        holder && isTheirs(holder) && ((transfer && holder.record) || hasLeftConfig(this.directory, holder));
+      if (holder && !movable) throw new AlreadyConnectedError(holder.record !== null && isTheirs(holder));
       const namesake = await bindingOfAccount(tx, accountId);
       if (namesake && namesake.id !== holder?.id) {
-        if (!hasLeftConfig(this.directory, namesake)) {
+        if (!hasLeftConfig(this.directory, namesake) || !isTheirs(namesake)) {
           throw refused("account_exists", `There is already an account "${accountId}".`);
         }
         await retireBinding(tx, namesake.id, REMOVED);
@@ -91,12 +97,15 @@ export class Enrolment {
   }
 
   /** Replaces some of an account's keys, such as its credentials, after proving that the result works. */
-  async update(id: string, changes: Record<string, unknown>): Promise<void> {
+  async update(id: string, changes: Record<string, unknown>, within?: string): Promise<void> {
     const { binding, record: oldRecord } = await this.changeable(id);
     const { store, sealer } = this.directory;
     const sealed = (await store.registry.read()).accounts[oldRecord]?.sealedEntry;
-    const entry = { ...(sealed ? JSON.parse(sealer.open(sealed)) : {}), ...changes };
-    const { settings, identity } = await this.check(entry);
+    const { [BY_TENANT]: wasByTenant, ...stored } = sealed
+      ? JSON.parse(sealer.open(sealed))
+      : ({} as Record<string, unknown>);
+    const entry = { ...stored, ...changes };
+    const { settings, identity } = await this.check(entry, wasByTenant ? binding.tenant : within);
     if (settings.id !== id || !sameOwner(binding, ownerOf(settings))) {
       throw refused("invalid_account", "An account's id and owner cannot be changed. Add it again with a transfer.");
     }
@@ -146,16 +155,25 @@ export class Enrolment {
     const binding = await bindingOfAccount(this.directory.store.journal.sql, id);
     if (!binding) throw refused("not_found", `There is no account "${id}".`);
     if (!binding.record)
-      throw refused("read_only", `The account "${id}" is in the config file. Change it there and restart.`);
+      throw refused(
+        "read_only",
+        `The account "${id}" is in the config file. Change it there, and run \`talon-imessage reload\`.`,
+      );
     return { binding, record: binding.record };
   }
 
-  private async check(entry: unknown): Promise<{ settings: AccountSettings; identity: string }> {
+  private async check(
+    entry: unknown,
+    within: string | undefined,
+  ): Promise<{ settings: AccountSettings; identity: string }> {
     // Resolving one here would let a caller send the host's files and variables to a server of their choice.
     if (isMapping(entry) && Object.values(entry).some(referenceIn)) {
       throw refused("invalid_account", "{env} and {file} work only in the config file. Give the value itself.");
     }
-    const settings = parseAccount(entry, this.directory.config);
+    if (within && isMapping(entry) && entry.tenant !== within)
+      throw new UserError(`This token is for the tenant ${within} alone.`, { kind: "forbidden" });
+    await this.directory.refresh();
+    const settings = this.directory.parseAdded(entry, within !== undefined);
     try {
       return { settings, identity: (await identify(settings, this.directory.config)).id };
     } catch (error) {
@@ -167,14 +185,14 @@ export class Enrolment {
   /** The record is stored first and counts only once the journal names it, so a crash between the two changes nothing. */
   private async withRecord<Result>(
     entry: unknown,
-    { tenant }: AccountSettings,
+    { tenant, confinedTo }: AccountSettings,
     bind: (tx: Sql, record: string) => Promise<Result>,
   ): Promise<Result> {
     const { store, sealer } = this.directory;
     const record = randomUUID();
     // The tenant is written out, so that adding a second one to the config does not orphan the account.
     await store.registry.put("accounts", record, {
-      sealedEntry: sealer.seal(JSON.stringify({ ...(entry as object), tenant })),
+      sealedEntry: sealer.seal(JSON.stringify({ ...(entry as object), tenant, [BY_TENANT]: confinedTo && true })),
     });
     try {
       return await store.journal.write((tx) => bind(tx, record));

@@ -15,6 +15,7 @@ import { takeTurn } from "../store/meta.js";
 import type { Sql } from "../store/sql.js";
 import { giveUpIdentity, inheritEverything, takeIdentity } from "../store/succession.js";
 import type { Logger } from "../support/log.js";
+import { confine } from "./confine.js";
 import type { Directory } from "./directory.js";
 
 /** Where a connection is made. `log` and `signal` are left out by those who only try the credentials. */
@@ -31,6 +32,7 @@ export async function connectTo(
   const at = (level: keyof PluginHost["log"]) => (message: string) => log?.[level]({ account: settings.id }, message);
   return settings.plugin.connect(settings.own, {
     log: { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") },
+    agents: await confine(settings),
     signal: signal ?? new AbortController().signal,
     dataDir: join(dataDir, "plugins", settings.provider, settings.id),
   });

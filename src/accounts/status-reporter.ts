@@ -25,6 +25,8 @@ export interface ReporterOptions {
   timings: Timings;
   link(): TalonLink | undefined;
   save(state: AccountState): Promise<void>;
+  /** Kept in the store, so that a restart or a move to another replica repeats no alert. */
+  alerted: { read(): Promise<string | undefined>; write(reasons: string): Promise<void> };
 }
 
 /** Stores an account's state at once, and tells Talon and the operator once it has had a moment to settle. */
@@ -39,7 +41,7 @@ export class StatusReporter {
   private reported: { registration: Registration; state: string } | undefined;
   private wasConnected = false;
   private greeted = false;
-  private alerted: { provider?: string; talon?: string } = {};
+  private alerted: string | undefined;
 
   constructor(private readonly options: ReporterOptions) {
     const { timings, monitor, accountId: account } = options;
@@ -91,6 +93,7 @@ export class StatusReporter {
     try {
       await reportStatus(link, this.options.accountId, { status, reason });
       this.reported = news;
+      this.alerting.wake(this.options.timings.statusDebounceMs);
       // Talon only logs a status, so its answer says nothing of its database, its routes or its agents.
       if (!DEEPER_THAN_A_STATUS.has(this.health.state.talon?.reason)) this.health.setTalon(undefined);
     } catch (error) {
@@ -109,7 +112,7 @@ export class StatusReporter {
     return probeMs;
   }
 
-  private alert(): void {
+  private async alert(): Promise<void> {
     const { monitor, accountId: subject } = this.options;
     const { talon, ...state } = this.health.state;
     if (state.reason === STARTING.reason || state.status === "disabled") return;
@@ -117,13 +120,18 @@ export class StatusReporter {
       provider: state.status === "connected" ? undefined : state,
       talon: talon === NOT_REGISTERED ? undefined : talon,
     };
-    const wasDown = this.alerted.provider ?? this.alerted.talon;
+    const stored = this.alerted ?? (await this.options.alerted.read().catch(() => undefined)) ?? "{}";
+    const alerted: { provider?: string; talon?: string } = JSON.parse(stored);
+    const wasDown = alerted.provider ?? alerted.talon;
     for (const side of ["provider", "talon"] as const) {
       const problem = problems[side];
-      if (problem && problem.reason !== this.alerted[side])
-        monitor.alert({ kind: "account_down", subject, ...problem });
-      this.alerted[side] = problem?.reason;
+      if (problem && problem.reason !== alerted[side]) monitor.alert({ kind: "account_down", subject, ...problem });
+      // A new worker knows nothing of Talon until it has called it.
+      if (problem || side === "provider" || this.reported) alerted[side] = problem?.reason;
     }
+    this.alerted = JSON.stringify(alerted);
+    // The alert may be that the store is failing.
+    if (this.alerted !== stored) this.options.alerted.write(this.alerted).catch(() => {});
     if (!wasDown && !problems.provider && !this.greeted) {
       monitor.log.info(
         { account: subject },
@@ -131,7 +139,7 @@ export class StatusReporter {
       );
     }
     this.greeted = true;
-    if (wasDown && !problems.provider && !problems.talon) {
+    if (wasDown && !alerted.provider && !alerted.talon) {
       monitor.alert({ kind: "account_recovered", subject, reason: "ok", detail: "The account works again." });
     }
   }

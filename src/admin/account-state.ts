@@ -3,7 +3,7 @@ import { type AccountState, DISABLED, STARTING, STORE_FAILING } from "../account
 import type { Binding } from "../store/bindings.js";
 
 /** The state that the account's worker last stored, unless there is no worker to stand behind it. */
-export function accountState(directory: Directory, binding: Binding): AccountState {
+export function accountState(directory: Pick<Directory, "account" | "store">, binding: Binding): AccountState {
   if (!directory.account(binding.accountId)) {
     const detail = "The config no longer has this account, or its tenant or plugin.";
     return {

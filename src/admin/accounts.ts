@@ -1,10 +1,10 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { create } from "@bufbuild/protobuf";
-import type { Directory } from "../accounts/directory.js";
 import { readRefusals } from "../accounts/refusals.js";
 import type { AccountSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { GetStatusResponseSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { traffic } from "../store/reports.js";
+import { UserError } from "../support/errors.js";
 import { HOUR, MINUTE } from "../support/time.js";
 import { keyExpiry, keyWarning, NOT_REGISTERED } from "../talon/registration.js";
 import { accountState } from "./account-state.js";
@@ -12,8 +12,10 @@ import { readBacklogs } from "./backlogs.js";
 import { overallOf } from "./overall.js";
 import { accountNamed, type Methods } from "./requests.js";
 import type { AdminServices } from "./services.js";
+import { describeTenant } from "./tenants.js";
+import type { View } from "./view.js";
 
-async function describeAccounts(directory: Directory): Promise<MessageInitShape<typeof AccountSchema>[]> {
+async function describeAccounts(directory: View): Promise<MessageInitShape<typeof AccountSchema>[]> {
   const backlogs = await readBacklogs(directory);
   const { queued: allQueued = [], dead: allDead = [] } = backlogs ?? {};
   const refusals = backlogs && (await readRefusals(directory.store.journal.sql));
@@ -46,11 +48,18 @@ export function accountMethods({
   enrolment,
   isReady,
   monitor,
+  reloader,
 }: AdminServices): Methods<
   "getStatus" | "checkTalon" | "getTraffic" | "addAccount" | "updateAccount" | "removeAccount"
 > {
   const describe = async (id: string): Promise<MessageInitShape<typeof AccountSchema>> =>
     (await describeAccounts(directory)).find((account) => account.id === id) ?? { id };
+
+  async function requireOwn(id: string): Promise<void> {
+    await directory.refresh();
+    if (!directory.bindings.some(({ accountId }) => accountId === id))
+      throw new UserError(`There is no account "${id}".`, { kind: "not_found" });
+  }
 
   return {
     async getStatus() {
@@ -73,6 +82,7 @@ export function accountMethods({
           callbackUrl,
           registeredAt,
           keyExpiresAt: keyExpiry(registration),
+          hasLastingKey: registration.lastingKey !== undefined,
           warning: monitor.wrongKeys.warningFor(registration) ?? keyWarning(registration),
         };
       });
@@ -80,6 +90,8 @@ export function accountMethods({
         ready: ready && !directory.store.journal.isFailing,
         accounts,
         registrations,
+        tenants: ready ? await Promise.all(directory.tenants.map((tenant) => describeTenant(directory, tenant))) : [],
+        ...(!directory.tenant && { configFingerprint: reloader.fingerprint, needsRestart: reloader.needsRestart }),
       });
       return Object.assign(status, overallOf(status));
     },
@@ -93,7 +105,7 @@ export function accountMethods({
     async getTraffic() {
       const count = HOUR / MINUTE;
       const firstMinute = Math.floor(Date.now() / MINUTE) - count + 1;
-      const rows = await traffic(directory.store.journal.sql, firstMinute * MINUTE);
+      const rows = await traffic(directory.store.journal.sql, firstMinute * MINUTE, directory.tenant);
       const minutes = Array.from({ length: count }, (_unused, index) => {
         const of = (direction: string) =>
           rows.find((row) => row.minute === firstMinute + index && row.direction === direction) ?? {
@@ -107,14 +119,18 @@ export function accountMethods({
       return { minutes };
     },
 
-    addAccount: async ({ account, transfer }) => describe(await enrolment.add(account, transfer)),
+    addAccount: async ({ account, transfer }) => describe(await enrolment.add(account, transfer, directory.tenant)),
 
     async updateAccount({ id, disabled, settings }) {
-      if (settings) await enrolment.update(id, settings);
+      await requireOwn(id);
+      if (settings) await enrolment.update(id, settings, directory.tenant);
       if (disabled !== undefined) await enrolment.setDisabled(id, disabled);
       return describe(id);
     },
 
-    removeAccount: async ({ id }) => ({ count: await enrolment.remove(id) }),
+    async removeAccount({ id }) {
+      await requireOwn(id);
+      return { count: await enrolment.remove(id) };
+    },
   };
 }

@@ -1,16 +1,15 @@
-import type { Directory } from "../accounts/directory.js";
 import { type Backlog, backlog } from "../store/reports.js";
-
 import { atMost, SECOND } from "../support/time.js";
+import type { View } from "./view.js";
 
 type Backlogs = { queued: Backlog[]; dead: Backlog[] };
 
 /** Brings the directory up to date, and counts. Undefined while the store fails, when status is needed most. */
-export async function readBacklogs(directory: Directory): Promise<Backlogs | undefined> {
+export async function readBacklogs(directory: View): Promise<Backlogs | undefined> {
   const { journal } = directory.store;
-  const counting = directory
-    .refresh()
-    .then(async () => ({ queued: await backlog(journal.sql, "queued"), dead: await backlog(journal.sql, "dead") }));
+  const count = async (state: keyof Backlogs): Promise<Backlog[]> =>
+    (await backlog(journal.sql, state)).filter(directory.sees);
+  const counting = directory.refresh().then(async () => ({ queued: await count("queued"), dead: await count("dead") }));
   const quickly = await atMost(
     2 * SECOND,
     counting.catch(() => undefined),

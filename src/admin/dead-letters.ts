@@ -1,4 +1,3 @@
-import type { Directory } from "../accounts/directory.js";
 import { conversationOf, standingOf } from "../conversations/conversation.js";
 import { causeOf, gate } from "../conversations/gate.js";
 import { next } from "../inbound/phase.js";
@@ -12,11 +11,12 @@ import { explain, UserError } from "../support/errors.js";
 import { messageNamed } from "./messages.js";
 import { accountNamed, type Methods, wakeChats } from "./requests.js";
 import type { AdminServices } from "./services.js";
+import type { View } from "./view.js";
 
 /** Few enough that no other write waits long behind them. */
 const RETRIED_AT_ONCE = 200;
 
-async function whyNotRetry(sql: Sql, directory: Directory, row: Listed): Promise<string | undefined> {
+async function whyNotRetry(sql: Sql, directory: View, row: Listed): Promise<string | undefined> {
   if (row.state !== "dead") return `is ${row.state}. Only a dead letter can be retried.`;
   if (row.retiredAt) return "was written under the account's former owner.";
   const account = directory.account(row.accountId ?? "");
@@ -47,14 +47,20 @@ async function retry(tx: Sql, row: Listed): Promise<void> {
 export function deadLetterMethods({ directory }: AdminServices): Methods<"retryMessages" | "dropMessages"> {
   const { journal, signals } = directory.store;
   const named = (ids: string[], accountId?: string): Promise<Listed[]> =>
-    Promise.all([...new Set(ids)].map((id) => messageNamed(journal.sql, id, accountId)));
+    Promise.all([...new Set(ids)].map((id) => messageNamed(directory, id, accountId)));
 
   /** Oldest first, so that a chat's messages come back in their order. Those that may not be retried are left. */
   async function retryAll(filter: { accountId: string; reason: string }): Promise<number> {
     let [afterId, count] = [0, 0];
     for (;;) {
       const { lastId, retried } = await journal.write(async (tx) => {
-        const page = await listMessages(tx, { ...filter, state: "dead", afterId, limit: RETRIED_AT_ONCE });
+        const page = await listMessages(tx, {
+          ...filter,
+          tenant: directory.tenant,
+          state: "dead",
+          afterId,
+          limit: RETRIED_AT_ONCE,
+        });
         const retried: Listed[] = [];
         for (const row of page) if (!(await whyNotRetry(tx, directory, row))) retried.push(row);
         for (const row of retried) await retry(tx, row);

@@ -53,7 +53,7 @@ export function draftMethods({ directory }: AdminServices): Methods<"listDrafts"
     },
 
     async decideDraft({ id, approve: isApproved, text }) {
-      const named = await messageNamed(sql, id);
+      const named = await messageNamed(directory, id);
       const account = accountNamed(directory, named.accountId ?? "?");
       if (text && !isApproved) throw new UserError("`text` goes with `approve`.");
       const fault = text && contentFault({ text, attachments: [], externalConversationId: named.chat });

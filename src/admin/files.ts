@@ -1,9 +1,10 @@
 /** The files of the record. We keep only their names, so each is fetched from wherever it is. */
 
 import { readFile } from "node:fs/promises";
-import pLimit from "p-limit";
+import pLimit, { type LimitFunction } from "p-limit";
 import type { Account } from "../accounts/context.js";
 import { connectTo } from "../accounts/identity.js";
+import type { AccountSettings } from "../config/account.js";
 import { type Converted, convert } from "../media/convert.js";
 import { kindOf } from "../media/file-kind.js";
 import { safeFileName } from "../media/names.js";
@@ -19,6 +20,14 @@ import { accountNamed, type Methods, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
 const PREVIEW_BYTES = MIB;
+/** By account, so that one whose provider stalls holds up no other. */
+const turns = new WeakMap<AccountSettings, LimitFunction>();
+
+function inTurn<Result>({ settings }: Account, work: () => Promise<Result>): Promise<Result> {
+  const limit = turns.get(settings) ?? pLimit(2);
+  turns.set(settings, limit);
+  return limit(work);
+}
 
 function gone(why: string): UserError {
   return new UserError(`The file is not available: ${why}`, { kind: "not_found" });
@@ -26,7 +35,6 @@ function gone(why: string): UserError {
 
 export function fileMethods({ directory, spoolDir, connectionOf }: AdminServices): Methods<"getFile"> {
   const { sql } = directory.store.journal;
-  const fewAtOnce = pLimit(2);
 
   async function fromProvider(
     { binding, settings }: Account,
@@ -59,7 +67,7 @@ export function fileMethods({ directory, spoolDir, connectionOf }: AdminServices
 
   return {
     getFile: ({ accountId, entryId, index, preview }) =>
-      fewAtOnce(async () => {
+      inTurn(accountNamed(directory, accountId), async () => {
         const account = accountNamed(directory, accountId);
         const entry = await getEntry(sql, account.binding.id, rowId(entryId) ?? 0);
         const listed = entry?.extras.files?.[index];

@@ -9,20 +9,24 @@ import { subjectOfChat } from "../provider/imessage.js";
 import { type Entry, entriesOf, isOurs, latestEntries } from "../store/entries.js";
 import type { MessageId } from "../store/ids.js";
 import { getMessage } from "../store/messages.js";
-import { everyAccountId, type Listed, listMessages, type MessageFilter } from "../store/reports.js";
+import { everyBinding, type Listed, listMessages, type MessageFilter } from "../store/reports.js";
 import type { Sql } from "../store/sql.js";
 import { MESSAGE_STATES } from "../store/tables.js";
 import { UserError } from "../support/errors.js";
+import { keyPrefixOf } from "./access.js";
 import { accountNamed, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
+import type { View } from "./view.js";
 
 export type Described = MessageInitShape<typeof MessageSchema>;
 
 /** By id, or by key. Two accounts can each have the same key, and then neither is picked. */
-export async function messageNamed(sql: Sql, typed: string, accountId?: string): Promise<Listed> {
+export async function messageNamed({ store, tenant }: View, typed: string, accountId?: string): Promise<Listed> {
+  const { sql } = store.journal;
   const id = rowId(typed);
-  const byId = id === undefined ? [] : await listMessages(sql, { id, accountId, limit: 1 });
-  const found = byId.length > 0 || !typed ? byId : await listMessages(sql, { key: typed, accountId, limit: 10 });
+  const byId = id === undefined ? [] : await listMessages(sql, { id, accountId, tenant, limit: 1 });
+  const found =
+    byId.length > 0 || !typed ? byId : await listMessages(sql, { key: typed, accountId, tenant, limit: 10 });
   const [row, another] = found;
   if (!row)
     throw new UserError(`There is no message ${typed}${accountId ? " in this account" : ""}.`, { kind: "not_found" });
@@ -63,8 +67,8 @@ export async function describeMessages(sql: Sql, rows: Listed[]): Promise<Descri
   });
 }
 
-export async function describeMessage(sql: Sql, id: string): Promise<Described> {
-  return (await describeMessages(sql, [await messageNamed(sql, id)]))[0] ?? {};
+export async function describeMessage(sql: Sql, id: MessageId): Promise<Described> {
+  return (await describeMessages(sql, await listMessages(sql, { id, limit: 1 })))[0] ?? {};
 }
 
 async function givenFor(sql: Sql, row: Listed): Promise<string | undefined> {
@@ -77,7 +81,7 @@ async function givenFor(sql: Sql, row: Listed): Promise<string | undefined> {
   return (message?.parent ? await getMessage<unknown, Turn>(sql, message.parent) : message)?.progress?.text;
 }
 
-export function messageMethods({ directory }: AdminServices): Methods<"listMessages" | "getMessage"> {
+export function messageMethods({ directory, caller }: AdminServices): Methods<"listMessages" | "getMessage"> {
   const { sql } = directory.store.journal;
   /** An address means all of that person's DMs. Without an account, any account's region may make it one. */
   function chatFilter(typed: string, accountId: string): Pick<MessageFilter, "chat" | "subject"> {
@@ -93,9 +97,11 @@ export function messageMethods({ directory }: AdminServices): Methods<"listMessa
       const state = MESSAGE_STATES.find((each) => each === typed);
       if (typed && !state) throw new UserError(`The states are: ${MESSAGE_STATES.join(", ")}.`);
       if (before && !rowId(before)) throw new UserError("`before` must be a message's id.");
-      if (accountId && !(await everyAccountId(sql)).includes(accountId)) accountNamed(directory, accountId);
+      if (accountId && !(await everyBinding(sql, directory.tenant)).some((each) => each.accountId === accountId))
+        accountNamed(directory, accountId);
       const filter = {
         accountId,
+        tenant: directory.tenant,
         state,
         ...chatFilter(chat, accountId),
         beforeId: rowId(before),
@@ -105,7 +111,12 @@ export function messageMethods({ directory }: AdminServices): Methods<"listMessa
     },
 
     async getMessage({ id }) {
-      const row = await messageNamed(sql, id);
+      if (caller.scope === "send") {
+        const [own] = await listMessages(sql, { ...(rowId(id) ? { id: rowId(id) } : { key: id }), limit: 1 });
+        if (own?.key.startsWith(keyPrefixOf(caller))) return describeMessage(sql, own.id);
+        throw new UserError(`There is no message ${id} that this token sent.`, { kind: "not_found" });
+      }
+      const row = await messageNamed(directory, id);
       return Object.assign((await describeMessages(sql, [row]))[0] ?? {}, { given: await givenFor(sql, row) });
     },
   };

@@ -167,7 +167,8 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
         person.addresses.some((each) => allowFrom.includes(each) || owner.includes(each) || listed.has(each)) &&
           "The account's settings, which name them.",
         shared && "PostgreSQL's free pages and write-ahead log, until it reuses them. VACUUM FULL rewrites the tables.",
-        existsSync(formerCopy) &&
+        !directory.tenant &&
+          existsSync(formerCopy) &&
           `The copy of the store from before its upgrade, in ${formerCopy}, and files that went to Talon before then.`,
         "The provider's own history, and any backups.",
       ].filter((each) => typeof each === "string");

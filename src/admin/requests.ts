@@ -1,12 +1,13 @@
 /** What the methods share: reading what a request names, and waking what it changed. */
+
 import type { ServiceImpl } from "@connectrpc/connect";
 import type { Account } from "../accounts/context.js";
-import type { Directory } from "../accounts/directory.js";
 import type { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import type { BindingId, ChatId } from "../store/ids.js";
 import type { Signals } from "../store/signals.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
+import type { View } from "./view.js";
 
 export type Methods<Name extends keyof ServiceImpl<typeof AdminService>> = Pick<ServiceImpl<typeof AdminService>, Name>;
 
@@ -22,7 +23,7 @@ export function rowId(typed: string): number | undefined {
 }
 
 /** An empty id means the only account. */
-export function accountNamed(directory: Directory, id: string): Account {
+export function accountNamed(directory: View, id: string): Account {
   const accounts = directory.accounts();
   const account = id ? directory.account(id) : accounts.length === 1 ? accounts[0] : undefined;
   if (account) return account;
@@ -33,7 +34,7 @@ export function accountNamed(directory: Directory, id: string): Account {
 }
 
 /** The named account, or all. */
-export function accountsByBinding(directory: Directory, id: string): Map<BindingId, Account> {
+export function accountsByBinding(directory: View, id: string): Map<BindingId, Account> {
   const accounts = id ? [accountNamed(directory, id)] : directory.accounts();
   return new Map(accounts.map((account) => [account.binding.id, account]));
 }

@@ -1,12 +1,22 @@
-import { Code, ConnectError, type Interceptor } from "@connectrpc/connect";
+import {
+  Code,
+  ConnectError,
+  createContextKey,
+  createContextValues,
+  type HandlerContext,
+  type Interceptor,
+} from "@connectrpc/connect";
 import { fastifyConnectPlugin } from "@connectrpc/connect-fastify";
-import type { FastifyInstance } from "fastify";
+import type { FastifyInstance, FastifyRequest } from "fastify";
 import { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { StaleError } from "../store/journal.js";
 import { messageOf, type RefusalKind, UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { redact } from "../support/redact.js";
+import type { Caller } from "./access.js";
+import { ACCESS, type MethodName, requireAccess } from "./access.js";
 import { accountMethods } from "./accounts.js";
+import { auditing, reportMethods } from "./audit.js";
 import { chatMethods } from "./chats.js";
 import { deadLetterMethods } from "./dead-letters.js";
 import { draftMethods } from "./drafts.js";
@@ -17,7 +27,10 @@ import { peopleMethods } from "./people.js";
 import { scheduleMethods } from "./schedules.js";
 import { sendMethods } from "./send.js";
 import { senderMethods } from "./senders.js";
-import type { AdminServices } from "./services.js";
+import type { HostServices } from "./services.js";
+import { tenantMethods } from "./tenants.js";
+import { tokenMethods } from "./tokens.js";
+import { View } from "./view.js";
 
 const CODES: Record<RefusalKind, Code> = {
   invalid: Code.InvalidArgument,
@@ -38,23 +51,52 @@ const explainErrors: Interceptor = (next) => (request) =>
     throw new ConnectError(redact(messageOf(error)), error instanceof StaleError ? Code.Aborted : Code.Internal);
   });
 
-/** Mounts the admin API. Checking the token is up to the host. */
-export async function adminApi(app: FastifyInstance, services: AdminServices): Promise<void> {
-  const methods = {
-    ...accountMethods(services),
-    ...senderMethods(services),
-    ...chatMethods(services),
-    ...entryMethods(services),
-    ...fileMethods(services),
-    ...draftMethods(services),
-    ...peopleMethods(services),
-    ...messageMethods(services),
-    ...deadLetterMethods(services),
-    ...sendMethods(services),
-    ...scheduleMethods(services),
-  };
+const GROUPS = [
+  accountMethods,
+  senderMethods,
+  chatMethods,
+  entryMethods,
+  fileMethods,
+  draftMethods,
+  peopleMethods,
+  messageMethods,
+  deadLetterMethods,
+  sendMethods,
+  scheduleMethods,
+  tenantMethods,
+  tokenMethods,
+  reportMethods,
+];
+
+/** The one way to a method: it checks the caller's access, shows the method only what they may see, and keeps the audit log. */
+export async function invoke(host: HostServices, caller: Caller, name: MethodName, request: object): Promise<unknown> {
+  requireAccess(caller, ACCESS[name]);
+  const directory = new View(host.directory, caller.tenant);
+  const methods: Record<MethodName, (request: object) => unknown> = Object.assign(
+    {},
+    ...GROUPS.map((group) => group({ ...host, directory, caller })),
+  );
+  const record = ACCESS[name].audited ? auditing(directory, caller, name, { ...request }) : undefined;
+  const response = await methods[name](request);
+  await record?.();
+  return response;
+}
+
+/** Mounts the admin API. Finding out who is calling is up to the host. */
+export async function adminApi(
+  app: FastifyInstance,
+  services: HostServices,
+  callerOf: (request: FastifyRequest) => Caller,
+): Promise<void> {
+  const key = createContextKey<Caller | undefined>(undefined);
+  const methods = AdminService.methods.map(({ localName }) => [
+    localName,
+    (request: object, { values }: HandlerContext) =>
+      invoke(services, values.get(key) as Caller, localName as MethodName, request),
+  ]);
   await app.register(fastifyConnectPlugin, {
-    routes: (router) => router.service(AdminService, methods),
+    routes: (router) => router.service(AdminService, Object.fromEntries(methods)),
+    contextValues: (request) => createContextValues().set(key, callerOf(request)),
     interceptors: [explainErrors],
     // Room for a file in JSON.
     readMaxBytes: Math.ceil((limits.fileBytes * 4) / 3) + limits.bodyBytes,

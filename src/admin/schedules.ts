@@ -44,7 +44,8 @@ export function scheduleMethods({ directory }: AdminServices): Methods<"listSche
 
     async cancelSchedule({ id }) {
       const found = await getSchedule(journal.sql, rowId(id.replace(/^r/, "")) ?? 0);
-      if (!found) throw new UserError(`There is no schedule ${id}.`, { kind: "not_found" });
+      if (!found || (directory.tenant && !directory.bindings.some((each) => each.id === found.binding)))
+        throw new UserError(`There is no schedule ${id}.`, { kind: "not_found" });
       return journal.write(async (tx) => {
         const count = await endSchedules(tx, { binding: found.binding, id: found.id });
         if (count === 0)

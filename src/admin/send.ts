@@ -23,6 +23,7 @@ import type { Sql } from "../store/sql.js";
 import { refusal, UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { MINUTE } from "../support/time.js";
+import { keyPrefixOf } from "./access.js";
 import { type Described, describeMessage } from "./messages.js";
 import { accountNamed, type Methods, wakeChats } from "./requests.js";
 import type { AdminServices } from "./services.js";
@@ -70,7 +71,7 @@ async function queue(
   else await enqueue(tx, to, "operator", { key, ...content, unasked: !now && (await standingOf(tx, to)) !== "human" });
 }
 
-export function sendMethods({ directory, spoolDir }: AdminServices): Methods<"send"> {
+export function sendMethods({ directory, spoolDir, caller }: AdminServices): Methods<"send"> {
   const { journal, signals } = directory.store;
   const { sql } = journal;
 
@@ -87,7 +88,7 @@ export function sendMethods({ directory, spoolDir }: AdminServices): Methods<"se
 
   async function describe(account: Account, key: string, { sendAt }: SendRequest): Promise<Described | undefined> {
     const made = await madeWith(sql, account, key);
-    if (!made || !("timeZone" in made)) return made && describeMessage(sql, String(made.id));
+    if (!made || !("timeZone" in made)) return made && describeMessage(sql, made.id);
     const { id, chat, dueAt, createdAt } = made;
     const { text, prompt: note } = contentOf(made);
     const fate = dueAt
@@ -108,7 +109,7 @@ export function sendMethods({ directory, spoolDir }: AdminServices): Methods<"se
     async send(request) {
       const account = accountNamed(directory, request.accountId);
       check(request);
-      const key = request.key ? `operator-${account.settings.id}:${request.key}` : `operator-${randomUUID()}`;
+      const key = keyPrefixOf(caller) + (request.key ? `${account.settings.id}:${request.key}` : randomUUID());
       const earlier = request.key && (await describe(account, key, request));
       if (earlier) return earlier;
 

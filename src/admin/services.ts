@@ -1,15 +1,36 @@
 import type { Directory } from "../accounts/directory.js";
 import type { Enrolment } from "../accounts/enrol.js";
+import type { Tenancy } from "../accounts/tenants.js";
 import type { Monitor } from "../monitor/monitor.js";
 import type { Connection } from "../provider/contract.js";
 import type { BindingId } from "../store/ids.js";
+import type { Caller } from "./access.js";
+import type { View } from "./view.js";
 
-export interface AdminServices {
+export interface Reloaded {
+  changed: string[];
+  accounts: { id: string; change: string; hears: boolean; detail: string }[];
+  needsRestart: string[];
+}
+
+export interface HostServices {
   directory: Directory;
   enrolment: Enrolment;
+  tenancy: Tenancy;
   monitor: Monitor;
+  reloader: {
+    fingerprint: string;
+    needsRestart: string[];
+    reload(options: { everywhere: boolean }): Promise<Reloaded>;
+  };
   spoolDir: string;
   /** Undefined unless this replica is working the account. */
   connectionOf(binding: BindingId): Connection | undefined;
   isReady(): Promise<boolean>;
+}
+
+/** What a method gets: of the directory, only what its caller may see. */
+export interface AdminServices extends Omit<HostServices, "directory"> {
+  directory: View;
+  caller: Caller;
 }

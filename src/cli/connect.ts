@@ -1,22 +1,29 @@
 import { create, equals, fromJson } from "@bufbuild/protobuf";
 import { confirm } from "@clack/prompts";
-import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
-import { createGrpcTransport } from "@connectrpc/connect-node";
+import { type Client, Code, ConnectError } from "@connectrpc/connect";
 import type { Config } from "../config/load.js";
+import { keysOfTenant } from "../config/schema.js";
 import { type Resource, ResourceManifestSchema, ResourceSpecSchema } from "../gen/talon/resources/resources_pb.js";
 import { ResourceService } from "../gen/talon/v1/resources_pb.js";
 import type { Account, GetStatusResponse } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { url as urlSetting } from "../provider/settings.js";
 import { explain, UserError } from "../support/errors.js";
 import { SECOND, sleep } from "../support/time.js";
 import { registrationIdOf } from "../talon/registration.js";
 import { type AdminClient, adminClient } from "./admin-client.js";
 import type { Invocation } from "./invocation.js";
-import { chooseAccounts, type Manifest, MCP_SERVER, manifestsFor, type RoutingOptions } from "./manifests.js";
+import { giveLastingKeys } from "./lasting-key.js";
+import {
+  chooseAccounts,
+  configFor,
+  type Manifest,
+  MCP_SERVER,
+  manifestsFor,
+  type RoutingOptions,
+} from "./manifests.js";
+import { type Gateway, talonClient, talonUrl } from "./talon-client.js";
 
-interface Options extends RoutingOptions {
-  talon: string;
-  token?: string;
+interface Options extends RoutingOptions, Gateway {
+  lastingKey: boolean;
   reregister?: boolean;
   keepSessions?: boolean;
   yes?: boolean;
@@ -27,25 +34,27 @@ type Talon = Client<typeof ResourceService>;
 const READY_WITHIN_MS = 45 * SECOND;
 
 export async function connect(run: Invocation, options: Options): Promise<void> {
-  const config = await run.config();
   const admin = await adminClient(run);
   const status = await admin.getStatus({});
   const configured = status.accounts.filter(({ reason }) => reason !== "not_configured");
   const accounts = chooseAccounts(configured, options);
   const registered = new Set(accounts.filter((account) => account.registered).map((account) => account.registrationId));
-  const manifests = manifestsFor(config, configured, { ...options, inlineKey: !options.apiKeyEnv });
-  const talon = talonClient(options);
+  const routing = { ...options, inlineKey: !options.apiKeyEnv };
+  const config = await configFor(run, configured, routing);
+  const manifests = manifestsFor(config, configured, routing);
+  const talon = talonClient(ResourceService, options);
   await requireAgents(talon, manifests, options);
   if (!options.reregister)
     await requireOwnCluster(talon, manifests, { config, status, tenant: accounts[0]?.tenant }, options);
 
+  const previousKeys = config.tenants.find(({ id }) => id === accounts[0]?.tenant)?.previousApiKeys ?? [];
   // All is decided before anything is applied, so that a refusal changes nothing.
   const steps: { manifest: Manifest; action: "created" | "updated" | "unchanged" }[] = [];
   for (const manifest of manifests) {
     const { kind, metadata } = manifest;
     const existing = await find(talon, kind, metadata);
     const isRegistered = registered.has(registrationIdOf(metadata.namespace, metadata.name));
-    const cause = existing && whyApplyAgain(manifest, existing, { ...options, isRegistered });
+    const cause = existing && whyApplyAgain(manifest, existing, { ...options, isRegistered, previousKeys });
     if (cause && kind === "ConnectorClass") await confirmWipe(run, { name: metadata.name, cause }, options);
     steps.push({ manifest, action: existing ? (cause ? "updated" : "unchanged") : "created" });
   }
@@ -67,37 +76,13 @@ export async function connect(run: Invocation, options: Options): Promise<void> 
       results.push({ kind: "Agent", ...agent, action: await giveTools(talon, agent) });
     }
   }
+  const keyed = options.lastingKey ? await giveLastingKeys(run, admin, accounts, options) : [];
   await requireCallbacks(admin, accounts);
   const lines = results.map(({ kind, namespace, name, action }) => `${kind} ${namespace}/${name}: ${action}`);
-  run.print({ resources: results }, [...lines, "", "Ready. Send a text to try it."].join("\n"));
-}
-
-function talonUrl({ talon }: Options): string {
-  const url = urlSetting().safeParse(talon).data;
-  if (!url) throw new UserError("--talon must be the gateway's http or https URL.");
-  return url;
-}
-
-function talonClient(options: Options): Talon {
-  const [baseUrl, { token }] = [talonUrl(options), options];
-  const authorise: Interceptor = (next) => (request) => {
-    if (token) request.header.set("authorization", `Bearer ${token}`);
-    return next(request).catch((error: unknown) => {
-      const { code, rawMessage, metadata } = ConnectError.from(error);
-      if (code === Code.Unauthenticated || code === Code.PermissionDenied) {
-        throw new UserError(
-          `Talon refuses ${token ? "the token" : "a call without a token"} (${rawMessage}). Set TALON_TOKEN to one that may write to the namespace.`,
-        );
-      }
-      if (metadata.has("grpc-status")) throw error;
-      throw new UserError(
-        `Talon does not answer gRPC at ${baseUrl} (${rawMessage}). Check that it is running, and --talon.`,
-      );
-    });
-  };
-  return createClient(
-    ResourceService,
-    createGrpcTransport({ baseUrl, interceptors: [authorise], defaultTimeoutMs: 15 * SECOND }),
+  const keys = keyed.map((namespace) => `Made a lasting API key for ${namespace}, so there is nothing to renew.`);
+  run.print(
+    { resources: results, lastingKeys: keyed },
+    [...lines, ...keys, "", "Ready. Send a text to try it."].join("\n"),
   );
 }
 
@@ -152,7 +137,7 @@ async function requireOwnCluster(
   for (const { kind, metadata } of manifests.filter((each) => each.kind === "ConnectorClass")) {
     const spec = (await find(talon, kind, metadata))?.spec?.kind;
     const key = spec?.case === "connectorClass" ? spec.value.auth?.apiKey?.plain : undefined;
-    const owner = config.tenants.find(({ apiKey }) => apiKey === key)?.id ?? tenant;
+    const owner = config.tenants.find((each) => keysOfTenant(each).includes(key ?? ""))?.id ?? tenant;
     if (owner !== tenant)
       throw mixUp(`This Talon's ${metadata.name} belongs to the tenant ${owner}, not to ${tenant}.`);
 
@@ -167,7 +152,7 @@ async function requireOwnCluster(
 function whyApplyAgain(
   manifest: Manifest,
   existing: Resource,
-  options: Options & { isRegistered: boolean },
+  options: Options & { isRegistered: boolean; previousKeys: string[] },
 ): string | undefined {
   if (manifest.kind === "Channel") return undefined;
   const isClass = manifest.kind === "ConnectorClass";
@@ -178,10 +163,12 @@ function whyApplyAgain(
   const wanted = fromJson(ResourceSpecSchema, manifest.spec);
   const actual = existing.spec ?? create(ResourceSpecSchema);
   // A key that Talon reads from its own environment cannot be compared, and the registration shows that it works.
+  // One that is still accepted is not worth every chat's memory either.
   if (
     wanted.kind.case === "connectorClass" &&
     actual.kind.case === "connectorClass" &&
-    actual.kind.value.auth?.apiKey?.env &&
+    (actual.kind.value.auth?.apiKey?.env ||
+      options.previousKeys.includes(actual.kind.value.auth?.apiKey?.plain ?? "")) &&
     !options.apiKeyEnv
   ) {
     wanted.kind.value.auth = actual.kind.value.auth;

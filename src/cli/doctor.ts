@@ -1,12 +1,11 @@
-import { Directory } from "../accounts/directory.js";
+import type { Directory } from "../accounts/directory.js";
 import { ownerOf } from "../accounts/owner.js";
 import type { AccountSettings } from "../config/account.js";
-import { findKey } from "../config/keys.js";
 import type { Config } from "../config/load.js";
+import { fingerprintOfConfig } from "../config/load.js";
 import type { GetStatusResponse } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { JOURNAL_FORMAT } from "../store/migrations.js";
-import { openStore, type Store } from "../store/store.js";
-import { Sealer } from "../support/crypto.js";
+import type { Store } from "../store/store.js";
 import { messageOf, UserError } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
 import { adminClient } from "./admin-client.js";
@@ -15,6 +14,7 @@ import { checkAccount } from "./checks/provider.js";
 import { checkTalon } from "./checks/talon.js";
 import { checkTranscription } from "./checks/transcription.js";
 import type { Invocation } from "./invocation.js";
+import { openDirectory } from "./visit.js";
 
 const MARKS = { ok: "ok  ", warn: "warn", fail: "FAIL" };
 
@@ -51,6 +51,7 @@ async function allChecks(run: Invocation): Promise<Check[]> {
     );
   }
 
+  if (status?.configFingerprint) checks.push(checkRunningConfig(config, status));
   const wrongKey = status?.registrations.find(({ warning }) => warning?.reason === "api_key_refused")?.warning;
   if (wrongKey) checks.push(warned("API key", wrongKey));
 
@@ -92,9 +93,17 @@ async function checkStore({ format, journal }: Store, status: GetStatusResponse 
   return warned("store", { detail: `It has format ${format}, of an older release, and was left as it is.`, remedy });
 }
 
-async function openDirectory(config: Config): Promise<Directory> {
-  const store = await openStore(config, "visitor");
-  const directory = new Directory(config, store, new Sealer((await findKey(config, "secretKey")) ?? ""));
-  await directory.refresh();
-  return directory;
+function checkRunningConfig(config: Config, { configFingerprint, needsRestart }: GetStatusResponse): Check {
+  const name = "running config";
+  if (configFingerprint !== fingerprintOfConfig(config))
+    return warned(name, {
+      detail: "The config differs from the one that is running.",
+      remedy: "Run `talon-imessage reload`.",
+    });
+  if (needsRestart.length > 0)
+    return warned(name, {
+      detail: `The running host still has the old ${needsRestart.join(" and ")}.`,
+      remedy: "Restart it.",
+    });
+  return passed(name, "It is this one.");
 }

@@ -1,5 +1,5 @@
 import Table from "cli-table3";
-import type { Account, Entry, Message, Registration } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { Account, Entry, GetStatusResponse, Message } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { oneLine, shorten } from "../support/text.js";
 
 const EDGES = ["top", "bottom", "left", "right", "mid"].flatMap((edge) => [
@@ -50,7 +50,7 @@ export function accountsTable(accounts: Account[]): string {
   );
 }
 
-export function statusReport(accounts: Account[], registrations: Registration[]): string {
+export function statusReport({ accounts, registrations, tenants }: GetStatusResponse): string {
   const explain = (subject: string, { detail, remedy }: { detail: string; remedy: string }): string =>
     `${subject}: ${detail}${remedy ? `\n  Fix: ${remedy}` : ""}`;
   const rows = registrations.map((each) => [
@@ -58,7 +58,7 @@ export function statusReport(accounts: Account[], registrations: Registration[])
     each.registrationId,
     new URL(each.callbackUrl).origin,
     time(each.registeredAt),
-    time(each.keyExpiresAt),
+    each.hasLastingKey ? "never" : time(each.keyExpiresAt),
   ]);
   return [
     accountsTable(accounts),
@@ -69,6 +69,12 @@ export function statusReport(accounts: Account[], registrations: Registration[])
       ),
     ),
     ...registrations.flatMap(({ registrationId, warning }) => (warning ? explain(registrationId, warning) : [])),
+    ...tenants.flatMap(({ id, previousKeysUsedAt }) =>
+      previousKeysUsedAt.map(
+        (at, index) =>
+          `${id}: previous API key ${index + 1} ${at ? `was last used ${time(at)}` : "has not been used"}.`,
+      ),
+    ),
   ].join("\n\n");
 }
 

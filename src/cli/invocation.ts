@@ -28,14 +28,22 @@ export class Invocation {
   }
 
   config(): Promise<Config> {
-    const file = this.options.config ?? (existsSync(DEFAULT_CONFIG) ? DEFAULT_CONFIG : undefined);
+    this.loaded ??= this.readConfig();
+    return this.loaded;
+  }
+
+  /** Undefined where the environment is the config. */
+  get configFile(): string | undefined {
+    return this.options.config ?? (existsSync(DEFAULT_CONFIG) ? DEFAULT_CONFIG : undefined);
+  }
+
+  async readConfig(file = this.configFile): Promise<Config> {
     if (!file && !hasEnvironmentConfig(process.env)) {
       throw new UserError(
         `There is no ${DEFAULT_CONFIG} here. Run \`talon-imessage init\`, or name a file with --config.`,
       );
     }
-    this.loaded ??= loadConfig(file, this.builtIn);
-    return this.loaded;
+    return loadConfig(file, this.builtIn);
   }
 
   /** Prints the data with --json, and the text without. */

@@ -148,13 +148,21 @@ function apiKeyOf(
     : { env: apiKeyEnv ?? DEFAULT_KEY_VARIABLE };
 }
 
+/** With the keys of these accounts' tenants, if they are needed and the file lacks one. */
+export async function configFor(run: Invocation, accounts: RoutedAccount[], options: RoutingOptions): Promise<Config> {
+  const config = await run.config();
+  const isInFile = ({ tenant }: RoutedAccount): boolean => config.tenants.some(({ id }) => id === tenant);
+  const isEnough = !options.inlineKey || chooseAccounts(accounts, options).every(isInFile);
+  return isEnough ? config : (await import("./visit.js")).withAddedTenants(config);
+}
+
 export async function printManifests(run: Invocation, options: RoutingOptions): Promise<void> {
   const config = await run.config();
   // Only a running host knows the accounts that were added at run time.
   const running = await (await adminClient(run, 5 * SECOND)).getStatus({}).catch(() => undefined);
   const added = running?.accounts.filter((account) => !account.fromConfig) ?? [];
   const accounts = [...config.accounts.map((each) => ({ id: each.id, tools: each.tools, ...ownerOf(each) })), ...added];
-  const documents = manifestsFor(config, accounts, options).map((manifest) => ({
+  const documents = manifestsFor(await configFor(run, accounts, options), accounts, options).map((manifest) => ({
     ...manifest,
     spec: Object.values(manifest.spec)[0],
   }));

@@ -5,6 +5,7 @@ import { VERSION } from "../support/version.js";
 import { DEFAULT_CONFIG, Invocation, withExamples } from "./invocation.js";
 import { accountCommands } from "./operating/accounts.js";
 import { chatCommands, draftCommands } from "./operating/chats.js";
+import { tenantCommands, upkeepCommands } from "./operating/cluster.js";
 import { messageCommands } from "./operating/messages.js";
 import { Operator } from "./operating/operator.js";
 import { peopleCommands, senderCommands } from "./operating/people.js";
@@ -19,6 +20,8 @@ const OPERATING_COMMANDS = [
   senderCommands,
   peopleCommands,
   messageCommands,
+  tenantCommands,
+  upkeepCommands,
 ];
 const EXIT = { failed: 1, usage: 2 };
 

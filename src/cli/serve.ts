@@ -1,4 +1,5 @@
-import { startRuntime } from "../host/runtime.js";
+import { ignoredVariables } from "../config/environment.js";
+import { type Runtime, startRuntime } from "../host/runtime.js";
 import { messageOf } from "../support/errors.js";
 import { createLogger } from "../support/log.js";
 import type { Invocation } from "./invocation.js";
@@ -6,7 +7,9 @@ import type { Invocation } from "./invocation.js";
 export async function serve(run: Invocation): Promise<void> {
   // Stays installed, since a second signal must not cut the calls that the first one is waiting for.
   const signalled = new Promise<string>((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
-  const config = await run.config();
+  let starting: Promise<Runtime> | undefined;
+  process.on("SIGHUP", () => starting?.then((runtime) => runtime.reload()));
+  const [file, config] = [run.configFile, await run.config()];
   const log = createLogger(config.logLevel);
   // Node would print these whole, and an HTTP client's error holds its credentials.
   process.on("unhandledRejection", (error) => log.error({ error: messageOf(error) }, "a promise failed unobserved"));
@@ -15,7 +18,10 @@ export async function serve(run: Invocation): Promise<void> {
     process.exit(1);
   });
 
-  const runtime = await startRuntime(config, log);
+  const ignored = file && ignoredVariables(config.written, process.env);
+  if (ignored) log.warn(ignored);
+  starting = startRuntime(config, log, { reread: () => run.readConfig(file) });
+  const runtime = await starting;
   log.info({ signal: await signalled }, "stopping: calls in flight get up to 20 s");
   await runtime.stop();
   log.info("stopped");

@@ -4,6 +4,7 @@ import { describeSettings } from "../config/plugins.js";
 import { connect } from "./connect.js";
 import { flagFor, type Invocation, withExamples } from "./invocation.js";
 import { printManifests } from "./manifests.js";
+import { installService } from "./service.js";
 
 /** Loaded up front, the libraries of the host and its store would make a command such as `status` take three times as long. */
 const withStore = () => import("./store-commands.js");
@@ -81,15 +82,24 @@ export function addSetupCommands(program: Command, run: Invocation): void {
     .addOption(new Option("--token <token>", "a Talon token that may write to the namespace").env("TALON_TOKEN"))
     .option(
       "--reregister",
-      "apply the class even if it is unchanged, to renew the callback key; every conversation then starts a new Session",
+      "apply the class even if it is unchanged, for a new callback key; every conversation then starts a new Session",
     )
     .addOption(
       new Option("--keep-sessions", "refuse, changing nothing, if a class would have to be applied again").conflicts(
         "reregister",
       ),
     )
+    .option("--no-lasting-key", "do not make the Talon API key that outlasts the callback key")
     .option("-y, --yes", "do not ask before applying a class again; without a terminal it only warns")
     .action((options) => connect(run, options));
+
+  withExamples(program.command("service").description("Run as a service of the system"), "service install")
+    .command("install")
+    .description("Write a systemd unit or a launchd plist for this config")
+    .addOption(new Option("--kind <kind>", "which; the default is this machine's").choices(["systemd", "launchd"]))
+    .option("--output <file>", "where to write it, if not in the usual place")
+    .option("--force", "replace one that is there")
+    .action((options) => installService(run, options));
 
   withExamples(program.command("doctor"), "doctor", "doctor --json")
     .description("Check everything from the config to Talon's routes, with a fix for each failure")
@@ -97,7 +107,8 @@ export function addSetupCommands(program: Command, run: Invocation): void {
 
   withExamples(program.command("backup <folder>"), "backup ./backups/monday")
     .description("Copy the store to a new folder; safe while running")
-    .action(async (folder) => (await withStore()).backup(run, folder));
+    .option("--with-config", "also the config and every key, so that it alone restores a dead machine")
+    .action(async (folder, options) => (await withStore()).backup(run, folder, options));
   withExamples(program.command("restore <folder>"), "restore ./backups/monday")
     .description("Copy a backup into the config's store, which must be empty")
     .action(async (folder) => (await withStore()).restore(run, folder));

@@ -1,7 +1,8 @@
 import { existsSync, readdirSync } from "node:fs";
-import { copyFile, mkdtemp, rm } from "node:fs/promises";
+import { copyFile, mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { stringify } from "yaml";
 import { Directory } from "../accounts/directory.js";
 import { findKey, KEY_FILES } from "../config/keys.js";
 import type { Config } from "../config/load.js";
@@ -12,9 +13,11 @@ import { emptyLog } from "../store/sqlite.js";
 import { hasEmbeddedStore, openStore, type Store } from "../store/store.js";
 import { Sealer } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
+import { writeDurably } from "../support/files.js";
 import type { Invocation } from "./invocation.js";
+import { DEFAULT_CONFIG } from "./invocation.js";
 
-export async function backup(run: Invocation, folder: string): Promise<void> {
+export async function backup(run: Invocation, folder: string, { withConfig }: { withConfig?: boolean }): Promise<void> {
   const config = await run.config();
   const dataDir = resolve(folder);
   if (existsSync(dataDir) && readdirSync(dataDir).length > 0)
@@ -27,13 +30,35 @@ export async function backup(run: Invocation, folder: string): Promise<void> {
     }),
   );
   if (!config.secretKey) await copyKey(config.dataDir, dataDir);
-  const key = config.secretKey
-    ? "Keep the secretKey too: the backup needs it."
-    : "It holds the key to its credentials, so keep it private.";
-  run.print({ folder: dataDir, messages }, `Backed up ${messages} messages to ${folder}. ${key}`);
+  if (withConfig) await saveConfig(config, dataDir);
+  const { plugins, transcribe } = config.written as { plugins?: unknown; transcribe?: { command?: unknown } };
+  const lacks = withConfig
+    ? [plugins && "the plugins", transcribe?.command && "the transcription program"]
+    : ["the config", "the providers' credentials", config.secretKey && "the secretKey, without which it does not open"];
+  const lacking = lacks.filter((each) => typeof each === "string" && each);
+  const isSecret = withConfig || !config.secretKey;
+  run.print(
+    { folder: dataDir, messages, lacking },
+    `Backed up ${messages} messages to ${folder}.${isSecret ? " It holds keys, so keep it private." : ""}`,
+  );
+  if (lacking.length > 0)
+    run.warn(
+      `Warning: it cannot restore a dead machine alone. It lacks ${lacking.join(", ")}.${withConfig ? "" : " --with-config adds them."}`,
+    );
+}
+
+/** With every secret written out, since the variables and files that it names die with the machine. */
+async function saveConfig(config: Config, folder: string): Promise<void> {
+  const keys = { secretKey: await findKey(config, "secretKey"), adminToken: await findKey(config, "adminToken") };
+  await writeDurably(join(folder, DEFAULT_CONFIG), stringify({ ...config.written, ...keys, dataDir: "./data" }));
 }
 
 export async function restore(run: Invocation, folder: string): Promise<void> {
+  const [saved, wanted] = [join(folder, DEFAULT_CONFIG), run.options.config ?? DEFAULT_CONFIG];
+  if (existsSync(saved) && !existsSync(wanted)) {
+    await writeDurably(wanted, await readFile(saved, "utf8"));
+    run.warn(`Wrote ${wanted} from the backup. It has the keys in it.`);
+  }
   const config = await run.config();
   const dataDir = resolve(folder);
   const messages = await copyInto(config, dataDir);
@@ -79,7 +104,7 @@ function copyInto(config: Config, dataDir: string): Promise<number> {
   return using(openStore({ dataDir }, "mover"), async (source) => {
     const key = await findKey({ ...config, dataDir }, "secretKey");
     // Fails on a wrong key now, not at the first start on the copy.
-    await new Directory(config, source, new Sealer(key ?? "")).refresh();
+    await new Directory(config, source, new Sealer(key ?? "", config.previousSecretKeys)).refresh();
     return upToDate(source, (from) =>
       using(openStore(config, { create: JOURNAL_FORMAT }), (to) => copyStore(from, to)),
     );

@@ -17,6 +17,8 @@ export interface AccountSettings extends z.output<typeof accountSchema> {
   timeZone: string;
   personAt: ReadonlyMap<string, Person>;
   plugin: ProviderPlugin;
+  /** Set if it is not the operator's own: the only private hosts that its provider may be at. */
+  confinedTo?: string[];
   /** The provider's own keys, as its schema parsed them. */
   own: Record<string, unknown>;
 }

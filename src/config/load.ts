@@ -1,22 +1,25 @@
 import { basename, dirname, resolve } from "node:path";
 import type { z } from "zod";
 import type { ProviderPlugin } from "../provider/contract.js";
+import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { keepSecret } from "../support/redact.js";
 import { type AccountSettings, parseAccount } from "./account.js";
 import { readDocument } from "./document.js";
-import { readEnvironment } from "./environment.js";
+import { readEnvironment, withOverrides } from "./environment.js";
 import { describeIssue, type Issue, isMapping, issuesOf, SettingsError, under } from "./issues.js";
 import { KEY_FILES } from "./keys.js";
 import { loadPlugins, type Plugins } from "./plugins.js";
 import { pathFrom, resolveReferences, type Surroundings } from "./references.js";
-import { hostSchema, keysAt } from "./schema.js";
+import { hostSchema, keysAt, keysOfTenant } from "./schema.js";
 
 export interface Config extends Omit<z.output<typeof hostSchema>, "plugins" | "accounts"> {
   plugins: Plugins;
   accounts: AccountSettings[];
   /** For whoever is looking for the admin token. */
   whereTokenIs?: string;
+  /** As it was written, with its references resolved. */
+  written: Record<string, unknown>;
 }
 
 /** Reads a config file, or without one, the environment. Every fault is reported with its place. */
@@ -25,7 +28,7 @@ export async function loadConfig(
   builtIn: ProviderPlugin[],
   env = process.env,
 ): Promise<Config> {
-  const source = file ? readDocument(file) : readEnvironment(env, builtIn);
+  const source = file ? withOverrides(readDocument(file), env) : readEnvironment(env, builtIn);
   try {
     const config = await parseConfig(source.value, builtIn, { folder: resolve(file ? dirname(file) : "."), env });
     return { ...config, whereTokenIs: whereTokenIs(source.value, file) };
@@ -42,18 +45,24 @@ export async function parseConfig(
   builtIn: ProviderPlugin[],
   surroundings: Surroundings,
 ): Promise<Config> {
-  const { data: host, error } = hostSchema.safeParse(resolveReferences(written, surroundings));
+  const resolved = resolveReferences(written, surroundings);
+  const { data: host, error } = hostSchema.safeParse(resolved);
   if (!host) throw new SettingsError(issuesOf(error, (path) => keysAt(hostSchema, path)));
 
   const plugins = await loadPlugins(builtIn, host.plugins, surroundings.folder);
   const issues = [...repeats("tenants", host.tenants, "id"), ...repeats("tenants", host.tenants, "apiKey")];
+  for (const [index, { id, previousApiKeys }] of host.tenants.entries()) {
+    const others = host.tenants.filter((other) => other.id !== id).flatMap(keysOfTenant);
+    if (previousApiKeys.some((key) => others.includes(key)))
+      issues.push({ path: ["tenants", index, "previousApiKeys"], message: "has a key that is also another tenant's" });
+  }
   if (host.database && !host.secretKey) {
     issues.push({
       path: ["database"],
       message: "needs `secretKey` to be set too, so that every replica seals with the same key",
     });
   }
-  if (host.tenants.some((tenant) => tenant.apiKey === host.adminToken)) {
+  if (host.tenants.flatMap(keysOfTenant).some((key) => key === host.adminToken)) {
     issues.push({ path: ["adminToken"], message: "must differ from every tenant's apiKey" });
   }
   const accounts = host.accounts.flatMap((entry, index) => {
@@ -73,14 +82,22 @@ export async function parseConfig(
     host.adminToken,
     host.alertUrl,
     host.transcribe?.apiKey,
-    ...host.tenants.map((tenant) => tenant.apiKey),
+    host.alertSecret,
+    ...host.previousSecretKeys,
+    ...host.tenants.flatMap(keysOfTenant),
   ]) {
     if (value) keepSecret(value);
   }
   const [program, ...args] = host.transcribe?.command ?? [];
   if (host.transcribe && program?.includes("/"))
     host.transcribe.command = [pathFrom(surroundings.folder, program), ...args];
-  return { ...host, dataDir: pathFrom(surroundings.folder, host.dataDir), plugins, accounts };
+  return {
+    ...host,
+    dataDir: pathFrom(surroundings.folder, host.dataDir),
+    plugins,
+    accounts,
+    written: resolved as Config["written"],
+  };
 }
 
 /** Paths are as the file has them, since anyone who opens the console is shown this. */
@@ -99,6 +116,13 @@ function repeats<Item>(listName: string, items: Item[], key: keyof Item & string
       ? { path: [listName, index, key], message: `is the same as in ${listName}[${firstUse}]; each needs its own` }
       : [];
   });
+}
+
+/** The same for two files that differ only in comments, layout and the order of keys. */
+export function fingerprintOfConfig({ written }: Config): string {
+  const sorted = (_key: string, value: unknown): unknown =>
+    isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+  return shortHash(JSON.stringify(written, sorted));
 }
 
 /** How this machine reaches the server. */

@@ -60,6 +60,7 @@ export interface SettingDescription {
   description: string;
   required: boolean;
   secret: boolean;
+  isAddress: boolean;
 }
 
 const descriptions = new WeakMap<ProviderPlugin, SettingDescription[]>();
@@ -69,8 +70,12 @@ export function describeSettings(plugin: ProviderPlugin): SettingDescription[] {
   if (!described) {
     const { properties = {}, required = [] } = z.toJSONSchema(plugin.settings, { io: "input", unrepresentable: "any" });
     described = Object.entries(properties).map(([key, schema]) => {
-      const { description = key, secret = false } = schema as { description?: string; secret?: boolean };
-      return { key, description, secret, required: required.includes(key) };
+      const {
+        description = key,
+        secret = false,
+        address = false,
+      } = schema as { description?: string; secret?: boolean; address?: boolean };
+      return { key, description, secret, isAddress: address, required: required.includes(key) };
     });
     descriptions.set(plugin, described);
   }

@@ -18,6 +18,9 @@ const listen = text().transform((value, context) => {
   return z.NEVER;
 });
 
+/** An entry of a list is taken exactly as it is, as the key itself would be. */
+const secrets = (): z.ZodType<string[]> => z.union([z.array(secret()), list()], "must be a list of keys");
+
 /** People paste the URL that they know the host by. */
 const hosts = list().transform((entries) =>
   entries.map((entry) => entry.replace(/^[a-z]+:\/\//i, "").replace(/\/.*$/, "")),
@@ -26,6 +29,9 @@ const hosts = list().transform((entries) =>
 export const tenantSchema = z.strictObject({
   id: name().describe("A name for one Talon cluster or operator."),
   apiKey: secret().describe("The key that this tenant's ConnectorClasses present."),
+  previousApiKeys: secrets()
+    .default([])
+    .describe("Still accepted, while Talon is given the new one. `status` says when each was last used."),
   callbackTransport: choice(["auto", "grpc", "grpc-web", "json"])
     .default("auto")
     .describe("How to call Talon: `grpc`, `grpc-web`, `json`, or `auto` for the first of these that works."),
@@ -73,10 +79,20 @@ export const hostSchema = z.strictObject({
   secretKey: secret()
     .optional()
     .describe("Seals stored credentials. Generated in `dataDir` if absent; required with `database`."),
+  previousSecretKeys: secrets()
+    .default([])
+    .describe("They open what was sealed before `secretKey` changed, until `reseal` has run."),
   adminToken: secret()
     .optional()
     .describe("For the admin API, the console and metrics. Generated in `dataDir` if absent."),
   alertUrl: url().optional().describe("Gets a JSON POST when something needs the operator."),
+  alertSecret: secret()
+    .refine(
+      (value) => !value.startsWith("whsec_") || /^whsec_[A-Za-z0-9+/]+=*$/.test(value),
+      "must be base64 after whsec_",
+    )
+    .optional()
+    .describe("Signs alerts as Standard Webhooks: `whsec_` and base64, or any other text as it is."),
   logLevel: choice(LOG_LEVELS).default("info").describe("`debug`, `info`, `warn`, `error` or `silent`."),
   retentionDays: count(7, 3650)
     .default(7)
@@ -249,4 +265,11 @@ export function keysAt(schema: z.ZodObject, path: PropertyKey[]): string[] {
   );
 }
 
-export type Tenant = z.output<typeof tenantSchema>;
+export type Tenant = z.output<typeof tenantSchema> & {
+  /** At run time. It can then make us call no private address that `allowedHosts` does not name. */
+  isAdded?: boolean;
+};
+
+export function keysOfTenant({ apiKey, previousApiKeys }: Tenant): string[] {
+  return [apiKey, ...previousApiKeys];
+}

@@ -60,14 +60,6 @@ export function Conversation({ accountId, id }: { accountId: string; id: string 
           )}
           {chat.takeover && <Action deed={settingMode(chat, "", true)}>Hand back and answer</Action>}
           {!isShut && <Action deed={pausing(chat, !chat.paused)}>{chat.paused ? "Resume" : "Pause"}</Action>}
-          <button
-            type="button"
-            class="toggle"
-            aria-expanded={showsDetails}
-            onClick={() => setShowsDetails(!showsDetails)}
-          >
-            Details
-          </button>
         </div>
       </header>
       <div class="talk">

@@ -1,8 +1,10 @@
 /** Commands by text. None is passed to the model. */
+
 import type { Account } from "../accounts/context.js";
 import type { AccountState } from "../accounts/health.js";
 import type { AccountSettings } from "../config/account.js";
 import type { Message } from "../provider/changes.js";
+import { audit } from "../store/audit.js";
 import { getBinding } from "../store/bindings.js";
 import type { ChatId } from "../store/ids.js";
 import { DRAFT } from "../store/queues.js";
@@ -100,12 +102,15 @@ function helpFor(isOwner: boolean): string {
   );
 }
 
-async function statusOf(sql: Sql, { binding: { id, accountId } }: Account): Promise<string> {
+async function statusOf(sql: Sql, { binding: { id, accountId, tenant } }: Account): Promise<string> {
   const { health } = await getBinding(sql, id);
   const { detail, talon }: Partial<AccountState> = JSON.parse(health ?? "{}");
   const count = async (state: "queued" | "dead"): Promise<number> =>
-    (await backlog(sql, state)).reduce((sum, each) => sum + (each.accountId === accountId ? each.count : 0), 0);
-  const drafts = await listMessages(sql, { accountId, state: "queued", reason: DRAFT, limit: limits.pageSize });
+    (await backlog(sql, state)).reduce(
+      (sum, each) => sum + (each.accountId === accountId && each.tenant === tenant ? each.count : 0),
+      0,
+    );
+  const drafts = await listMessages(sql, { bindings: [id], state: "queued", reason: DRAFT, limit: limits.pageSize });
   const strangers = (await listSenders(sql, [id], { limit: limits.pageSize })).filter(
     ({ decision }) => decision === "waiting",
   );
@@ -136,11 +141,19 @@ export async function obey(
   { name, argument }: Command,
   commander: Commander,
 ): Promise<ChatId[]> {
-  const { run, forOwner }: Definition = COMMANDS[name];
+  const { run, forOwner, takesArgument }: Definition = COMMANDS[name];
   const [text, changed = []] = await run(tx, here, { ...commander, argument }).catch((error: unknown): [string] => {
     if (error instanceof UserError) return [error.message];
     throw error;
   });
+  const { accountId, tenant } = here.binding;
+  if (takesArgument)
+    await audit(tx, {
+      actor: `the owner, by text${commander.inPrivate ? ` (${commander.inPrivate.subject})` : ""}`,
+      tenant,
+      action: `/${name}`,
+      target: `accountId=${accountId} ${text}`,
+    });
   const to = forOwner ? commander.inPrivate : here;
   return [...changed, ...(text && to ? await tell(tx, to, { key: commander.key, text }) : [])];
 }

@@ -60,7 +60,7 @@ export async function subjectNamed(sql: Sql, { binding, settings }: Account, typ
   if (address) return address;
   if (await decisionOn(sql, binding.id, withoutService(typed))) return typed;
   const [written] = typed
-    ? await listMessages(sql, { accountId: settings.id, chat: typed, direction: "in", limit: 1 })
+    ? await listMessages(sql, { bindings: [binding.id], chat: typed, direction: "in", limit: 1 })
     : [];
   if (written) return written.subject;
   if (typed.includes(";")) return peerOf(typed) ? subjectOfChat(typed) : typed.replace(/^[^;]*\|/, "");

@@ -1,35 +1,67 @@
 import { timingSafeEqual } from "node:crypto";
 import type { FastifyRequest } from "fastify";
-import type { Tenant } from "../config/schema.js";
-import { digest } from "../support/crypto.js";
+import type { Directory } from "../accounts/directory.js";
+import { noteKeyUse } from "../accounts/key-use.js";
+import type { Caller } from "../admin/access.js";
+import { ROOT, type Scope, TOKEN_PREFIX } from "../admin/access.js";
+import { keysOfTenant, type Tenant } from "../config/schema.js";
+import { findToken } from "../store/tokens.js";
+import { digest, safeEqual } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
-import { MINUTE } from "../support/time.js";
+import { MINUTE, SECOND } from "../support/time.js";
+import { inTime } from "./http.js";
 
 const MOST_ADDRESSES = 10_000;
+const NOTE_KEY_USE_MS = 10 * SECOND;
 
 /** Checks keys in constant time. A good key always gets in: the limit on failures applies to failures alone. */
 export class Gatekeeper {
-  private readonly tenants: { tenant: Tenant; key: Buffer }[];
-  private readonly adminKey: Buffer;
+  private readonly digests = new WeakMap<Tenant, Buffer[]>();
+  private readonly notedAt = new Map<string, number>();
   private readonly failures = new Map<string, number>();
   private windowEndsAt = 0;
 
-  constructor(tenants: Tenant[], adminToken: string) {
-    this.tenants = tenants.map((tenant) => ({ tenant, key: digest(tenant.apiKey) }));
-    this.adminKey = digest(adminToken);
-  }
+  constructor(
+    private readonly directory: Directory,
+    /** Replaced by a reload. */
+    public adminToken: string,
+  ) {}
 
   /** Whose key the request has, if anyone's. */
   tenantOf(request: FastifyRequest): Tenant | undefined {
-    const offered = digest(bearerOf(request));
+    const key = bearerOf(request);
+    const offered = digest(key);
     // Every key is compared, so that the time does not tell which one came close.
-    return this.tenants.filter(({ key }) => timingSafeEqual(key, offered))[0]?.tenant;
+    const [tenant] = this.directory.tenants.filter(
+      (each) => this.digestsOf(each).filter((own) => timingSafeEqual(own, offered)).length > 0,
+    );
+    if (tenant && key !== tenant.apiKey && Date.now() - (this.notedAt.get(key) ?? 0) > NOTE_KEY_USE_MS) {
+      this.notedAt.set(key, Date.now());
+      this.directory.store.journal.write((tx) => noteKeyUse(tx, tenant, key)).catch(() => this.notedAt.delete(key));
+    }
+    return tenant;
   }
 
-  requireAdmin(request: FastifyRequest): void {
-    if (!timingSafeEqual(this.adminKey, digest(bearerOf(request))))
-      throw this.refuse(request, "The admin token is missing or wrong.");
+  /** A token is looked up each time, so revoking it holds at once on every replica. */
+  async callerOf(request: FastifyRequest): Promise<Caller> {
+    const offered = bearerOf(request);
+    if (safeEqual(offered, this.adminToken)) return ROOT;
+    const token =
+      offered.startsWith(TOKEN_PREFIX) && (await inTime(findToken(this.directory.store.journal.sql, offered)));
+    if (!token) throw this.refuse(request, "The admin token is missing or wrong.");
+    return {
+      id: token.id,
+      name: `${token.name} (${token.id})`,
+      scope: token.scope as Scope,
+      tenant: token.tenant ?? undefined,
+    };
+  }
+
+  private digestsOf(tenant: Tenant): Buffer[] {
+    const digests = this.digests.get(tenant) ?? keysOfTenant(tenant).map(digest);
+    this.digests.set(tenant, digests);
+    return digests;
   }
 
   refuse({ ip }: FastifyRequest, detail: string): UserError {

@@ -91,7 +91,7 @@ export function connectorRoutes(
         { tenant, registrationId },
         "Talon registered, but no account has this namespace and connectorClass",
       );
-    const warning = keyWarning(registration);
+    const warning = keyWarning(directory.link(owner)?.registration ?? registration);
     if (warning) monitor.alert({ kind: "key_expiring", subject: `${tenant}/${registrationId}`, ...warning });
     return { registrationId };
   });

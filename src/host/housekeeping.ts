@@ -1,10 +1,12 @@
 import { EXPIRED } from "../accounts/dead-letters.js";
 import { forgetTexts } from "../conversations/forget.js";
 import { sweepSpool } from "../media/spool.js";
+import { readMeta, writeMeta } from "../store/meta.js";
 import { prune } from "../store/prune.js";
 import { abandonQueued } from "../store/queues.js";
 import { backlog, queuedForRetired } from "../store/reports.js";
 import { indexNewEntries } from "../store/search.js";
+import { addUpUsage } from "../store/usage.js";
 import { messageOf } from "../support/errors.js";
 import { Loop } from "../support/loop.js";
 import { DAY } from "../support/time.js";
@@ -19,16 +21,16 @@ const EXPIRED_AT_ONCE = 500;
 export function startHousekeeping(host: Host): Loop {
   const { directory, files, monitor, timings } = host;
   const { journal } = directory.store;
-  const { retentionDays, historyDays = retentionDays } = directory.config;
-  const historyMs = Math.max(historyDays * DAY, timings.wipeAfterMs);
-  const keyWarnedAt = new Map<string, number>();
   const loop = new Loop(
     async () => {
-      warnOfExpiringKeys(host, keyWarnedAt);
+      const { retentionDays, historyDays = retentionDays } = directory.config;
+      const historyMs = Math.max(historyDays * DAY, timings.wipeAfterMs);
       // These two go first: on a full disk they are what makes room.
       await forgetTexts(journal, Date.now() - historyMs);
       await prune(journal, retentionDays * DAY);
       await expireQueued(host);
+      await warnOfExpiringKeys(host);
+      await addUpUsage(journal);
       await indexNewEntries(journal);
       await sweepSpool(files.spoolDir);
       return Math.min(timings.housekeepingMs, historyMs);
@@ -39,15 +41,15 @@ export function startHousekeeping(host: Host): Loop {
   return loop;
 }
 
-function warnOfExpiringKeys({ directory, monitor }: Host, warnedAt: Map<string, number>): void {
+/** Once a day, however many replicas there are and however often they start. */
+async function warnOfExpiringKeys({ directory, monitor }: Host): Promise<void> {
+  const { journal } = directory.store;
   for (const registration of directory.registrations()) {
     const subject = `${registration.tenant}/${registration.registrationId}`;
     const warning = keyWarning(registration);
-    if (!warning) warnedAt.delete(subject);
-    else if (Date.now() - (warnedAt.get(subject) ?? 0) > DAY) {
-      warnedAt.set(subject, Date.now());
-      monitor.alert({ kind: "key_expiring", subject, ...warning });
-    }
+    if (!warning || Date.now() - Number((await readMeta(journal.sql, `warned ${subject}`)) ?? 0) < DAY) continue;
+    monitor.alert({ kind: "key_expiring", subject, ...warning });
+    await journal.write((tx) => writeMeta(tx, `warned ${subject}`, String(Date.now())));
   }
 }
 

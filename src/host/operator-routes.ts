@@ -1,26 +1,50 @@
-import type { FastifyInstance, FastifyRequest } from "fastify";
+import { create, type JsonObject } from "@bufbuild/protobuf";
+import type { FastifyInstance } from "fastify";
 import { AlreadyConnectedError } from "../accounts/enrol.js";
+import type { Caller } from "../admin/access.js";
+import { ACCESS, requireAccess } from "../admin/access.js";
 import { accountState } from "../admin/account-state.js";
 import { readBacklogs } from "../admin/backlogs.js";
-import { adminApi } from "../admin/rpc.js";
-import type { AdminServices } from "../admin/services.js";
+import { adminApi, invoke } from "../admin/rpc.js";
+import type { HostServices } from "../admin/services.js";
+import { View } from "../admin/view.js";
+import { AddAccountRequestSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import type { Gatekeeper } from "./auth.js";
 import { consoleRoutes } from "./console-routes.js";
 import { jsonBody, malformed } from "./http.js";
 
-/** What the operator uses. Only the console's static files are open. */
-export function operatorRoutes(app: FastifyInstance, services: AdminServices & { gatekeeper: Gatekeeper }): void {
-  const { directory, enrolment, gatekeeper, monitor } = services;
-  const withAdminToken = {
-    onRequest: async (request: FastifyRequest): Promise<void> => gatekeeper.requireAdmin(request),
-  };
+declare module "fastify" {
+  interface FastifyRequest {
+    /** Set on the routes that take an admin token. */
+    caller: Caller;
+  }
+}
 
-  app.post("/v1/accounts", withAdminToken, async (request, reply) => {
-    const { transfer = false, ...entry } = jsonBody(request);
+/** What the operator uses. Only the console's static files are open. */
+export function operatorRoutes(app: FastifyInstance, services: HostServices & { gatekeeper: Gatekeeper }): void {
+  app.register(async (scope) => consoleRoutes(scope, services.directory));
+  app.register(async (scope) => {
+    scope.decorateRequest("caller");
+    scope.addHook("onRequest", async (request) => {
+      request.caller = await services.gatekeeper.callerOf(request);
+    });
+    plainRoutes(scope, services);
+    await scope.register((rpcs) => adminApi(rpcs, services, (request) => request.caller));
+  });
+}
+
+function plainRoutes(app: FastifyInstance, services: HostServices): void {
+  app.post("/v1/accounts", async (request, reply) => {
+    const { transfer = false, ...account } = jsonBody(request);
     if (typeof transfer !== "boolean") throw malformed("transfer must be true or false.");
     try {
-      const id = await enrolment.add(entry, transfer);
-      const { provider, tenant, registrationId } = directory.account(id)?.binding ?? {};
+      const asked = create(AddAccountRequestSchema, { account: account as JsonObject, transfer });
+      const { id, provider, tenant, registrationId } = (await invoke(
+        services,
+        request.caller,
+        "addAccount",
+        asked,
+      )) as Record<string, string>;
       return reply.status(201).send({ id, provider, tenant, registrationId });
     } catch (error) {
       if (!(error instanceof AlreadyConnectedError)) throw error;
@@ -31,20 +55,17 @@ export function operatorRoutes(app: FastifyInstance, services: AdminServices & {
     }
   });
 
-  app.get("/metrics", withAdminToken, async (_request, reply) => {
+  app.get("/metrics", async ({ caller }, reply) => {
+    requireAccess(caller, ACCESS.getStatus);
+    const directory = new View(services.directory, caller.tenant);
     await services.isReady();
     const backlogs = await readBacklogs(directory);
     const accounts = directory.bindings.map((binding) => ({
       id: binding.accountId,
+      tenant: binding.tenant,
       ...accountState(directory, binding),
     }));
-    const text = await monitor.metrics.render({ accounts, backlogs });
-    return reply.type(monitor.metrics.contentType).send(text);
+    const { metrics } = services.monitor;
+    return reply.type(metrics.contentType).send(await metrics.render({ accounts, backlogs }, caller.tenant));
   });
-
-  app.register(async (scope) => {
-    scope.addHook("onRequest", withAdminToken.onRequest);
-    await adminApi(scope, services);
-  });
-  app.register(async (scope) => consoleRoutes(scope, directory));
 }

@@ -40,7 +40,7 @@ export class Pipelines {
 
   constructor(
     private readonly context: WorkingAccount,
-    { transcribe }: Pick<Config, "transcribe">,
+    transcribe: () => Config["transcribe"],
   ) {
     this.manners = new Manners(context);
     this.recovery = new Recovery(context);

@@ -2,7 +2,7 @@ import type { Tenant } from "../config/schema.js";
 import type { RegisterClusterRequest } from "../gen/talon/external/connectors_pb.js";
 import { messageOf, UserError } from "../support/errors.js";
 import { shorten } from "../support/text.js";
-import { checkUrl } from "../support/url-guard.js";
+import { checkUrlOf } from "../talon/http.js";
 import { canonicalRegistrationId, type Registration, registrationIdOf } from "../talon/registration.js";
 import { checkIds, malformed } from "./http.js";
 
@@ -31,7 +31,7 @@ export function registrationFrom(request: RegisterClusterRequest, tenant: Tenant
     throw malformed("callbackAuthKey cannot be sent in a header: it must be up to 8192 printable ASCII characters.");
   }
   try {
-    checkUrl(tenant.callbackUrl ?? callbackBaseUrl, tenant.allowedHosts);
+    checkUrlOf(tenant, tenant.callbackUrl ?? callbackBaseUrl);
   } catch (error) {
     const detail = `callbackBaseUrl is refused: ${messageOf(error)}. It is Talon's TALON_GATEWAY_BASE_URL, which the tenant's callbackUrl overrides.`;
     throw new UserError(detail, { reason: "callback_url_refused" });

@@ -4,91 +4,103 @@ import { join } from "node:path";
 import type { FastifyInstance } from "fastify";
 import { Directory } from "../accounts/directory.js";
 import { Enrolment } from "../accounts/enrol.js";
-import { findKey, generateKey, KEY_FILES } from "../config/keys.js";
+import { Tenancy } from "../accounts/tenants.js";
 import { type Config, localUrl } from "../config/load.js";
 import { Monitor } from "../monitor/monitor.js";
 import { Acceptor } from "../outbound/accept.js";
+import { audit } from "../store/audit.js";
 import { RESTORED_AT, readMeta, writeMeta } from "../store/meta.js";
 import { openStore, type Store } from "../store/store.js";
-import { Sealer } from "../support/crypto.js";
 import { messageOf, systemCodeOf, UserError } from "../support/errors.js";
 import type { Logger } from "../support/log.js";
 import { atMost, DAY, defaultTimings, SECOND, type Timings } from "../support/time.js";
 import { Gatekeeper } from "./auth.js";
 import { startHousekeeping } from "./housekeeping.js";
+import { adminTokenFor, sealerFor } from "./keys.js";
+import { Reloader } from "./reload.js";
 import { buildServer } from "./server.js";
 import { Supervisor } from "./supervisor.js";
 
 export interface Runtime {
   url: string;
   store: Store;
+  /** Reads the config again. What came of it is logged. */
+  reload(): Promise<void>;
   /** Stops taking work, and gives calls in flight a bounded time to finish. */
   stop(): Promise<void>;
 }
 
+export interface RuntimeOptions {
+  timings?: Timings;
+  /** Gives the config as it now is. */
+  reread(): Promise<Config>;
+}
+
 /** Opens the store, serves, and starts working the accounts. */
-export async function startRuntime(config: Config, log: Logger, timings: Timings = defaultTimings): Promise<Runtime> {
+export async function startRuntime(
+  config: Config,
+  log: Logger,
+  { timings = defaultTimings, reread }: RuntimeOptions,
+): Promise<Runtime> {
   // Every waiting chat listens for the stop, which is no leak.
   setMaxListeners(0);
   const store = await openStore(config);
   if (store.upgraded) log.info({ ...store.upgraded, to: store.format }, "the store was upgraded");
   try {
-    return await serve({ config, store, timings, monitor: new Monitor(log, config.alertUrl, timings) });
+    return await serve(new Directory(config, store, await sealerFor(config, store)), log, { timings, reread });
   } catch (error) {
     await store.close();
     throw error;
   }
 }
 
-async function serve({
-  config,
-  store,
-  timings,
-  monitor,
-}: {
-  config: Config;
-  store: Store;
-  timings: Timings;
-  monitor: Monitor;
-}): Promise<Runtime> {
-  const directory = new Directory(config, store, new Sealer(await secretKeyFor(config, store)));
+async function serve(
+  directory: Directory,
+  log: Logger,
+  { timings, reread }: Required<RuntimeOptions>,
+): Promise<Runtime> {
+  const { config, store } = directory;
+  const monitor = new Monitor(
+    log,
+    { alertTarget: () => directory.config, tenantOf: (id) => directory.account(id)?.binding.tenant ?? "" },
+    timings,
+  );
   // Opens every sealed record, so that a wrong key stops us before anything is changed.
   await directory.refresh();
   const stopping = new AbortController();
   const spoolDir = join(config.dataDir, "spool");
-  let supervisor: Supervisor | undefined;
-  const app = buildServer({
-    connectionOf: (binding) => supervisor?.connectionOf(binding),
+  const enrolment = new Enrolment(directory, { monitor, timings, stopping: stopping.signal });
+  const gatekeeper = new Gatekeeper(directory, await adminTokenFor(config));
+  const reloader = new Reloader({ directory, gatekeeper, monitor, timings }, reread);
+  const files = {
+    journal: store.journal,
     spoolDir,
-    timings,
-    directory,
-    monitor,
+    get publicUrl(): string {
+      return directory.config.publicUrl ?? url;
+    },
+    get linkLifetimeMs(): number {
+      return directory.config.retentionDays * DAY;
+    },
+  };
+  const supervisor = new Supervisor({ directory, monitor, timings, files }, () => void reloader.reloadAndLog());
+  const app = buildServer({
+    ...{ spoolDir, timings, directory, monitor, enrolment, gatekeeper, reloader },
     acceptor: new Acceptor(directory),
-    enrolment: new Enrolment(directory, { monitor, timings, stopping: stopping.signal }),
-    gatekeeper: new Gatekeeper(
-      config.tenants,
-      (await findKey(config, "adminToken")) ?? (await generateKey(config, "adminToken")),
-    ),
+    tenancy: new Tenancy(directory, enrolment, (key) => key === gatekeeper.adminToken),
+    connectionOf: (binding) => supervisor.connectionOf(binding),
     isReady: readiness(store),
   });
+
   if ((await readMeta(store.journal.sql, RESTORED_AT)) === "")
     await store.journal.write((tx) => writeMeta(tx, RESTORED_AT, String(Date.now())));
   for (const [account, count] of await directory.bindConfigAccounts())
     monitor.deadLetters(account, { reason: "owner_changed", count });
   await directory.changed();
-  const url = await listen(app, config.listen);
+  const url: string = await listen(app, config.listen);
 
   if (store.shared && !config.adminToken)
     monitor.log.warn("adminToken is not set, so each replica has its own. Set one, and it opens them all.");
 
-  const { journal } = store;
-  const files = {
-    journal,
-    spoolDir,
-    publicUrl: config.publicUrl ?? url,
-    linkLifetimeMs: config.retentionDays * DAY,
-  };
-  supervisor = new Supervisor({ directory, monitor, timings, files });
   supervisor.start();
   const housekeeping = startHousekeeping({ directory, monitor, timings, files });
   monitor.log.info(
@@ -99,24 +111,18 @@ async function serve({
   return {
     url,
     store,
+    async reload() {
+      await reloader.reloadAndLog();
+      await store.journal.write((tx) => audit(tx, { actor: "SIGHUP", tenant: null, action: "Reload", target: "" }));
+    },
     async stop() {
       stopping.abort();
-      await Promise.all([atMost(timings.drainMs, Promise.all([app.close(), housekeeping.stop()])), supervisor?.stop()]);
+      await Promise.all([atMost(timings.drainMs, Promise.all([app.close(), housekeeping.stop()])), supervisor.stop()]);
       app.server.closeAllConnections();
       directory.close();
       await atMost(2 * SECOND, Promise.all([monitor.stop(), store.close()]));
     },
   };
-}
-
-async function secretKeyFor(config: Config, store: Store): Promise<string> {
-  const key = await findKey(config, "secretKey");
-  if (key) return key;
-  const { registrations, accounts } = await store.registry.read();
-  if (Object.keys({ ...registrations, ...accounts }).length === 0) return generateKey(config, "secretKey");
-  throw new UserError(
-    `The store holds sealed credentials, but secretKey is not set and ${join(config.dataDir, KEY_FILES.secretKey)} is missing.`,
-  );
 }
 
 /** Ready means that a write succeeds. The route is open to anyone, so a good answer is reused for a second. */

@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import contentDisposition from "content-disposition";
 import { type FastifyInstance, fastify } from "fastify";
-import type { AdminServices } from "../admin/services.js";
+import type { HostServices } from "../admin/services.js";
 import { endpointName } from "../config/plugins.js";
 import { findLinkedFile, readLinkedFile } from "../store/linked-files.js";
 import { UserError } from "../support/errors.js";
@@ -13,7 +13,7 @@ import { errorHandler } from "./http.js";
 import { operatorRoutes } from "./operator-routes.js";
 import { toolRoutes } from "./tool-routes.js";
 
-export function buildServer(services: ConnectorServices & AdminServices & ToolServices): FastifyInstance {
+export function buildServer(services: ConnectorServices & HostServices & ToolServices): FastifyInstance {
   const { directory, monitor } = services;
   const { sql } = directory.store.journal;
   const handleError = errorHandler(monitor.log);

@@ -24,7 +24,10 @@ export class Supervisor {
   private leasesValidUntil = 0;
   private draining = false;
 
-  constructor(private readonly host: Omit<WorkerHost, "holdsLeases">) {
+  constructor(
+    private readonly host: Omit<WorkerHost, "holdsLeases">,
+    private readonly onReloadElsewhere: () => void,
+  ) {
     this.store = host.directory.store;
     const { timings, monitor } = host;
     // These must not back off for long: a lease runs out meanwhile.
@@ -68,6 +71,7 @@ export class Supervisor {
 
   private route(signal: Signal): boolean {
     if (signal.kind === "directory") {
+      if (signal.reload) this.onReloadElsewhere();
       this.reconciling.wake();
       return false;
     }
@@ -114,9 +118,9 @@ export class Supervisor {
     return UNTIL_WOKEN;
   }
 
-  private isOutdated({ account: { binding: then }, fence }: Worker): boolean {
-    const now = this.host.directory.account(then.accountId)?.binding;
-    if (now?.id !== then.id || now.record !== then.record || now.disabled !== then.disabled) return true;
+  private isOutdated({ account: { binding: then, settings }, fence }: Worker): boolean {
+    const { binding: now, settings: current } = this.host.directory.account(then.accountId) ?? {};
+    if (now?.id !== then.id || current !== settings || now.disabled !== then.disabled) return true;
     return this.store.shared && now.lease !== fence.lease;
   }
 

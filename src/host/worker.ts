@@ -9,6 +9,7 @@ import type { Connection } from "../provider/contract.js";
 import { problemOf } from "../provider/problem.js";
 import { updateBinding } from "../store/bindings.js";
 import { type Fence, FencedError, StaleError } from "../store/journal.js";
+import { readMeta, writeMeta } from "../store/meta.js";
 import type { Signal } from "../store/signals.js";
 import type { Sql } from "../store/sql.js";
 import { messageOf } from "../support/errors.js";
@@ -47,6 +48,10 @@ export class Worker {
       monitor,
       timings,
       link: () => directory.link(binding),
+      alerted: {
+        read: () => readMeta(directory.store.journal.sql, `alerted ${binding.id}`),
+        write: (reasons) => this.write((tx) => writeMeta(tx, `alerted ${binding.id}`, reasons)),
+      },
       save: (state) => this.write((tx) => updateBinding(tx, binding.id, { health: redactedJson(state) })),
     });
     const { health } = this.reporter;
@@ -134,7 +139,7 @@ export class Worker {
           monitor.log.error({ account: settings.id, error: messageOf(error) }, "a step failed and will be retried");
       },
     };
-    this.running = { context, pipelines: new Pipelines(context, directory.config) };
+    this.running = { context, pipelines: new Pipelines(context, () => directory.config.transcribe) };
     return this.running;
   }
 

@@ -22,7 +22,7 @@ export async function senderOf(
   const claim: Claim = (await json(request.raw).catch(() => undefined)) ?? {};
   const registrationId = canonicalRegistrationId(String(claim.registrationId)) ?? "";
   const accountId = claim.matchFields?.accountId;
-  const [only, another] = directory.config.tenants.flatMap(({ id: tenant }) => {
+  const [only, another] = directory.tenants.flatMap(({ id: tenant }) => {
     const owner = { tenant, provider, registrationId };
     const registration = directory.link(owner)?.registration;
     const hasAccount = !accountId || directory.accountsOf(owner).some(({ settings }) => settings.id === accountId);

@@ -19,20 +19,21 @@ function isVoice({ voiceNote, name = "" }: Attachment): boolean {
 export class Listener {
   constructor(
     private readonly context: Downloading & Ledger,
-    private readonly how: Transcribe | undefined,
+    private readonly how: () => Transcribe | undefined,
   ) {}
 
   /** Does the next voice note of these rows, and stores its words or why it has none. False when none is left. */
   async hearNext(rows: InboxRow[]): Promise<boolean> {
+    const how = this.how();
     for (const row of rows) {
       const { change, unheard = {} } = row.body;
-      if (!this.how || change.kind !== "message") continue;
+      if (!how || change.kind !== "message") continue;
       const attachment = change.attachments
         .slice(0, limits.attachmentsPerMessage)
         .find((each) => isVoice(each) && !each.transcript && !unheard[each.id]);
       if (!attachment) continue;
 
-      const heard = await this.hear(this.how, row, attachment);
+      const heard = await this.hear(how, row, attachment);
       const attachments = change.attachments.map((each) =>
         each === attachment && "words" in heard ? { ...each, voiceNote: true, transcript: heard.words } : each,
       );

@@ -1,5 +1,8 @@
+import { randomUUID } from "node:crypto";
 import axios from "axios";
+import type { Config } from "../config/load.js";
 import type { Problem } from "../provider/problem.js";
+import { webhookHeaders } from "../support/crypto.js";
 import { messageOf } from "../support/errors.js";
 import type { Logger } from "../support/log.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
@@ -24,16 +27,18 @@ export interface Alert extends Omit<Problem, "revoked"> {
   subject: string;
 }
 
+export type AlertTarget = Pick<Config, "alertUrl" | "alertSecret">;
+
 const TRIES = 5;
 
 /** Posts alerts. Each kind goes at most once an interval for each subject; the latest stands for the rest, with a count. */
 export class Alerts {
-  private readonly waiting = new Map<string, { alert: Alert; count: number; failures: number }>();
+  private readonly waiting = new Map<string, { id: string; alert: Alert; count: number; failures: number }>();
   private readonly quietUntil = new Map<string, number>();
   private readonly loop: Loop;
 
   constructor(
-    private readonly url: string,
+    private readonly target: () => AlertTarget,
     private readonly timings: Timings,
     log: Logger,
   ) {
@@ -42,11 +47,12 @@ export class Alerts {
   }
 
   raise(alert: Alert, count = 1): void {
+    if (!this.target().alertUrl) return;
     const key = `${alert.kind} ${alert.subject}`;
     const earlier = this.waiting.get(key)?.count ?? 0;
     // Set anew, so that "down" and "recovered" go out in the order in which they last happened.
     this.waiting.delete(key);
-    this.waiting.set(key, { alert, count: earlier + count, failures: 0 });
+    this.waiting.set(key, { id: randomUUID(), alert, count: earlier + count, failures: 0 });
     this.loop.wake();
   }
 
@@ -67,7 +73,7 @@ export class Alerts {
 
       const { count } = entry;
       if (++entry.failures <= TRIES) {
-        await this.post({
+        await this.post(entry.id, {
           kind,
           subject,
           reason,
@@ -85,9 +91,15 @@ export class Alerts {
     return restMs;
   }
 
-  private async post(body: object): Promise<void> {
-    await axios.post(this.url, redactedJson({ ...body, at: new Date() }), {
-      headers: { "content-type": "application/json" },
+  private async post(id: string, alert: object): Promise<void> {
+    const { alertUrl, alertSecret } = this.target();
+    if (!alertUrl) return;
+    const body = Buffer.from(redactedJson({ ...alert, at: new Date() }));
+    const key = alertSecret?.startsWith("whsec_")
+      ? Buffer.from(alertSecret.slice("whsec_".length), "base64")
+      : alertSecret;
+    await axios.post(alertUrl, body, {
+      headers: { "content-type": "application/json", ...(key && webhookHeaders(key, id, body)) },
       maxRedirects: 0,
       timeout: 5 * SECOND,
     });

@@ -4,10 +4,10 @@ import type { Backlog } from "../store/reports.js";
 export interface Snapshot {
   /** Undefined when they cannot be counted. Their gauges are then left out, since zero would be a lie. */
   backlogs: { queued: Backlog[]; dead: Backlog[] } | undefined;
-  accounts: { id: string; status: string; reason: string }[];
+  accounts: { id: string; tenant: string; status: string; reason: string }[];
 }
 
-/** Labels hold account ids and fixed words only: never an address or a chat. */
+/** Labels hold account and tenant ids and fixed words only: never an address or a chat. */
 export class Metrics {
   private readonly registry = new Registry();
   private processMetricsStarted = false;
@@ -31,28 +31,37 @@ export class Metrics {
     return this.registry.contentType;
   }
 
-  render({ backlogs, accounts }: Snapshot): Promise<string> {
+  /** With `only`, nothing but that tenant's samples. */
+  async render({ backlogs, accounts }: Snapshot, only?: string): Promise<string> {
     // They keep a timer running, which a host that nobody scrapes need not pay for.
     if (!this.processMetricsStarted) collectDefaultMetrics({ register: this.registry });
     this.processMetricsStarted = true;
 
     for (const gauge of [this.depth, this.age, this.dead, this.state]) gauge.reset();
-    for (const { id: account, status, reason } of accounts) {
-      this.state.set({ account, status, reason }, 1);
+    for (const { id: account, tenant, status, reason } of accounts) {
+      this.state.set({ account, tenant, status, reason }, 1);
       for (const direction of backlogs ? ["in", "out"] : []) {
-        for (const gauge of [this.depth, this.age, this.dead]) gauge.set({ account, direction }, 0);
+        for (const gauge of [this.depth, this.age, this.dead]) gauge.set({ account, tenant, direction }, 0);
       }
     }
-    for (const { accountId: account, direction, count, oldest } of backlogs?.queued ?? []) {
-      this.depth.set({ account, direction }, count);
-      this.age.set({ account, direction }, (Date.now() - oldest) / 1000);
+    for (const { accountId: account, tenant, direction, count, oldest } of backlogs?.queued ?? []) {
+      this.depth.set({ account, tenant, direction }, count);
+      this.age.set({ account, tenant, direction }, (Date.now() - oldest) / 1000);
     }
-    for (const { accountId: account, direction, count } of backlogs?.dead ?? [])
-      this.dead.set({ account, direction }, count);
-    return this.registry.metrics();
+    for (const { accountId: account, tenant, direction, count } of backlogs?.dead ?? [])
+      this.dead.set({ account, tenant, direction }, count);
+    const lines = (await this.registry.metrics()).split("\n");
+    const isShown = (line: string): boolean =>
+      !only || /^(# \w+ talon_imessage_|$)/.test(line) || line.includes(`,tenant="${only}"`);
+    return lines.filter(isShown).join("\n");
   }
 
   private define(name: string, help: string, ...labels: string[]) {
-    return { name: `talon_imessage_${name}`, help, labelNames: ["account", ...labels], registers: [this.registry] };
+    return {
+      name: `talon_imessage_${name}`,
+      help,
+      labelNames: ["account", "tenant", ...labels],
+      registers: [this.registry],
+    };
   }
 }

@@ -1,7 +1,7 @@
 import type { Direction } from "../store/tables.js";
 import type { Logger } from "../support/log.js";
 import type { Timings } from "../support/time.js";
-import { type Alert, Alerts } from "./alerts.js";
+import { type Alert, Alerts, type AlertTarget } from "./alerts.js";
 import { Metrics } from "./metrics.js";
 import { WrongKeys } from "./wrong-keys.js";
 
@@ -9,19 +9,20 @@ import { WrongKeys } from "./wrong-keys.js";
 export class Monitor {
   readonly wrongKeys: WrongKeys;
   readonly metrics = new Metrics();
-  private readonly alerts: Alerts | undefined;
+  private readonly alerts: Alerts;
 
   constructor(
     readonly log: Logger,
-    alertUrl: string | undefined,
+    /** Asked each time, since a reload can change both. */
+    private readonly host: { alertTarget(): AlertTarget; tenantOf(account: string): string },
     timings: Timings,
   ) {
     this.wrongKeys = new WrongKeys(log);
-    this.alerts = alertUrl ? new Alerts(alertUrl, timings, log) : undefined;
+    this.alerts = new Alerts(host.alertTarget, timings, log);
   }
 
   count(account: string, direction: Direction, outcome: string, count = 1): void {
-    this.metrics.messages.inc({ account, direction, outcome }, count);
+    this.metrics.messages.inc({ account, tenant: this.host.tenantOf(account), direction, outcome }, count);
   }
 
   handedOn(
@@ -30,12 +31,15 @@ export class Monitor {
   ): void {
     const outcome = direction === "in" ? "forwarded" : "sent";
     this.count(account, direction, outcome);
-    this.metrics.delay.observe({ account, direction }, (Date.now() - createdAt) / 1000);
+    this.metrics.delay.observe(
+      { account, tenant: this.host.tenantOf(account), direction },
+      (Date.now() - createdAt) / 1000,
+    );
     this.log.debug({ account, message: id }, outcome);
   }
 
   failedAttempt(account: string, { id, direction }: { id: number; direction: Direction }, reason: string): void {
-    this.metrics.attempts.inc({ account, direction, reason });
+    this.metrics.attempts.inc({ account, tenant: this.host.tenantOf(account), direction, reason });
     this.log.debug({ account, message: id, reason }, "an attempt failed");
   }
 
@@ -54,10 +58,10 @@ export class Monitor {
   alert(alert: Alert, count = 1): void {
     const { kind, subject, reason, detail, remedy } = alert;
     this.log[kind === "account_recovered" ? "info" : "warn"]({ kind, subject, reason, remedy }, detail);
-    this.alerts?.raise(alert, count);
+    this.alerts.raise(alert, count);
   }
 
   async stop(): Promise<void> {
-    await this.alerts?.stop();
+    await this.alerts.stop();
   }
 }

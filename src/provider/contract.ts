@@ -1,3 +1,4 @@
+import type { Agent } from "node:http";
 import type { z } from "zod";
 import type { Attachment, Change, Chat, Receipt } from "./changes.js";
 import type { Problem } from "./problem.js";
@@ -32,6 +33,8 @@ export interface PluginHost {
   signal: AbortSignal;
   /** A folder for this account alone, on this replica alone. It is not created, and not backed up. */
   dataDir: string;
+  /** Set when a tenant chose the settings. They refuse a private address, so make HTTP requests through them. */
+  agents?: { httpAgent: Agent; httpsAgent: Agent };
 }
 
 export function definePlugin<Schema extends z.ZodObject>(plugin: ProviderPlugin<Schema>): ProviderPlugin<Schema> {

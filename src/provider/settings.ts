@@ -15,6 +15,11 @@ export function secret(): z.ZodType<string> {
   return text().meta({ secret: true });
 }
 
+/** A `host:port` that the plugin connects to. A tenant may set it only to one of its `allowedHosts`. */
+export function address(): z.ZodType<string> {
+  return text().meta({ address: true });
+}
+
 export function flag(): z.ZodType<boolean> {
   return z.union([z.boolean(), z.stringbool()], { error: expected("true or false") });
 }

@@ -1,6 +1,6 @@
 import { sql as raw } from "kysely";
 import { UserError } from "../support/errors.js";
-import { RESTORED_AT, readMeta, takeTurn, writeMeta } from "./meta.js";
+import { RESTORED_AT, readMeta, takeTurn, USAGE_UP_TO, writeMeta } from "./meta.js";
 import { tablesOf } from "./migrations.js";
 import { putRecord, type RegistryContents } from "./registry.js";
 import { query, run, type Sql } from "./sql.js";
@@ -28,8 +28,10 @@ export async function copyStore(from: Store, to: Store, adjust?: (tx: Sql) => Pr
       const counts = new Map<string, number>();
       for (const [table, key] of tables) counts.set(table, await copyTable(source, target, { table, key }));
       await run(target, query.updateTable("bindings").set({ holder: null, lease: null }));
-      const restoredAt = await readMeta(source, RESTORED_AT);
-      if (restoredAt !== undefined) await writeMeta(target, RESTORED_AT, restoredAt);
+      for (const key of [RESTORED_AT, USAGE_UP_TO]) {
+        const value = await readMeta(source, key);
+        if (value !== undefined) await writeMeta(target, key, value);
+      }
       await adjust?.(target);
       if (to.shared) {
         for (const [kind, key, value] of records(registry)) await putRecord(target, kind, key, value);

@@ -16,6 +16,9 @@ export async function writeMeta(sql: Sql, key: string, value: string): Promise<v
 /** Empty in a backup, until a host first runs on it. What was sent before that time may be ours without our knowing. */
 export const RESTORED_AT = "restoredAt";
 
+/** What finished up to this time is counted in `usage`. */
+export const USAGE_UP_TO = "usageUpTo";
+
 /** Lets one transaction at a time past, across replicas. SQLite has one writer anyway. */
 export async function takeTurn(tx: Sql): Promise<void> {
   if (tx.dialect === "postgres") await tx.execute("select pg_advisory_xact_lock(hashtext('talon-imessage'))", []);

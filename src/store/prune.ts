@@ -1,4 +1,5 @@
 import { sql as raw } from "kysely";
+import { limits } from "../support/limits.js";
 import { DAY } from "../support/time.js";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles } from "./linked-files.js";
@@ -30,6 +31,7 @@ export async function prune(journal: Journal, retentionMs: number, now = Date.no
   await journal.write(async (tx) => {
     await run(tx, query.deleteFrom("sessions").where("writtenAt", "<", before));
     await run(tx, query.deleteFrom("callers").where("at", "<", before));
+    await run(tx, query.deleteFrom("audit").where("at", "<", now - limits.auditDays * DAY));
     await run(tx, query.deleteFrom("tallies").where("day", "<", new Date(before).toISOString()));
     await run(tx, query.deleteFrom("schedules").where("endedAt", "<", before));
     await run(tx, query.deleteFrom("senders").where("decision", "=", "waiting").where("lastAt", "<", before));

@@ -42,6 +42,14 @@ export interface Registry {
     key: string,
     value: RegistryContents[Kind][string] | undefined,
   ): Promise<void>;
+  /** Replaces each sealed value, without losing a change that is made meanwhile. */
+  reseal(again: (sealed: string) => string): Promise<number>;
+}
+
+function resealed<Record extends object>(record: Record, again: (sealed: string) => string): Record {
+  return Object.fromEntries(
+    Object.entries(record).map(([name, value]) => [name, name.startsWith("sealed") ? again(value) : value]),
+  ) as Record;
 }
 
 /** lowdb's own file adapters never fsync, and Talon sends a registration only once. */
@@ -88,10 +96,26 @@ export class FileRegistry implements Registry {
   }
 
   put(kind: RegistryKind, key: string, value: object | undefined): Promise<void> {
+    return this.change((before) => {
+      const { [key]: _replaced, ...others } = before[kind];
+      return { ...before, [kind]: value ? { ...others, [key]: value } : others };
+    });
+  }
+
+  async reseal(again: (sealed: string) => string): Promise<number> {
+    const all = <Value extends object>(records: Record<string, Value>): Record<string, Value> =>
+      Object.fromEntries(Object.entries(records).map(([key, record]) => [key, resealed(record, again)]));
+    await this.change(({ registrations, accounts }) => ({
+      registrations: all(registrations),
+      accounts: all(accounts),
+    }));
+    return Object.keys({ ...this.db.data.registrations, ...this.db.data.accounts }).length;
+  }
+
+  private change(from: (before: RegistryContents) => RegistryContents): Promise<void> {
     return this.oneAtATime(async () => {
       const before = this.db.data;
-      const { [key]: _replaced, ...others } = before[kind];
-      this.db.data = { ...before, [kind]: value ? { ...others, [key]: value } : others };
+      this.db.data = from(before);
       await this.db.write().catch((error: unknown) => {
         this.db.data = before;
         throw error;
@@ -112,6 +136,15 @@ export class SqlRegistry implements Registry {
 
   put(kind: RegistryKind, key: string, value: object | undefined): Promise<void> {
     return this.journal.write((tx) => putRecord(tx, kind, key, value));
+  }
+
+  reseal(again: (sealed: string) => string): Promise<number> {
+    return this.journal.write(async (tx) => {
+      const rows = await run(tx, query.selectFrom("registry").selectAll().forUpdate());
+      for (const { kind, key, value } of rows)
+        await putRecord(tx, kind as RegistryKind, key, resealed(JSON.parse(value), again));
+      return rows.length;
+    });
   }
 }
 

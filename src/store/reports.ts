@@ -10,6 +10,7 @@ import type { Direction, MessageState } from "./tables.js";
 
 export interface Backlog {
   accountId: string;
+  tenant: string;
   direction: Direction;
   count: number;
   oldest: number;
@@ -24,13 +25,14 @@ export function backlog(sql: Sql, state: "queued" | "dead"): Promise<Backlog[]> 
       .innerJoin("bindings", "bindings.id", "messages.binding")
       .select([
         "accountId",
+        "tenant",
         "direction",
         raw<number>`count(*)`.as("count"),
         raw<number>`min(messages."createdAt")`.as("oldest"),
       ])
       .where(inState(state))
       .where(NO_DRAFT)
-      .groupBy(["accountId", "direction"]),
+      .groupBy(["accountId", "tenant", "direction"]),
   );
 }
 
@@ -54,7 +56,7 @@ export interface TrafficRow {
   totalDelayMs: number;
 }
 
-export function traffic(sql: Sql, since: number): Promise<TrafficRow[]> {
+export function traffic(sql: Sql, since: number, tenant?: string): Promise<TrafficRow[]> {
   return run(
     sql,
     query
@@ -68,6 +70,16 @@ export function traffic(sql: Sql, since: number): Promise<TrafficRow[]> {
       .where("wiped", "in", [0, 1])
       .where("finishedAt", ">=", since)
       .where("state", "in", ["forwarded", "sent", "delivered", "read"])
+      .$if(tenant !== undefined, (all) =>
+        all.where(
+          "binding",
+          "in",
+          query
+            .selectFrom("bindings")
+            .select("id")
+            .where("tenant", "=", tenant ?? ""),
+        ),
+      )
       .groupBy(["minute", "direction"]),
   );
 }
@@ -76,6 +88,7 @@ export interface MessageFilter {
   id?: MessageId;
   key?: string;
   accountId?: string;
+  tenant?: string;
   direction?: Direction;
   state?: MessageState;
   reason?: string;
@@ -107,7 +120,7 @@ export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Lis
   if (filter.beforeId) select = select.where("messages.id", "<", filter.beforeId);
   if (filter.afterId) select = select.where("messages.id", ">", filter.afterId);
   if (filter.state) select = select.where(inState(filter.state));
-  for (const column of ["key", "accountId", "direction", "reason", "chat", "subject"] as const) {
+  for (const column of ["key", "accountId", "tenant", "direction", "reason", "chat", "subject"] as const) {
     const value = filter[column];
     if (value) select = select.where(column, "=", value);
   }
@@ -118,10 +131,13 @@ export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Lis
   return rows.map((row) => ({ ...decode(row), accountId: row.accountId, retiredAt: row.retiredAt }));
 }
 
-/** Also those that were removed, whose messages are still listed. */
-export async function everyAccountId(sql: Sql): Promise<string[]> {
-  const rows = await run(sql, query.selectFrom("bindings").select("accountId").distinct());
-  return rows.map(({ accountId }) => accountId);
+/** Also those of accounts that were removed, whose messages are still listed. */
+export function everyBinding(
+  sql: Sql,
+  tenant?: string,
+): Promise<{ id: BindingId; accountId: string; tenant: string }[]> {
+  const all = query.selectFrom("bindings").select(["id", "accountId", "tenant"]);
+  return run(sql, tenant ? all.where("tenant", "=", tenant) : all);
 }
 
 export function queuedForRetired(sql: Sql): Promise<{ id: number; accountId: string }[]> {

@@ -1,9 +1,11 @@
 /** What passes from a binding to the one that follows it, and what must not. */
+
 import { type Binding, endBinding, getBinding, type Owner, sameOwner, updateBinding } from "./bindings.js";
 import type { BindingId } from "./ids.js";
 import { inboxScope } from "./messages.js";
 import { recheckSessions } from "./sessions.js";
 import { query, run, type Sql } from "./sql.js";
+import { formerTenant } from "./tenant-data.js";
 
 /** For the same owner under a new name: everything passes, and the old binding ends empty. */
 export async function inheritEverything(tx: Sql, from: Binding, to: BindingId): Promise<void> {
@@ -81,7 +83,7 @@ async function carryMarks(tx: Sql, { id, tenant }: Binding, identity: string): P
     .selectFrom("bindings")
     .select("id")
     .where("identity", "=", identity)
-    .where("tenant", "=", tenant)
+    .where("tenant", "in", [tenant, formerTenant(tenant)])
     .where("id", "!=", id)
     .orderBy("id", "desc")
     .limit(1);

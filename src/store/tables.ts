@@ -23,6 +23,12 @@ export interface Tables {
   files: { token: string; name: string; mediaType: string; bytes: number; expiresAt: number };
   fileChunks: { token: string; part: number; data: Uint8Array };
   replicas: { id: string; aliveUntil: number; draining: number };
+  /** Sealed: tenants that were added at run time, by id, and Talon's API keys, by tenant and namespace. */
+  secrets: { kind: "tenant" | "talon_key"; key: string; sealed: string };
+  tokens: { id: string; name: string; hash: string; scope: string; tenant: string | null; createdAt: number };
+  audit: { id: Generated<number>; at: number; actor: string; tenant: string | null; action: string; target: string };
+  /** `day` counts UTC days since 1970. */
+  usage: { day: number; binding: BindingId; received: number; turns: number; sent: number };
   /** The registry, when it lives in PostgreSQL. */
   registry: { kind: string; key: string; value: string };
 }

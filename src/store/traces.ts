@@ -3,6 +3,7 @@
 import { sql as raw } from "kysely";
 import { withoutService } from "../provider/imessage.js";
 import { shortHash } from "../support/crypto.js";
+import { blurInAudit } from "./audit.js";
 import type { Binding } from "./bindings.js";
 import type { BindingId, ChatId, EntryId, MessageId, Subject } from "./ids.js";
 import type { Journal } from "./journal.js";
@@ -120,6 +121,7 @@ export async function deleteTraces(journal: Journal, { bindings, addresses }: Pe
     await journal.write((tx) => expireLinkedFiles(tx, tokens));
   await deleteExpiredFiles(journal);
   await journal.write(async (tx) => {
+    for (const address of addresses) await blurInAudit(tx, address);
     for (const binding of bindings) await forgetSessions(tx, binding, traces.dms);
     await run(
       tx,

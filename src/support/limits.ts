@@ -28,5 +28,6 @@ export const limits = {
   retoldEntries: 40,
   noticesPerHour: 5,
   exportedFileBytes: 100 * MIB,
+  auditDays: 400,
   queryLength: 1000,
 } as const;

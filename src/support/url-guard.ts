@@ -24,7 +24,7 @@ for (const subnet of [
 
 const METADATA_NAMES = new Set(["metadata", "metadata.goog", "metadata.google.internal", "instance-data"]);
 
-/** `public` is for a URL that a model chose, since anyone who texts can steer it. */
+/** `public` is for a URL that a model or a stranger chose. */
 export type Reach = "private too" | "public";
 
 /** What kind of address it is, if it is out of reach. */
@@ -34,6 +34,10 @@ function forbiddenAs(host: string, reach: Reach): string | undefined {
   return reach === "public" && (isIn(notPublic) || /(^|\.)localhost$/.test(host))
     ? "a private or loopback address"
     : undefined;
+}
+
+export function isNamed(url: URL, allowedHosts: readonly string[]): boolean {
+  return allowedHosts.some((pattern) => hostMatches(url, pattern));
 }
 
 function hostMatches(url: URL, pattern: string): boolean {
@@ -50,7 +54,7 @@ export function checkUrl(text: string, allowedHosts: readonly string[], reach: R
   if (url.username || url.password) throw new UserError("it must not hold credentials");
   const kind = forbiddenAs(url.hostname.replace(/^\[|[\].]$/g, ""), reach);
   if (kind) throw new UserError(`${url.hostname} is ${kind}`);
-  if (allowedHosts.length > 0 && !allowedHosts.some((pattern) => hostMatches(url, pattern))) {
+  if (allowedHosts.length > 0 && !isNamed(url, allowedHosts)) {
     throw new UserError(`${url.host} is not in the tenant's allowedHosts`);
   }
   return url;

@@ -1,9 +1,9 @@
 /** Checks the assertion by which Talon's auth broker call says which Session wants the tools. */
+
 import { createRemoteJWKSet, customFetch, type JWTVerifyGetKey, jwtVerify } from "jose";
 import { z } from "zod";
 import { limits } from "../support/limits.js";
-import { checkUrl } from "../support/url-guard.js";
-import { guardedHttp } from "./http.js";
+import { checkUrlOf, guardedHttp, reachOf } from "./http.js";
 import type { TalonLink } from "./link.js";
 import type { Registration } from "./registration.js";
 
@@ -26,12 +26,12 @@ export type CallingSession = z.output<typeof claimsSchema>;
 const keySets = new WeakMap<Registration, ReturnType<typeof createRemoteJWKSet>>();
 
 export function keysOf({ registration, url, tenant }: TalonLink): JWTVerifyGetKey & { reload(): Promise<void> } {
-  const address = checkUrl(url.replace(/(\/v1\/connectors)?\/*$/, "/.well-known/jwks.json"), tenant.allowedHosts);
+  const address = checkUrlOf(tenant, url.replace(/(\/v1\/connectors)?\/*$/, "/.well-known/jwks.json"));
   const keys =
     keySets.get(registration) ??
     createRemoteJWKSet(address, {
       async [customFetch](href, { signal }) {
-        const { status, data } = await guardedHttp.get<string>(href, {
+        const { status, data } = await guardedHttp[reachOf(tenant)].get<string>(href, {
           signal,
           responseType: "text",
           maxContentLength: limits.bodyBytes,

@@ -16,9 +16,8 @@ import {
 } from "../gen/talon/v1/files_pb.js";
 import { messageOf } from "../support/errors.js";
 import { MINUTE } from "../support/time.js";
-import { checkUrl } from "../support/url-guard.js";
 import { TalonError } from "./failure.js";
-import { guardedHttp } from "./http.js";
+import { checkUrlOf, guardedHttp, reachOf } from "./http.js";
 import type { TalonLink } from "./link.js";
 
 /** The most that CreateFile takes. */
@@ -130,12 +129,12 @@ async function transfer(
   request?: { method: string; headers: Record<string, string>; data: Readable },
 ): Promise<Readable> {
   try {
-    checkUrl(url, link.tenant.allowedHosts);
+    checkUrlOf(link.tenant, url);
   } catch (error) {
     throw new TalonError("talon_refused", `The file's URL is refused: ${messageOf(error)}.`);
   }
   const signal = AbortSignal.timeout(TRANSFER_MS);
-  const { status, data } = await guardedHttp
+  const { status, data } = await guardedHttp[reachOf(link.tenant)]
     .request<Readable>({
       url,
       ...request,

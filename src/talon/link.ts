@@ -10,11 +10,11 @@ import type { Tenant } from "../config/schema.js";
 import { ResourceService } from "../gen/talon/v1/resources_pb.js";
 import { type Cause, messageOf } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
-import { checkUrl } from "../support/url-guard.js";
+import { Credentials } from "./credentials.js";
 import { TalonError } from "./failure.js";
+import { checkUrlOf, reachOf } from "./http.js";
 import type { Registration } from "./registration.js";
-import { callbackHeaders } from "./signing.js";
-import type { Transport, TransportName } from "./transport.js";
+import type { Endpoint, Transport, TransportName } from "./transport.js";
 import { grpcTransport, grpcWebTransport } from "./transport-grpc.js";
 import { jsonTransport } from "./transport-json.js";
 
@@ -28,18 +28,25 @@ export class TalonLink {
   private readonly transports = new Map<string, Transport>();
   /** The transports over which Talon itself has answered. */
   private readonly proven = new WeakSet<Transport>();
-  private found: { url: string; transport: Promise<Transport> } | undefined;
+  private found: { way: string; transport: Promise<Transport> } | undefined;
   private latestCheck: { at: number; problem: Promise<Cause | undefined> } | undefined;
+  private readonly credentials = new Credentials(() => this.registration);
   private readonly probes = new Map<Transport, Promise<TalonError | undefined>>();
 
   constructor(
     /** Replaced when Talon registers again. Calls in flight are left to finish. */
     public registration: Registration,
-    readonly tenant: Tenant,
+    /** Replaced by a reload. */
+    public tenant: Tenant,
   ) {}
 
   get url(): string {
     return this.tenant.callbackUrl ?? this.registration.callbackBaseUrl;
+  }
+
+  /** A transport is good for as long as this stays the same. */
+  private get way(): string {
+    return `${this.url} ${reachOf(this.tenant)} ${this.tenant.allowedHosts}`;
   }
 
   async call<Input extends DescMessage, Output extends DescMessage>(
@@ -116,9 +123,9 @@ export class TalonLink {
   }
 
   private async transport(): Promise<Transport> {
-    const { url, tenant } = this;
+    const { way, tenant } = this;
     if (tenant.callbackTransport !== "auto") return this.open(tenant.callbackTransport);
-    if (this.found?.url !== url) this.found = { url, transport: this.findTransport() };
+    if (this.found?.way !== way) this.found = { way, transport: this.findTransport() };
     return this.found.transport.catch((error: unknown) => {
       this.found = undefined;
       throw error;
@@ -140,16 +147,21 @@ export class TalonLink {
 
   private open(name: TransportName): Transport {
     const { url, tenant } = this;
-    const key = `${name} ${url}`;
+    const key = `${name} ${this.way}`;
     const known = this.transports.get(key);
     if (known) return known;
     try {
       // Checked at registration too, but allowedHosts may have been narrowed since.
-      checkUrl(url, tenant.allowedHosts);
+      checkUrlOf(tenant, url);
     } catch (error) {
       throw new TalonError("talon_unreachable", `The callback URL is refused: ${messageOf(error)}.`, "nothing");
     }
-    const transport = TRANSPORTS[name]({ url, headersFor: (body) => callbackHeaders(this.registration, body) });
+    const opened = (headersFor: Endpoint["headersFor"]): Transport =>
+      TRANSPORTS[name]({ url, reach: reachOf(tenant), headersFor });
+    const transport = this.credentials.renewing(
+      opened((body) => this.credentials.headersFor(body)),
+      opened(() => ({})),
+    );
     this.transports.set(key, transport);
     return transport;
   }

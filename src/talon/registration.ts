@@ -4,12 +4,14 @@ import { DAY } from "../support/time.js";
 
 export interface Registration extends Omit<RegistrationRecord, "sealedKey"> {
   callbackAuthKey: string;
+  /** An API key of Talon's for this namespace, which does not expire. */
+  lastingKey?: string;
 }
 
 const KEY_WARNING_MS = 30 * DAY;
 
 export const REREGISTER =
-  "Run `talon-imessage connect --reregister`, or apply the ConnectorClass again. Conversations then start new Sessions.";
+  "Run `talon-imessage connect` with a root token, which makes a key that lasts. Without one, add --reregister, and conversations start new Sessions.";
 
 export function registrationIdOf(namespace: string, connectorClass: string): string {
   return `Namespace/${encodeURIComponent(namespace)}/ConnectorClass/${encodeURIComponent(connectorClass)}`;
@@ -39,7 +41,7 @@ export function keyExpiry({ callbackAuthKey }: Registration): number | undefined
 
 export function keyWarning(registration: Registration): Problem | undefined {
   const left = (keyExpiry(registration) ?? Number.POSITIVE_INFINITY) - Date.now();
-  if (left > KEY_WARNING_MS) return undefined;
+  if (left > KEY_WARNING_MS || registration.lastingKey) return undefined;
   return left > 0
     ? {
         reason: "callback_key_expiring",

@@ -1,23 +1,15 @@
-import { createHmac, randomUUID } from "node:crypto";
-import { safeEqual } from "../support/crypto.js";
+import { randomUUID } from "node:crypto";
+import { safeEqual, webhookHeaders, webhookSignature } from "../support/crypto.js";
 import type { Registration } from "./registration.js";
-
-function signature(key: string, id: string, timestamp: string, body: Uint8Array | string): string {
-  return `v1,${createHmac("sha256", key).update(`${id}.${timestamp}.`).update(body).digest("base64")}`;
-}
 
 /** Standard Webhooks headers over the request message, and the bearer key unless the registration asked for hmac. */
 export function callbackHeaders(
   { callbackAuthKind, callbackAuthKey }: Pick<Registration, "callbackAuthKind" | "callbackAuthKey">,
   body: Uint8Array | string,
 ): Record<string, string> {
-  const id = randomUUID();
-  const timestamp = String(Math.floor(Date.now() / 1000));
   return {
     ...(callbackAuthKind === "bearer" && { authorization: `Bearer ${callbackAuthKey}` }),
-    "webhook-id": id,
-    "webhook-timestamp": timestamp,
-    "webhook-signature": signature(callbackAuthKey, id, timestamp, body),
+    ...webhookHeaders(callbackAuthKey, randomUUID(), body),
   };
 }
 
@@ -52,7 +44,7 @@ export class CallbackVerifier {
       return value;
     };
     const [id, timestamp] = [header("webhook-id"), header("webhook-timestamp")];
-    const expected = signature(this.callbackAuthKey, id, timestamp, body);
+    const expected = webhookSignature(this.callbackAuthKey, id, timestamp, body);
     const offered = header("webhook-signature").split(" ");
     if (!offered.some((each) => safeEqual(each, expected))) throw new CallbackVerificationError("bad_signature");
 

@@ -59,13 +59,19 @@ function baseUrlOf({ url }: Endpoint): string {
 
 export function grpcTransport(endpoint: Endpoint): Transport {
   const baseUrl = baseUrlOf(endpoint);
-  const sessions = new Http2SessionManager(baseUrl, { pingIntervalMs: 30 * SECOND }, { lookup: guardedLookup() });
+  const sessions = new Http2SessionManager(
+    baseUrl,
+    { pingIntervalMs: 30 * SECOND },
+    { lookup: guardedLookup(undefined, endpoint.reach) },
+  );
   const httpClient = lenient(createNodeHttpClient({ httpVersion: "2", sessionProvider: () => sessions }));
   return { call: signed(endpoint, grpc({ ...OPTIONS, baseUrl, httpClient })), close: () => sessions.abort() };
 }
 
 export function grpcWebTransport(endpoint: Endpoint): Transport {
-  const http = lenient(createNodeHttpClient({ httpVersion: "1.1", nodeOptions: { lookup: guardedLookup() } }));
+  const http = lenient(
+    createNodeHttpClient({ httpVersion: "1.1", nodeOptions: { lookup: guardedLookup(undefined, endpoint.reach) } }),
+  );
   const httpClient: UniversalClientFn = async (request) => {
     const response = await http(request);
     const body = pipe(response.body, transformSplitEnvelope(LARGEST_ANSWER), mendTrailer, transformJoinEnvelopes());

@@ -26,7 +26,7 @@ export function jsonTransport(endpoint: Endpoint): Transport {
       const route = ROUTES[method.name];
       if (!route) throw new TalonError("talon_unsupported", `${method.name} has no JSON route`);
       const body = toJsonString(method.input, create(method.input, init));
-      const { status, headers, data } = await guardedHttp
+      const { status, headers, data } = await guardedHttp[endpoint.reach]
         .post<string>(`${endpoint.url.replace(/\/+$/, "")}/${route}`, Buffer.from(body), {
           headers: { "content-type": "application/json", ...endpoint.headersFor(body) },
           responseType: "text",

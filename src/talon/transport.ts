@@ -1,4 +1,5 @@
 import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import type { Reach } from "../support/url-guard.js";
 
 export type TransportName = "grpc" | "grpc-web" | "json";
 
@@ -15,5 +16,6 @@ export interface Transport {
 export interface Endpoint {
   /** As Talon registered it, ending in /v1/connectors. */
   url: string;
+  reach: Reach;
   headersFor(body: Uint8Array | string): Record<string, string>;
 }

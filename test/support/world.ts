@@ -98,9 +98,10 @@ export async function startWorld({
     },
 
     async start() {
-      const parsed = await parseConfig(world.config, builtInPlugins, { folder: ROOT, env: {} });
+      const reread = () => parseConfig(world.config, builtInPlugins, { folder: ROOT, env: {} });
+      const parsed = await reread();
       const log = createLogger(parsed.logLevel, { write: (line) => world.logs.push(line) });
-      world.runtime = await startRuntime(parsed, log, { ...QUICK, ...timings });
+      world.runtime = await startRuntime(parsed, log, { timings: { ...QUICK, ...timings }, reread });
     },
     async stop() {
       const { runtime } = world;

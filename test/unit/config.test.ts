@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
 import { builtInPlugins } from "../../plugins/index.js";
+import { ignoredVariables } from "../../src/config/environment.js";
 import { loadConfig } from "../../src/config/load.js";
 import { temporaryFolder } from "../support/world.js";
 
@@ -186,4 +187,21 @@ describe("the environment alone", () => {
       "TALON_IMESSAGE_PROVIDER",
     );
   });
+});
+
+it("lets an image's variables win over a mounted file, and otherwise says that they are ignored", async () => {
+  const file = join(temporaryFolder(), "mounted.yaml");
+  writeFileSync(file, "listen: 127.0.0.1:1\ntenants: [{ id: home, apiKey: a-key }]");
+  const env = { TALON_IMESSAGE_LISTEN: "0.0.0.0:8787", TALON_IMESSAGE_DATA_DIR: "/data" };
+  const image = await loadConfig(file, builtInPlugins, { ...env, TALON_IMESSAGE_ENV_OVERRIDES: "true" });
+  expect([image.listen, image.dataDir, ignoredVariables(image.written, env)]).toEqual([
+    { host: "0.0.0.0", port: 8787 },
+    "/data",
+    undefined,
+  ]);
+  const plain = await loadConfig(file, builtInPlugins, env);
+  expect([plain.listen.port, ignoredVariables(plain.written, env)]).toEqual([
+    1,
+    expect.stringContaining("not TALON_IMESSAGE_LISTEN, TALON_IMESSAGE_DATA_DIR"),
+  ]);
 });

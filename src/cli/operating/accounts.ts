@@ -6,12 +6,8 @@ import { type Operator, settingsIn } from "./operator.js";
 export function accountCommands(cli: Operator): void {
   cli.command("status", "Show each account's health; exit 1 if one is not working", "", "--json").action(async () => {
     const status = await (await cli.admin()).getStatus({});
-    const { overall, summary, accounts, registrations } = status;
-    cli.show(
-      api.GetStatusResponseSchema,
-      status,
-      `${summary} (${overall}).\n\n${statusReport(accounts, registrations)}`,
-    );
+    const { overall, summary } = status;
+    cli.show(api.GetStatusResponseSchema, status, `${summary} (${overall}).\n\n${statusReport(status)}`);
     if (overall === "failing") cli.run.exitCode = 1;
   });
 

@@ -32,6 +32,10 @@ export const format2: Format = {
     modes: ["binding", "chat"],
     marks: ["binding", "person"],
     tallies: ["binding", "sender"],
+    secrets: ["kind", "key"],
+    tokens: ["hash"],
+    audit: ["id"],
+    usage: ["day", "binding"],
     schedules: ["id"],
     uploads: ["binding", "chat", "sender", "ref"],
     callers: ["session", "binding", "chat"],
@@ -73,6 +77,14 @@ export const format2: Format = {
       `create table uploads (
         binding bigint not null, chat text not null, sender text not null, ref text not null,
         name text not null, at bigint not null, primary key (binding, chat, sender, ref))`,
+      `create table secrets (kind text not null, key text not null, sealed text not null, primary key (kind, key))`,
+      `create table tokens (hash text primary key, id text not null, name text not null, scope text not null,
+        tenant text, "createdAt" bigint not null)`,
+      `create table audit (
+        id ${id}, at bigint not null, actor text not null, tenant text, action text not null, target text not null)`,
+      "create index audit_time on audit (at)",
+      `create table usage (day integer not null, binding bigint not null, received integer not null,
+        turns integer not null, sent integer not null, primary key (day, binding))`,
       `create table callers (
         session text not null, binding bigint not null, chat text not null, at bigint not null,
         primary key (session, binding, chat))`,

@@ -1,0 +1,49 @@
+/** Keeps an account that is not the operator's own from pointing its provider into the operator's network. */
+
+import { Agent as HttpAgent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
+import type { LookupFunction } from "node:net";
+import { promisify } from "node:util";
+import type { AccountSettings } from "../config/account.js";
+import { describeSettings } from "../config/plugins.js";
+import type { PluginHost } from "../provider/contract.js";
+import { ProviderError } from "../provider/problem.js";
+import { messageOf } from "../support/errors.js";
+import { checkUrl, guardedLookup, isNamed } from "../support/url-guard.js";
+
+function refused(key: string, cause: string): ProviderError {
+  return new ProviderError({
+    reason: "address_refused",
+    detail: `${key} is refused: ${cause}.`,
+    remedy: "The operator can name it in the tenant's allowedHosts.",
+  });
+}
+
+/** Throws for an address that is out of its reach. The agents check each name again when it is connected to. */
+export async function confine({ own, plugin, confinedTo }: AccountSettings): Promise<PluginHost["agents"]> {
+  if (!confinedTo) return undefined;
+  const [trusted, untrusted] = [new Set<string>(), new Set<string>()];
+  for (const { key, isAddress } of describeSettings(plugin)) {
+    const value = typeof own[key] === "string" ? own[key] : "";
+    if (!(isAddress ? value : /^(http|ws)s?:\/\//i.test(value))) continue;
+    try {
+      const text = isAddress ? `http://${value}` : value.replace(/^ws/i, "http");
+      const url = checkUrl(text, []);
+      // A bare address is dialled by a library that takes no agent, and reads more into it than a URL would.
+      if (isAddress && !(url.host === value.toLowerCase() && isNamed(url, confinedTo)))
+        throw new Error("it is not in allowedHosts");
+      (isNamed(url, confinedTo) ? trusted : untrusted).add(url.hostname);
+      if (!isNamed(url, confinedTo)) await requirePublic(checkUrl(text, [], "public"));
+    } catch (error) {
+      throw refused(key, messageOf(error));
+    }
+  }
+  const lookup: LookupFunction = (name, ...rest) =>
+    guardedLookup(undefined, trusted.has(name) && !untrusted.has(name) ? "private too" : "public")(name, ...rest);
+  return { httpAgent: new HttpAgent({ lookup }), httpsAgent: new HttpsAgent({ lookup }) };
+}
+
+/** For a plugin that does not use the agents. */
+async function requirePublic({ hostname }: URL): Promise<void> {
+  await promisify(guardedLookup(undefined, "public"))(hostname.replace(/^\[|\]$/g, ""), { all: true });
+}

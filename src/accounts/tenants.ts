@@ -1,0 +1,106 @@
+/** Adds, changes and removes tenants while the host runs. */
+
+import { isMapping, issuesOf, SettingsError } from "../config/issues.js";
+import { referenceIn } from "../config/references.js";
+import { keysOfTenant, type Tenant, tenantSchema } from "../config/schema.js";
+import { takeTurn } from "../store/meta.js";
+import { everyBinding } from "../store/reports.js";
+import { allSecrets, deleteSecret, saveSecret } from "../store/secrets.js";
+import { disown, formerTenant, purge } from "../store/tenant-data.js";
+import { messageOf, UserError } from "../support/errors.js";
+import { checkUrlOf } from "../talon/http.js";
+import type { Directory } from "./directory.js";
+import type { Enrolment } from "./enrol.js";
+
+function parseTenant(entry: unknown): Tenant {
+  if (isMapping(entry) && Object.values(entry).flat().some(referenceIn))
+    throw new UserError("{env} and {file} work only in the config file. Give the value itself.");
+  const { data, error } = tenantSchema.safeParse(entry);
+  if (!data) throw new SettingsError(issuesOf(error, () => Object.keys(tenantSchema.shape)));
+  return { ...data, isAdded: true };
+}
+
+export class Tenancy {
+  constructor(
+    private readonly directory: Directory,
+    private readonly enrolment: Enrolment,
+    private readonly isAdminToken: (key: string) => boolean,
+  ) {}
+
+  add(entry: unknown): Promise<Tenant> {
+    const tenant = parseTenant(entry);
+    return this.save(tenant.id, (former) => {
+      if (former) throw new UserError(`There is already a tenant "${tenant.id}".`, { kind: "exists" });
+      return tenant;
+    });
+  }
+
+  /** Replaces the keys that `changes` has. */
+  update({ id, ...changes }: Record<string, unknown>): Promise<Tenant> {
+    return this.save(String(id), (former) => {
+      const { isAdded: _isAdded, ...entry } = changeable(former, String(id));
+      return parseTenant({ ...entry, ...changes });
+    });
+  }
+
+  /** Its accounts, registrations and tokens go with it. Gives how many messages and entries were purged. */
+  async remove(id: string, { purges }: { purges: boolean }): Promise<number> {
+    const { directory, enrolment } = this;
+    const { journal, registry } = directory.store;
+    await directory.refresh();
+    const found = directory.tenants.find((tenant) => tenant.id === id);
+    const wasRemoved = !found && purges && (await everyBinding(journal.sql, formerTenant(id))).length > 0;
+    if (!wasRemoved) changeable(found, id);
+    for (const { accountId } of directory.bindings.filter(({ tenant }) => tenant === id))
+      await enrolment.remove(accountId);
+    for (const [key, { tenant }] of Object.entries((await registry.read()).registrations))
+      if (tenant === id) await registry.put("registrations", key, undefined);
+    await journal.write(async (tx) => {
+      for (const secret of await allSecrets(tx)) if (secret.key.split("/")[0] === id) await deleteSecret(tx, secret);
+      await disown(tx, id);
+    });
+    await directory.changed();
+    return purges ? purge(journal, id) : 0;
+  }
+
+  /** Decided under the lock that all replicas share, so that two cannot take one id or one key. */
+  private async save(id: string, from: (former: Tenant | undefined) => Tenant): Promise<Tenant> {
+    const { config, sealer, store } = this.directory;
+    const saved = await store.journal.write(async (tx) => {
+      await takeTurn(tx);
+      const added = (await allSecrets(tx)).filter(({ kind }) => kind === "tenant");
+      const all = [...config.tenants, ...added.map(({ sealed }) => parseTenant(JSON.parse(sealer.open(sealed))))];
+      const tenant = from(all.find((each) => each.id === id));
+      const taken = all.filter((other) => other.id !== id).flatMap(keysOfTenant);
+      if (keysOfTenant(tenant).some((key) => taken.includes(key) || this.isAdminToken(key)))
+        throw new UserError("That key is in use. Each tenant needs its own, and none may be the admin token.", {
+          kind: "exists",
+        });
+      checkCallbackUrl(tenant);
+      await saveSecret(tx, {
+        kind: "tenant",
+        key: id,
+        sealed: sealer.seal(JSON.stringify({ ...tenant, isAdded: undefined })),
+      });
+      return tenant;
+    });
+    await this.directory.changed();
+    return saved;
+  }
+}
+
+function changeable(tenant: Tenant | undefined, id: string): Tenant {
+  if (!tenant) throw new UserError(`There is no tenant "${id}".`, { kind: "not_found" });
+  if (tenant.isAdded) return tenant;
+  throw new UserError(`The tenant "${id}" is in the config file. Change it there, and run \`talon-imessage reload\`.`, {
+    kind: "wrong_state",
+  });
+}
+
+function checkCallbackUrl(tenant: Tenant): void {
+  try {
+    if (tenant.callbackUrl) checkUrlOf(tenant, tenant.callbackUrl);
+  } catch (error) {
+    throw new UserError(`callbackUrl is refused: ${messageOf(error)}. Name its host in allowedHosts.`);
+  }
+}

@@ -1,0 +1,88 @@
+/** Who may call what. */
+import type { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { UserError } from "../support/errors.js";
+
+export const SCOPES = ["read", "send", "operate", "admin"] as const;
+export type Scope = (typeof SCOPES)[number];
+
+export interface Caller {
+  id: string;
+  /** For the audit log. */
+  name: string;
+  scope: Scope;
+  /** The only one that they may see. */
+  tenant?: string;
+}
+
+export const ROOT: Caller = { id: "", name: "adminToken", scope: "admin" };
+export const TOKEN_PREFIX = "tim_";
+
+export interface Need {
+  /** Any one of these. */
+  scopes: Scope[];
+  /** It concerns every tenant, so no tenant's token will do. */
+  hostWide?: boolean;
+  audited?: boolean;
+}
+
+const READ: Need = { scopes: ["read", "operate", "admin"] };
+const OPERATE: Need = { scopes: ["operate", "admin"], audited: true };
+const ADMIN: Need = { scopes: ["admin"], audited: true };
+const HOST: Need = { ...ADMIN, hostWide: true };
+
+export type MethodName = keyof typeof AdminService.method;
+
+export const ACCESS: Record<MethodName, Need> = {
+  getStatus: READ,
+  getTraffic: READ,
+  getUsage: READ,
+  checkTalon: READ,
+  listSenders: READ,
+  listMessages: READ,
+  listSchedules: READ,
+  listChats: READ,
+  listDrafts: READ,
+  listEntries: READ,
+  getFile: READ,
+  listTenants: READ,
+  // A `send` token gets only what it sent.
+  getMessage: { scopes: [...SCOPES] },
+  send: { ...OPERATE, scopes: ["send", ...OPERATE.scopes] },
+  decideSender: OPERATE,
+  forgetDecision: OPERATE,
+  retryMessages: OPERATE,
+  dropMessages: OPERATE,
+  cancelSchedule: OPERATE,
+  pauseChat: OPERATE,
+  setChatMode: OPERATE,
+  decideDraft: OPERATE,
+  exportPerson: OPERATE,
+  erasePerson: OPERATE,
+  addAccount: ADMIN,
+  updateAccount: ADMIN,
+  removeAccount: ADMIN,
+  setTalonKey: ADMIN,
+  createToken: ADMIN,
+  revokeToken: ADMIN,
+  listTokens: { scopes: ["admin"] },
+  listAudit: { scopes: ["admin"] },
+  reload: HOST,
+  reseal: HOST,
+  addTenant: HOST,
+  updateTenant: HOST,
+  removeTenant: HOST,
+};
+
+export function requireAccess({ scope, tenant }: Caller, { scopes, hostWide }: Need): void {
+  if (!scopes.includes(scope))
+    throw new UserError(`That needs a token with the scope ${scopes.join(" or ")}. This one has ${scope}.`, {
+      kind: "forbidden",
+    });
+  if (hostWide && tenant)
+    throw new UserError("That needs a token that is not limited to one tenant.", { kind: "forbidden" });
+}
+
+/** A `send` token's keys are its own, since repeating a key gives the message that it made. */
+export function keyPrefixOf({ id, scope }: Caller): string {
+  return scope === "send" ? `token-${id}-` : "operator-";
+}

@@ -1,0 +1,104 @@
+import { isMapping } from "../config/issues.js";
+import { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { parseAddress } from "../provider/address.js";
+import { audit, auditRecords } from "../store/audit.js";
+import { everyBinding } from "../store/reports.js";
+import { usageSince } from "../store/usage.js";
+import { UserError } from "../support/errors.js";
+import { redact } from "../support/redact.js";
+import { oneLine, shorten } from "../support/text.js";
+import { DAY } from "../support/time.js";
+import type { Caller, MethodName } from "./access.js";
+import { type Methods, pageSize, rowId } from "./requests.js";
+import type { AdminServices } from "./services.js";
+import type { View } from "./view.js";
+
+/** Only these are copied from a request, so no text or credential can be. */
+const NAMES_SOMETHING = [
+  "accountId",
+  "id",
+  "ids",
+  "chat",
+  "to",
+  "subject",
+  "address",
+  "name",
+  "scope",
+  "mode",
+  "reason",
+  "all",
+  "transfer",
+  "purge",
+  "answer",
+];
+const DECIDES = ["allow", "approve", "paused", "disabled"];
+
+/** Call before the change, since afterwards its account may be gone. Gives a way to write it down. */
+export function auditing(
+  directory: View,
+  caller: Caller,
+  method: MethodName,
+  request: Record<string, unknown>,
+): () => Promise<void> {
+  const { account: entry, tenant } = request;
+  const named = isMapping(entry) ? entry : isMapping(tenant) ? tenant : { tenant };
+  const fields: Record<string, unknown> = { ...request, id: named.id ?? request.id };
+  const [only, another] = directory.accounts();
+  const accountId = String(method.endsWith("Account") ? fields.id : fields.accountId);
+  const account = directory.account(accountId) ?? (accountId === "" && !another ? only : undefined);
+  const shown = (value: unknown): string =>
+    shorten(oneLine(parseAddress(String(value), account?.settings.region) ?? String(value)), 200);
+  const target = [
+    ...NAMES_SOMETHING.filter((key) => String(fields[key] || "")),
+    ...DECIDES.filter((key) => typeof fields[key] === "boolean"),
+  ]
+    .map((key) => `${key}=${key === "id" || key === "ids" ? shorten(String(fields[key]), 200) : shown(fields[key])}`)
+    .join(" ");
+  const record = {
+    actor: caller.name,
+    tenant:
+      caller.tenant ??
+      account?.binding.tenant ??
+      (typeof named.tenant === "string" && named.tenant ? named.tenant : null),
+    action: AdminService.method[method].name,
+    target: method === "erasePerson" ? redact(target) : target,
+  };
+  return () => directory.store.journal.write((tx) => audit(tx, record));
+}
+
+export function reportMethods({ directory }: AdminServices): Methods<"listAudit" | "getUsage"> {
+  const { journal, database } = directory.store;
+  return {
+    async listAudit({ before, limit }) {
+      if (before && !rowId(before)) throw new UserError("`before` must be a record's id.");
+      const records = await auditRecords(journal.sql, {
+        tenant: directory.tenant,
+        before: rowId(before),
+        limit: pageSize(limit),
+      });
+      return {
+        records: records.map(({ id, tenant, ...record }) => ({ ...record, id: String(id), tenant: tenant ?? "" })),
+      };
+    },
+
+    async getUsage({ days: wanted, tenant: only, accountId: onlyAccount }) {
+      const bindings = new Map(
+        (await everyBinding(journal.sql, directory.tenant)).map((binding) => [binding.id, binding]),
+      );
+      const days = new Map<
+        string,
+        { day: string; tenant: string; accountId: string; received: number; turns: number; sent: number }
+      >();
+      for (const row of await usageSince(database, Math.floor(Date.now() / DAY) - (wanted || 30) + 1)) {
+        const { tenant, accountId } = bindings.get(row.binding) ?? {};
+        if (!tenant || !accountId || (only && only !== tenant) || (onlyAccount && onlyAccount !== accountId)) continue;
+        const day = new Date(row.day * DAY).toISOString().slice(0, 10);
+        const key = `${day} ${tenant} ${accountId}`;
+        const sum = days.get(key) ?? { day, tenant, accountId, received: 0, turns: 0, sent: 0 };
+        for (const count of ["received", "turns", "sent"] as const) sum[count] += row[count];
+        days.set(key, sum);
+      }
+      return { days: [...days].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, sum]) => sum) };
+    },
+  };
+}

@@ -1,0 +1,160 @@
+import { Option } from "commander";
+import { SCOPES } from "../../admin/access.js";
+import * as api from "../../gen/talon_imessage/admin/v1/admin_pb.js";
+import { HOUR } from "../../support/time.js";
+import { table, time } from "../format.js";
+import { forAccount, type Operator, positiveNumber, settingsIn, withLimit } from "./operator.js";
+
+export function upkeepCommands(cli: Operator): void {
+  cli
+    .command("reload", "Have every replica read its config again; exit 1 if an account that changed cannot hear", "")
+    .action(async () => {
+      const result = await (await cli.admin()).reload({});
+      const { changed, accounts, needsRestart } = result;
+      const lines = [
+        ...changed.map((what) => `Changed: ${what}.`),
+        ...accounts.map(({ id, change, detail }) => `Account ${id} (${change}): ${detail}`),
+        ...needsRestart.map((key) => `Needs a restart: ${key}.`),
+      ];
+      cli.show(api.ReloadResponseSchema, result, lines.join("\n") || "Nothing has changed.");
+      if (accounts.some(({ change, hears }) => change !== "removed" && !hears)) cli.run.exitCode = 1;
+    });
+  cli
+    .command("reseal", "Seal all stored credentials with the current secretKey", "")
+    .action(async () =>
+      cli.counted(
+        await (await cli.admin()).reseal({}),
+        "previousSecretKeys can now go, but for old backups. Records sealed",
+      ),
+    );
+
+  withLimit(cli.command("audit", "Show who changed or exported what, newest first", "", "--before 120"))
+    .option("--before <id>", "only those older than this record")
+    .action(async (page) => {
+      const list = await (await cli.admin()).listAudit(page);
+      const rows = list.records.map((each) => [
+        each.id,
+        time(each.at),
+        each.actor,
+        each.tenant,
+        each.action,
+        each.target,
+      ]);
+      cli.show(
+        api.ListAuditResponseSchema,
+        list,
+        table(["ID", "TIME", "WHO", "TENANT", "ACTION", "TARGET"], rows, "Nothing is on record."),
+      );
+    });
+  forAccount(cli.command("usage", "Count messages by day, tenant and account", "", "--tenant home --days 90"))
+    .option("--days <count>", "how many, up to today", positiveNumber, 30)
+    .option("--tenant <id>", "only this tenant's")
+    .action(async ({ account, ...filter }) => {
+      const usage = await (await cli.admin()).getUsage({ accountId: account, ...filter });
+      const rows = usage.days.map((each) => [
+        each.day,
+        each.tenant,
+        each.accountId,
+        each.received,
+        each.turns,
+        each.sent,
+      ]);
+      cli.show(
+        api.GetUsageResponseSchema,
+        usage,
+        table(["DAY (UTC)", "TENANT", "ACCOUNT", "RECEIVED", "TURNS", "SENT"], rows, "No messages."),
+      );
+    });
+}
+
+export function tenantCommands(cli: Operator): void {
+  const tenants = cli.command(
+    "tenants",
+    "List, add, change and remove tenants",
+    "add globex.yaml",
+    "remove globex --purge",
+  );
+  tenants
+    .command("list", { isDefault: true })
+    .description("List the tenants")
+    .action(async () => {
+      const list = await (await cli.admin()).listTenants({});
+      const rows = list.tenants.map((each) => [
+        each.id,
+        each.fromConfig ? "config" : "added",
+        each.allowedHosts.join(" "),
+        each.previousKeysUsedAt.map(time).join(", "),
+      ]);
+      cli.show(
+        api.ListTenantsResponseSchema,
+        list,
+        table(["TENANT", "FROM", "ALLOWED HOSTS", "PREVIOUS KEYS LAST USED"], rows, ""),
+      );
+    });
+  tenants
+    .command("add <file>")
+    .description("Add the tenant in a YAML or JSON file")
+    .action(async (file) => {
+      const tenant = await (await cli.admin()).addTenant({ tenant: settingsIn(file) });
+      cli.show(
+        api.TenantSchema,
+        tenant,
+        `Added ${tenant.id}. Next: \`accounts add\`, and \`connect --tenant ${tenant.id}\`.`,
+      );
+    });
+  tenants
+    .command("update <file>")
+    .description("Replace the keys that the file gives, of the tenant whose id it has")
+    .action(async (file) => {
+      const tenant = await (await cli.admin()).updateTenant({ tenant: settingsIn(file) });
+      cli.show(api.TenantSchema, tenant, `Updated ${tenant.id}.`);
+    });
+  tenants
+    .command("remove <id>")
+    .description("Remove a tenant, with its accounts and tokens")
+    .option("--purge", "also delete its messages and record, for good")
+    .action(async (id, { purge }) =>
+      cli.counted(
+        await (await cli.admin(HOUR)).removeTenant({ id, purge }),
+        `Removed ${id}. Messages and entries purged`,
+      ),
+    );
+
+  const tokens = cli.command(
+    "tokens",
+    "List, create and revoke tokens for the admin API and the console",
+    'create "Order system" --scope send --tenant home',
+    "list",
+  );
+  tokens
+    .command("list", { isDefault: true })
+    .description("List the tokens")
+    .action(async () => {
+      const list = await (await cli.admin()).listTokens({});
+      const rows = list.tokens.map((each) => [
+        each.id,
+        each.name,
+        each.scope,
+        each.tenant || "(all)",
+        time(each.createdAt),
+      ]);
+      cli.show(
+        api.ListTokensResponseSchema,
+        list,
+        table(["ID", "NAME", "SCOPE", "TENANT", "CREATED"], rows, "There are no tokens but the adminToken."),
+      );
+    });
+  tokens
+    .command("create <name>")
+    .description("Make one, and show it this once")
+    .addOption(new Option("--scope <scope>", "what it may do").choices(SCOPES).makeOptionMandatory())
+    .option("--tenant <id>", "the only tenant that it may see")
+    .action(async (name, options) => {
+      const made = await (await cli.admin()).createToken({ name, ...options });
+      cli.show(api.CreateTokenResponseSchema, made, `${made.token}\n\nIts id is ${made.id}. It is not shown again.`);
+    });
+  tokens
+    .command("revoke <id>")
+    .description("End one at once")
+    .action(async (id) => cli.changed(await (await cli.admin()).revokeToken({ id }), "Revoked."));
+}

@@ -1,0 +1,109 @@
+/** Writes the file by which the system keeps the host running. It starts nothing itself. */
+
+import { existsSync, realpathSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { loadConfig } from "../config/load.js";
+import { messageOf, UserError } from "../support/errors.js";
+import type { Invocation } from "./invocation.js";
+
+const NAME = "talon-imessage";
+/** On SIGTERM, calls in flight get 20 s. */
+const STOP_SECONDS = 30;
+
+interface Service {
+  path: string;
+  content: string;
+  start: string[];
+  logs: string;
+}
+
+function systemd(command: string[]): Service {
+  const isSystem = process.getuid?.() === 0;
+  const user = isSystem ? "" : " --user";
+  const quoted = command.map((word) => JSON.stringify(word).replace(/[%$]/g, "$&$&"));
+  return {
+    path: isSystem ? `/etc/systemd/system/${NAME}.service` : join(homedir(), `.config/systemd/user/${NAME}.service`),
+    content: `[Unit]
+Description=${NAME}
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+ExecStart=${quoted.join(" ")}
+ExecReload=/bin/kill -HUP $MAINPID
+Restart=always
+RestartSec=2
+TimeoutStopSec=${STOP_SECONDS}
+KillMode=mixed
+NoNewPrivileges=true
+StandardOutput=journal
+SyslogIdentifier=${NAME}
+
+[Install]
+WantedBy=${isSystem ? "multi-user" : "default"}.target
+`,
+    start: [
+      `systemctl${user} daemon-reload`,
+      `systemctl${user} enable --now ${NAME}`,
+      ...(isSystem ? [] : ["loginctl enable-linger"]),
+    ],
+    logs: `journalctl${user} -u ${NAME} -f`,
+  };
+}
+
+function launchd(command: string[]): Service {
+  const text = (value: string): string =>
+    `<string>${value.replace(/[&<>]/g, (mark) => `&#${mark.charCodeAt(0)};`)}</string>`;
+  const [path, log] = [`LaunchAgents/${NAME}.plist`, `Logs/${NAME}.log`].map((name) =>
+    join(homedir(), "Library", name),
+  ) as [string, string];
+  return {
+    path,
+    content: `<?xml version="1.0" encoding="UTF-8"?>
+<plist version="1.0">
+<dict>
+  <key>Label</key>${text(NAME)}
+  <key>ProgramArguments</key><array>${command.map(text).join("")}</array>
+  <key>StandardOutPath</key>${text(log)}
+  <key>StandardErrorPath</key>${text(log)}
+  <key>KeepAlive</key><true/>
+  <key>ExitTimeOut</key><integer>${STOP_SECONDS}</integer>
+</dict>
+</plist>
+`,
+    start: [`launchctl bootstrap gui/${process.getuid?.()} ~/Library/LaunchAgents/${NAME}.plist`],
+    logs: `tail -f ~/Library/Logs/${NAME}.log`,
+  };
+}
+
+export async function installService(
+  run: Invocation,
+  options: { kind?: string; output?: string; force?: boolean },
+): Promise<void> {
+  const { kind = process.platform === "darwin" ? "launchd" : "systemd", output, force } = options;
+  await run.config();
+  const file = run.configFile;
+  if (!file)
+    throw new UserError(
+      "A service does not get this shell's variables, so it needs a config file. Run `talon-imessage init`.",
+    );
+  const command = [process.execPath, realpathSync(process.argv[1] ?? ""), "serve", "--config", resolve(file)];
+  const { path: usual, content, start, logs } = (kind === "launchd" ? launchd : systemd)(command);
+  const path = output ?? usual;
+  if (existsSync(path) && !force) throw new UserError(`${path} already exists. Use --force to replace it.`);
+  await mkdir(dirname(path), { recursive: true });
+  await writeFile(path, content);
+  await loadConfig(file, run.builtIn, {}).catch((error: unknown) =>
+    run.warn(
+      `Warning: the service will not have this shell's variables. Use { file: … } in their place.\n${messageOf(error)}`,
+    ),
+  );
+  run.print(
+    { path, start, logs },
+    [`Wrote ${path}. Start it with:`, ...start.map((line) => `  ${line}`), "Read its log with:", `  ${logs}`].join(
+      "\n",
+    ),
+  );
+}

@@ -1,0 +1,24 @@
+import { Directory } from "../accounts/directory.js";
+import { findKey } from "../config/keys.js";
+import type { Config } from "../config/load.js";
+import { openStore } from "../store/store.js";
+import { Sealer } from "../support/crypto.js";
+
+/** The directory, read from the store itself, which a running host need not be stopped for. */
+export async function openDirectory(config: Config): Promise<Directory> {
+  const store = await openStore(config, "visitor");
+  const directory = new Directory(
+    config,
+    store,
+    new Sealer((await findKey(config, "secretKey")) ?? "", config.previousSecretKeys),
+  );
+  await directory.refresh();
+  return directory;
+}
+
+/** The admin API gives out no key, so those of tenants that were added at run time come from the store. */
+export async function withAddedTenants(config: Config): Promise<Config> {
+  const directory = await openDirectory(config);
+  await directory.store.close();
+  return { ...config, tenants: directory.tenants };
+}

@@ -1,0 +1,24 @@
+import { join } from "node:path";
+import { findKey, generateKey, KEY_FILES } from "../config/keys.js";
+import type { Config } from "../config/load.js";
+import type { Store } from "../store/store.js";
+import { Sealer } from "../support/crypto.js";
+import { UserError } from "../support/errors.js";
+
+export async function adminTokenFor(config: Config): Promise<string> {
+  return (await findKey(config, "adminToken")) ?? generateKey(config, "adminToken");
+}
+
+export async function sealerFor(config: Config, store: Store): Promise<Sealer> {
+  return new Sealer(await secretKeyFor(config, store), config.previousSecretKeys);
+}
+
+async function secretKeyFor(config: Config, store: Store): Promise<string> {
+  const key = await findKey(config, "secretKey");
+  if (key) return key;
+  const { registrations, accounts } = await store.registry.read();
+  if (Object.keys({ ...registrations, ...accounts }).length === 0) return generateKey(config, "secretKey");
+  throw new UserError(
+    `The store holds sealed credentials, but secretKey is not set and ${join(config.dataDir, KEY_FILES.secretKey)} is missing.`,
+  );
+}

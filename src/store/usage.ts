@@ -1,0 +1,94 @@
+/** Counts by day. They are added up from finished messages afterwards, so that no message pays for a write. */
+
+import { sql as raw } from "kysely";
+import { DAY, HOUR, SECOND } from "../support/time.js";
+import type { BindingId } from "./ids.js";
+import type { Journal } from "./journal.js";
+import { readMeta, takeTurn, USAGE_UP_TO, writeMeta } from "./meta.js";
+import { type Database, first, query, run, type Sql } from "./sql.js";
+import type { Tables } from "./tables.js";
+
+export type Usage = Tables["usage"];
+
+/** Longer than a transaction lasts, so nothing more can finish at a time that has been counted. */
+const SETTLED_MS = 10 * SECOND;
+
+const sumOf = (condition: string) => raw<number>`sum(case when ${raw.raw(condition)} then 1 else 0 end)`;
+
+function finishedBetween(sql: Sql, from: number, to: number): Promise<Usage[]> {
+  return run(
+    sql,
+    query
+      .selectFrom("messages")
+      .select([
+        raw<number>`"finishedAt" / ${raw.lit(DAY)}`.as("day"),
+        "binding",
+        sumOf("state in ('forwarded', 'merged')").as("received"),
+        sumOf("state = 'forwarded'").as("turns"),
+        sumOf("direction = 'out'").as("sent"),
+      ])
+      .where("wiped", "in", [0, 1])
+      .where("finishedAt", ">", from)
+      .where("finishedAt", "<=", to)
+      .where("state", "in", ["forwarded", "merged", "sent", "delivered", "read"])
+      .groupBy(["day", "binding"])
+      .$narrowType<{ binding: BindingId }>(),
+  );
+}
+
+async function countedUpTo(sql: Sql): Promise<number> {
+  const earliest = (wiped: number) =>
+    first(
+      sql,
+      query
+        .selectFrom("messages")
+        .select("finishedAt")
+        .where("wiped", "=", wiped)
+        .where("finishedAt", "is not", null)
+        .orderBy("finishedAt")
+        .limit(1),
+    );
+  const stored = await readMeta(sql, USAGE_UP_TO);
+  return stored
+    ? Number(stored)
+    : Math.min(
+        (await earliest(0))?.finishedAt ?? Infinity,
+        (await earliest(1))?.finishedAt ?? Infinity,
+        Date.now() - SETTLED_MS,
+      ) - 1;
+}
+
+/** An hour at a time, so that no write waits long behind it. */
+export async function addUpUsage(journal: Journal): Promise<void> {
+  const end = Date.now() - SETTLED_MS;
+  for (let upTo = 0; upTo < end; ) {
+    upTo = await journal.write(async (tx) => {
+      await takeTurn(tx);
+      const from = await countedUpTo(tx);
+      const to = Math.max(from, Math.min(from + HOUR, end));
+      const plus = (column: string) => raw<number>`usage.${raw.ref(column)} + excluded.${raw.ref(column)}`;
+      for (const row of await finishedBetween(tx, from, to))
+        await run(
+          tx,
+          query
+            .insertInto("usage")
+            .values(row)
+            .onConflict((conflict) =>
+              conflict
+                .columns(["day", "binding"])
+                .doUpdateSet({ received: plus("received"), turns: plus("turns"), sent: plus("sent") }),
+            ),
+        );
+      await writeMeta(tx, USAGE_UP_TO, String(to));
+      return to;
+    });
+  }
+}
+
+/** A day and a binding can come twice: what is added up, and what is not yet. */
+export function usageSince(database: Database, day: number): Promise<Usage[]> {
+  return database.snapshot(async (sql) => [
+    ...(await run(sql, query.selectFrom("usage").selectAll().where("day", ">=", day))),
+    ...(await finishedBetween(sql, Math.max(await countedUpTo(sql), day * DAY - 1), Date.now())),
+  ]);
+}

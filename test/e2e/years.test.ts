@@ -1,0 +1,167 @@
+/** What a host goes through when it runs for years. */
+
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, expect, inject, it } from "vitest";
+import { API_KEY, adminClient, HostProcess, runCli } from "../../mocks/host.js";
+import { TalonStandIn } from "../../mocks/talon/stand-in.js";
+import { newDatabase } from "../support/stores.js";
+import { connect, realWorld } from "../support/talon.js";
+import {
+  ADA,
+  accountFor,
+  bluebubbles,
+  numbered,
+  photon,
+  programWorld,
+  receiver,
+  started,
+  temporaryFolder,
+} from "../support/world.js";
+
+it.skipIf(!inject("talon"))(
+  "on the real Talon, a chat keeps its Session after the callback key has stopped working",
+  async () => {
+    const { talon, phone, host, said } = await realWorld({ flags: ["--no-lasting-key"] });
+    const hasKey = async () => (await host.admin.getStatus({})).registrations[0].hasLastingKey;
+    phone.text({ from: ADA, text: "before" });
+    await expect.poll(said).toHaveLength(1);
+    expect(await hasKey()).toBe(false);
+    expect((await connect(host, talon)).stdout).toMatch(
+      /ConnectorClass.*unchanged[\s\S]*Made a lasting API key for acme/,
+    );
+
+    // Talon is not told, so to it nothing has changed but the key that it is called with.
+    const impostor = await started(TalonStandIn.launch());
+    impostor.hosts = [host.url];
+    const { callbackUrl: callbackBaseUrl } = (await host.admin.getStatus({})).registrations[0];
+    for (const [index, validDays] of [365, -1].entries()) {
+      await impostor.register("bluebubbles", { validDays, callbackBaseUrl });
+      phone.text({ from: ADA, text: `after ${validDays}` });
+      await expect.poll(said).toHaveLength(index + 2);
+    }
+    expect(await talon.sessions()).toHaveLength(1);
+    expect(await host.admin.getStatus({})).toMatchObject({ overall: "ok" });
+  },
+);
+
+describe.skipIf(!inject("postgres"))("three replicas", () => {
+  it("reload, add and remove a tenant, rotate each key and restart in turn, under traffic, losing nothing and raising no alert", async () => {
+    const keys = { apiKey: API_KEY };
+    const [mac, cloud, guest, talon, hook] = await Promise.all([
+      ...[bluebubbles(), photon(), bluebubbles(), TalonStandIn.launch(keys)].map(started),
+      receiver(),
+    ]);
+    const config = {
+      ...{ database: await newDatabase(), secretKey: "first-key", alertUrl: hook.url, alertSecret: "first-secret" },
+      tenants: [{ id: "home", apiKey: API_KEY }],
+      accounts: [accountFor(mac, { id: "mac" }), accountFor(cloud, { id: "cloud" })],
+    };
+    const hosts = await Promise.all(numbered(3).map(async () => (await started(HostProcess.create(config))).start()));
+    await hosts[0].connected();
+    talon.hosts = hosts.map(({ url }) => url);
+    talon.answer = (texts) => texts.join(" ");
+    for (const provider of ["bluebubbles", "photon"]) await talon.register(provider);
+    let { admin } = hosts[0];
+    const prints = () =>
+      Promise.all(
+        hosts.map(async ({ url }) => (await adminClient(url, config.adminToken).getStatus({})).configFingerprint),
+      );
+    const reload = async (change) => {
+      const before = await prints();
+      change();
+      for (const host of hosts) host.configure(config);
+      await admin.reload({});
+      admin = adminClient(hosts[0].url, config.adminToken);
+      await expect.poll(async () => (await prints()).filter((print) => before.includes(print))).toEqual([]);
+    };
+
+    const written = [];
+    let isOver = false;
+    const traffic = (async () => {
+      for (; !isOver && written.length < 2000; await sleep(250)) {
+        written.push(`m${written.length}`);
+        for (const phone of [mac, cloud]) phone.text({ from: ADA, text: written.at(-1) });
+      }
+    })();
+    try {
+      await reload(() => Object.assign(config.accounts[0], { errorNotice: "Changed." }));
+      await admin.addTenant({ tenant: { id: "guest", apiKey: "guest-key", allowedHosts: [guest.account.url] } });
+      await expect.poll(async () => (await hosts[2].admin.listTenants({})).tenants).toHaveLength(2);
+      await hosts[1].admin.addAccount({ account: accountFor(guest, { id: "guest", tenant: "guest" }) });
+      await reload(() => Object.assign(config.tenants[0], { apiKey: "second-api-key", previousApiKeys: [API_KEY] }));
+      keys.apiKey = "second-api-key";
+      await reload(() =>
+        Object.assign(config, {
+          secretKey: "second-key",
+          previousSecretKeys: ["first-key"],
+          alertSecret: "second-secret",
+        }),
+      );
+      await admin.reseal({});
+      await reload(() =>
+        Object.assign(config, {
+          previousSecretKeys: [],
+          adminToken: "second-token",
+          tenants: [{ id: "home", ...keys }],
+        }),
+      );
+      for (const host of hosts) {
+        talon.hosts = hosts.filter((other) => other !== host).map(({ url }) => url);
+        await host.stop();
+        await host.start();
+      }
+      await admin.removeTenant({ id: "guest", purge: true });
+    } finally {
+      isOver = true;
+      await traffic;
+    }
+    for (const phone of [mac, cloud])
+      await expect.poll(() => phone.sent.flatMap(({ text }) => text.split(" "))).toEqual(written);
+    expect(hook.json()).toEqual([]);
+  });
+});
+
+it("reloads on SIGHUP, reports a bad file by line and goes on, and doctor notices a file that differs", async () => {
+  const { host } = await programWorld();
+  const good = readFileSync(host.configFile, "utf8");
+  writeFileSync(host.configFile, good.replace('"mergeWindowMs": 0', '"mergeWindowMs": "soon"'));
+  host.child.kill("SIGHUP");
+  await expect.poll(() => host.output).toMatch(/talon-imessage\.yaml:\d+.*mergeWindowMs.*nothing has changed/);
+  writeFileSync(host.configFile, good.replace('"mergeWindowMs": 0', '"mergeWindowMs": 5'));
+  expect((await host.cli(["doctor"])).stdout).toContain("differs from the one that is running");
+  expect(await host.cli(["reload"])).toMatchObject({
+    code: 0,
+    stdout: "Account main (changed): Hearing and sending.\n",
+  });
+});
+
+it("restores a dead machine from a backup with its config alone, and warns of one without", async () => {
+  const { phone, host, said } = await programWorld({ config: { secretKey: "kept-elsewhere" } });
+  const [plain, whole, fresh] = numbered(3).map(() => temporaryFolder());
+  expect((await host.cli(["backup", plain])).stderr).toMatch(/cannot restore a dead machine.*secretKey/);
+  expect(await host.cli(["backup", whole, "--with-config"])).toMatchObject({ code: 0, stderr: "" });
+  await host.destroy();
+  expect(await runCli(["restore", whole], { cwd: fresh })).toMatchObject({ code: 0 });
+  await Object.assign(host, { folder: fresh }).start();
+  phone.text({ from: ADA, text: "back" });
+  await expect.poll(said).toEqual(["You said: back"]);
+});
+
+it("writes a service whose command survives odd paths, with its logs going somewhere", async () => {
+  const folder = temporaryFolder();
+  const config = join(folder, 'a 100% & "odd" $one.yaml');
+  writeFileSync(config, "tenants: [{ id: home, apiKey: { env: THE_KEY } }]");
+  const install = async (kind) => {
+    const { stderr } = await runCli(
+      ["service", "install", "-c", config, "--kind", kind, "--output", join(folder, kind)],
+      { env: { THE_KEY: "a-key" } },
+    );
+    expect(stderr).toMatch(/will not have this shell's variables[\s\S]*THE_KEY/);
+    return readFileSync(join(folder, kind), "utf8");
+  };
+  const [unit, plist] = await Promise.all(["systemd", "launchd"].map(install));
+  expect(unit).toMatch(/"serve" "--config" ".*a 100%% & \\"odd\\" \$\$one\.yaml"\n[\s\S]*StandardOutput=journal/);
+  expect(plist).toMatch(/a 100% &#38; "odd" \$one\.yaml<[\s\S]*StandardErrorPath.*Logs/);
+});

@@ -1,0 +1,217 @@
+import { Code } from "@connectrpc/connect";
+import { describe, expect, it } from "vitest";
+import { API_KEY, adminClient } from "../../mocks/host.js";
+import { faults } from "../../mocks/simulator.js";
+import { TalonStandIn } from "../../mocks/talon/stand-in.js";
+import { ACCESS } from "../../src/admin/access.js";
+import { AdminService } from "../../src/gen/talon_imessage/admin/v1/admin_pb.js";
+import { USAGE_UP_TO, writeMeta } from "../../src/store/meta.js";
+import { prune } from "../../src/store/prune.js";
+import { addUpUsage } from "../../src/store/usage.js";
+import { DAY } from "../../src/support/time.js";
+import { dump } from "../support/store.js";
+import { STORES } from "../support/stores.js";
+import { ADA, accountFor, bluebubbles, photon, quietWorld, STRANGER, started } from "../support/world.js";
+
+const PRIVATE = "+15555550177";
+
+/** The config's tenant has something of every kind. The other, `globex`, is added at run time with an account of its own. */
+async function twoTenants(config) {
+  const world = await quietWorld({ account: { id: "main", allowFrom: [PRIVATE] }, config });
+  const { phone, admin, deliver, fate, outcomeOf, text, url } = world;
+  const { chatId } = await text(PRIVATE, "confidential", {
+    files: [{ name: "a.txt", bytes: Buffer.from("confidential") }],
+  });
+  await outcomeOf(phone.text({ from: STRANGER, text: "confidential" }));
+  phone.sendFault = faults("refused-for-good");
+  const { id: dead } = await deliver(chatId, "confidential");
+  await expect.poll(() => fate(dead)).toMatch(/^dead/);
+  await admin.setChatMode({ chat: PRIVATE, mode: "review" });
+  await deliver(chatId, "confidential draft");
+  await admin.send({ to: PRIVATE, text: "confidential", sendAt: Date.now() + 3_600_000 });
+  await admin.createToken({ name: "confidential", scope: "read" });
+
+  const [mac, talon] = await Promise.all(
+    [bluebubbles(), TalonStandIn.launch({ apiKey: "globex-key", namespace: "gx" })].map(started),
+  );
+  await admin.addTenant({ tenant: { id: "globex", apiKey: "globex-key", allowedHosts: [mac.account.url, talon.url] } });
+  const tokenFor = (scope, tenant) => admin.createToken({ name: "theirs", scope, tenant });
+  const { token } = await tokenFor("admin", "globex");
+  const theirs = adminClient(url, token);
+  await theirs.addAccount({ account: accountFor(mac, { id: "gx", namespace: "gx" }) });
+  talon.hosts = [url];
+  await talon.register("bluebubbles");
+  mac.text({ from: ADA, text: "hello" });
+  await expect.poll(() => mac.sent).toHaveLength(1);
+  return Object.assign(world, { globex: { mac, talon, theirs, token }, tokenFor });
+}
+
+it("has a line in the table of access, and a method, for every RPC", async () => {
+  expect(Object.keys(ACCESS).sort()).toEqual(Object.keys(AdminService.method).sort());
+  const { admin } = await quietWorld();
+  const codes = await Promise.all(
+    Object.keys(AdminService.method).map((name) =>
+      admin[name]({}).then(
+        () => "ok",
+        ({ code }) => Code[code],
+      ),
+    ),
+  );
+  expect(codes.filter((code) => code === "Internal" || code === "Unimplemented")).toEqual([]);
+});
+
+describe.each(STORES)("on %s", (_name, store) => {
+  it("a tenant's token sees and changes nothing of another's, by any RPC or metric", async () => {
+    const { admin, globex, url } = await twoTenants(await store());
+    const snapshot = () =>
+      Promise.all([
+        admin.listMessages({ accountId: "main" }),
+        admin.listChats({ accountId: "main" }),
+        admin.listSchedules({ accountId: "main" }),
+        admin.listSenders({ accountId: "main" }),
+      ]);
+    const before = await snapshot();
+    const ids = [
+      ...before[0].messages.flatMap(({ id, key }) => [id, key]),
+      (await admin.listTokens({})).tokens[0].id,
+      "main",
+      "home",
+    ];
+    const common = {
+      chat: PRIVATE,
+      subject: STRANGER,
+      address: "+15555550166",
+      approve: true,
+      mode: "human",
+      entryId: "1",
+      disabled: true,
+      purge: true,
+    };
+    const requests = [
+      {},
+      { all: true },
+      { ...common, accountId: "main", all: true },
+      { ...common, query: "confidential" },
+      { tenant: "home", name: "x", scope: "read" },
+      ...ids.map((id) => ({ id, ids: [id], approve: true, disabled: true })),
+    ];
+    let seen = await (await fetch(`${url}/metrics`, { headers: { authorization: `Bearer ${globex.token}` } })).text();
+    expect(seen).toMatch(/messages_total\{account="gx",tenant="globex"/);
+    for (const name of Object.keys(AdminService.method).filter((each) => each !== "listAudit"))
+      for (const request of requests) seen += JSON.stringify(await globex.theirs[name](request).catch(() => ""));
+    expect(seen).not.toMatch(/confidential|"main"|"home"|acme|process_cpu/);
+    expect(JSON.stringify(await globex.theirs.listAudit({}))).not.toMatch(/confidential|main|home/);
+    expect([await snapshot(), (await admin.listTokens({})).tokens[0].name]).toEqual([before, "confidential"]);
+  });
+
+  it("counts usage by day, tenant and account, before and after it is added up", async () => {
+    const { admin, globex, runtime } = await twoTenants(await store());
+    const day = expect.stringMatching(/^\d{4}-\d\d-\d\d$/);
+    const expected = [
+      { day, tenant: "globex", accountId: "gx", received: 1, turns: 1, sent: 1 },
+      { tenant: "home", received: 1, sent: 0 },
+    ];
+    await expect.poll(async () => (await admin.getUsage({})).days).toMatchObject(expected);
+    await runtime.store.journal.write(async (tx) => {
+      await tx.execute(`update messages set "finishedAt" = "finishedAt" - ${DAY}`, []);
+      await tx.execute("delete from usage", []);
+      await writeMeta(tx, USAGE_UP_TO, "");
+    });
+    await addUpUsage(runtime.store.journal);
+    await prune(runtime.store.journal, 0);
+    expect([(await admin.getUsage({})).days, (await globex.theirs.getUsage({})).days]).toMatchObject([
+      expected,
+      expected.slice(0, 1),
+    ]);
+  });
+
+  it("removes a tenant with its accounts and tokens, hides its past from a namesake, and purges it", async () => {
+    const { admin, globex, tokenFor, url } = await twoTenants(await store());
+    await expect(admin.removeTenant({ id: "home" })).rejects.toThrow("in the config file");
+    await admin.removeTenant({ id: "globex" });
+    await expect(globex.theirs.getStatus({})).rejects.toThrow("unauthenticated");
+    expect((await globex.talon.register("bluebubbles")).status).toBe(401);
+    await admin.addTenant({ tenant: { id: "globex", apiKey: "another-key" } });
+    expect((await adminClient(url, (await tokenFor("read", "globex")).token).listMessages({})).messages).toEqual([]);
+    expect(await admin.removeTenant({ id: "globex", purge: true })).toMatchObject({ count: 4 });
+    expect([
+      (await admin.listMessages({ accountId: "gx" })).messages,
+      (await admin.getStatus({})).registrations.length,
+    ]).toEqual([[], 1]);
+  });
+});
+
+it("gives each scope what it says and no more, stores only hashes, and keeps an audit log without texts", async () => {
+  const { admin, runtime, text, url } = await quietWorld();
+  const { guid } = await text(ADA, "hello");
+  const tokens = await Promise.all(
+    ["read", "send", "operate"].map((scope) => admin.createToken({ name: scope, scope })),
+  );
+  const [reader, sender, operator] = tokens.map(({ token }) => adminClient(url, token));
+  const may = (client) =>
+    Promise.all(
+      [
+        client.listEntries({}),
+        client.send({ to: ADA, text: "private words", key: "k" }),
+        client.pauseChat({ chat: ADA }),
+        client.listTokens({}),
+      ].map((call) =>
+        call.then(
+          () => true,
+          ({ code }) => code !== Code.PermissionDenied,
+        ),
+      ),
+    );
+  expect([await may(reader), await may(operator), await may(sender)]).toEqual([
+    [true, false, false, false],
+    [true, true, true, false],
+    [false, true, false, false],
+  ]);
+  const [own, others] = await Promise.all(
+    [sender, operator].map((client) => client.send({ to: ADA, text: "again", key: "k" })),
+  );
+  expect(await sender.getMessage({ id: own.id })).toMatchObject({ text: "private words" });
+  for (const id of [others.id, guid]) await expect(sender.getMessage({ id })).rejects.toThrow("not_found");
+  await admin.exportPerson({ address: "+1 555 555 0101" });
+  await admin.revokeToken({ id: tokens[0].id });
+  await expect(reader.getStatus({})).rejects.toThrow("unauthenticated");
+
+  const { records } = await admin.listAudit({});
+  expect(records[1]).toMatchObject({
+    actor: "adminToken",
+    tenant: "home",
+    action: "ExportPerson",
+    target: `address=${ADA}`,
+  });
+  expect(records.find(({ action }) => action === "PauseChat").actor).toMatch(/^operate \(/);
+  expect(JSON.stringify(records)).not.toContain("private words");
+  expect(JSON.stringify(await dump(runtime.store))).not.toContain(tokens[1].token);
+});
+
+it("keeps a tenant, and a tenant's token, from private addresses and from other tenants' accounts", async () => {
+  const { admin, globex, tokenFor, url } = await twoTenants();
+  const [mac, cloud] = await Promise.all([bluebubbles(), photon()].map(started));
+  const home = adminClient(url, (await tokenFor("admin", "home")).token);
+  const byName = mac.account.url.replace("127.0.0.1", "localhost");
+  for (const [client, account] of [
+    [home, accountFor(mac, { id: "x" })],
+    [globex.theirs, accountFor(mac, { id: "x", url: byName })],
+    [admin, accountFor(mac, { id: "x", tenant: "globex" })],
+    [globex.theirs, accountFor(cloud, { id: "x", cloudUrl: globex.mac.account.url })],
+  ])
+    await expect(client.addAccount({ account })).rejects.toThrow("address_refused");
+  expect([mac.queries, cloud.mints]).toEqual([0, []]);
+  await expect(globex.theirs.addAccount({ account: accountFor(mac, { id: "x", tenant: "home" }) })).rejects.toThrow(
+    "for the tenant globex alone",
+  );
+
+  await admin.addAccount({ account: accountFor(mac, { id: "second", tenant: "home" }) });
+  await admin.updateTenant({ tenant: { id: "globex", allowedHosts: [mac.account.url] } });
+  await expect(globex.theirs.addAccount({ account: accountFor(mac, { id: "x" }), transfer: true })).rejects.toThrow(
+    "It cannot be transferred",
+  );
+  await admin.updateTenant({ tenant: { id: "globex", allowedHosts: [] } });
+  expect((await globex.talon.register("bluebubbles")).body.error).toContain("a private or loopback address");
+  await expect.poll(async () => (await globex.theirs.getStatus({})).accounts[0].reason).toBe("address_refused");
+  await expect(admin.addTenant({ tenant: { id: "copy", apiKey: API_KEY } })).rejects.toThrow("key is in use");
+});
