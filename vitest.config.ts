@@ -12,7 +12,7 @@ export default defineConfig({
     maxWorkers: 3,
     // Loading the source again for each file would take a quarter of the run.
     isolate: false,
-    expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 20 } },
+    expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 50 } },
     server: { deps: { external: [/examples\//, /dist\//] } },
   },
 });

@@ -114,7 +114,7 @@ export async function until<Value>(
   timeoutMs = 60_000,
 ): Promise<NonNullable<Value>> {
   let lastError: unknown;
-  for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt; await sleep(15)) {
+  for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt; await sleep(30)) {
     try {
       const value = await check();
       if (value) return value;

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { generateKeyPairSync } from "node:crypto";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createPrivateKey, createPublicKey, generateKeyPairSync } from "node:crypto";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type DescService, fromJson } from "@bufbuild/protobuf";
@@ -24,33 +24,62 @@ interface Manifest {
   spec: object;
 }
 
+/** An OpenAI-style model. */
+export interface Provider {
+  base_url: string;
+  model: string;
+  api_key: string;
+}
+
 /** The released Talon binary, with an agent whose model echoes. */
 export class RealTalon {
   token = "";
   log = "";
-  private readonly folder = mkdtempSync(join(tmpdir(), "talon-"));
-  private readonly keys = generateKeyPairSync("rsa", { modulusLength: 2048 });
+  private provider: Provider | undefined;
   private child: ChildProcess | undefined;
 
   private constructor(
     private readonly command: string[],
     private readonly port: number,
+    private readonly folder: string,
     readonly model: EchoModel,
     /** Where there is one, the connector's calls go through it. */
     readonly path: Listener | undefined,
   ) {}
 
-  static async launch({ cuttable = false } = {}): Promise<RealTalon> {
-    const [command, port] = [await installTalon(), await freePort()];
+  /** A `folder` that has been used before is gone on with. */
+  static async launch({
+    cuttable = false,
+    ...options
+  }: {
+    cuttable?: boolean;
+    folder?: string;
+    port?: number;
+    provider?: Provider;
+  } = {}): Promise<RealTalon> {
+    const { folder = mkdtempSync(join(tmpdir(), "talon-")), port = await freePort(), provider } = options;
     const path = cuttable ? await networkPathTo(port) : undefined;
-    const talon = new RealTalon(command, port, await EchoModel.launch(), path);
+    const talon = new RealTalon(await installTalon(), port, folder, await EchoModel.launch(), path);
+    talon.provider = provider;
+    const isNew = !existsSync(talon.keyFile);
+    if (isNew)
+      writeFileSync(
+        talon.keyFile,
+        generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ type: "pkcs8", format: "pem" }),
+        { mode: 0o600 },
+      );
+    const key = createPrivateKey(readFileSync(talon.keyFile));
     talon.token = await new SignJWT({ iss: "https://talon.impala.systems", aud: "talon.impala.systems", sub: "admin" })
-      .setProtectedHeader({ alg: "RS256", kid: await calculateJwkThumbprint(talon.keys.publicKey) })
+      .setProtectedHeader({ alg: "RS256", kid: await calculateJwkThumbprint(createPublicKey(key)) })
       .setExpirationTime("1d")
-      .sign(talon.keys.privateKey);
+      .sign(key);
     await talon.start();
-    await talon.addNamespace(NAMESPACE);
+    if (isNew) await talon.addNamespace(NAMESPACE);
     return talon;
+  }
+
+  private get keyFile(): string {
+    return join(this.folder, "signing-key.pem");
   }
 
   get url(): string {
@@ -74,8 +103,10 @@ export class RealTalon {
         database: { driver: "sqlite", data_dir: this.folder },
         message_broker: { driver: "local_socket" },
       },
-      providers: { echo: { type: "openai_compatible", base_url: this.model.url, model: "echo", api_key: "none" } },
-      default_provider: "echo",
+      providers: {
+        main: { type: "openai_compatible", base_url: this.model.url, model: "echo", api_key: "none", ...this.provider },
+      },
+      default_provider: "main",
     };
     writeFileSync(join(this.folder, "config.json"), JSON.stringify(config));
     const env = {
@@ -84,7 +115,7 @@ export class RealTalon {
       GRPC_ADDR: `127.0.0.1:${this.port}`,
       TALON_GATEWAY_BASE_URL: this.path?.url ?? this.url,
       TALON_CONFIG_PATH: join(this.folder, "config.json"),
-      TALON_JWT_PRIVATE_KEY_PEM: String(this.keys.privateKey.export({ type: "pkcs8", format: "pem" })),
+      TALON_JWT_PRIVATE_KEY_PEM: readFileSync(this.keyFile, "utf8"),
       TALON_IMESSAGE_API_KEY: API_KEY,
     };
     const [program = "", ...args] = this.command;
@@ -113,7 +144,9 @@ export class RealTalon {
   }
 
   addAgent(namespace: string, name: string): Promise<void> {
-    const modelPolicy = { profiles: [{ name: "default", model: { provider: "echo", name: "echo" } }] };
+    const modelPolicy = {
+      profiles: [{ name: "default", model: { provider: "main", name: this.provider?.model ?? "echo" } }],
+    };
     return this.apply({
       kind: "Agent",
       metadata: { namespace, name },

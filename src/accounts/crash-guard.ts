@@ -15,6 +15,7 @@ const CRASHES = {
 
 /** Across accounts, so that the message which is to blame takes no other with it. One that is merely slow is let off. */
 const oneSuspectAtATime = pLimit(1);
+const HANGING_MS = SECOND / 2;
 const ALONE_MS = 5 * SECOND;
 
 /**
@@ -36,6 +37,14 @@ export class CrashGuard {
     return new Promise((resolve, reject) => {
       void oneSuspectAtATime(() => atMost(ALONE_MS, this.counted(row, step).then(resolve, reject)));
     });
+  }
+
+  /** A send can hang for minutes, and whatever ends the host meanwhile is not that message. */
+  async whileSending<Result>({ id }: Stored, sending: Promise<Result>): Promise<Result> {
+    const row = [...this.inHand].find((each) => each.id === id);
+    const letOff =
+      row && setTimeout(() => this.context.write((tx) => setCrashes(tx, id, row.crashes)).catch(() => {}), HANGING_MS);
+    return sending.finally(() => clearTimeout(letOff));
   }
 
   /** A step that a shutdown leaves behind is no crash. */

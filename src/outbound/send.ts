@@ -212,9 +212,9 @@ export class Sender {
     if (!holdsLease()) return this.outcomes.failed(current, LEASE_LAPSED);
     // Later than what is on disk by as long as the write took, and the wait for this send counts from here.
     const [begunAt, went] = [Date.now(), this.parts.sending(row.chat)];
-    const result = await this.handOver(row, bubble).catch(
-      (error: unknown): SendResult => ({ outcome: "unknown", problem: problemOf(error) }),
-    );
+    const result = await this.parts.crashes
+      .whileSending(row, this.handOver(row, bubble))
+      .catch((error: unknown): SendResult => ({ outcome: "unknown", problem: problemOf(error) }));
     if (result.outcome === "unknown") return this.outcomes.unknown(current, result.problem, begunAt);
     if (result.outcome === "failed") return this.providerFailed(current, result);
     went(result.at ?? Date.now());

@@ -1,10 +1,14 @@
-// What the program is measured against. Each stores nothing, signs nothing and retries nothing.
-import { createClient } from "@connectrpc/connect";
-import { createGrpcTransport } from "@connectrpc/connect-node";
+// What the program is measured against. Each stores nothing, signs nothing and retries nothing,
+// and calls Talon and the Mac through the program's own clients.
 import { ConnectorService } from "../../dist/src/gen/talon/v1/connectors_pb.js";
+import { grpcTransport } from "../../dist/src/talon/transport-grpc.js";
 
 const { kind, port, account, talonUrl, token = "key", spectrum, chats, perChat } = JSON.parse(process.argv[2]);
-const talon = createClient(ConnectorService, createGrpcTransport({ baseUrl: talonUrl }));
+const talon = grpcTransport({
+  url: talonUrl,
+  reach: "private too",
+  headersFor: () => ({ authorization: `Bearer ${token}` }),
+});
 
 const queues = new Map();
 function inOrder(chat, work) {
@@ -26,14 +30,14 @@ function ingest({ guid, chat, sender, text }) {
     sender: { externalId: sender, address: sender, kind: "user" },
     eventTimeMs: BigInt(Date.now()),
   };
-  return talon.ingestMessageEvent(event, { headers: { authorization: `Bearer ${token}` } });
+  return talon.call(ConnectorService.method.ingestMessageEvent, event, 120_000);
 }
 
 const kinds = {
   /** Socket event to gRPC, delivery to REST, ordered per chat. */
   async relay() {
-    const [{ default: axios }, { fastify }, { io }] = await Promise.all([
-      import("axios"),
+    const [{ Client }, { fastify }, { io }] = await Promise.all([
+      import("../../dist/plugins/bluebubbles/client.js"),
       import("fastify"),
       import("socket.io-client"),
     ]);
@@ -41,18 +45,17 @@ const kinds = {
     socket.on("new-message", ({ guid, chats: [chat], handle, text, isFromMe }) => {
       if (!isFromMe) inOrder(chat.guid, () => ingest({ guid, chat: chat.guid, sender: handle.address, text }));
     });
-    const mac = axios.create({
-      baseURL: `${account.url}/api/v1`,
-      params: { password: account.password },
-      maxRedirects: 0,
-      proxy: false,
-    });
+    const mac = new Client(account);
     const app = fastify();
     app.post(
       "/imessage-bluebubbles/v1/deliveries",
       async ({ body: { deliveryId: tempGuid, externalConversationId: chatGuid, text: message } }) => {
         inOrder(`out ${chatGuid}`, () =>
-          mac.post("/message/text", { chatGuid, message, tempGuid, method: "private-api" }),
+          mac.request({
+            method: "POST",
+            url: "/message/text",
+            data: { chatGuid, message, tempGuid, method: "private-api" },
+          }),
         );
         return { accepted: true, disposition: "accepted" };
       },

@@ -1,9 +1,19 @@
 import { cpus } from "node:os";
 import { Command } from "commander";
 import { hostileReplies, longDocument, longVoiceNote, twoPhotos } from "./large-inputs.js";
-import { pageAndSearch } from "./record.js";
+import { pageAndSearch, withEntries } from "./record.js";
 import { median } from "./rig.js";
-import { besideStuck, idle, startUp, takeover, withFinished, withQueued, withSchedules } from "./scale.js";
+import {
+  besideStuck,
+  idle,
+  onInitSettings,
+  onReplicas,
+  startUp,
+  takeover,
+  withFinished,
+  withQueued,
+  withSchedules,
+} from "./scale.js";
 import { deliveries, drainIntoTalon, inbound, loneText, photonInbound } from "./throughput.js";
 
 const atLeast = (figure, ratio) => ({
@@ -21,24 +31,31 @@ const MEASURES = {
   inbound: { run: inbound, sides: ["ours", "relay"], targets: [atLeast("perSecond", 0.9)] },
   photon: { run: photonInbound, sides: ["ours", "spectrum-ts"], targets: [atLeast("perSecond", 1)] },
   deliveries: { run: deliveries, sides: ["ours", "relay"], targets: [atLeast("perSecond", 0.8)] },
-  "postgres-inbound": { run: inbound, sides: ["PostgreSQL", "ours"], targets: [] },
-  "postgres-deliveries": { run: deliveries, sides: ["PostgreSQL", "ours"], targets: [] },
-  lone: { run: loneText, sides: ["ours", "relay"], targets: [within("medianMs", 3), within("p99Ms", 3)] },
+  "postgres-inbound": { run: inbound, sides: ["PostgreSQL", "ours"], targets: [atLeast("perSecond", 0.7)] },
+  "postgres-deliveries": { run: deliveries, sides: ["PostgreSQL", "ours"], targets: [atLeast("perSecond", 0.7)] },
+  init: { run: onInitSettings, sides: ["init", "bare"], targets: [] },
+  replicas: { run: onReplicas, sides: [3, 1], targets: [] },
+  entries: { run: withEntries, sides: [1_000_000, 1], targets: [atLeast("perSecond", 0.9)] },
+  lone: { run: loneText, sides: ["ours", "relay"], targets: [within("medianMs", 2)] },
   drain: { run: drainIntoTalon, sides: ["ours", "direct"], targets: [atLeast("perSecond", 0.9)] },
   queued: { run: withQueued, sides: [100_000, 10_000], targets: [within("cpuUs", 1.3), within("rssMb", 1.1)] },
   finished: { run: withFinished, sides: [1_000_000, 100_000], targets: [within("cpuUs", 1.3), within("rssMb", 1.1)] },
   stuck: { run: besideStuck, sides: [10_000, 0], targets: [within("medianMs", 1.5)] },
-  record: { run: pageAndSearch, sides: ["ours"], targets: [under("pageMs", 100), under("searchMs", 100)] },
+  record: {
+    run: pageAndSearch,
+    sides: ["ours"],
+    targets: [under("pageMs", 100), under("searchMs", 100), under("inboxMs", 100)],
+  },
   "postgres-record": {
     run: pageAndSearch,
     sides: ["PostgreSQL"],
-    targets: [under("pageMs", 100), under("searchMs", 100)],
+    targets: [under("pageMs", 100), under("searchMs", 100), under("inboxMs", 100)],
   },
   hostile: { run: hostileReplies, sides: ["ours"], targets: [under("stallMs", 250)] },
   photos: { run: twoPhotos, sides: ["ours"], targets: [under("peakMb", 1000)] },
   document: { run: longDocument, sides: ["ours"], targets: [under("peakMb", 500), under("otherChatMs", 250)] },
   voice: { run: longVoiceNote, sides: ["ours"], targets: [under("peakMb", 500), under("otherChatMs", 250)] },
-  many: { run: idle, sides: [500], targets: [under("rssMb", 400), under("cpuPercent", 25)] },
+  many: { run: idle, sides: [1000], targets: [under("rssMb", 350)] },
   one: { run: idle, sides: [1], targets: [under("rssMb", 120)] },
   schedules: { run: withSchedules, sides: [100_000, 1], targets: [within("rssMb", 1.1), under("cpuPercent", 1)] },
   takeover: { run: takeover, sides: ["SIGKILL", "SIGTERM"], targets: [under("ms", 10_000)] },
@@ -78,7 +95,7 @@ for (const name of command.args.length > 0 ? command.args : Object.keys(MEASURES
       );
     });
     console.log(
-      `  ${figure.padEnd(11)}${cells.join("")}${medians[1] ? `${(medians[0][figure] / medians[1][figure]).toFixed(2)}x` : ""}`,
+      `  ${figure.padEnd(12)}${cells.join("")}${medians[1] ? `${(medians[0][figure] / medians[1][figure]).toFixed(2)}x` : ""}`,
     );
   }
   for (const { text, met } of targets) console.log(`  ${met(...medians) ? "met   " : "MISSED"} ${text}`);

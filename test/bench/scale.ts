@@ -1,12 +1,15 @@
 /** The program against itself, with more in its store or more accounts. */
+
 import { spawn } from "node:child_process";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { ADMIN_TOKEN, API_KEY, NAMESPACE } from "../../mocks/host.js";
 import { freePort, until } from "../../mocks/net.js";
 import { Postgres } from "../../mocks/postgres.js";
 import { end, ROOT } from "../../mocks/programs.js";
 import { openStore } from "../../src/store/store.js";
-import { accountOn, deliverer, flow, program, register, scoped, sink, usage } from "./rig.js";
+import { accountOn, deliverer, flow, people, program, register, scoped, sink, usage } from "./rig.js";
 import { CHATS, fastMac, inboundFlow, loneWaits, MEASURED, onBlueBubbles, WARM_UP } from "./throughput.js";
 
 /** Fills a stopped host's journal with copies of its first message, under random keys, over all the chats. */
@@ -154,4 +157,68 @@ export const startUp = (side) =>
     await keep({ stop: () => end(child, "SIGKILL") });
     await until("readiness", async () => (await fetch(`http://127.0.0.1:${port}/readyz`)).ok);
     return { ms: performance.now() - startedAt };
+  });
+
+/** Texts in on six accounts, which the replicas share out. */
+export const onReplicas = (count) =>
+  scoped(async (keep) => {
+    const [postgres, talon] = [await keep(Postgres.launch()), await keep(sink())];
+    const macs = await Promise.all(Array.from({ length: 6 }, () => keep(fastMac())));
+    const config = {
+      database: await postgres.createDatabase(),
+      secretKey: "bench-key",
+      accounts: macs.map((mac, index) => accountOn(mac, { id: `a${index}` })),
+    };
+    const hosts = await Promise.all(Array.from({ length: count }, () => keep(program(config))));
+    await register(hosts[0], "bluebubbles", talon.url);
+    await sleep(5000);
+    await hosts[0].connected();
+    let written = 0;
+    const phone = { text: (message) => macs[written++ % macs.length].text(message) };
+    return inboundFlow(
+      phone,
+      talon,
+      hosts.map(({ child }) => child.pid),
+    );
+  });
+
+/** Each text is from another person, as the merge window would otherwise make one turn of many. */
+export const onInitSettings = (side) =>
+  scoped(async (keep) => {
+    const [mac, talon] = [await keep(fastMac()), await keep(sink())];
+    const host = await keep(program({ accounts: [accountOn(mac)] }));
+    if (side === "init") {
+      await host.stop();
+      const answers = {
+        provider: "bluebubbles",
+        url: mac.account.url,
+        password: mac.password,
+        namespace: NAMESPACE,
+        listen: `127.0.0.1:${host.port}`,
+        id: "main",
+      };
+      await host.cli([
+        "init",
+        "--force",
+        "--use",
+        "business",
+        ...Object.entries(answers).flatMap(([key, value]) => [`--${key}`, value]),
+      ]);
+      const keys = { "api-key": API_KEY, "admin-token": ADMIN_TOKEN };
+      for (const [name, key] of Object.entries(keys)) writeFileSync(join(host.folder, "secrets", name), key);
+      await host.start();
+    }
+    await register(await host.connected(), "bluebubbles", talon.url);
+    await until("the socket", () => mac.liveConnections > 0);
+    const senders = people(WARM_UP + MEASURED);
+    const run = (count) =>
+      flow({
+        pid: host.child.pid,
+        count,
+        window: WARM_UP,
+        start: () => mac.text({ from: senders.pop(), text: "This is a message of an ordinary length." }),
+        arrival: (onEvent) => Object.assign(talon, { onEvent }),
+      });
+    await run(WARM_UP);
+    return run(MEASURED);
   });

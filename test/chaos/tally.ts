@@ -22,9 +22,10 @@ export function tally(written, { heard, replied }, sent) {
 }
 
 /** The real Talon can force a repeat: after a cut call it does not always let receipt be shown. */
-export function passes({ toTalon, toPhones, byTools, unanswered }, talon) {
+export function passes({ toTalon, toPhones, byTools, unanswered, takenOver }, talon) {
   const faults = [
     unanswered,
+    takenOver,
     byTools.lost,
     byTools.repeated,
     toTalon.lost,

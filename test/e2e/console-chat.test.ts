@@ -113,8 +113,9 @@ describe.skipIf(!inject("chromium"))("the console", () => {
 
   it("pages back through a long chat, and through a long inbox", async () => {
     const world = await quietWorld({ account: { allowFrom: ["*"] } });
-    await Promise.all(numbered(55).map((name) => world.text(`${name}@example.com`, "hi")));
-    const [{ chatId }] = await Promise.all(numbered(70).map((each) => world.text(ADA, each)));
+    for (const name of numbered(55)) world.phone.text({ from: `${name}@example.com`, text: "hi" });
+    for (const text of numbered(69)) world.phone.text({ from: ADA, text });
+    const { chatId } = await world.text(ADA, "m69");
     const { page, button } = await openConsole(world, chatAt(chatId));
     await button("Show earlier messages").click();
     await button("Show more").click();

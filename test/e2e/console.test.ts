@@ -53,7 +53,11 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     const { phone, admin, heard, outcomeOf, url } = await quietWorld();
     const [first, second, third] = numbered(3, "+1555555030");
     await outcomeOf(phone.text({ from: second, text: "second" }));
-    await Promise.all(numbered(25).map((text) => outcomeOf(phone.text({ from: first, text }))));
+    await outcomeOf(
+      numbered(25)
+        .map((text) => phone.text({ from: first, text }))
+        .at(-1),
+    );
     const { page, button, go, shows } = await openConsole({ url }, "page=attention");
     await shows(".matters", /25 texts, of which 20 are kept[\s\S]*passes 20 texts[\s\S]*m19/);
     const places = () => Promise.all([first, second].map((each) => button(`Allow ${each}`).boundingBox()));

@@ -85,6 +85,8 @@ it("every config loads and fits the JSON Schema, which refuses a misspelt key", 
 it("every page with commands is run below", () => {
   expect(PAGES.filter((page) => commandsOf(page).length > 0).sort()).toEqual([
     "README.md",
+    "docs/cluster.md",
+    "docs/in-charge.md",
     "docs/operating.md",
     "docs/talon.md",
   ]);
@@ -112,7 +114,7 @@ describe.skipIf(!inject("talon"))("the commands of", () => {
     expect(readFileSync(join(world.host.folder, "imessage.yaml"), "utf8")).toContain("kind: Connector");
   });
 
-  it.skipIf(!inject("postgres"))("the page on operating work", async () => {
+  it.skipIf(!inject("postgres"))("the pages on operating, tenants and being in charge work", async () => {
     const world = await realWorld({ account: { id: "mac" } });
     const { host, phone } = world;
     const cloud = await started(photon());
@@ -123,17 +125,19 @@ describe.skipIf(!inject("talon"))("the commands of", () => {
     const base = JSON.parse(readFileSync(host.configFile, "utf8"));
     const secretKey = { file: "data/secret.key" };
     const files = {
-      "cloud.yaml": accountFor(cloud, { id: "cloud" }),
+      "cloud.yaml": accountFor(cloud, { id: "cloud", tenant: "home" }),
       "new-secret.yaml": { projectSecret: cloud.projectSecret },
+      "globex.yaml": { id: "globex", apiKey: "globex-key" },
       "restored.yaml": { ...base, dataDir: "restored" },
       "replicas.yaml": { ...base, secretKey, database: await newDatabase() },
     };
     for (const [name, content] of Object.entries(files))
       writeFileSync(join(host.folder, name), JSON.stringify(content));
-    for (const command of commandsOf("docs/operating.md")) {
-      if (/ (restore|migrate) /.test(command)) await host.stop();
-      await run(command, host, world);
-    }
+    const commands = ["operating", "in-charge", "cluster"].flatMap((page) => commandsOf(`docs/${page}.md`));
+    const needsHostStopped = (command) => / (restore|migrate) /.test(command);
+    for (const command of commands.filter((each) => !needsHostStopped(each))) await run(command, host, world);
+    await host.stop();
+    for (const command of commands.filter(needsHostStopped)) await run(command, host, world);
     expect(world.said()).toEqual(expect.arrayContaining(["You said: hello", "Testing"]));
   });
 });

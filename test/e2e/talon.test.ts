@@ -80,7 +80,10 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     talon.model.answer = () => ({ failWith: "vendor quota exhausted" });
     phone.text({ from: ADA, text: "hello" });
     await expect.poll(said).toEqual([expect.stringMatching(/^Sorry, something went wrong/)]);
-    expect((await host.admin.listMessages({})).messages[0].text).toContain("vendor quota exhausted");
+    expect((await host.admin.listMessages({})).messages[0]).toMatchObject({
+      text: said()[0],
+      error: expect.stringContaining("vendor quota exhausted"),
+    });
     talon.model.answer = () => "Error: EPERM means that you may not.";
     phone.text({ from: ADA, text: "what is EPERM?" });
     await expect.poll(() => said().slice(1)).toEqual(["Error: EPERM means that you may not."]);

@@ -33,7 +33,8 @@ describe("reading the Mac", () => {
       if (index % 150 === 0) phone.database.skipIds(5000);
       phone.text({ from: ADA, text });
     }
-    await expect.poll(heard).toEqual(numbered(450));
+    await expect.poll(() => heard().length).toBe(450);
+    expect(heard()).toEqual(numbered(450));
   });
 
   it("finds a late row that gets no event, and says how old it is", async () => {

@@ -43,7 +43,8 @@ it("retries many dead letters in batches, and in order", async () => {
   await world.runtime.store.database.execute("update messages set state = 'dead'", []);
   await world.register();
   expect((await world.admin.retryMessages({ all: true })).count).toBe(450);
-  await expect.poll(world.heard).toEqual(numbered(450));
+  await expect.poll(() => world.heard().length).toBe(450);
+  expect(world.heard()).toEqual(numbered(450));
 });
 
 it("recovers the replies of many chats without listing every Session for each", async () => {

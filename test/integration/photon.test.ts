@@ -90,7 +90,8 @@ describe("catch-ups", () => {
   it("run one at a time under a flood of live events, and a long one is read in pieces", async () => {
     const { phone, heard } = await cloud();
     for (const text of numbered(1100)) phone.text({ from: ADA, text });
-    await expect.poll(heard, { timeout: 80_000 }).toEqual(numbered(1100));
+    await expect.poll(() => heard().length, { timeout: 80_000 }).toBe(1100);
+    expect(heard()).toEqual(numbered(1100));
     expect(phone.catchUps.mostAtOnce).toBe(1);
   });
 

@@ -20,3 +20,14 @@ export async function realWorld({ provider = bluebubbles, account, config, flags
     prompted: () => talon.model.prompts.flatMap(({ texts }) => texts),
   };
 }
+
+export const flagsFor = (account) =>
+  Object.entries(account).flatMap(([key, value]) => [
+    `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`,
+    String(value),
+  ]);
+
+export async function diagnosis(host) {
+  const { code, stdout } = await host.cli(["doctor", "--json"]);
+  return { code, problems: JSON.parse(stdout).checks.filter(({ result }) => result !== "ok") };
+}

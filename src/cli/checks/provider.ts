@@ -42,7 +42,7 @@ export async function checkAccount(
   if (reported?.reason.startsWith("live_")) {
     checks = [...checks.filter(({ name }) => name !== LIVE), failed(LIVE, reported)];
   } else if (reported?.reason === "bad_credentials") {
-    const remedy = "Restart `talon-imessage serve`: it reads the config only when it starts.";
+    const remedy = "Run `talon-imessage reload`: the host may still have older settings.";
     checks.push(failed("status", { detail: "The running host's credentials are refused.", remedy }));
   } else if (reported && reported.status !== "connected") checks.push(failed("status", reported));
   if (settings.allowFrom.length + settings.groups.allow.length === 0) {
