@@ -4,7 +4,7 @@ import type { Monitor } from "../monitor/monitor.js";
 import type { Connection } from "../provider/contract.js";
 import type { Binding } from "../store/bindings.js";
 import type { ChatId } from "../store/ids.js";
-import type { Journal } from "../store/journal.js";
+import type { Journal, WriteOptions } from "../store/journal.js";
 import type { Sql } from "../store/sql.js";
 import type { Direction } from "../store/tables.js";
 import type { LoopOptions } from "../support/loop.js";
@@ -20,9 +20,9 @@ export interface Account {
 export interface Ledger {
   sql: Sql;
   /** Throws FencedError once the account is worked elsewhere, or by another owner. */
-  write<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result>;
+  write<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result>;
   /** Like `write`, but outlasts a failing store: for an outcome that is known only here. */
-  record<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result>;
+  record<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result>;
   /** False when the process was frozen for so long that another replica may have taken over. */
   holdsLease(): boolean;
   wake(direction: Direction, chat: ChatId): void;

@@ -8,7 +8,7 @@ import type { Monitor } from "../monitor/monitor.js";
 import type { Connection } from "../provider/contract.js";
 import { problemOf } from "../provider/problem.js";
 import { updateBinding } from "../store/bindings.js";
-import { type Fence, FencedError, StaleError } from "../store/journal.js";
+import { type Fence, FencedError, StaleError, type WriteOptions } from "../store/journal.js";
 import { readMeta, writeMeta } from "../store/meta.js";
 import type { Signal } from "../store/signals.js";
 import type { Sql } from "../store/sql.js";
@@ -129,8 +129,8 @@ export class Worker {
       health: this.reporter.health,
       stopping: this.stopping.signal,
       sql: directory.store.journal.sql,
-      write: (work) => this.write(work),
-      record: (work) => this.record(work),
+      write: (work, options) => this.write(work, options),
+      record: (work, options) => this.record(work, options),
       holdsLease: () => this.host.holdsLeases(),
       link: () => directory.link(binding),
       wake: (direction, chat) => this.signal({ kind: "queued", binding: binding.id, direction, chat }),
@@ -143,14 +143,14 @@ export class Worker {
     return this.running;
   }
 
-  private write<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
-    return this.host.directory.store.journal.write(work, this.fence);
+  private write<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result> {
+    return this.host.directory.store.journal.write(work, { ...options, fence: this.fence });
   }
 
-  private async record<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
+  private async record<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result> {
     for (let failures = 1; ; failures++) {
       try {
-        return await this.write(work);
+        return await this.write(work, options);
       } catch (error) {
         if (error instanceof StaleError || error instanceof FencedError || this.stopped.signal.aborted) throw error;
         await sleep(backoff(failures, this.host.timings), this.stopped.signal);

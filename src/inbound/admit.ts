@@ -11,8 +11,10 @@ import type { ChatId } from "../store/ids.js";
 import { inboxScope, insertMessage } from "../store/messages.js";
 import { trimContext } from "../store/queues.js";
 import type { Sql } from "../store/sql.js";
+import { sideBySide } from "../store/sql.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
+import { isSelfChat } from "./authorship.js";
 import { isOwnAddress } from "./echo.js";
 import { judge } from "./judge.js";
 import type { Admitted } from "./verdict.js";
@@ -27,21 +29,22 @@ export async function admit(
 ): Promise<{ stored: Admitted[]; woken: ChatId[] }> {
   const binding = context.binding.id;
   const [stored, woken]: [Admitted[], ChatId[]] = [[], []];
-  for (const change of changes) {
-    const admitted = await judge(tx, context, normalised(change, context));
-    if (!admitted) continue;
-    await store(tx, context, admitted);
-    stored.push(admitted);
-    woken.push(...((await admitted.effect?.()) ?? []));
+  for (const run of runsOf(
+    changes.map((change) => normalised(change, context)),
+    context,
+  )) {
+    const verdicts = await sideBySide(tx, run, (change) => judge(tx, context, change));
+    const admitted = verdicts.filter((verdict) => verdict !== undefined);
+    await sideBySide(tx, admitted, (each) => store(tx, context, each));
+    for (const { effect } of admitted) woken.push(...((await effect?.()) ?? []));
+    stored.push(...admitted);
   }
 
   const latestByChat = (keep: (admitted: Admitted) => unknown): Incoming[] => [
     ...new Map(stored.filter(keep).map(({ change }) => [change.chat.id, change])).values(),
   ];
-  for (const change of latestByChat(
-    ({ recorded, change }) => recorded && change.kind === "message" && !change.ignoredAs,
-  ))
-    await rememberChat(tx, binding, change, context.connection.can?.(change.chat));
+  const written = latestByChat(({ recorded, change }) => recorded && change.kind === "message" && !change.ignoredAs);
+  await sideBySide(tx, written, (change) => rememberChat(tx, binding, change, context.connection.can?.(change.chat)));
   for (const { recorded, change } of stored)
     if (recorded && change.kind === "group" && change.change === "renamed")
       await updateChat(tx, binding, change.chat.id, { name: change.subject || null });
@@ -49,6 +52,29 @@ export async function admit(
     await trimContext(tx, { binding, direction: "in", chat: chat.id }, limits.earlierLines);
   if (stored.some(({ reason }) => reason === "not_allowed")) await trimWaitingList(tx, binding);
   return { stored, woken };
+}
+
+/**
+ * Cuts a page into runs of changes that have no bearing on each other, as each has its own chat and writer. What can
+ * reach further is a run by itself: a command, a note to self, and a text from someone with several addresses.
+ */
+function runsOf(changes: Incoming[], context: Context): Incoming[][] {
+  const runs: Incoming[][] = [];
+  let involved: Set<string> | undefined;
+  for (const change of changes) {
+    const parties = [subjectOf(change), change.sender, change.id];
+    const reachesFurther =
+      ("text" in change && change.text?.trimStart().startsWith("/")) ||
+      (context.settings.selfChat && isSelfChat(context, change)) ||
+      context.settings.personAt.has(change.sender);
+    if (!involved || reachesFurther || parties.some((party) => involved?.has(party))) {
+      runs.push([]);
+      involved = reachesFurther ? undefined : new Set();
+    }
+    runs.at(-1)?.push(change);
+    for (const party of parties) involved?.add(party);
+  }
+  return runs;
 }
 
 async function store(

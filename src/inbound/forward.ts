@@ -10,6 +10,7 @@ import {
 import { ConnectorService } from "../gen/talon/v1/connectors_pb.js";
 import { getChat, updateChat } from "../store/chats.js";
 import type { ChatId } from "../store/ids.js";
+import { ONE_MESSAGE } from "../store/journal.js";
 import { updateMessage } from "../store/messages.js";
 import { queuedIn } from "../store/queues.js";
 import { latestSession, noteSession } from "../store/sessions.js";
@@ -236,7 +237,7 @@ export class Forwarder {
         writtenAt,
         checkAt: writtenAt + timings.recoveryMs,
       });
-    });
+    }, ONE_MESSAGE);
     monitor.handedOn(settings.id, head);
     if (session) this.parts.answerAwaited();
     return "more";

@@ -8,6 +8,7 @@ import { spokenAndTyped } from "../conversations/record.js";
 import type { Chat } from "../provider/changes.js";
 import { updateChat } from "../store/chats.js";
 import type { ChatId } from "../store/ids.js";
+import { ONE_MESSAGE } from "../store/journal.js";
 import { getMessage, mergedInto, updateMessage } from "../store/messages.js";
 import { contextIn, type Queue, queuedIn, trimContext } from "../store/queues.js";
 import { saveMode } from "../store/rules.js";
@@ -101,7 +102,7 @@ export class TurnMaker {
       if (head.body.byOwner && (await standingOf(tx, conversation)) === "human")
         await changeMode(tx, conversation, { partingUntil: Date.now() + LONGEST_TURN_MS });
       return updateMessage(tx, head, { reason: phase.name, progress: turn });
-    });
+    }, ONE_MESSAGE);
     breaker.forwarding(head);
     return { head: { ...fixed, progress: turn } };
   }

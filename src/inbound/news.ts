@@ -14,7 +14,8 @@ import { limits } from "../support/limits.js";
 import { note } from "../text/notes.js";
 import type { Turn } from "./turn.js";
 
-const LOOKED_AT = 200;
+/** The last turn is nearly always among the first few. */
+const LOOKED_AT = { first: 16, most: 200 };
 const ON_A_SCREEN = new Set(["sent", "delivered", "read"]);
 
 type LastTurn = Pick<Turn, "madeAt" | "recaps">;
@@ -29,20 +30,21 @@ export async function newsFor(
   const tellsAll = settings.briefing || rules.takeover !== null || (rules.mode ?? settings.mode) === "review";
   // Otherwise only a chat in which a person has stepped in can have anything to tell.
   if (!tellsAll && Object.values(rules).every((rule) => rule === null)) return { news: [] };
-  const latest = await pageEntries(sql, {
-    binding: binding.id,
-    chats: await chatsIn(sql, conversation),
-    limit: LOOKED_AT,
-  });
-  const entries = latest.filter((entry) => isRemembered(entry, rules));
-  const last = await lastTurnIn(sql, entries);
+  const chats = await chatsIn(sql, conversation);
+  const latest = (limit: number): Promise<ShownEntry[]> => pageEntries(sql, { binding: binding.id, chats, limit });
+  const remembered = (entries: ShownEntry[]): ShownEntry[] => entries.filter((entry) => isRemembered(entry, rules));
+  const few = await latest(LOOKED_AT.first);
+  const isAll = few.length < LOOKED_AT.first;
+  const all = async (): Promise<ShownEntry[]> => remembered(isAll ? few : await latest(LOOKED_AT.most));
+  const recent = few.some(({ state }) => state === "forwarded") ? remembered(few) : await all();
+  const last = await lastTurnIn(sql, recent);
   const recaps =
     settings.briefing &&
     last &&
     (last.madeAt < registeredAt || (!last.recaps && (await hasJustBeenReplaced(sql, conversation, talonChat))));
   const isNews = (entry: ShownEntry): boolean =>
     entry.settledAt >= (last?.madeAt ?? 0) && (tellsAll ? wasUnseen(entry) : entry.state === "withheld");
-  const told = entries.filter(
+  const told = (recaps ? await all() : recent).filter(
     (entry) => (entry.text || entry.extras.files) && (isNews(entry) || (recaps && wasSeen(entry))),
   );
   if (told.length === 0) return { news: [] };

@@ -8,6 +8,7 @@ import type { ObjectRef } from "../gen/talon/data/data_pb.js";
 import type { ConnectorDeliveryRequest } from "../gen/talon/external/connectors_pb.js";
 import { safeFileName } from "../media/names.js";
 import type { Owner } from "../store/bindings.js";
+import { ONE_MESSAGE } from "../store/journal.js";
 import { findMessage, insertMessage } from "../store/messages.js";
 import { queuedDeliveries } from "../store/reports.js";
 import type { Cause } from "../support/errors.js";
@@ -73,7 +74,7 @@ export class Acceptor {
       (await rulesOf(journal.sql, conversation)).erasedAt
     )
       return ACCEPTED;
-    if (!(await journal.write((tx) => enqueue(tx, conversation, "agent", outgoingOf(request)))))
+    if (!(await journal.write((tx) => enqueue(tx, conversation, "agent", outgoingOf(request)), ONE_MESSAGE)))
       return this.repeat(endpoint, key);
     const depth = this.depths.get(endpoint.tenant);
     if (depth) depth.count++;

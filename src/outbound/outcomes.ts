@@ -5,7 +5,7 @@ import type { Problem } from "../provider/problem.js";
 import type { NotSent, Sent } from "../provider/sending.js";
 import { rewriteEntry, settleEntry } from "../store/entries.js";
 import type { MessageId } from "../store/ids.js";
-import { StaleError } from "../store/journal.js";
+import { ONE_MESSAGE, StaleError } from "../store/journal.js";
 import { updateMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
 import type { Cause } from "../support/errors.js";
@@ -41,7 +41,7 @@ export class Outcomes {
       await this.putOnRecord(tx, current, result, checkAt);
       const updated = await updateMessage(tx, row, { state: done ? "sent" : "queued", reason, progress });
       return done && plan.parts > 1 && (await reflectReceipts(tx, updated));
-    }).catch(async (error: unknown) => {
+    }, ONE_MESSAGE).catch(async (error: unknown) => {
       // It was dropped in flight, and is on the person's screen all the same.
       if (error instanceof StaleError) await record((tx) => this.putOnRecord(tx, current, result, null));
       throw error;

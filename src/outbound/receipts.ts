@@ -13,6 +13,7 @@ import {
 } from "../store/entries.js";
 import { getMessage, updateMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
+import { sideBySide } from "../store/sql.js";
 import type { BubbleStatus } from "../store/tables.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { DAY, HOUR } from "../support/time.js";
@@ -96,7 +97,7 @@ export class Receipts {
     if (due.length > 0) {
       const receipts = await connection.receipts?.(due.map(({ guid, chat }) => ({ guid: guid ?? "", chatId: chat })));
       const afterCommit = await write(async (tx) => {
-        for (const bubble of due) await scheduleReceiptCheck(tx, { ...bubble, checkAt: this.nextCheck(bubble) });
+        await sideBySide(tx, due, (bubble) => scheduleReceiptCheck(tx, { ...bubble, checkAt: this.nextCheck(bubble) }));
         return this.apply(tx, receipts ?? []);
       });
       afterCommit();

@@ -9,6 +9,7 @@ import type { Bubble, NotSent, SendResult } from "../provider/sending.js";
 import { touchChat } from "../store/chats.js";
 import { moveEntries } from "../store/entries.js";
 import type { ChatId } from "../store/ids.js";
+import { ONE_MESSAGE } from "../store/journal.js";
 import { UNPLACED, updateMessage } from "../store/messages.js";
 import { queuedIn } from "../store/queues.js";
 import type { Next } from "../support/lanes.js";
@@ -205,7 +206,7 @@ export class Sender {
       return stop
         ? halt(tx, before.row, stop)
         : updateMessage(tx, before.row, { reason: "in_flight", position: BEGUN, progress: plan });
-    });
+    }, ONE_MESSAGE);
     if (!row) return "more";
 
     const current = { ...before, row, plan };

@@ -3,7 +3,7 @@ import { UserError } from "../support/errors.js";
 import { atMost, SECOND } from "../support/time.js";
 import type { BindingId } from "./ids.js";
 import { writeMeta } from "./meta.js";
-import { type Database, preparedOne, query, type Sql, UnreachableError } from "./sql.js";
+import { type Database, preparedOne, query, type Sql, sideBySide, UnreachableError } from "./sql.js";
 
 /** The right to work an account. Writes made under it fail once another holder has taken over. */
 export interface Fence {
@@ -17,9 +17,16 @@ export class StaleError extends Error {}
 /** The account is now worked elsewhere, or by another owner. */
 export class FencedError extends Error {}
 
-interface Write {
+export interface WriteOptions {
+  fence?: Fence;
+  /** It touches one message, and relies on no order with other such writes. They may then be interleaved. */
+  oneMessage?: boolean;
+}
+
+export const ONE_MESSAGE = { oneMessage: true };
+
+interface Write extends WriteOptions {
   work(tx: Sql): Promise<unknown>;
-  fence: Fence | undefined;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
@@ -49,9 +56,9 @@ export class Journal {
   }
 
   /** Resolves when the work is on disk, all or nothing. It may run twice, so it must touch nothing but `tx`. */
-  write<Result>(work: (tx: Sql) => Promise<Result>, fence?: Fence): Promise<Result> {
+  write<Result>(work: (tx: Sql) => Promise<Result>, options: WriteOptions = {}): Promise<Result> {
     return new Promise((resolve, reject) => {
-      this.waiting.push({ work, fence, resolve, reject });
+      this.waiting.push({ work, ...options, resolve, reject });
       this.flushing ??= this.flush();
     });
   }
@@ -83,16 +90,23 @@ export class Journal {
       const outcomes = await this.database.transaction(async (tx) => {
         const leases = await currentLeases(tx, batch);
         const settle: (() => void)[] = [];
-        for (const write of batch) {
-          if (write.fence && !leases.has(write.fence.lease)) {
-            settle.push(() => write.reject(new FencedError("this account is no longer worked here")));
-            continue;
+        const apply = async (write: Write): Promise<unknown> => {
+          if (write.fence && !leases.has(write.fence.lease))
+            return settle.push(() => write.reject(new FencedError("this account is no longer worked here")));
+          try {
+            const result = await write.work(tx);
+            return settle.push(() => write.resolve(result));
+          } catch (error) {
+            culprit ??= write;
+            throw error;
           }
-          culprit = write;
-          const result = await write.work(tx);
-          culprit = undefined;
-          settle.push(() => write.resolve(result));
-        }
+        };
+        await sideBySide(
+          tx,
+          batch.filter(({ oneMessage }) => oneMessage),
+          apply,
+        );
+        for (const write of batch) if (!write.oneMessage) await apply(write);
         return settle;
       });
       for (const settle of outcomes) settle();

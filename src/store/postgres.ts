@@ -26,10 +26,19 @@ function nameTheDatabase(error: unknown): never {
   throw new UnreachableError(`PostgreSQL does not answer: ${messageOf(error)}`, { cause: error });
 }
 
+/** Statements that are made in one turn of the event loop leave in one packet. */
+function sendTogether({ connection: { stream } }: pg.PoolClient): void {
+  if (stream.writableCorked) return;
+  stream.cork();
+  setImmediate(() => stream.uncork());
+}
+
 export class PostgresDatabase implements Database {
   readonly dialect = "postgres";
   private readonly pool: pg.Pool;
   private readonly statementNames = new Map<string, string>();
+  /** The connection that small reads share, for as long as any is under way. */
+  private reader: { client: Promise<pg.PoolClient>; reads: number } | undefined;
   private readonly closed = new AbortController();
 
   /** `format` is the newest that this program can write. The database refuses a writer whose is too old. */
@@ -38,7 +47,7 @@ export class PostgresDatabase implements Database {
     format: number,
   ) {
     const announce = (client: pg.ClientBase): Promise<unknown> => client.query(`set talon_imessage.format = ${format}`);
-    this.pool = new pg.Pool({ ...connectionSettings(url), max: 8, onConnect: announce });
+    this.pool = new pg.Pool({ ...connectionSettings(url), max: 8, pipeline: true, onConnect: announce });
     // A broken connection also fails the query that uses it, which is where it is handled.
     this.pool.on("error", () => {});
     this.pool.on("connect", (client) => client.on("error", () => {}));
@@ -49,7 +58,23 @@ export class PostgresDatabase implements Database {
   }
 
   async executeOne(text: string, parameters: readonly unknown[]): Promise<unknown> {
-    return (await this.execute(text, parameters))[0];
+    this.reader ??= { client: this.pool.connect().catch(nameTheDatabase), reads: 0 };
+    const { reader } = this;
+    let broken = false;
+    reader.reads++;
+    try {
+      return (await this.executeOn(await reader.client, { text, values: parameters, timeoutMs: STATEMENT_MS }))[0];
+    } catch (error) {
+      broken = error instanceof UnreachableError;
+      throw error;
+    } finally {
+      if (this.reader === reader && (broken || reader.reads === 1)) this.reader = undefined;
+      if (--reader.reads === 0)
+        reader.client.then(
+          (client) => client.release(broken),
+          () => {},
+        );
+    }
   }
 
   transaction<Result>(work: (tx: Sql) => Promise<Result>): Promise<Result> {
@@ -124,6 +149,7 @@ export class PostgresDatabase implements Database {
       this.statementNames.set(text, `s${this.statementNames.size}`);
     }
     const statement = { name: this.statementNames.get(text), text, values: [...values], query_timeout: timeoutMs };
+    if (!(client instanceof pg.Pool)) sendTogether(client);
     return (await client.query(statement).catch(nameTheDatabase)).rows ?? [];
   }
 }

@@ -51,6 +51,26 @@ export async function first<Row>(sql: Sql, statement: Compilable<Row>): Promise<
   return (await run(sql, statement))[0];
 }
 
+/**
+ * For work on different rows. On PostgreSQL its statements share their round trips. It ends only when all of it has,
+ * since a statement must not outlive its transaction, and throws what failed first.
+ */
+export async function sideBySide<Item, Result>(
+  tx: Sql,
+  items: Item[],
+  work: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  if (tx.dialect === "sqlite") {
+    const results: Result[] = [];
+    for (const item of items) results.push(await work(item));
+    return results;
+  }
+  const working = items.map(work);
+  const all = Promise.all(working);
+  await Promise.allSettled([all, ...working]);
+  return all;
+}
+
 class Placeholder {
   constructor(readonly name: string) {}
 }

@@ -20,19 +20,28 @@ type Values = readonly unknown[];
 
 interface Statement {
   native: Libsql.Statement<unknown[]>;
-  givesRows: boolean;
+  /** Empty for a statement that gives no rows. */
+  columns: string[];
 }
 
 type Reader<Result> = (statement: Statement, values: Values) => Result;
 
-function allRows({ native, givesRows }: Statement, values: Values): unknown[] {
-  if (givesRows) return native.all(values);
+/** The driver makes an array at half the cost of an object, and adds a field of its own to an object. */
+function rowOf(columns: string[], cells: unknown): unknown {
+  const row: Record<string, unknown> = {};
+  for (let index = 0; index < columns.length; index++) row[columns[index] as string] = (cells as unknown[])[index];
+  return row;
+}
+
+function allRows({ native, columns }: Statement, values: Values): unknown[] {
+  if (columns.length > 0) return native.all(values).map((cells) => rowOf(columns, cells));
   native.run(values);
   return [];
 }
 
-function oneRow({ native }: Statement, values: Values): unknown {
-  return native.get(values);
+function oneRow({ native, columns }: Statement, values: Values): unknown {
+  const cells = native.get(values);
+  return cells && rowOf(columns, cells);
 }
 
 export class SqliteDatabase implements Database {
@@ -120,7 +129,8 @@ export class SqliteDatabase implements Database {
       if (!this.connection.open) throw new Error("the journal is closed");
       if (cache.size >= CACHED_STATEMENTS) cache.clear();
       const native = this.connection.prepare(text.replace(/\$\d+/g, "?"));
-      statement = { native, givesRows: /^(select|explain|pragma)\b| returning /.test(text) };
+      const columns = native.columns().map(({ name }) => name);
+      statement = { native: columns.length > 0 ? native.raw(true) : native, columns };
       cache.set(text, statement);
     }
     try {

@@ -37,13 +37,15 @@ export function usage(pid) {
 /** A Talon that accepts everything at once. */
 export async function sink() {
   const accepted = Buffer.from([0, 0, 0, 0, 2, 8, 1]);
+  const empty = Buffer.alloc(5);
   const server = createServer().on("stream", (stream, headers) => {
     stream.on("error", () => {}).resume();
     stream.on("end", () => {
       if (stream.destroyed) return;
       stream.respond({ "content-type": "application/grpc+proto" }, { waitForTrailers: true });
-      stream.once("wantTrailers", () => stream.sendTrailers({ "grpc-status": "0" })).end(accepted);
-      if (headers[":path"].endsWith("IngestMessageEvent")) listener.onEvent();
+      const isEvent = headers[":path"].endsWith("IngestMessageEvent");
+      stream.once("wantTrailers", () => stream.sendTrailers({ "grpc-status": "0" })).end(isEvent ? accepted : empty);
+      if (isEvent) listener.onEvent();
     });
   });
   const listener = Object.assign(new Listener(server, await freePort()), { onEvent() {} });

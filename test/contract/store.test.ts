@@ -111,7 +111,7 @@ for (const kind of ["SQLite", "PostgreSQL"]) {
       await journal.write((tx) => createBinding(tx, OWNER));
       const [{ id }] = await activeBindings(journal.sql);
       const take = (replica) => journal.write((tx) => acquire(tx, replica, id));
-      const writeUnder = (fence) => journal.write((tx) => writeMeta(tx, "k", "v"), fence);
+      const writeUnder = (fence) => journal.write((tx) => writeMeta(tx, "k", "v"), { fence });
       for (const replica of ["a", "b"]) await heartbeat(journal.sql, { id: replica, draining: false }, 60_000);
 
       const first = await take("a");

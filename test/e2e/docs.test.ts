@@ -78,7 +78,7 @@ it("every config loads and fits the JSON Schema, which refuses a misspelt key", 
     await parseConfig(config, builtInPlugins, { folder: ROOT, env });
     expect([fits(config), fits.errors]).toEqual([true, null]);
   }
-  const [{ accounts, ...rest }] = configs;
+  const { accounts, ...rest } = configs.find((config) => config.accounts);
   expect(fits({ ...rest, accounts: [{ ...accounts[0], alowFrom: [] }] })).toBe(false);
 });
 

@@ -177,12 +177,12 @@ describe("the operator", () => {
       await fetch(`${url}/metrics`, { headers: { authorization: `Bearer ${ADMIN_TOKEN}` } })
     ).text();
     for (const line of [
-      'messages_total{account="main",direction="in",outcome="forwarded"} 1',
-      'messages_total{account="main",direction="out",outcome="sent"} 1',
-      'delay_seconds_count{account="main",direction="out"} 1',
-      'queue_depth{account="main",direction="out"} 1',
-      'queue_age_seconds{account="main",direction="out"}',
-      'account_state{account="main",status=',
+      'messages_total{account="main",tenant="home",direction="in",outcome="forwarded"} 1',
+      'messages_total{account="main",tenant="home",direction="out",outcome="sent"} 1',
+      'delay_seconds_count{account="main",tenant="home",direction="out"} 1',
+      'queue_depth{account="main",tenant="home",direction="out"} 1',
+      'queue_age_seconds{account="main",tenant="home",direction="out"}',
+      'account_state{account="main",tenant="home",status=',
     ]) {
       expect(metrics).toContain(`talon_imessage_${line}`);
     }
