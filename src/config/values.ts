@@ -52,18 +52,19 @@ export interface DailyRange {
 }
 
 export function dailyRange(): z.ZodType<DailyRange> {
-  return text().transform((typed, context) => {
+  const form = "must be two different times of day, such as 22:00-08:00 or 10pm-8am";
+  return z.string(form).transform((typed, context) => {
     const times = typed
       .normalize("NFKC")
       .trim()
       .split(/\s*(?:\p{Pd}|to)\s*/iu);
     const [from, until] = times.map(minutesOf);
+    if (times.length !== 2 || from === undefined || until === undefined || from === until) return refuse(context, form);
     const halves = times.filter((time) => /m\.?$/i.test(time)).length;
-    // `10-8` and `10:00-8am` could each mean the evening or the morning.
-    const isClear = halves === 2 || (halves === 0 && times.every((time) => time.length > 2));
-    return times.length === 2 && isClear && from !== undefined && until !== undefined && from !== until
-      ? { from, until }
-      : refuse(context, "must be two different times of day, such as 22:00-08:00 or 10pm-8am");
+    // `10-8`, `10:00-8am` and `10:00-8:00` could each start in the evening or in the morning.
+    const looksLikeEvening = until < from && from < 13 * 60 && times.some((time) => /^\d\D/.test(time));
+    const isClear = halves === 2 || (halves === 0 && times.every((time) => time.length > 2) && !looksLikeEvening);
+    return isClear ? { from, until } : refuse(context, form);
   });
 }
 

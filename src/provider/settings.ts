@@ -25,17 +25,9 @@ export function flag(): z.ZodType<boolean> {
 }
 
 export function count(min = 0, max = 2 ** 31 - 1): z.ZodType<number> {
+  const digits = z.string().regex(/^\s*\d+(\.0+)?\s*$/);
   return z
-    .union(
-      [
-        z.number(),
-        z
-          .string()
-          .regex(/^\s*\d+(\.0+)?\s*$/, { error: expected("a whole number, with no unit") })
-          .transform(Number),
-      ],
-      { error: expected("a whole number") },
-    )
+    .union([z.number(), digits.transform(Number)], { error: expected("a whole number, with no unit or separators") })
     .pipe(z.int("must be a whole number").min(min, `must be at least ${min}`).max(max, `must be at most ${max}`));
 }
 

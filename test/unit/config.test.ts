@@ -120,7 +120,7 @@ describe("a config", () => {
     [changed("password", "{ env: PW }"), /:9: accounts\[0\]\.password needs the environment variable PW/],
     [changed("password", "{ file: nowhere }"), /:9: .*nowhere does not exist/],
     [changed("password", "{ Env: PW }"), /:9: .*\{ env: NAME \}/],
-    [changed("mergeWindowMs", "2s"), /:10: accounts\[0\]\.mergeWindowMs must be a whole number/],
+    [changed("mergeWindowMs", "2s"), /:10: accounts\[0\]\.mergeWindowMs must be a whole number, with no unit/],
     [changed("typing", "sometimes"), /:10: .* must be true or false/],
     [changed("url", "ftp://mac"), /:8: .* must be an http or https URL/],
     [`${BASE}    id: again\n`, /:10: .*set twice/],

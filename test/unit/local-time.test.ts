@@ -32,8 +32,9 @@ it.each([
 it("takes hours and zones as people type them, and refuses what could mean two things", () => {
   for (const typed of ["22:00 – 8:00", "10pm-8am", "10 PM to 8 a.m.", "22.00-08.00"])
     expect(dailyRange().parse(typed)).toEqual({ from: 1320, until: 480 });
-  for (const typed of ["10-8", "10:00-8am", "22:00", "25:00-08:00", "22:00-22:00"])
-    expect(dailyRange().safeParse(typed).success).toBe(false);
+  for (const typed of ["10-8", "10:00-8am", "10:00-8:00", "22:00", "25:00-08:00", "22:00-22:00", ["22:00", "08:00"]])
+    expect(dailyRange().safeParse(typed).error.message).toContain("such as 22:00-08:00");
+  expect(dailyRange().parse("1:00-7:00")).toEqual({ from: 60, until: 420 });
   expect(timeZone().parse(" america/new york ")).toBe(ZONE);
   for (const typed of ["EST", "IST", "New York", "+02:00", "Mars/Olympus"])
     expect(timeZone().safeParse(typed).success).toBe(false);
