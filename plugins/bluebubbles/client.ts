@@ -102,7 +102,8 @@ export class Client {
 
   /** Gives whatever the server answered, and throws only NoAnswerError. */
   async request<Body>({ url: path, params, ...options }: Request): Promise<Answer<Body>> {
-    const [url, askedAt] = [`${this.settings.url}/api/v1${path}`, Date.now()];
+    const url = `${this.settings.url}/api/v1${path}`;
+    const askedAt = Date.now();
     const { status, headers, data } = await http
       .request<Body>({ ...options, ...this.settings.agents, url, params: { ...params, password: this.password } })
       .catch((error: unknown) => {

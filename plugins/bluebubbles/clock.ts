@@ -13,7 +13,8 @@ export class MacClock {
   heard(date: number, askedAt: number, { throughProxy }: { throughProxy: boolean }): void {
     this.hasProxy = throughProxy;
     if (throughProxy) return;
-    const [least, most] = [askedAt - date - 1000, Date.now() - date];
+    const least = askedAt - date - 1000;
+    const most = Date.now() - date;
     const fits = (behindMs: number): boolean => behindMs >= least - SLACK_MS && behindMs <= most + SLACK_MS;
     if (Number.isNaN(date) || fits(this.behindMs)) return;
     this.behindMs = fits(0) ? 0 : most - 500;

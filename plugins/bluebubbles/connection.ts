@@ -1,23 +1,24 @@
-import type {
-  ActionRequest,
-  Attachment,
-  Bubble,
-  Can,
-  Chat,
-  Connection,
-  DoubtfulSend,
-  Download,
-  Finding,
-  Identity,
-  MessageRef,
-  Observer,
-  Page,
-  PullRequest,
-  Quoted,
-  Receipt,
-  SendResult,
+import {
+  type ActionRequest,
+  type Attachment,
+  type Bubble,
+  type Can,
+  type Chat,
+  type Connection,
+  type DoubtfulSend,
+  type Download,
+  type Finding,
+  type Identity,
+  inService,
+  type MessageRef,
+  type Observer,
+  ONLY_LINE,
+  type Page,
+  type PullRequest,
+  type Quoted,
+  type Receipt,
+  type SendResult,
 } from "../../src/provider/index.js";
-import { inService, ONLY_LINE } from "../../src/provider/index.js";
 import { act } from "./actions.js";
 import { Client } from "./client.js";
 import { Contacts } from "./contacts.js";

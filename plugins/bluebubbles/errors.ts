@@ -79,7 +79,8 @@ export function inDoubt(detail: string): SendResult {
 
 /** What a failed send's answer means. The server's words are never passed on: AppleScript's errors quote the message. */
 export function judgeRefusal(answer: Answer<Envelope<unknown> | undefined>): SendResult {
-  const [{ status }, message] = [answer, String(answer.data?.error?.message ?? "")];
+  const { status } = answer;
+  const message = String(answer.data?.error?.message ?? "");
   if (status === 400 && message.includes("already queued"))
     return inDoubt("An earlier attempt is still running on the Mac.");
   if (status === 400 || status === 413) {

@@ -4,6 +4,7 @@ import {
   type DoubtfulSend,
   EFFECTS,
   type Finding,
+  isGroupId,
   peerOf,
   type SendResult,
   type Sent,
@@ -122,7 +123,8 @@ export class Outgoing {
   }
 
   private async rowsOf(bubble: Bubble): Promise<WireMessage[]> {
-    const [mark, sought] = [markIn(bubble), { ...bubble, fileName: bubble.file?.name, startedAt: 0, earlierGuids: [] }];
+    const mark = markIn(bubble);
+    const sought = { ...bubble, fileName: bubble.file?.name, startedAt: 0, earlierGuids: [] };
     const sighting = mark && (await this.history.rowsOf(bubble.doubt ?? sought, mark).catch(() => undefined));
     return sighting?.rows ?? [];
   }
@@ -166,7 +168,7 @@ function markIn({ memo }: { memo?: string }): Mark | undefined {
 
 /** To open a chat, and for AppleScript, the server rebuilds the address from the characters that it expects. */
 function survivesRebuilding(chatId: string): boolean {
-  if (chatId.includes(";+;")) return true;
+  if (isGroupId(chatId)) return true;
   const address = peerOf(chatId) || chatId;
   return address.includes("@") ? /^[\w@.]+$/.test(address) : /^\+?\d+(\(\w+\))?$/.test(address);
 }

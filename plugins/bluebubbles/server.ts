@@ -63,7 +63,12 @@ export class Server {
     const revises =
       helped === true && this.macOs < FIRST_MACOS_THAT_EDITS ? "This line's Mac needs macOS 13 for that." : helped;
     return {
-      ...{ files: true, react: helped, effect: helped, voice: helped, edit: revises, unsend: revises },
+      files: true,
+      react: helped,
+      effect: helped,
+      voice: helped,
+      edit: revises,
+      unsend: revises,
       thread: helped === true ? this.threads || "Threaded replies are turned off on this line." : helped,
       emoji: "This line has only the six classic tapbacks.",
       poll: "This line cannot make polls. Ask in a text.",

@@ -1,10 +1,16 @@
-import type { Attachment, Change, Chat, GroupChange, Incoming, Message, Receipt } from "../../src/provider/index.js";
 import {
+  type Attachment,
   automatic,
+  type Change,
+  type Chat,
   cardOf,
   fingerprintOf,
+  type GroupChange,
+  type Incoming,
   isPreviewArtwork,
+  type Message,
   peerOf,
+  type Receipt,
   receiptFrom,
   withoutAttachmentMarks,
   withoutCardMarks,
@@ -76,7 +82,9 @@ function whatItSays(row: WireMessage): Incoming {
   if (row.associatedMessageType) return reactionOf(row, String(row.associatedMessageType));
   if (isUnsent(row)) return unsupported(row, "unsent before it was read");
 
-  const [text, attachments, card] = [textOf(row), attachmentsOf(row), cardOf(row.balloonBundleId)];
+  const text = textOf(row);
+  const attachments = attachmentsOf(row);
+  const card = cardOf(row.balloonBundleId);
   if (!text && !card && attachments.length === 0) return unsupported(row, row.balloonBundleId ?? "no content");
   const replyTo = row.threadOriginatorGuid ?? undefined;
   const message: Message = {

@@ -1,23 +1,23 @@
-import type {
-  ActionRequest,
-  Attachment,
-  Bubble,
-  Can,
-  Chat,
-  Connection,
-  DoubtfulSend,
-  Download,
-  Finding,
-  Identity,
-  MessageRef,
-  Observer,
-  Page,
-  PullRequest,
-  Quoted,
-  Receipt,
-  SendResult,
+import {
+  type ActionRequest,
+  type Attachment,
+  type Bubble,
+  type Can,
+  type Chat,
+  type Connection,
+  type DoubtfulSend,
+  type Download,
+  type Finding,
+  type Identity,
+  inService,
+  type MessageRef,
+  type Observer,
+  type Page,
+  type PullRequest,
+  type Quoted,
+  type Receipt,
+  type SendResult,
 } from "../../src/provider/index.js";
-import { inService } from "../../src/provider/index.js";
 import { EVERYTHING } from "./actions.js";
 import { Client, chatIdOf, parseChatId } from "./client.js";
 import { certainFailure } from "./errors.js";

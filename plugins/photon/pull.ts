@@ -42,7 +42,8 @@ async function catchUp(open: Line, line: string, cursor: Cursor): Promise<Page |
   const givenUp = new AbortController();
   const silenceMs = cursor.sequence === undefined ? DEADLINE.firstSilenceMs : DEADLINE.silenceMs;
   const [silence, total] = [silenceMs, DEADLINE.totalMs].map((ms) => setTimeout(() => givenUp.abort(), ms));
-  const [changes, startedAt] = [[] as Change[], Date.now()];
+  const changes = [] as Change[];
+  const startedAt = Date.now();
   let { at, sequence } = cursor;
   let read = 0;
   try {

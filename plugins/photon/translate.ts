@@ -1,11 +1,17 @@
 import type { GroupEvent, LiveEvent, Message } from "@photon-ai/advanced-imessage/grpc";
-import type { Attachment, Change, Chat, GroupChange, Incoming, Receipt } from "../../src/provider/index.js";
 import {
+  type Attachment,
   automatic,
+  type Change,
+  type Chat,
   cardOf,
   fingerprintOf,
+  type GroupChange,
+  type Incoming,
+  isGroupId,
   isPreviewArtwork,
   peerOf,
+  type Receipt,
   receiptFrom,
   withoutAttachmentMarks,
   withoutCardMarks,
@@ -14,7 +20,7 @@ import { chatIdOf } from "./client.js";
 import { SHARED_LINE } from "./tokens.js";
 
 function chatOf(line: string, guid: string, service?: string): Chat {
-  const type = guid.includes(";+;") ? "group" : "dm";
+  const type = isGroupId(guid) ? "group" : "dm";
   return {
     id: chatIdOf(line, guid),
     guid,

@@ -22,7 +22,8 @@ function refused(key: string, cause: string): ProviderError {
 /** Throws for an address that is out of its reach. The agents check each name again when it is connected to. */
 export async function confine({ own, plugin, confinedTo }: AccountSettings): Promise<PluginHost["agents"]> {
   if (!confinedTo) return undefined;
-  const [trusted, untrusted] = [new Set<string>(), new Set<string>()];
+  const trusted = new Set<string>();
+  const untrusted = new Set<string>();
   for (const { key, isAddress } of describeSettings(plugin)) {
     const value = typeof own[key] === "string" ? own[key] : "";
     if (!(isAddress ? value : /^(http|ws)s?:\/\//i.test(value))) continue;

@@ -86,7 +86,8 @@ export class Directory {
       const abandoned = new Map<string, number>();
       const current = new Map((await activeBindings(tx)).map((binding) => [binding.accountId, binding]));
       for (const settings of accounts) {
-        const [old, owner] = [current.get(settings.id), ownerOf(settings)];
+        const old = current.get(settings.id);
+        const owner = ownerOf(settings);
         if (old?.record) {
           throw new UserError(
             `An account "${settings.id}" was already added at run time. Give the one in the config another id.`,
@@ -202,7 +203,8 @@ export class Directory {
     records: RegistryContents["accounts"],
     { record: key, tenant: id }: Binding,
   ): AccountSettings | undefined {
-    const [record, tenant] = [records[key ?? ""], this.tenants.find((each) => each.id === id)];
+    const record = records[key ?? ""];
+    const tenant = this.tenants.find((each) => each.id === id);
     if (!record || !tenant) return undefined;
     const madeOf = `${key} ${tenant.isAdded} ${tenant.allowedHosts}`;
     if (!this.parsedRecords.has(madeOf)) {

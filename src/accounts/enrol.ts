@@ -3,8 +3,10 @@
 import { randomUUID } from "node:crypto";
 import type { AccountSettings } from "../config/account.js";
 import { isMapping } from "../config/issues.js";
+import { describeSettings } from "../config/plugins.js";
 import { referenceIn } from "../config/references.js";
 import type { Monitor } from "../monitor/monitor.js";
+import type { ProviderPlugin } from "../provider/contract.js";
 import { problemOf } from "../provider/problem.js";
 import {
   type Binding,
@@ -19,8 +21,7 @@ import { takeIdentity } from "../store/succession.js";
 import { UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
 import { atMost, backoff, SECOND, sleep, type Timings } from "../support/time.js";
-import type { Directory } from "./directory.js";
-import { BY_TENANT } from "./directory.js";
+import { BY_TENANT, type Directory } from "./directory.js";
 import { claimIdentity, hasLeftConfig, holderOf, identify, REMOVED } from "./identity.js";
 import { ownerOf } from "./owner.js";
 import { reportStatus } from "./status-reporter.js";
@@ -51,10 +52,20 @@ const TRANSFERRED = { reason: "account_transferred", detail: "The account was mo
 const FAREWELL_TRIES = 10;
 const CONFIG_CLAIM_MS = 5 * SECOND;
 
+type Entry = Record<string, unknown>;
+
 interface Departure {
   binding: Binding;
   reason: string;
   abandoned: number;
+}
+
+/** Or a tenant could have credentials that the operator entered sent to a server of its own. */
+function requireSecretsAgain(plugin: ProviderPlugin | undefined, stored: Entry, changes: Entry): void {
+  const keys = plugin ? describeSettings(plugin) : [];
+  const moved = keys.find(({ key, secret }) => !secret && key in changes && changes[key] !== stored[key]);
+  const kept = keys.find(({ key, secret }) => secret && key in stored && !(key in changes));
+  if (moved && kept) throw refused("invalid_account", `To change ${moved.key}, give ${kept.key} again with it.`);
 }
 
 export class Enrolment {
@@ -97,13 +108,12 @@ export class Enrolment {
   }
 
   /** Replaces some of an account's keys, such as its credentials, after proving that the result works. */
-  async update(id: string, changes: Record<string, unknown>, within?: string): Promise<void> {
+  async update(id: string, changes: Entry, within?: string): Promise<void> {
     const { binding, record: oldRecord } = await this.changeable(id);
     const { store, sealer } = this.directory;
     const sealed = (await store.registry.read()).accounts[oldRecord]?.sealedEntry;
-    const { [BY_TENANT]: wasByTenant, ...stored } = sealed
-      ? JSON.parse(sealer.open(sealed))
-      : ({} as Record<string, unknown>);
+    const { [BY_TENANT]: wasByTenant, ...stored } = (sealed ? JSON.parse(sealer.open(sealed)) : {}) as Entry;
+    if (within) requireSecretsAgain(this.directory.config.plugins.get(binding.provider), stored, changes);
     const entry = { ...stored, ...changes };
     const { settings, identity } = await this.check(entry, wasByTenant ? binding.tenant : within);
     if (settings.id !== id || !sameOwner(binding, ownerOf(settings))) {

@@ -80,7 +80,8 @@ export async function claimIdentity(
   const claim = await directory.store.journal.write(async (tx) => {
     const holder = await holderOf(tx, known.provider, identity);
     if (holder?.id === known.id) return { binding: holder };
-    if (holder && !hasLeftConfig(directory, holder)) {
+    // Only the operator's config moves an identity between tenants. A server can claim to be anyone.
+    if (holder && (!hasLeftConfig(directory, holder) || (known.record && holder.tenant !== known.tenant))) {
       await giveUpIdentity(tx, known.id);
       return undefined;
     }

@@ -7,6 +7,7 @@ import { takeTurn } from "../store/meta.js";
 import { everyBinding } from "../store/reports.js";
 import { allSecrets, deleteSecret, saveSecret } from "../store/secrets.js";
 import { disown, formerTenant, purge } from "../store/tenant-data.js";
+import { tokensOf } from "../store/tokens.js";
 import { messageOf, UserError } from "../support/errors.js";
 import { checkUrlOf } from "../talon/http.js";
 import type { Directory } from "./directory.js";
@@ -49,8 +50,7 @@ export class Tenancy {
     const { journal, registry } = directory.store;
     await directory.refresh();
     const found = directory.tenants.find((tenant) => tenant.id === id);
-    const wasRemoved = !found && purges && (await everyBinding(journal.sql, formerTenant(id))).length > 0;
-    if (!wasRemoved) changeable(found, id);
+    if (found || !(await this.hasRemains(id, purges))) changeable(found, id);
     for (const { accountId } of directory.bindings.filter(({ tenant }) => tenant === id))
       await enrolment.remove(accountId);
     for (const [key, { tenant }] of Object.entries((await registry.read()).registrations))
@@ -61,6 +61,13 @@ export class Tenancy {
     });
     await directory.changed();
     return purges ? purge(journal, id) : 0;
+  }
+
+  /** Of a tenant that has left the config file, or that was removed without a purge. */
+  private async hasRemains(id: string, purges: boolean): Promise<boolean> {
+    const { sql } = this.directory.store.journal;
+    const formerly = purges ? await everyBinding(sql, formerTenant(id)) : [];
+    return [...formerly, ...(await everyBinding(sql, id)), ...(await tokensOf(sql, id))].length > 0;
   }
 
   /** Decided under the lock that all replicas share, so that two cannot take one id or one key. */

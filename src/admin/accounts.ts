@@ -1,8 +1,6 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import { create } from "@bufbuild/protobuf";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { readRefusals } from "../accounts/refusals.js";
-import type { AccountSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { GetStatusResponseSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { type AccountSchema, GetStatusResponseSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { traffic } from "../store/reports.js";
 import { UserError } from "../support/errors.js";
 import { HOUR, MINUTE } from "../support/time.js";
@@ -112,7 +110,8 @@ export function accountMethods({
             count: 0,
             totalDelayMs: 0,
           };
-        const [forwarded, sent] = [of("in"), of("out")];
+        const forwarded = of("in");
+        const sent = of("out");
         const meanDelayMs = (forwarded.totalDelayMs + sent.totalDelayMs) / Math.max(1, forwarded.count + sent.count);
         return { at: (firstMinute + index) * MINUTE, forwarded: forwarded.count, sent: sent.count, meanDelayMs };
       });

@@ -43,7 +43,11 @@ export async function describeChat(
   const isHandedOff = isTaken && rules.takeover === "hand_off";
   const [last] = await pageEntries(sql, { binding: binding.id, chats: [id, String(subject)], limit: 1 });
   return {
-    ...{ accountId: settings.id, id, type, subject, activeAt },
+    accountId: settings.id,
+    id,
+    type,
+    subject,
+    activeAt,
     name: settings.personAt.get(subject)?.name ?? chat.name ?? "",
     service: routeOf(chat)?.chat.service,
     mode: standingFrom(rules, settings),
@@ -77,7 +81,8 @@ export function chatMethods({ directory }: AdminServices): Methods<"listChats" |
     limit: number,
   ): Promise<{ chats: Described[]; next: string }> {
     const accounts = accountsByBinding(directory, accountId);
-    const [bindings, keep] = [[...accounts.keys()], Object.hasOwn(FILTERS, only) && FILTERS[only]];
+    const bindings = [...accounts.keys()];
+    const keep = Object.hasOwn(FILTERS, only) && FILTERS[only];
     if (!keep) throw new UserError("`only` must be attention, human or group.");
     const unusual = await chatsOutOfTheOrdinary(sql, bindings, MOST_MATCHES / 2);
     let among = ["attention", "human"].includes(only)

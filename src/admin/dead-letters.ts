@@ -51,7 +51,8 @@ export function deadLetterMethods({ directory }: AdminServices): Methods<"retryM
 
   /** Oldest first, so that a chat's messages come back in their order. Those that may not be retried are left. */
   async function retryAll(filter: { accountId: string; reason: string }): Promise<number> {
-    let [afterId, count] = [0, 0];
+    let afterId = 0;
+    let count = 0;
     for (;;) {
       const { lastId, retried } = await journal.write(async (tx) => {
         const page = await listMessages(tx, {

@@ -36,13 +36,11 @@ export function draftMethods({ directory }: AdminServices): Methods<"listDrafts"
     async listDrafts({ accountId, chat, limit, after }) {
       const accounts = accountsByBinding(directory, accountId);
       const rows = await listMessages(sql, {
-        ...{
-          bindings: [...accounts.keys()],
-          state: "queued",
-          reason: DRAFT,
-          afterId: rowId(after) ?? 0,
-          limit: pageSize(limit),
-        },
+        bindings: [...accounts.keys()],
+        state: "queued",
+        reason: DRAFT,
+        afterId: rowId(after) ?? 0,
+        limit: pageSize(limit),
         chats: chat ? await chatsNamed(sql, accountNamed(directory, accountId), chat) : undefined,
       });
       return {

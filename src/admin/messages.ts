@@ -3,7 +3,7 @@ import { type Received, textOf } from "../conversations/inbox.js";
 import type { Reply } from "../conversations/outbox.js";
 import { wordsOf } from "../conversations/record.js";
 import type { MessageSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import type { Turn } from "../inbound/turn.js";
+import { headOfTurn } from "../inbound/turn.js";
 import { parseAddress } from "../provider/address.js";
 import { subjectOfChat } from "../provider/imessage.js";
 import { type Entry, entriesOf, isOurs, latestEntries } from "../store/entries.js";
@@ -53,7 +53,14 @@ export async function describeMessages(sql: Sql, rows: Listed[]): Promise<Descri
   return rows.map((row) => {
     const { direction, key, chat, state, createdAt, journey, kind, origin } = row;
     return {
-      ...{ direction, key, chat, state, createdAt, journey, kind, origin },
+      direction,
+      key,
+      chat,
+      state,
+      createdAt,
+      journey,
+      kind,
+      origin,
       id: String(row.id),
       sender: row.sender ?? "",
       text: textIn(row, entries.get(row.id)).trim().toWellFormed(),
@@ -77,8 +84,7 @@ async function givenFor(sql: Sql, row: Listed): Promise<string | undefined> {
       (entry) => !isOurs(entry) || entry.kind === "prompt",
     )?.message ?? undefined;
   const id = row.direction === "in" ? row.id : row.origin === "agent" && (await turnBefore());
-  const message = id ? await getMessage<unknown, Turn>(sql, id) : undefined;
-  return (message?.parent ? await getMessage<unknown, Turn>(sql, message.parent) : message)?.progress?.text;
+  return id ? (await headOfTurn(sql, await getMessage(sql, id)))?.progress?.text : undefined;
 }
 
 export function messageMethods({ directory, caller }: AdminServices): Methods<"listMessages" | "getMessage"> {

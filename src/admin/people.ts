@@ -14,8 +14,15 @@ import { listMessages } from "../store/reports.js";
 import { decisionOn, rulesFor, saveMark } from "../store/rules.js";
 import { type ShownEntry, shownEntries } from "../store/search.js";
 import { scrub } from "../store/sqlite.js";
-import type { Person } from "../store/traces.js";
-import { bindingsOfAccount, blankTurnsIn, deleteTraces, inPieces, type Traces, tracesOf } from "../store/traces.js";
+import {
+  bindingsOfAccount,
+  blankTurnsIn,
+  deleteTraces,
+  inPieces,
+  type Person,
+  type Traces,
+  tracesOf,
+} from "../store/traces.js";
 import { isUploadOfOthers, unlistUpload } from "../store/uploads.js";
 import { shortHash } from "../support/crypto.js";
 import { messageOf, UserError } from "../support/errors.js";
@@ -43,6 +50,7 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
     if (!address)
       throw new UserError("That is not a number with + and its country code, a short code, or an e-mail address.");
     return {
+      tenant: binding.tenant,
       bindings: await bindingsOfAccount(sql, binding),
       addresses: settings.personAt.get(address)?.addresses ?? [address],
     };
@@ -83,7 +91,7 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
   /** Counts into `done` as it goes, since it may be cut short. */
   async function eraseInTalon(
     account: Account,
-    { addresses }: Person,
+    { tenant, addresses }: Person,
     { dms, uploads }: Traces,
     done: { sessions: number; files: number },
   ): Promise<void> {
@@ -94,8 +102,9 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
       done.sessions++;
     }
     for (const ref of new Set(uploads.map((upload) => upload.ref))) {
-      if (isInTalon(ref) && !(await isUploadOfOthers(sql, ref, senders))) await deleteFile(linkOf(account), ref);
-      await journal.write((tx) => unlistUpload(tx, ref, senders));
+      if (isInTalon(ref) && !(await isUploadOfOthers(sql, { tenant, ref }, senders)))
+        await deleteFile(linkOf(account), ref);
+      await journal.write((tx) => unlistUpload(tx, { tenant, ref }, senders));
       done.files++;
     }
   }
@@ -106,14 +115,10 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
       const { binding, settings } = account;
       const person = await personAt(account, address);
       const traces = await tracesOf(sql, person);
-      const [entries, messages] = [[] as ShownEntry[], [] as Described[]];
-      for (const ids of inPieces(traces.entries))
-        entries.push(
-          ...(await shownEntries(
-            sql,
-            ids.map((id) => ({ id })),
-          )),
-        );
+      const entries: ShownEntry[] = [];
+      for (const piece of inPieces(traces.entries.map((id) => ({ id }))))
+        entries.push(...(await shownEntries(sql, piece)));
+      const messages: Described[] = [];
       for (const ids of inPieces(traces.messages))
         messages.push(
           ...(await describeMessages(sql, await listMessages(sql, { ids, afterId: 0, limit: ids.length }))),

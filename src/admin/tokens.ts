@@ -17,7 +17,8 @@ export function tokenMethods({ directory }: AdminServices): Methods<"createToken
       const tenant = wanted || directory.tenant;
       if (tenant && !directory.tenants.some(({ id }) => id === tenant))
         throw new UserError(`There is no tenant "${tenant}".`, { kind: "not_found" });
-      const [id, token] = [shortHash(randomToken()).slice(0, 12), TOKEN_PREFIX + randomToken()];
+      const id = shortHash(randomToken()).slice(0, 12);
+      const token = TOKEN_PREFIX + randomToken();
       await journal.write((tx) =>
         insertToken(tx, {
           id,

@@ -1,8 +1,7 @@
 import type { Directory } from "../accounts/directory.js";
 import { ownerOf } from "../accounts/owner.js";
 import type { AccountSettings } from "../config/account.js";
-import type { Config } from "../config/load.js";
-import { fingerprintOfConfig } from "../config/load.js";
+import { type Config, fingerprintOfConfig } from "../config/load.js";
 import type { GetStatusResponse } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { JOURNAL_FORMAT } from "../store/migrations.js";
 import type { Store } from "../store/store.js";

@@ -3,8 +3,7 @@ import type { Account } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { messageOf } from "../support/errors.js";
 import type { AdminClient } from "./admin-client.js";
 import type { Invocation } from "./invocation.js";
-import type { Gateway } from "./talon-client.js";
-import { talonClient } from "./talon-client.js";
+import { type Gateway, talonClient } from "./talon-client.js";
 
 /** Gives the host an API key for each namespace that has none. Applying a class again would renew its key too, and wipe its chats' memory. */
 export async function giveLastingKeys(

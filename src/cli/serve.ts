@@ -9,7 +9,8 @@ export async function serve(run: Invocation): Promise<void> {
   const signalled = new Promise<string>((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
   let starting: Promise<Runtime> | undefined;
   process.on("SIGHUP", () => starting?.then((runtime) => runtime.reload()));
-  const [file, config] = [run.configFile, await run.config()];
+  const file = run.configFile;
+  const config = await run.config();
   const log = createLogger(config.logLevel);
   // Node would print these whole, and an HTTP client's error holds its credentials.
   process.on("unhandledRejection", (error) => log.error({ error: messageOf(error) }, "a promise failed unobserved"));

@@ -14,8 +14,7 @@ import { hasEmbeddedStore, openStore, type Store } from "../store/store.js";
 import { Sealer } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { writeDurably } from "../support/files.js";
-import type { Invocation } from "./invocation.js";
-import { DEFAULT_CONFIG } from "./invocation.js";
+import { DEFAULT_CONFIG, type Invocation } from "./invocation.js";
 
 export async function backup(run: Invocation, folder: string, { withConfig }: { withConfig?: boolean }): Promise<void> {
   const config = await run.config();
@@ -54,7 +53,8 @@ async function saveConfig(config: Config, folder: string): Promise<void> {
 }
 
 export async function restore(run: Invocation, folder: string): Promise<void> {
-  const [saved, wanted] = [join(folder, DEFAULT_CONFIG), run.options.config ?? DEFAULT_CONFIG];
+  const saved = join(folder, DEFAULT_CONFIG);
+  const wanted = run.options.config ?? DEFAULT_CONFIG;
   if (existsSync(saved) && !existsSync(wanted)) {
     await writeDurably(wanted, await readFile(saved, "utf8"));
     run.warn(`Wrote ${wanted} from the backup. It has the keys in it.`);

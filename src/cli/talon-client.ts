@@ -17,7 +17,8 @@ export function talonUrl({ talon }: Gateway): string {
 }
 
 export function talonClient<Service extends DescService>(service: Service, options: Gateway): Client<Service> {
-  const [baseUrl, { token }] = [talonUrl(options), options];
+  const baseUrl = talonUrl(options);
+  const { token } = options;
   const authorise: Interceptor = (next) => (request) => {
     if (token) request.header.set("authorization", `Bearer ${token}`);
     return next(request).catch((error: unknown) => {

@@ -3,10 +3,20 @@ import { z } from "zod";
 import { list, text } from "../provider/settings.js";
 import { suggest } from "./issues.js";
 
-export const TOOL_NAMES = [
-  ...(["about", "history", "react", "send", "edit", "unsend", "poll"] as const),
-  ...(["remind", "reminders", "cancel_reminder", "hand_off", "message_person"] as const),
-];
+const TOOL_NAMES = [
+  "about",
+  "history",
+  "react",
+  "send",
+  "edit",
+  "unsend",
+  "poll",
+  "remind",
+  "reminders",
+  "cancel_reminder",
+  "hand_off",
+  "message_person",
+] as const;
 export type ToolName = (typeof TOOL_NAMES)[number];
 
 function refuse(context: z.RefinementCtx, message: string): never {

@@ -39,7 +39,8 @@ function AccountCard({ account }: { account: Account }): JSX.Element {
 function Traffic({ minutes }: { minutes: TrafficMinute[] }): JSX.Element {
   const total = (of: (minute: TrafficMinute) => number): number => minutes.reduce((sum, minute) => sum + of(minute), 0);
   const countOf = ({ forwarded, sent }: TrafficMinute): number => forwarded + sent;
-  const [count, peak] = [total(countOf), Math.max(1, ...minutes.map(countOf))];
+  const count = total(countOf);
+  const peak = Math.max(1, ...minutes.map(countOf));
   if (count === 0) return <p class="muted">No traffic in the last hour.</p>;
   const delayMs = total((minute) => minute.meanDelayMs * countOf(minute)) / count;
   return (

@@ -28,7 +28,10 @@ export function useLive<Value>(
   if (state.current.key !== key) state.current = { key };
   const live = state.current;
   useEffect(() => {
-    let [timer, isAsking, askAgain, isOver] = [0, false, false, false];
+    let timer = 0;
+    let isAsking = false;
+    let askAgain = false;
+    let isOver = false;
     async function ask(): Promise<void> {
       askAgain = isAsking;
       if (isAsking || isOver) return;

@@ -106,7 +106,10 @@ function ofStranger(sender: Sender): Matter {
   return {
     key: `stranger ${accountId} ${subject}`,
     kind: "Stranger",
-    ...{ accountId, isGroup, texts, title: name || subject },
+    accountId,
+    isGroup,
+    texts,
+    title: name || subject,
     cause: `Not let in. They have sent ${plural(messages, "text")}${held < messages ? `, of which ${held} ${held === 1 ? "is" : "are"} kept` : ""}.`,
     remedy:
       held > 0

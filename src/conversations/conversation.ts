@@ -4,11 +4,11 @@ import type { Account } from "../accounts/context.js";
 import type { AccountSettings } from "../config/account.js";
 import { parseAddress } from "../provider/address.js";
 import type { Chat } from "../provider/changes.js";
-import { subjectOfChat, withoutService } from "../provider/imessage.js";
+import { peerOf, subjectOfChat, withoutService } from "../provider/imessage.js";
 import type { Can } from "../provider/sending.js";
-import { chatsWith, getChat, noteChat, type StoredChat } from "../store/chats.js";
+import { chatsWith, getChat, noteChat, noteChatAgain, type StoredChat } from "../store/chats.js";
 import type { BindingId, ChatId, Subject } from "../store/ids.js";
-import { type Rules, rulesFor } from "../store/rules.js";
+import { copyMode, type Rules, rulesFor } from "../store/rules.js";
 import type { Sql } from "../store/sql.js";
 import type { Standing } from "./gate.js";
 
@@ -47,7 +47,8 @@ export async function conversationWith(
     ? (await chatsWith(sql, account.binding.id, address))[0]
     : await getChat(sql, account.binding.id, typed);
   const chat = known?.id ?? address ?? typed;
-  return { ...conversationOf(account, { chat, subject: known?.subject ?? subjectOfChat(chat) }), known };
+  const subject = known?.subject ?? parseAddress(peerOf(chat), account.settings.region) ?? subjectOfChat(chat);
+  return { ...conversationOf(account, { chat, subject }), known };
 }
 
 interface Moment {
@@ -65,40 +66,39 @@ export async function standingOf(sql: Sql, conversation: Conversation, moment?: 
   return standingFrom(await rulesOf(sql, conversation), conversation.settings, moment);
 }
 
-export function standingFrom(
-  rules: Rules,
-  settings: AccountSettings,
-  { queuedAt = Infinity, writtenAt }: Moment = {},
-): Standing {
-  const { decision, optedOut, mode, paused, takeover, takeoverUntil, partingUntil, stoppingUntil } = rules;
+export function standingFrom(rules: Rules, settings: AccountSettings, moment: Moment = {}): Standing {
+  const { decision, optedOut, mode, paused, stoppingUntil } = rules;
   if (decision === "blocked") return "blocked";
   if (optedOut) return "opted_out";
-  if (queuedAt <= (stoppingUntil ?? 0)) return "stopped";
+  if ((moment.queuedAt ?? Infinity) <= (stoppingUntil ?? 0)) return "stopped";
   if (paused) return "paused";
+  return isTakenOver(rules, moment) ? "human" : (mode ?? settings.mode);
+}
+
+export function isTakenOver(
+  { takeover, takeoverUntil, partingUntil }: Rules,
+  { queuedAt = Infinity, writtenAt }: Moment = {},
+): boolean {
   // The owner saw what came while they had the chat, even if we were down and read it only now.
   const at = (takeover === "owner" && writtenAt) || Date.now();
-  const isTaken = takeover && at < (takeoverUntil ?? Infinity) && queuedAt > (partingUntil ?? 0);
-  return isTaken ? "human" : (mode ?? settings.mode);
+  return takeover !== null && at < (takeoverUntil ?? Infinity) && queuedAt > (partingUntil ?? 0);
 }
 
 export async function rememberChat(
   tx: Sql,
   binding: BindingId,
   { chat, sender }: { chat: Chat; sender: string },
-  can?: Can,
+  { can, joinedWith }: { can?: Can; joinedWith?: Subject[] } = {},
 ): Promise<void> {
   const { id, type, name = null } = chat;
-  const [peer, route] = [type === "dm" ? sender : null, JSON.stringify({ chat, can } satisfies Route)];
-  await noteChat(tx, {
-    binding,
-    id,
-    type,
-    name,
-    peer,
-    subject: subjectOf({ chat, sender }),
-    route,
-    activeAt: Date.now(),
-  });
+  const subject = subjectOf({ chat, sender });
+  const route = JSON.stringify({ chat, can } satisfies Route);
+  const heard = { binding, id, type, name, peer: type === "dm" ? sender : null, subject, route, activeAt: Date.now() };
+  if (await noteChatAgain(tx, heard)) return;
+  // A takeover or a pause can be older than the chat: of the address that we wrote to first, or of the DMs that it joins.
+  const [latest] = type === "dm" ? await chatsWith(tx, binding, ...(joinedWith ?? [subject])) : [];
+  if (latest && (joinedWith || latest.activeAt === 0)) await copyMode(tx, binding, latest.id, id);
+  await noteChat(tx, heard);
 }
 
 export function routeOf(chat: StoredChat | undefined): Route | undefined {

@@ -1,6 +1,7 @@
 /** The rows of the inbox. What happens to them is in `inbound`: pull → admit → merge → describe → forward. */
 
 import type { Chat, Incoming } from "../provider/changes.js";
+import { isGroupId } from "../provider/imessage.js";
 import { getChat } from "../store/chats.js";
 import type { BindingId, MessageId, Subject } from "../store/ids.js";
 import { findMessage, inboxScope, insertMessage, type Stored, updateMessage } from "../store/messages.js";
@@ -79,7 +80,7 @@ export async function prompt(
   const chat = routeOf(await getChat(tx, binding.id, id))?.chat ?? {
     id,
     guid: id,
-    type: id.includes(";+;") ? "group" : "dm",
+    type: isGroupId(id) ? "group" : "dm",
   };
   const change: Prompt = {
     kind: "prompt",

@@ -5,7 +5,7 @@ import type { ChatId } from "../store/ids.js";
 import { type StoredMode, saveMode } from "../store/rules.js";
 import type { Sql } from "../store/sql.js";
 import { MINUTE } from "../support/time.js";
-import { type Conversation, rulesOf, standingOf } from "./conversation.js";
+import { type Conversation, isTakenOver, rulesOf } from "./conversation.js";
 import { skipWaiting } from "./inbox.js";
 import { chatsIn, joinedSubjects } from "./joining.js";
 import { withholdQueued } from "./outbox.js";
@@ -74,7 +74,7 @@ export async function handOff(tx: Sql, conversation: Conversation, reason: strin
     at: Date.now(),
   });
   // Where a person has the chat already, this must not give the agent its voice back.
-  if ((await standingOf(tx, conversation)) === "human") return;
+  if (isTakenOver(await rulesOf(tx, conversation))) return;
   await changeMode(tx, conversation, {
     takeover: "hand_off",
     takeoverUntil: null,

@@ -32,7 +32,8 @@ function addressesOf({ settings, subject }: Conversation): Subject[] {
 
 /** `key` is for the confirmation. Without one they get none. */
 export async function optOut(tx: Sql, conversation: Conversation, key: string | undefined): Promise<ChatId[]> {
-  const [binding, addresses] = [conversation.binding.id, addressesOf(conversation)];
+  const binding = conversation.binding.id;
+  const addresses = addressesOf(conversation);
   for (const subject of addresses) {
     await saveMark(tx, binding, subject, { optedOut: 1 });
     await endSchedules(tx, { binding, subject });

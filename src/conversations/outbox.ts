@@ -80,7 +80,7 @@ export async function enqueue(
   const { binding, chat, subject } = conversation;
   const { key, text = "", reason, position, freshAt, endsTurn, ...content } = outgoing;
   const rules = await rulesOf(tx, conversation);
-  const isForgotten = content.session && rules.forgotten?.includes(content.session.id);
+  const isForgotten = content.session && rules.forgotten?.split(" ").includes(content.session.id);
   const standing = isForgotten
     ? "stopped"
     : standingFrom(rules, conversation.settings, origin === "agent" ? { queuedAt: Date.now() } : {});
@@ -89,18 +89,16 @@ export async function enqueue(
 
   const body: Reply = { ...content, files: content.files ?? [], registrationId: binding.registrationId };
   const id = await insertMessage(tx, {
-    ...{
-      scope: outboxScope(binding),
-      key,
-      direction: "out",
-      binding: binding.id,
-      chat,
-      subject,
-      origin,
-      position,
-      freshAt,
-      body,
-    },
+    scope: outboxScope(binding),
+    key,
+    direction: "out",
+    binding: binding.id,
+    chat,
+    subject,
+    origin,
+    position,
+    freshAt,
+    body,
     kind: body.action ? "action" : "reply",
     state: verdict === "withhold" ? "withheld" : "queued",
     ...(verdict === "pass" ? { reason } : isForgotten ? FORGOTTEN : causeOf(standing)),

@@ -26,7 +26,8 @@ export async function accessOf(
   { binding, settings }: Account,
   from: { chat: Chat; sender: string },
 ): Promise<{ access: Access; rules: Rules }> {
-  const [subject, inGroup] = [subjectOf(from), from.chat.type === "group"];
+  const subject = subjectOf(from);
+  const inGroup = from.chat.type === "group";
   const rules = await rulesFor(sql, { binding: binding.id, chat: from.chat.id, subject });
   const { decision, erasedAt } = inGroup ? await rulesFor(sql, { binding: binding.id, subject: from.sender }) : rules;
   const isAllowed = rules.decision === "allowed" || isListed(settings, subject, inGroup);

@@ -1,7 +1,7 @@
 /** Puts entries of the record into words for a model. */
 
 import type { AccountSettings } from "../config/account.js";
-import { isOurs } from "../store/entries.js";
+import { isOurs, NOTICE } from "../store/entries.js";
 import { DRAFT } from "../store/queues.js";
 import type { Rules } from "../store/rules.js";
 import type { ShownEntry } from "../store/search.js";
@@ -55,7 +55,6 @@ export function retell(
 
 /** Whether the agent may be told of it: it is no command or notice, and no `/new` has come since. */
 export function isRemembered({ at, reason, origin }: ShownEntry, { forgottenAt }: Rules): boolean {
-  return (
-    at > (forgottenAt ?? -1) && origin !== "system" && reason !== FORGOTTEN.reason && !reason?.startsWith("command")
-  );
+  const isNotice = origin === "system" || reason === NOTICE;
+  return at > (forgottenAt ?? -1) && !isNotice && reason !== FORGOTTEN.reason && !reason?.startsWith("command");
 }

@@ -19,20 +19,20 @@ const LONGEST_SLEEP_MS = MINUTE;
 /** Sleeps until the account's next schedule is due. Wake it when one is added. */
 export function scheduler(context: Account & Ledger & Running): Loop {
   const { sql, wake, write } = context;
+  const next = (limit: number): Promise<PendingSchedule[]> =>
+    pendingSchedules(sql, { binding: context.binding.id, limit });
+  const conversationFor = ({ origin, chat }: PendingSchedule): Promise<Conversation> =>
+    origin === "agent" ? whereToAnswer(sql, context, chat) : conversationWith(sql, context, chat);
+
   return new Loop(async () => {
-    const next = (limit: number): Promise<PendingSchedule[]> =>
-      pendingSchedules(sql, { binding: context.binding.id, limit });
     const [soonest] = await next(1);
     if (!soonest) return UNTIL_WOKEN;
     if (soonest.dueAt > Date.now()) return Math.min(soonest.dueAt - Date.now(), LONGEST_SLEEP_MS);
     const due = (await next(FIRED_AT_ONCE)).filter(({ dueAt }) => dueAt <= Date.now());
+    const placed = await Promise.all(due.map(async (each) => ({ each, conversation: await conversationFor(each) })));
+    // The writes are asked for together, and so keep the order in which they were due.
     await Promise.all(
-      due.map(async (each) => {
-        const conversation = await (each.origin === "agent" ? whereToAnswer : conversationWith)(
-          sql,
-          context,
-          each.chat,
-        );
+      placed.map(async ({ each, conversation }) => {
         await write((tx) => fire(tx, conversation, each));
         wake(contentOf(each).prompt ? "in" : "out", conversation.chat);
       }),
@@ -45,7 +45,8 @@ export function scheduler(context: Account & Ledger & Running): Loop {
 async function fire(tx: Sql, conversation: Conversation, schedule: PendingSchedule): Promise<void> {
   const { text, files, prompt: note } = contentOf(schedule);
   const { dueAt: wantedAt, every } = schedule;
-  const [by, key] = [schedule.origin as Sender, every ? `${schedule.key}@${wantedAt}` : schedule.key];
+  const by = schedule.origin as Sender;
+  const key = every ? `${schedule.key}@${wantedAt}` : schedule.key;
   // A prompt waits here, since in the inbox it would hold up the person's own texts.
   const heldUntil = note && by !== "agent" ? quietUntil(conversation.settings, conversation.subject) : undefined;
   const isStillDue = await advanceSchedule(tx, schedule, heldUntil ?? nextRun(schedule, Date.now()));

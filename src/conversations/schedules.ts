@@ -4,11 +4,14 @@ import { insertSchedule, type StoredSchedule } from "../store/schedules.js";
 import type { Sql } from "../store/sql.js";
 import { refusal, UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
-import { DAY, MINUTE } from "../support/time.js";
+import { DAY, MINUTE, SECOND } from "../support/time.js";
 import { type Conversation, standingOf } from "./conversation.js";
 import { causeOf, gate } from "./gate.js";
 import { localTime, timeZoneOf } from "./local-time.js";
 import type { ReplyFile } from "./outbox.js";
+
+/** What fires later than this says that it is late. */
+export const ON_TIME_MS = 30 * SECOND;
 
 /** A text and its files, or a prompt. */
 export interface Scheduled {

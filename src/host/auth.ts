@@ -2,8 +2,7 @@ import { timingSafeEqual } from "node:crypto";
 import type { FastifyRequest } from "fastify";
 import type { Directory } from "../accounts/directory.js";
 import { noteKeyUse } from "../accounts/key-use.js";
-import type { Caller } from "../admin/access.js";
-import { ROOT, type Scope, TOKEN_PREFIX } from "../admin/access.js";
+import { type Caller, ROOT, type Scope, TOKEN_PREFIX } from "../admin/access.js";
 import { keysOfTenant, type Tenant } from "../config/schema.js";
 import { findToken } from "../store/tokens.js";
 import { digest, safeEqual } from "../support/crypto.js";
@@ -50,12 +49,21 @@ export class Gatekeeper {
     const token =
       offered.startsWith(TOKEN_PREFIX) && (await inTime(findToken(this.directory.store.journal.sql, offered)));
     if (!token) throw this.refuse(request, "The admin token is missing or wrong.");
+    if (token.tenant && !(await this.hasTenant(token.tenant)))
+      throw this.refuse(request, "This token's tenant is no longer in the config.");
     return {
       id: token.id,
       name: `${token.name} (${token.id})`,
       scope: token.scope as Scope,
       tenant: token.tenant ?? undefined,
     };
+  }
+
+  private async hasTenant(id: string): Promise<boolean> {
+    const isKnown = (): boolean => this.directory.tenants.some((tenant) => tenant.id === id);
+    // Another replica may have added it a moment ago.
+    if (!isKnown()) await inTime(this.directory.refresh());
+    return isKnown();
   }
 
   private digestsOf(tenant: Tenant): Buffer[] {

@@ -1,4 +1,5 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
+import type { Account } from "../accounts/context.js";
 import type { Directory } from "../accounts/directory.js";
 import { noteRefusal } from "../accounts/refusals.js";
 import type { Tenant } from "../config/schema.js";
@@ -70,7 +71,8 @@ export function connectorRoutes(
 
   app.post("/v1/clusters/register", withTenantKey, async (request) => {
     const offered = protoBody(request, RegisterClusterRequestSchema);
-    const [namespace, connectorClass] = [offered.namespace.toWellFormed(), offered.connectorClass.toWellFormed()];
+    const namespace = offered.namespace.toWellFormed();
+    const connectorClass = offered.connectorClass.toWellFormed();
     const owner = { ...endpointOf(request), registrationId: registrationIdOf(namespace, connectorClass) };
     const accounts = directory.accountsOf(owner).length;
     let registration: Registration;
@@ -140,7 +142,10 @@ export function connectorRoutes(
     if ("reason" in account) return rejected(account);
     const session = activity.labels["talon.session"];
     // A tool can be called before the answer to our own call has named the Session, and on another replica.
-    if (session && phase === "start" && account.settings.tools.length > 0)
+    // A Session can be pinned for several accounts, so those without tools are noted too.
+    const hasTools = ({ binding, settings }: Account): boolean =>
+      binding.tenant === account.binding.tenant && settings.tools.length > 0;
+    if (session && phase === "start" && directory.accounts().some(hasTools))
       await inTime(
         journal.write((tx) => noteCaller(tx, { session, binding: account.binding.id, chat, at: Date.now() })),
       );

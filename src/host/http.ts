@@ -79,7 +79,8 @@ export function checkIds(required: Record<string, string>, optional: Record<stri
 export function errorHandler(log: Logger) {
   return (error: FastifyError | UserError, request: FastifyRequest, reply: FastifyReply): FastifyReply => {
     const { kind, problem, message } = error instanceof UserError ? error : classify(error);
-    const [status, code] = [STATUS[kind], problem.reason];
+    const status = STATUS[kind];
+    const code = problem.reason;
     if (status >= 500) log.error({ route: request.routeOptions.url, error: messageOf(error) }, "a request failed");
     if (status === 429) reply.header("retry-after", "60");
     // In the shape of a delivery's answer, because Talon parses that whatever the status.

@@ -1,8 +1,7 @@
 import { create, type JsonObject } from "@bufbuild/protobuf";
 import type { FastifyInstance } from "fastify";
 import { AlreadyConnectedError } from "../accounts/enrol.js";
-import type { Caller } from "../admin/access.js";
-import { ACCESS, requireAccess } from "../admin/access.js";
+import { ACCESS, type Caller, requireAccess } from "../admin/access.js";
 import { accountState } from "../admin/account-state.js";
 import { readBacklogs } from "../admin/backlogs.js";
 import { adminApi, invoke } from "../admin/rpc.js";

@@ -1,5 +1,6 @@
 /** Reads the config again, and changes what can be changed while running. */
 
+import { randomUUID } from "node:crypto";
 import pLimit from "p-limit";
 import { Directory } from "../accounts/directory.js";
 import { STARTING } from "../accounts/health.js";
@@ -8,6 +9,7 @@ import type { Reloaded } from "../admin/services.js";
 import { type Config, fingerprintOfConfig } from "../config/load.js";
 import { keysOfTenant } from "../config/schema.js";
 import type { Monitor } from "../monitor/monitor.js";
+import { RELOAD_REQUEST, readMeta, writeMeta } from "../store/meta.js";
 import { explain, messageOf, UserError } from "../support/errors.js";
 import { SECOND, sleep, type Timings } from "../support/time.js";
 import type { Gatekeeper } from "./auth.js";
@@ -20,6 +22,8 @@ export class Reloader {
   fingerprint: string;
   needsRestart: string[] = [];
   private readonly oneAtATime = pLimit(1);
+  private lastRequest: string | undefined;
+  private ownRequest: string | undefined;
 
   constructor(
     private readonly host: { directory: Directory; gatekeeper: Gatekeeper; monitor: Monitor; timings: Timings },
@@ -33,7 +37,7 @@ export class Reloader {
     return this.oneAtATime(async () => {
       const startedAt = Date.now();
       const changes = await this.apply(await this.reread());
-      if (everywhere) this.host.directory.store.signals.tellOthers({ kind: "directory", reload: true });
+      if (everywhere && this.host.directory.store.shared) await this.askOthers();
       const accounts = await Promise.all(
         changes.accounts.map(async (each) => ({ ...each, ...(await this.stateOf(each, startedAt)) })),
       );
@@ -49,6 +53,23 @@ export class Reloader {
       (error: unknown) =>
         log.error({ error: messageOf(error) }, "the config was not reloaded, and nothing has changed"),
     );
+  }
+
+  /** Reloads if another replica has been asked to since this was last called. */
+  async followOthers(): Promise<void> {
+    const request = (await readMeta(this.host.directory.store.journal.sql, RELOAD_REQUEST)) ?? "";
+    const isNew = request !== (this.lastRequest ?? request) && request !== this.ownRequest;
+    this.lastRequest = request;
+    if (isNew) void this.reloadAndLog();
+  }
+
+  /** The request is stored, since a replica that is reconnecting misses a signal. */
+  private async askOthers(): Promise<void> {
+    const { journal, signals } = this.host.directory.store;
+    const request = randomUUID();
+    this.ownRequest = request;
+    await journal.write((tx) => writeMeta(tx, RELOAD_REQUEST, request));
+    signals.publish({ kind: "directory" });
   }
 
   private async apply(read: Config): Promise<Omit<Reloaded, "accounts"> & { accounts: AccountChange[] }> {
@@ -80,8 +101,10 @@ export class Reloader {
     for (const [account, count] of await directory.bindConfigAccounts(config))
       monitor.deadLetters(account, { reason: "owner_changed", count });
     Object.assign(directory, { config, sealer });
-    [gatekeeper.adminToken, monitor.log.level] = [adminToken, config.logLevel];
-    [this.fingerprint, this.needsRestart] = [fingerprintOfConfig(read), needsRestart];
+    gatekeeper.adminToken = adminToken;
+    monitor.log.level = config.logLevel;
+    this.fingerprint = fingerprintOfConfig(read);
+    this.needsRestart = needsRestart;
     await directory.changed();
 
     const keys = Object.keys({ ...running.written, ...read.written }).filter(

@@ -82,9 +82,15 @@ async function serve(
       return directory.config.retentionDays * DAY;
     },
   };
-  const supervisor = new Supervisor({ directory, monitor, timings, files }, () => void reloader.reloadAndLog());
+  const supervisor = new Supervisor({ directory, monitor, timings, files }, () => reloader.followOthers());
   const app = buildServer({
-    ...{ spoolDir, timings, directory, monitor, enrolment, gatekeeper, reloader },
+    spoolDir,
+    timings,
+    directory,
+    monitor,
+    enrolment,
+    gatekeeper,
+    reloader,
     acceptor: new Acceptor(directory),
     tenancy: new Tenancy(directory, enrolment, (key) => key === gatekeeper.adminToken),
     connectionOf: (binding) => supervisor.connectionOf(binding),
@@ -96,6 +102,7 @@ async function serve(
   for (const [account, count] of await directory.bindConfigAccounts())
     monitor.deadLetters(account, { reason: "owner_changed", count });
   await directory.changed();
+  await reloader.followOthers();
   const url: string = await listen(app, config.listen);
 
   if (store.shared && !config.adminToken)

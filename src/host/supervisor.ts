@@ -26,7 +26,7 @@ export class Supervisor {
 
   constructor(
     private readonly host: Omit<WorkerHost, "holdsLeases">,
-    private readonly onReloadElsewhere: () => void,
+    private readonly followReloads: () => Promise<void>,
   ) {
     this.store = host.directory.store;
     const { timings, monitor } = host;
@@ -71,7 +71,6 @@ export class Supervisor {
 
   private route(signal: Signal): boolean {
     if (signal.kind === "directory") {
-      if (signal.reload) this.onReloadElsewhere();
       this.reconciling.wake();
       return false;
     }
@@ -96,7 +95,7 @@ export class Supervisor {
   private async reconcile(): Promise<number> {
     const { directory } = this.host;
     const { journal, shared } = this.store;
-    if (shared) await directory.refresh();
+    if (shared) await Promise.all([directory.refresh(), this.followReloads()]);
     const replicas = shared ? await livingReplicas(journal.sql) : [];
     const accounts = directory.accounts();
     const share = Math.ceil(accounts.length / Math.max(1, replicas.filter(({ draining }) => !draining).length));

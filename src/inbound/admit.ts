@@ -1,6 +1,7 @@
 import type { Account, ProviderSide } from "../accounts/context.js";
 import { rememberChat, subjectOf } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
+import { joinedSubjects } from "../conversations/joining.js";
 import { trimWaitingList } from "../conversations/people.js";
 import { recordIncoming } from "../conversations/record.js";
 import { normaliseAddress } from "../provider/address.js";
@@ -10,8 +11,7 @@ import { updateChat } from "../store/chats.js";
 import type { ChatId } from "../store/ids.js";
 import { inboxScope, insertMessage } from "../store/messages.js";
 import { trimContext } from "../store/queues.js";
-import type { Sql } from "../store/sql.js";
-import { sideBySide } from "../store/sql.js";
+import { type Sql, sideBySide } from "../store/sql.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
 import { isSelfChat } from "./authorship.js";
@@ -27,12 +27,12 @@ export async function admit(
   context: Context,
   changes: Incoming[],
 ): Promise<{ stored: Admitted[]; woken: ChatId[] }> {
+  const { connection, settings } = context;
   const binding = context.binding.id;
-  const [stored, woken]: [Admitted[], ChatId[]] = [[], []];
-  for (const run of runsOf(
-    changes.map((change) => normalised(change, context)),
-    context,
-  )) {
+  const stored: Admitted[] = [];
+  const woken: ChatId[] = [];
+  const page = changes.map((change) => normalised(change, context));
+  for (const run of runsOf(page, context)) {
     const verdicts = await sideBySide(tx, run, (change) => judge(tx, context, change));
     const admitted = verdicts.filter((verdict) => verdict !== undefined);
     await sideBySide(tx, admitted, (each) => store(tx, context, each));
@@ -44,7 +44,12 @@ export async function admit(
     ...new Map(stored.filter(keep).map(({ change }) => [change.chat.id, change])).values(),
   ];
   const written = latestByChat(({ recorded, change }) => recorded && change.kind === "message" && !change.ignoredAs);
-  await sideBySide(tx, written, (change) => rememberChat(tx, binding, change, context.connection.can?.(change.chat)));
+  await sideBySide(tx, written, (change) =>
+    rememberChat(tx, binding, change, {
+      can: connection.can?.(change.chat),
+      joinedWith: settings.joinDms ? joinedSubjects(settings, change.sender) : undefined,
+    }),
+  );
   for (const { recorded, change } of stored)
     if (recorded && change.kind === "group" && change.change === "renamed")
       await updateChat(tx, binding, change.chat.id, { name: change.subject || null });
@@ -86,9 +91,20 @@ async function store(
   const said = change.kind === "message" ? change : undefined;
   const mentionsUs = said?.mentions?.some((address) => isOwnAddress(context, change.chat, address)) || undefined;
   const message = await insertMessage<Received>(tx, {
-    ...{ scope: inboxScope(binding), key: change.id, direction: "in", binding, chat: change.chat.id },
-    ...{ kind: change.kind, origin: "person", subject: subjectOf(change), sender: change.sender },
-    ...{ state, reason, detail, freshAt: change.at, fingerprint: said?.fingerprint },
+    scope: inboxScope(binding),
+    key: change.id,
+    direction: "in",
+    binding,
+    chat: change.chat.id,
+    kind: change.kind,
+    origin: "person",
+    subject: subjectOf(change),
+    sender: change.sender,
+    state,
+    reason,
+    detail,
+    freshAt: change.at,
+    fingerprint: said?.fingerprint,
     body: { change: said ? { ...said, mentions: undefined } : change, before, byOwner, command, mentionsUs },
   });
   if (message && recorded) await recordIncoming(tx, { binding, message }, change, byOwner);

@@ -75,7 +75,8 @@ function hasLink(text: string): boolean {
 
 function couldBe({ kind, text, extras }: Entry, message: Message): boolean {
   const lettersOf = (words: string): string => words.normalize("NFKC").replace(/[^\p{L}\p{N}]/gu, "");
-  const [ours, theirs] = [lettersOf(text), lettersOf(message.text)];
+  const ours = lettersOf(text);
+  const theirs = lettersOf(message.text);
   // A poll is a card, and over SMS a tapback is a sentence.
   if (kind !== "text")
     return Boolean(message.card) || /[“"]/.test(message.text) || (theirs !== "" && ours.startsWith(theirs));

@@ -9,6 +9,8 @@ const PROOF = { rounds: 6, lastingMs: 90 * SECOND };
 const JITTER = { ms: 700, share: 0.1 };
 /** Nobody reads a reply and types an answer faster than this. */
 const FASTEST_PERSON = { reactionMs: 1500, msPerCharacter: 40 };
+/** But one who writes on without waiting for replies has had since their last text, at a speed that they can keep up. */
+const STEADY_TYPING_MS_PER_CHARACTER = 150;
 const FORGET_AFTER_MS = 30 * MINUTE;
 const KEPT = { bubbles: 20, rounds: 200 };
 
@@ -21,6 +23,8 @@ interface Round {
 
 interface Exchange {
   sender?: string;
+  /** When they last wrote. */
+  wroteAt?: number;
   /** When each of our bubbles left, by our clock and by the provider's, since the last round. */
   bubbles: { begunAt: number; at: number }[];
   rounds: Round[];
@@ -60,18 +64,22 @@ export class LoopBreaker {
     const rounds = this.roundsWith(row, now);
     const exchange = this.use(row.chat, now);
     const bubbles = exchange.bubbles.filter(({ begunAt }) => begunAt > row.createdAt);
-    Object.assign(exchange, { sender: row.body.change.sender, rounds, bubbles });
+    const { sender, at } = row.body.change;
+    Object.assign(exchange, { sender, wroteAt: at, rounds, bubbles });
   }
 
   private roundsWith({ chat, body, createdAt }: InboxRow, now: number): Round[] {
-    const { sender, bubbles = [], rounds = [] } = this.chats.get(chat) ?? {};
+    const { sender, wroteAt = 0, bubbles = [], rounds = [] } = this.chats.get(chat) ?? {};
     const { change } = body;
     if (change.sender !== sender || change.kind === "prompt") return [];
     const before = bubbles.filter(({ begunAt }) => begunAt <= createdAt);
     const answered = before.findLast(({ at }) => at <= change.at) ?? before[0];
     if (!answered) return rounds;
     const waitMs = change.at - answered.at;
-    const tooFast = waitMs < FASTEST_PERSON.reactionMs + textOf(body).length * FASTEST_PERSON.msPerCharacter;
+    const { length } = textOf(body);
+    const mayHaveBegunBefore = change.at - wroteAt >= length * STEADY_TYPING_MS_PER_CHARACTER;
+    const tooFast =
+      waitMs < FASTEST_PERSON.reactionMs + (mayHaveBegunBefore ? 0 : length * FASTEST_PERSON.msPerCharacter);
     return [...rounds, { at: now, waitMs, tooFast }].slice(-KEPT.rounds);
   }
 

@@ -5,19 +5,18 @@ import { isShared } from "../config/account.js";
 import { findReceived, type Prompt } from "../conversations/inbox.js";
 import { localTime, timeZoneOf } from "../conversations/local-time.js";
 import { entryIn, wordsOf } from "../conversations/record.js";
+import { ON_TIME_MS } from "../conversations/schedules.js";
 import { safeFileName } from "../media/names.js";
 import type { GroupChange, Message } from "../provider/changes.js";
 import { findEntry, isOurs } from "../store/entries.js";
 import { limits } from "../support/limits.js";
 import { oneLine, shorten } from "../support/text.js";
-import { SECOND } from "../support/time.js";
 import type { TalonLink } from "../talon/link.js";
 import { inside, LINE_BREAK, note, person, quoted, typed } from "../text/notes.js";
 import type { Attacher, Gathering } from "./attach.js";
 import { isSelfChat } from "./authorship.js";
 import type { InboxRow, Turn } from "./turn.js";
 
-const ON_TIME_MS = 30 * SECOND;
 const LONGEST_EARLIER_LINE = 2000;
 
 interface Quote {
@@ -41,7 +40,8 @@ export class Describer {
     { riding, news }: { riding: InboxRow[]; news: string[] },
   ): Promise<Pick<Turn, "text" | "attachments" | "senderName">> {
     const files: Gathering = { link, objects: [], room: { characters: limits.documentLengthPerTurn } };
-    const [earlier, now]: [string[], string[]] = [[], []];
+    const earlier: string[] = [];
+    const now: string[] = [];
     let saysAnything = false;
     for (const row of [...rows, ...riding].sort((a, b) => a.id - b.id)) {
       const isOwn = rows.includes(row);
@@ -126,10 +126,8 @@ export class Describer {
       case "unsend":
         return note("Unsent their message", ` ${quoted(before)}`);
       case "reaction": {
-        const [reaction, target] = [
-          inside(change.reaction, 40),
-          pointAt(await this.quote(change.target, change.chat.id)),
-        ];
+        const reaction = inside(change.reaction, 40);
+        const target = pointAt(await this.quote(change.target, change.chat.id));
         return change.removed
           ? note("Took back", ` a ${reaction} tapback on ${target}`)
           : note("Reacted with", ` ${reaction} to ${target}`);

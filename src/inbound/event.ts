@@ -28,7 +28,8 @@ export function eventOf(
   row: TurnRow,
   { settings, registration, thread }: Destination,
 ): MessageInitShape<typeof ConnectorMessageEventSchema> {
-  const [{ change }, turn] = [row.body, row.progress];
+  const { change } = row.body;
+  const turn = row.progress;
   const { chat, sender } = change;
   const routed = turn.joinedTo ?? change;
   const revises = settings.edits === "events" && (change.kind === "edit" || change.kind === "unsend");
@@ -62,7 +63,8 @@ function timeNotes(
   { body: { change, byOwner }, progress: turn, subject }: TurnRow,
   settings: AccountSettings,
 ): string[] {
-  const [age, zone] = [Date.now() - change.at, timeZoneOf(settings, change.sender || subject)];
+  const age = Date.now() - change.at;
+  const zone = timeZoneOf(settings, change.sender || subject);
   const who = person(change.sender, turn.senderName);
   const place =
     change.chat.type === "group" ? `. In the group${change.chat.name ? ` ${quoted(change.chat.name, 80)}` : ""}` : "";

@@ -228,7 +228,8 @@ export class Forwarder {
     await record(async (tx) => {
       await updateMessage(tx, head, { state: "forwarded", reason, progress: after(head, { type: "taken" }).progress });
       if (!session) return;
-      const [writtenAt, lastEvent] = [Date.now(), eventIdOf(head, settings)];
+      const writtenAt = Date.now();
+      const lastEvent = eventIdOf(head, settings);
       await noteSession(tx, {
         ...session,
         binding: binding.id,

@@ -2,8 +2,7 @@
 
 import type { Account, ProviderSide } from "../accounts/context.js";
 import { isShared } from "../config/account.js";
-import type { Command } from "../conversations/commands.js";
-import { commandIn, mayUse, obey } from "../conversations/commands.js";
+import { type Command, commandIn, mayUse, obey } from "../conversations/commands.js";
 import { conversationOf, conversationWith, subjectOf } from "../conversations/conversation.js";
 import { gate, type Standing } from "../conversations/gate.js";
 import { withoutContent } from "../conversations/inbox.js";

@@ -17,7 +17,8 @@ export async function judgeRevision(
   const original = target?.body.change;
   if (!target || original?.kind !== "message" || target.chat !== change.chat.id)
     return skipped(withoutContent(change), "target_not_forwarded");
-  const [before, text] = [textOf(target.body), change.kind === "edit" ? change.text : undefined];
+  const before = textOf(target.body);
+  const text = change.kind === "edit" ? change.text : undefined;
   if (text === before) return skipped(withoutContent(change), "unchanged");
 
   // What has been wiped must not come back.

@@ -49,15 +49,15 @@ export async function judge(tx: Sql, context: Context, change: Incoming): Promis
   const standing = standingFrom(rules, settings, { writtenAt: change.at });
   const notNew = change.kind === "message" && (await whyNotNew(tx, context, change));
   if (notNew) return skipped(withoutContent(change), notNew);
-  const wish = change.kind === "message" && !commandIn(change, settings) && wishIn(change, settings, rules);
-  const admitted = wish
-    ? judgeWish(tx, context, { change, wish, access })
-    : (change.kind === "message" &&
-        access === "allowed" &&
-        (await judgeCommand(tx, context, { message: change, standing }))) ||
-      (await judgeOthers(tx, context, change, access));
+  if (change.kind === "message") {
+    const wish = !commandIn(change, settings) && wishIn(change, settings, rules);
+    if (wish) return judgeWish(tx, context, { change, wish, access });
+    const command = access === "allowed" && (await judgeCommand(tx, context, { message: change, standing }));
+    if (command) return command;
+  }
+  const admitted = await judgeOthers(tx, context, change, access);
   // Decided now, so that it gets no read mark, and is not answered if the chat is handed back a moment later.
-  const isHeldBack = admitted.state === "queued" && !admitted.command && gate(standing, "person") === "withhold";
+  const isHeldBack = admitted.state === "queued" && gate(standing, "person") === "withhold";
   return isHeldBack ? { ...admitted, state: "skipped", reason: standing } : admitted;
 }
 

@@ -1,7 +1,7 @@
 import type { Account, Ledger, Reporting } from "../accounts/context.js";
 import { isSpent, payerOf, spendTurn, tellSpent } from "../conversations/allowance.js";
 import { conversationOf, standingOf } from "../conversations/conversation.js";
-import { findReceived, textOf } from "../conversations/inbox.js";
+import { findReceived, type Received, textOf } from "../conversations/inbox.js";
 import { joinedTo } from "../conversations/joining.js";
 import { changeMode, LONGEST_TURN_MS } from "../conversations/modes.js";
 import { spokenAndTyped } from "../conversations/record.js";
@@ -21,7 +21,7 @@ import type { Listener } from "./listen.js";
 import { leadingRun } from "./merge.js";
 import { newsFor } from "./news.js";
 import { firstPhase, next } from "./phase.js";
-import { hasPicture, type InboxRow, type Turn, type TurnRow } from "./turn.js";
+import { hasPicture, headOfTurn, type InboxRow, type Turn, type TurnRow } from "./turn.js";
 import { wakeWordPattern } from "./wake-words.js";
 
 /** Leaves a last pull the time to find a message that belongs to the turn but was not announced. */
@@ -72,7 +72,8 @@ export class TurnMaker {
 
     const unsaid = await this.unsaidBy(rows);
     const riding = unsaid.filter((row) => row.freshAt > Date.now() - settings.maxAgeMs).slice(-limits.earlierLines);
-    const [madeAt, joined] = [Date.now(), await joinedTo(this.context, conversation)];
+    const madeAt = Date.now();
+    const joined = await joinedTo(this.context, conversation);
     const { news, recaps } = await newsFor(sql, conversation, {
       ...link.registration,
       talonChat: joined?.chat.id ?? head.chat,
@@ -110,15 +111,17 @@ export class TurnMaker {
   /** Whether a message of this turn has been edited or unsent since it was fixed, or it now needs a recap. */
   async isOutdated({ registration }: TalonLink, head: TurnRow): Promise<boolean> {
     if (this.context.settings.briefing && head.progress.madeAt < registration.registeredAt) return true;
-    return [head, ...(await this.membersOf(head))].some(({ body }) => body.revised);
+    const members: InboxRow[] = await mergedInto(this.context.sql, head.id);
+    return [head, ...members].some(({ body }) => body.revised);
   }
 
   /** Takes apart a turn that Talon does not have, so that it is made again of what its messages now say. */
   async undo(head: TurnRow): Promise<Next> {
     const usedIds = head.progress.phase.generation + 1;
-    const members = await this.membersOf(head);
     await this.context.write(async (tx) => {
-      for (const row of [head, ...members]) {
+      // An edit or an unsend may have come since the head was read, and that counts as no update.
+      const { body } = (await getMessage<Received, Turn>(tx, head.id)) ?? head;
+      for (const row of [{ ...head, body }, ...(await mergedInto<Received, Turn>(tx, head.id))]) {
         const { change } = row.body;
         const wasContext = row.journey.some(
           ({ outcome }) => outcome === "no_wake_word" || outcome === "starts_no_turn",
@@ -128,7 +131,7 @@ export class TurnMaker {
           ...(isUnsent
             ? { state: "skipped", reason: "unsent" }
             : { state: wasContext ? "context" : "queued", reason: "revised" }),
-          body: { ...row.body, revised: undefined, ...(row === head && { usedIds }) },
+          body: { ...row.body, revised: undefined, ...(row.id === head.id && { usedIds }) },
           progress: null,
           parent: null,
         });
@@ -147,17 +150,14 @@ export class TurnMaker {
     return { next: "more" };
   }
 
-  private membersOf(head: InboxRow): Promise<InboxRow[]> {
-    return mergedInto(this.context.sql, head.id);
-  }
-
   private queueOf(chat: ChatId): Queue {
     return { binding: this.context.binding.id, direction: "in", chat };
   }
 
   /** What started no turn, up to the next message that will start one. */
   private async unsaidBy(rows: [InboxRow, ...InboxRow[]]): Promise<InboxRow[]> {
-    const [{ sql }, queue] = [this.context, this.queueOf(rows[0].chat)];
+    const { sql } = this.context;
+    const queue = this.queueOf(rows[0].chat);
     const unsaid: InboxRow[] = await contextIn(sql, queue);
     const following = unsaid.length > 0 ? (await queuedIn(sql, queue, rows.length + 1))[rows.length] : undefined;
     return unsaid.filter(({ id }) => !following || id < following.id);
@@ -167,8 +167,7 @@ export class TurnMaker {
   private async revisesWhatWasNeverSaid({ body: { change }, createdAt }: InboxRow): Promise<boolean> {
     if (change.kind !== "edit" && change.kind !== "unsend") return false;
     const { binding, sql } = this.context;
-    const target = await findReceived<Turn>(sql, binding.id, change.target);
-    const turn = target?.parent ? await getMessage<unknown, Turn>(sql, target.parent) : target;
+    const turn = await headOfTurn(sql, await findReceived(sql, binding.id, change.target));
     return turn?.state !== "forwarded" || (turn.progress?.madeAt ?? 0) > createdAt;
   }
 

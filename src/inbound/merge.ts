@@ -20,7 +20,8 @@ export function leadingRun([head, ...rest]: [InboxRow, ...InboxRow[]], windowMs:
   const first = head.body.change;
   if (windowMs === 0 || first.kind !== "message") return { rows, openUntil: 0 };
 
-  let [last, length] = [head, first.text.length];
+  let last = head;
+  let length = first.text.length;
   for (const row of rest) {
     const { change } = row.body;
     length += textOf(row.body).length;

@@ -1,7 +1,6 @@
 /** What a turn begins with: what happened that the agent did not see, or for a Session that is new, a recap. */
 
-import type { Conversation } from "../conversations/conversation.js";
-import { rulesOf } from "../conversations/conversation.js";
+import { type Conversation, rulesOf } from "../conversations/conversation.js";
 import { chatsIn } from "../conversations/joining.js";
 import { timeZoneOf } from "../conversations/local-time.js";
 import { isRemembered, retell } from "../conversations/retell.js";
@@ -12,10 +11,9 @@ import { latestSessions } from "../store/sessions.js";
 import type { Sql } from "../store/sql.js";
 import { limits } from "../support/limits.js";
 import { note } from "../text/notes.js";
-import type { Turn } from "./turn.js";
+import { headOfTurn, type Turn } from "./turn.js";
 
-/** The last turn is nearly always among the first few. */
-const LOOKED_AT = { first: 16, most: 200 };
+const LOOKED_AT = 200;
 const ON_A_SCREEN = new Set(["sent", "delivered", "read"]);
 
 type LastTurn = Pick<Turn, "madeAt" | "recaps">;
@@ -31,12 +29,8 @@ export async function newsFor(
   // Otherwise only a chat in which a person has stepped in can have anything to tell.
   if (!tellsAll && Object.values(rules).every((rule) => rule === null)) return { news: [] };
   const chats = await chatsIn(sql, conversation);
-  const latest = (limit: number): Promise<ShownEntry[]> => pageEntries(sql, { binding: binding.id, chats, limit });
-  const remembered = (entries: ShownEntry[]): ShownEntry[] => entries.filter((entry) => isRemembered(entry, rules));
-  const few = await latest(LOOKED_AT.first);
-  const isAll = few.length < LOOKED_AT.first;
-  const all = async (): Promise<ShownEntry[]> => remembered(isAll ? few : await latest(LOOKED_AT.most));
-  const recent = few.some(({ state }) => state === "forwarded") ? remembered(few) : await all();
+  const latest = await pageEntries(sql, { binding: binding.id, chats, limit: LOOKED_AT });
+  const recent = latest.filter((entry) => isRemembered(entry, rules));
   const last = await lastTurnIn(sql, recent);
   const recaps =
     settings.briefing &&
@@ -44,7 +38,7 @@ export async function newsFor(
     (last.madeAt < registeredAt || (!last.recaps && (await hasJustBeenReplaced(sql, conversation, talonChat))));
   const isNews = (entry: ShownEntry): boolean =>
     entry.settledAt >= (last?.madeAt ?? 0) && (tellsAll ? wasUnseen(entry) : entry.state === "withheld");
-  const told = (recaps ? await all() : recent).filter(
+  const told = recent.filter(
     (entry) => (entry.text || entry.extras.files) && (isNews(entry) || (recaps && wasSeen(entry))),
   );
   if (told.length === 0) return { news: [] };
@@ -74,8 +68,7 @@ function wasSeen(entry: ShownEntry): boolean {
 async function lastTurnIn(sql: Sql, entries: ShownEntry[]): Promise<LastTurn | undefined> {
   // The order of storing, since a text that came late is dated before others.
   const [entry] = entries.filter(({ state }) => state === "forwarded").sort((a, b) => b.id - a.id);
-  const row = entry?.message ? await getMessage<unknown, Turn>(sql, entry.message) : undefined;
-  const head = row?.parent ? await getMessage<unknown, Turn>(sql, row.parent) : row;
+  const head = entry?.message ? await headOfTurn(sql, await getMessage(sql, entry.message)) : undefined;
   return head?.progress ?? (entry && { madeAt: entry.at });
 }
 

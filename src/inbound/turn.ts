@@ -2,7 +2,8 @@ import type { Received } from "../conversations/inbox.js";
 import type { Joined } from "../conversations/joining.js";
 import type { ObjectRefJson } from "../gen/talon/data/data_pb.js";
 import type { ChatId } from "../store/ids.js";
-import type { Stored } from "../store/messages.js";
+import { getMessage, type Stored } from "../store/messages.js";
+import type { Sql } from "../store/sql.js";
 import type { TurnPhase } from "./phase.js";
 
 /** What Talon gets for a message and those merged into it. Its content is fixed before the first call. */
@@ -27,6 +28,11 @@ export type TurnRow = InboxRow & { progress: Turn };
 
 export function hasTurn(row: InboxRow): row is TurnRow {
   return row.progress !== null;
+}
+
+/** The message that a message was merged into, or else itself. */
+export async function headOfTurn(sql: Sql, row: Stored | undefined): Promise<InboxRow | undefined> {
+  return row?.parent ? getMessage(sql, row.parent) : (row as InboxRow | undefined);
 }
 
 export function hasPicture({ attachments }: Pick<Turn, "attachments">): boolean {

@@ -19,7 +19,8 @@ export function readOpusCaf(file: Buffer): OpusAudio | undefined {
   const chunks = chunksOf(file);
   const [description, table, data] = ["desc", "pakt", "data"].map((type) => chunks.get(type));
   if (!description || !table || !data || description.toString("latin1", 8, 12) !== "opus") return undefined;
-  const [fixedBytes, fixedFrames] = [description.readUInt32BE(16), description.readUInt32BE(20)];
+  const fixedBytes = description.readUInt32BE(16);
+  const fixedFrames = description.readUInt32BE(20);
   const count = Number(table.readBigUInt64BE(0));
   if (count === 0 || count > MOST_PACKETS) throw new RangeError(`the file claims ${count} packets`);
 

@@ -46,7 +46,8 @@ async function readPdf(path: string, longest: number): Promise<DocumentText> {
   });
   if (pdf.numPages > limits.documentPages) throw new Error(`it has over ${limits.documentPages} pages`);
   const pages = { total: pdf.numPages, withoutText: 0, lastShown: 0 };
-  let [text, length] = ["", 0];
+  let text = "";
+  let length = 0;
   for (let number = 1; number <= pages.total; number++) {
     const page = await pdf.getPage(number);
     const { items }: { items: { str?: string; hasEOL?: boolean }[] } = await page.getTextContent();

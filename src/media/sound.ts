@@ -30,7 +30,10 @@ const STREAMED = new Map<
 export async function samplesOf(file: AudioFile, rate: Rate): Promise<Int16Array> {
   // Memory that is never written to costs nothing.
   const samples = new Int16Array(limits.audioMinutes * 60 * rate);
-  let [count, owed, sum, summed] = [0, 0, 0, 0];
+  let count = 0;
+  let owed = 0;
+  let sum = 0;
+  let summed = 0;
   for await (const { channelData, sampleRate } of piecesOf(file, rate)) {
     for (let frame = 0; frame < (channelData[0]?.length ?? 0); frame++) {
       for (const channel of channelData) sum += channel[frame] ?? 0;

@@ -93,12 +93,10 @@ async function askEndpoint(
   const { status, data } = await axios
     .post<{ text?: unknown } | undefined>(url.replace(/(\/audio\/transcriptions)?$/, "/audio/transcriptions"), form, {
       headers: { authorization: apiKey && `Bearer ${apiKey}` },
-      ...{
-        maxRedirects: 0,
-        maxContentLength: limits.bodyBytes,
-        validateStatus: null,
-        signal: AbortSignal.any([signal, late]),
-      },
+      maxRedirects: 0,
+      maxContentLength: limits.bodyBytes,
+      validateStatus: null,
+      signal: AbortSignal.any([signal, late]),
     })
     .catch((error: unknown) => {
       throw late.aborted

@@ -13,7 +13,7 @@ import { findMessage, insertMessage } from "../store/messages.js";
 import { queuedDeliveries } from "../store/reports.js";
 import type { Cause } from "../support/errors.js";
 import { limits } from "../support/limits.js";
-import { SECOND } from "../support/time.js";
+import { MINUTE } from "../support/time.js";
 import { canonicalRegistrationId } from "../talon/registration.js";
 import { isBlank } from "../text/tidy.js";
 import type { OutboxRow } from "./plan.js";
@@ -26,6 +26,9 @@ export interface Answer {
   disposition: "accepted" | "duplicate" | "rejected";
   error: string;
 }
+
+/** The longer a full queue is, the less often it is counted, so that counting stays a small share of the time. */
+const RECOUNT_MS_PER_ROW = 0.01;
 
 export const ACCEPTED: Answer = { accepted: true, disposition: "accepted", error: "" };
 
@@ -147,7 +150,8 @@ export class Acceptor {
     const depth = this.depths.get(tenant) ?? { count: 0, countedAt: 0 };
     this.depths.set(tenant, depth);
     const age = Date.now() - depth.countedAt;
-    if (age > 60 * SECOND || (depth.count >= config.maxQueuedPerTenant && age > depth.count / 100)) {
+    const looksFull = depth.count >= config.maxQueuedPerTenant;
+    if (age > MINUTE || (looksFull && age > depth.count * RECOUNT_MS_PER_ROW)) {
       depth.countedAt = Date.now();
       depth.count = await queuedDeliveries(store.journal.sql, tenant);
     }

@@ -5,7 +5,7 @@ import { causeOf, gate } from "../conversations/gate.js";
 import { localTime, quietUntil, timeZoneOf } from "../conversations/local-time.js";
 import type { ChatId } from "../store/ids.js";
 import { updateMessage } from "../store/messages.js";
-import { queuedIn } from "../store/queues.js";
+import { type Queue, queuedIn } from "../store/queues.js";
 import type { Sql } from "../store/sql.js";
 import type { Cause } from "../support/errors.js";
 import type { Next } from "../support/lanes.js";
@@ -60,18 +60,22 @@ export async function halt(tx: Sql, row: OutboxRow, { reason, detail, forGood, d
  */
 export async function nextRow(context: Account & Ledger, chat: ChatId): Promise<OutboxRow | { next: Next }> {
   const { binding, sql, write } = context;
-  const queue = { binding: binding.id, direction: "out", chat } as const;
   let soonest = Number.POSITIVE_INFINITY;
-  for (const limit of [1, limits.pageSize]) {
-    const rows: OutboxRow[] = await queuedIn(sql, queue, limit);
-    if (rows.length === 0) return { next: "idle" };
-    for (const row of rows.slice(limit === 1 ? 0 : 1)) {
-      const stop = await stopFor(sql, context, row);
-      if (!stop || (isInDoubt(row) && row.reason !== stop.reason)) return row;
-      if (stop.forGood || row.reason !== stop.reason) await write((tx) => halt(tx, row, stop));
-      if (stop.forGood) return { next: "more" };
-      soonest = Math.min(soonest, stop.dueAt ?? soonest);
-    }
+  for await (const row of rowsIn(sql, { binding: binding.id, direction: "out", chat })) {
+    const stop = await stopFor(sql, context, row);
+    if (!stop || (isInDoubt(row) && row.reason !== stop.reason)) return row;
+    if (stop.forGood || row.reason !== stop.reason) await write((tx) => halt(tx, row, stop));
+    if (stop.forGood) return { next: "more" };
+    soonest = Math.min(soonest, stop.dueAt ?? soonest);
   }
   return { next: Number.isFinite(soonest) ? { waitMs: soonest - Date.now() } : "idle" };
+}
+
+/** The head nearly always goes, so the rest is read only if it does not. */
+async function* rowsIn(sql: Sql, queue: Queue): AsyncGenerator<OutboxRow> {
+  const [head]: OutboxRow[] = await queuedIn(sql, queue, 1);
+  if (!head) return;
+  yield head;
+  const rows: OutboxRow[] = await queuedIn(sql, queue, limits.pageSize);
+  yield* rows.filter(({ id }) => id !== head.id);
 }

@@ -48,7 +48,8 @@ export function doubtIn(phase: SendPhase | undefined): Doubt | undefined {
 }
 
 export function next(phase: SendPhase, outcome: SendOutcome): SendPhase {
-  const [{ tries }, doubt] = [phase, doubtIn(phase)];
+  const { tries } = phase;
+  const doubt = doubtIn(phase);
   if (outcome.type === "retried") {
     const { doubtSince } = outcome;
     const open = doubt ?? (doubtSince === undefined ? undefined : { since: doubtSince, lastAt: doubtSince });
@@ -98,7 +99,8 @@ function triesAfter(
   tries: Tries,
   { retry, canBePlainer }: { retry: NotSent["retry"]; canBePlainer: boolean },
 ): Tries | undefined {
-  const [failures, strikes] = [tries.failures + 1, tries.strikes + 1];
+  const failures = tries.failures + 1;
+  const strikes = tries.strikes + 1;
   switch (retry) {
     case "outage":
       return tries;

@@ -12,8 +12,7 @@ import {
   settleEntry,
 } from "../store/entries.js";
 import { getMessage, updateMessage } from "../store/messages.js";
-import type { Sql } from "../store/sql.js";
-import { sideBySide } from "../store/sql.js";
+import { type Sql, sideBySide } from "../store/sql.js";
 import type { BubbleStatus } from "../store/tables.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { DAY, HOUR } from "../support/time.js";
@@ -74,7 +73,8 @@ export class Receipts {
   /** Gives what to do once the transaction has committed. */
   async apply(tx: Sql, receipts: Receipt[]): Promise<() => void> {
     const { binding, health, monitor, settings } = this.context;
-    let [count, delivered] = [0, false];
+    let count = 0;
+    let delivered = false;
     for (const { guid, status } of receipts) {
       const bubble = await findEntry(tx, binding.id, guid);
       if (!bubble || RANK[status] <= rankOf(bubble)) continue;

@@ -12,6 +12,7 @@ import type { ChatId } from "../store/ids.js";
 import { ONE_MESSAGE } from "../store/journal.js";
 import { UNPLACED, updateMessage } from "../store/messages.js";
 import { queuedIn } from "../store/queues.js";
+import { copyMode } from "../store/rules.js";
 import type { Next } from "../support/lanes.js";
 import { MIB } from "../support/limits.js";
 import { SECOND } from "../support/time.js";
@@ -23,13 +24,13 @@ import { type Doubt, doubtIn } from "./phase.js";
 import { BEGUN, type Current, currentOf, isInDoubt, keyOf, type OutboxRow, planAfter } from "./plan.js";
 import type { Recovery } from "./recover.js";
 import { type SendAgain, settle, settleWindowMs } from "./settle.js";
-import { QUIET_HOURS } from "./status.js";
+import { PACED, QUIET_HOURS } from "./status.js";
 import { sayIfLate, tooLateFor } from "./timeliness.js";
 
 const MOVED_AT_ONCE = 100;
 /** Some providers only take a file whole, so larger ones take turns. */
 const LARGE_FILE_BYTES = 8 * MIB;
-const PACED = { reason: "paced", detail: "It waits for its turn under sendsPerMinute." };
+const WAITS_ITS_TURN = { reason: PACED, detail: "It waits for its turn under sendsPerMinute." };
 const NOTHING_LEFT = { reason: "nothing_to_send", detail: "Nothing was left of it once it was rendered." };
 const LEASE_LAPSED: NotSent = {
   outcome: "failed",
@@ -42,7 +43,7 @@ const CANNOT_ACT: NotSent = {
   problem: { reason: "unsupported", detail: "This provider only sends messages." },
 };
 /** The end of such a wait is shown, and decided elsewhere. */
-const OTHERS_WAITS = new Set<unknown>([PACED.reason, QUIET_HOURS]);
+const OTHERS_WAITS = new Set<unknown>([PACED, QUIET_HOURS]);
 
 export interface SendParts {
   recovery: Recovery;
@@ -117,6 +118,7 @@ export class Sender {
     );
     await write(async (tx) => {
       await touchChat(tx, { binding: binding.id, id: chat, subject: String(address) });
+      await copyMode(tx, binding.id, address, chat);
       for (const row of rows) {
         await updateMessage(tx, row, { chat, position: row.position === BEGUN ? BEGUN + 1 : row.position });
         await moveEntries(tx, row.id, chat);
@@ -157,8 +159,8 @@ export class Sender {
     const { row, plan, file } = current;
     const paceMs = this.pacer.take(row.chat);
     if (paceMs > 0) {
-      const waiting = { ...PACED, dueAt: Math.round(Date.now() + paceMs), progress: plan };
-      if (row.reason !== PACED.reason) await this.context.write((tx) => updateMessage(tx, row, waiting));
+      const waiting = { ...WAITS_ITS_TURN, dueAt: Math.round(Date.now() + paceMs), progress: plan };
+      if (row.reason !== PACED) await this.context.write((tx) => updateMessage(tx, row, waiting));
       this.paced.add(row.chat);
       return "idle";
     }
@@ -212,7 +214,8 @@ export class Sender {
     const current = { ...before, row, plan };
     if (!holdsLease()) return this.outcomes.failed(current, LEASE_LAPSED);
     // Later than what is on disk by as long as the write took, and the wait for this send counts from here.
-    const [begunAt, went] = [Date.now(), this.parts.sending(row.chat)];
+    const begunAt = Date.now();
+    const went = this.parts.sending(row.chat);
     const result = await this.parts.crashes
       .whileSending(row, this.handOver(row, bubble))
       .catch((error: unknown): SendResult => ({ outcome: "unknown", problem: problemOf(error) }));

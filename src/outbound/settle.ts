@@ -37,8 +37,13 @@ export async function settle(
 ): Promise<Verdict> {
   const { row, plan, entry, file } = current;
   const doubtful: DoubtfulSend = {
-    ...{ key: keyOf(current), chatId: row.chat, memo: plan.phase.tries.memo, startedAt: doubt.since },
-    ...{ text: entry.text, fileName: file?.name, action: row.body.action },
+    key: keyOf(current),
+    chatId: row.chat,
+    memo: plan.phase.tries.memo,
+    startedAt: doubt.since,
+    text: entry.text,
+    fileName: file?.name,
+    action: row.body.action,
     earlierGuids: await guidsAround(sql, { binding: binding.id, chat: row.chat }, doubt.since),
   };
   // Taken first: only a look that began after the window closed shows that the send is absent.

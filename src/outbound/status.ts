@@ -1,6 +1,7 @@
 import { isInDoubt, type OutboxRow } from "./plan.js";
 
 export const RATE_LIMITED = "rate_limited";
+export const PACED = "paced";
 export const QUIET_HOURS = "quiet_hours";
 /** When this many replies in a row fail, it is not their recipients. */
 export const FAILING_REPLIES = 3;

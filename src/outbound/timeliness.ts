@@ -3,16 +3,15 @@ import type { Account, Ledger } from "../accounts/context.js";
 import { whyNotChange } from "../conversations/actions.js";
 import { localTime, timeZoneOf } from "../conversations/local-time.js";
 import { entryIn } from "../conversations/record.js";
+import { ON_TIME_MS } from "../conversations/schedules.js";
 import { rewriteEntry } from "../store/entries.js";
 import { updateMessage } from "../store/messages.js";
 import type { Cause } from "../support/errors.js";
-import { SECOND } from "../support/time.js";
 import type { Current } from "./plan.js";
-import { QUIET_HOURS } from "./status.js";
+import { PACED, QUIET_HOURS } from "./status.js";
 
-const ON_TIME_MS = 30 * SECOND;
 /** These waits are wanted. */
-const NO_OUTAGE = new Set([QUIET_HOURS, "paced"]);
+const NO_OUTAGE = new Set([QUIET_HOURS, PACED]);
 
 /** Adds an apology to a scheduled text that missed its time. True if it did, and the row must be read again. */
 export async function sayIfLate(

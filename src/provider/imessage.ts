@@ -4,6 +4,10 @@ import { normaliseAddress, parseAddress } from "./address.js";
 import type { Chat, Message, Receipt } from "./changes.js";
 import { type Ability, type Action, type Can, TAPBACKS } from "./sending.js";
 
+export function isGroupId(chatId: string): boolean {
+  return chatId.includes(";+;");
+}
+
 /** The other person of a DM, whom its GUID names. Empty for a group. */
 export function peerOf(chatGuid: string): string {
   return chatGuid.split(";-;")[1] ?? "";

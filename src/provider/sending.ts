@@ -21,10 +21,19 @@ const screen = (name: string): string => `com.apple.messages.effect.CK${name}Eff
 
 /** With Apple's id for each. */
 export const EFFECTS = {
-  ...{ slam: bubble("impact"), loud: bubble("loud"), gentle: bubble("gentle"), invisible: bubble("invisibleink") },
-  ...{ balloons: screen("Balloon"), celebration: screen("HappyBirthday"), confetti: screen("Confetti") },
-  ...{ echo: screen("Echo"), fireworks: screen("Fireworks"), heart: screen("Heart"), lasers: screen("Lasers") },
-  ...{ sparkles: screen("Sparkles"), spotlight: screen("Spotlight") },
+  slam: bubble("impact"),
+  loud: bubble("loud"),
+  gentle: bubble("gentle"),
+  invisible: bubble("invisibleink"),
+  balloons: screen("Balloon"),
+  celebration: screen("HappyBirthday"),
+  confetti: screen("Confetti"),
+  echo: screen("Echo"),
+  fireworks: screen("Fireworks"),
+  heart: screen("Heart"),
+  lasers: screen("Lasers"),
+  sparkles: screen("Sparkles"),
+  spotlight: screen("Spotlight"),
 };
 export type Effect = keyof typeof EFFECTS;
 

@@ -1,4 +1,5 @@
 import { sql as raw, type Selectable } from "kysely";
+import { isGroupId } from "../provider/imessage.js";
 import type { BindingId, ChatId, Subject } from "./ids.js";
 import { inState } from "./messages.js";
 import { DRAFT } from "./queues.js";
@@ -7,7 +8,20 @@ import type { ChatsTable } from "./tables.js";
 
 export type StoredChat = Selectable<ChatsTable>;
 
-export const noteChat = prepared((chat: Omit<StoredChat, "thread" | "anchoredAt" | "lastAt">) =>
+type Heard = Omit<StoredChat, "thread" | "anchoredAt" | "lastAt">;
+
+/** Gives nothing for a chat in which nobody has written to us before. */
+export const noteChatAgain = preparedOne(({ binding, id, name, route, activeAt }: Heard) =>
+  query
+    .updateTable("chats")
+    .set({ activeAt, route, lastAt: activeAt, name: raw`coalesce(${name}, name)` })
+    .where("binding", "=", binding)
+    .where("id", "=", id)
+    .where("activeAt", ">", 0)
+    .returning("id"),
+);
+
+export const noteChat = prepared((chat: Heard) =>
   query
     .insertInto("chats")
     .values({
@@ -28,7 +42,8 @@ export async function touchChat(
   tx: Sql,
   { binding, id, subject }: Pick<StoredChat, "binding" | "id" | "subject">,
 ): Promise<void> {
-  const [isGroup, lastAt] = [id.includes(";+;"), Date.now()];
+  const isGroup = isGroupId(id);
+  const lastAt = Date.now();
   const insert = query.insertInto("chats").values({
     binding,
     id,

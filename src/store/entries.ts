@@ -39,6 +39,9 @@ export type Entry = Omit<Row, "extras" | "terms"> & { extras: Extras };
 export type NewEntry = Pick<Entry, "binding" | "chat" | "message" | "kind" | "author" | "text" | "at"> &
   Partial<Pick<Entry, "part" | "sender" | "guid" | "target" | "extras">>;
 
+/** The reason on a text of the connector's own, once the message that said so is pruned. */
+export const NOTICE = "notice";
+
 /** Whether it left through the outbox. */
 export function isOurs({ author }: Pick<Entry, "author">): boolean {
   return author !== "person" && author !== "owner";

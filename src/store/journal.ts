@@ -3,7 +3,7 @@ import { UserError } from "../support/errors.js";
 import { atMost, SECOND } from "../support/time.js";
 import type { BindingId } from "./ids.js";
 import { writeMeta } from "./meta.js";
-import { type Database, preparedOne, query, type Sql, sideBySide, UnreachableError } from "./sql.js";
+import { AbortedError, type Database, preparedOne, query, type Sql, sideBySide, UnreachableError } from "./sql.js";
 
 /** The right to work an account. Writes made under it fail once another holder has taken over. */
 export interface Fence {
@@ -19,7 +19,7 @@ export class FencedError extends Error {}
 
 export interface WriteOptions {
   fence?: Fence;
-  /** It touches one message, and relies on no order with other such writes. They may then be interleaved. */
+  /** It touches one message or one turn, and relies on no order with other such writes. They may then be interleaved. */
   oneMessage?: boolean;
 }
 
@@ -85,7 +85,7 @@ export class Journal {
   }
 
   private async commit(batch: Write[]): Promise<void> {
-    let culprit: Write | undefined;
+    let fault: { write: Write; error: unknown } | undefined;
     try {
       const outcomes = await this.database.transaction(async (tx) => {
         const leases = await currentLeases(tx, batch);
@@ -97,20 +97,16 @@ export class Journal {
             const result = await write.work(tx);
             return settle.push(() => write.resolve(result));
           } catch (error) {
-            culprit ??= write;
+            if (!(error instanceof AbortedError)) fault ??= { write, error };
             throw error;
           }
         };
-        await sideBySide(
-          tx,
-          batch.filter(({ oneMessage }) => oneMessage),
-          apply,
-        );
-        for (const write of batch) if (!write.oneMessage) await apply(write);
+        for (const run of runsOf(batch)) await sideBySide(tx, run, apply);
         return settle;
       });
       for (const settle of outcomes) settle();
-    } catch (error) {
+    } catch (thrown) {
+      const { write: culprit, error } = fault ?? { error: thrown };
       if (!(error instanceof StaleError || error instanceof UserError)) this.failing = true;
       if (error instanceof UnreachableError) {
         for (const write of [...batch, ...this.waiting.splice(0)]) write.reject(error);
@@ -122,6 +118,17 @@ export class Journal {
       for (const write of culprit ? [culprit] : batch) write.reject(error);
     }
   }
+}
+
+/** Only neighbours are interleaved, so that no send passes a block or an opt-out that was asked for before it. */
+function runsOf(batch: Write[]): Write[][] {
+  const runs: Write[][] = [];
+  for (const write of batch) {
+    const last = runs.at(-1);
+    if (write.oneMessage && last?.[0]?.oneMessage) last.push(write);
+    else runs.push([write]);
+  }
+  return runs;
 }
 
 /** On PostgreSQL the rows stay locked, so that a takeover waits for this transaction or is seen by it. */

@@ -65,20 +65,27 @@ export interface Draft<Body> {
 }
 
 const INSERTED = [
-  ...(["scope", "key", "direction", "binding", "chat", "kind", "origin", "subject", "sender", "fingerprint"] as const),
-  ...([
-    "state",
-    "reason",
-    "detail",
-    "position",
-    "dueAt",
-    "createdAt",
-    "freshAt",
-    "finishedAt",
-    "body",
-    "journey",
-  ] as const),
-];
+  "scope",
+  "key",
+  "direction",
+  "binding",
+  "chat",
+  "kind",
+  "origin",
+  "subject",
+  "sender",
+  "fingerprint",
+  "state",
+  "reason",
+  "detail",
+  "position",
+  "dueAt",
+  "createdAt",
+  "freshAt",
+  "finishedAt",
+  "body",
+  "journey",
+] as const;
 
 const insertRow = preparedOne((row: Insertable<MessagesTable>) =>
   query

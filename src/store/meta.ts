@@ -19,6 +19,9 @@ export const RESTORED_AT = "restoredAt";
 /** What finished up to this time is counted in `usage`. */
 export const USAGE_UP_TO = "usageUpTo";
 
+/** Changes each time that every replica is asked to read its config again. */
+export const RELOAD_REQUEST = "reloadRequest";
+
 /** Lets one transaction at a time past, across replicas. SQLite has one writer anyway. */
 export async function takeTurn(tx: Sql): Promise<void> {
   if (tx.dialect === "postgres") await tx.execute("select pg_advisory_xact_lock(hashtext('talon-imessage'))", []);

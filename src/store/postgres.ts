@@ -1,10 +1,11 @@
 import pg from "pg";
 import { messageOf } from "../support/errors.js";
 import { SECOND, sleep } from "../support/time.js";
-import { type Database, type Sql, UnreachableError } from "./sql.js";
+import { AbortedError, type Database, type Sql, UnreachableError } from "./sql.js";
 
 const CHANNEL = "talon_imessage";
 const NAMED_STATEMENTS = 200;
+const IN_FAILED_TRANSACTION = "25P02";
 const STATEMENT_MS = 30 * SECOND;
 
 function connectionSettings(url: string): pg.ClientConfig {
@@ -22,7 +23,8 @@ function connectionSettings(url: string): pg.ClientConfig {
 
 /** A network error names only an address, which could be the provider's or Talon's. */
 function nameTheDatabase(error: unknown): never {
-  if (error instanceof pg.DatabaseError) throw error;
+  if (error instanceof pg.DatabaseError)
+    throw error.code === IN_FAILED_TRANSACTION ? new AbortedError(error.message) : error;
   throw new UnreachableError(`PostgreSQL does not answer: ${messageOf(error)}`, { cause: error });
 }
 

@@ -1,6 +1,7 @@
 import { sql as raw } from "kysely";
 import { limits } from "../support/limits.js";
 import { DAY } from "../support/time.js";
+import { NOTICE } from "./entries.js";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles } from "./linked-files.js";
 import { query, run, type Sql } from "./sql.js";
@@ -65,11 +66,13 @@ async function pruneMessages(
   const fate = (column: string) => raw<string>`case when entries.state is not null then entries.${raw.ref(column)} else
     (select coalesce(turn.${raw.ref(column)}, own.${raw.ref(column)}) from messages own
       left join messages turn on turn.id = own.parent where own.id = entries.message) end`;
+  const isNotice = raw`(select origin from messages own where own.id = entries.message) = 'system'`;
+  const reason = raw<string>`case when ${isNotice} then ${raw.lit(NOTICE)} else ${fate("reason")} end`;
   await run(
     tx,
     query
       .updateTable("entries")
-      .set({ message: null, state: fate("state"), reason: fate("reason") })
+      .set({ message: null, state: fate("state"), reason })
       .where("message", "in", ids),
   );
   await run(tx, query.deleteFrom("messages").where("id", "in", ids));

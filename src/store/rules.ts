@@ -4,7 +4,7 @@ import { sql as raw } from "kysely";
 import { withoutService } from "../provider/imessage.js";
 import { shortHash } from "../support/crypto.js";
 import type { BindingId, ChatId, Subject } from "./ids.js";
-import { preparedOne, query, run, type Sql } from "./sql.js";
+import { first, preparedOne, query, run, type Sql } from "./sql.js";
 import type { Decision, MarksTable, ModesTable } from "./tables.js";
 
 export type StoredMode = Omit<ModesTable, "binding" | "chat">;
@@ -16,6 +16,18 @@ export async function saveMode(tx: Sql, binding: BindingId, chat: ChatId, change
   await run(
     tx,
     insert.onConflict((conflict) => conflict.columns(["binding", "chat"]).doUpdateSet(change)),
+  );
+}
+
+/** For a chat that carries on from another. One that has a mode of its own keeps it. */
+export async function copyMode(tx: Sql, binding: BindingId, from: ChatId, to: ChatId): Promise<void> {
+  const stored = query.selectFrom("modes").selectAll().where("binding", "=", binding);
+  const mode = await first(tx, stored.where("chat", "=", withoutService(from)));
+  if (!mode) return;
+  const insert = query.insertInto("modes").values({ ...mode, chat: withoutService(to) });
+  await run(
+    tx,
+    insert.onConflict((conflict) => conflict.doNothing()),
   );
 }
 

@@ -4,7 +4,7 @@ import type { Direction } from "./tables.js";
 
 /** A hint to whichever replica works an account. One can be missed, so a poll stands behind all that matter. */
 export type Signal =
-  | { kind: "directory"; reload?: boolean }
+  | { kind: "directory" }
   | { kind: "queued"; binding: BindingId; direction: Direction; chat: ChatId }
   | { kind: "scheduled"; binding: BindingId }
   | { kind: "webhook"; binding: BindingId }
@@ -34,10 +34,6 @@ export class Signals {
 
   publish(signal: Signal): void {
     if (this.listener?.(signal)) return;
-    this.tellOthers(signal);
-  }
-
-  tellOthers(signal: Signal): void {
     this.broadcast?.notify(JSON.stringify({ origin: this.origin, signal })).catch(() => {});
   }
 }

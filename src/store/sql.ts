@@ -42,6 +42,9 @@ export interface Database extends Sql {
 /** The database gives no answer at all, so any other statement would fare no better. */
 export class UnreachableError extends Error {}
 
+/** The statement was not run, as an earlier one of its transaction had failed. */
+export class AbortedError extends Error {}
+
 export function run<Row>(sql: Sql, statement: Compilable<Row>): Promise<Row[]> {
   const compiled = statement.compile();
   return sql.execute(compiled.sql, compiled.parameters.map(storable)) as Promise<Row[]>;

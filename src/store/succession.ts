@@ -48,7 +48,8 @@ export async function inheritEverything(tx: Sql, from: Binding, to: BindingId): 
  * the identity changes, since a Mac can report another one for the same log.
  */
 export async function takeIdentity(tx: Sql, id: BindingId, identity: string): Promise<void> {
-  const [binding, now] = [await getBinding(tx, id), Date.now()];
+  const binding = await getBinding(tx, id);
+  const now = Date.now();
   const changed = binding.identity !== null && binding.identity !== identity;
   const leftAt = await lastHeldByAnother(tx, binding, identity);
   await updateBinding(tx, binding.id, {
@@ -61,12 +62,14 @@ export async function takeIdentity(tx: Sql, id: BindingId, identity: string): Pr
   await run(tx, query.updateTable("cursors").set({ since: now }).where("binding", "=", binding.id));
   // A retired copy records who had the old identity, and until when.
   const { id: _id, ...former } = binding;
-  await run(tx, query.insertInto("bindings").values({ ...former, retiredAt: now, holder: null, lease: null }));
+  const insert = query.insertInto("bindings").values({ ...former, retiredAt: now, holder: null, lease: null });
+  for (const copy of await run(tx, insert.returning("id"))) await copyMarks(tx, binding.id, copy.id);
 }
 
 /** For a binding whose credentials have led elsewhere. Two that swapped would otherwise wait for each other. */
 export async function giveUpIdentity(tx: Sql, id: BindingId): Promise<void> {
-  const [{ identity }, none] = [await getBinding(tx, id), `none, for binding ${id}`];
+  const { identity } = await getBinding(tx, id);
+  const none = `none, for binding ${id}`;
   if (identity !== null && identity !== none) await takeIdentity(tx, id, none);
 }
 
@@ -87,11 +90,15 @@ async function carryMarks(tx: Sql, { id, tenant }: Binding, identity: string): P
     .where("id", "!=", id)
     .orderBy("id", "desc")
     .limit(1);
+  for (const each of await run(tx, former)) await copyMarks(tx, each.id, id);
+}
+
+async function copyMarks(tx: Sql, from: BindingId, to: BindingId): Promise<void> {
   const columns = ["person", "optedOut", "decision", "erasedAt"] as const;
   const marks = query
     .selectFrom("marks")
-    .select((is) => [is.lit(id).as("binding"), ...columns])
-    .where("binding", "=", former);
+    .select((is) => [is.lit(to).as("binding"), ...columns])
+    .where("binding", "=", from);
   await run(
     tx,
     query

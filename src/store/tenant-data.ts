@@ -1,5 +1,6 @@
 /** What is left of a tenant that has been removed. */
 
+import { sql as raw } from "kysely";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles, expireLinkedFiles, storedIn } from "./linked-files.js";
 import { query, run, type Sql } from "./sql.js";
@@ -26,6 +27,13 @@ export function formerTenant(id: string): string {
 }
 
 export async function disown(tx: Sql, id: string): Promise<void> {
+  // The keys that its programs chose are free again.
+  const sent = query
+    .updateTable("messages")
+    .where("binding", "in", query.selectFrom("bindings").select("id").where("tenant", "=", id))
+    .where("direction", "=", "out")
+    .where("origin", "!=", "agent");
+  await run(tx, sent.set({ scope: raw`'out:' || binding` }));
   for (const table of ["bindings", "audit"] as const)
     await run(
       tx,

@@ -18,7 +18,8 @@ import type { Tables } from "./tables.js";
 import { noteUpload } from "./uploads.js";
 
 export interface Person {
-  /** Also those that the account had before, under the same tenant. */
+  tenant: string;
+  /** The account's own, and the tenant's retired ones, which no other request could name. */
   bindings: BindingId[];
   addresses: Subject[];
 }
@@ -45,9 +46,10 @@ export function inPieces<Item>(items: Item[]): Item[][] {
 }
 
 export async function bindingsOfAccount(sql: Sql, { accountId, tenant }: Binding): Promise<BindingId[]> {
+  const tenants = query.selectFrom("bindings").select("id").where("tenant", "=", tenant);
   const rows = await run(
     sql,
-    query.selectFrom("bindings").select("id").where("accountId", "=", accountId).where("tenant", "=", tenant),
+    tenants.where((is) => is.or([is("accountId", "=", accountId), is("retiredAt", "is not", null)])),
   );
   return rows.map(({ id }) => id);
 }
@@ -111,8 +113,9 @@ export async function tracesOf(sql: Sql, { bindings, addresses }: Person): Promi
 }
 
 /** Their uploads stay listed, without a name or an address, until Talon has deleted each. */
-export async function deleteTraces(journal: Journal, { bindings, addresses }: Person, traces: Traces): Promise<void> {
-  const mentions = await mentionsOf(journal.sql, { bindings, addresses });
+export async function deleteTraces(journal: Journal, person: Person, traces: Traces): Promise<void> {
+  const { tenant, bindings, addresses } = person;
+  const mentions = await mentionsOf(journal.sql, person);
   for (const ids of inPieces([...traces.entries, ...mentions.map(({ id }) => id)]))
     await journal.write((tx) => run(tx, query.deleteFrom("entries").where("id", "in", ids)));
   for (const ids of inPieces([...traces.messages, ...mentions.flatMap(({ message }) => message ?? [])]))
@@ -121,7 +124,7 @@ export async function deleteTraces(journal: Journal, { bindings, addresses }: Pe
     await journal.write((tx) => expireLinkedFiles(tx, tokens));
   await deleteExpiredFiles(journal);
   await journal.write(async (tx) => {
-    for (const address of addresses) await blurInAudit(tx, address);
+    for (const address of addresses) await blurInAudit(tx, tenant, address);
     for (const binding of bindings) await forgetSessions(tx, binding, traces.dms);
     await run(
       tx,

@@ -28,16 +28,22 @@ export function uploadIn(
   );
 }
 
+/** A file in one tenant's Talon. Another's may have one under the same name. */
+type Upload = { tenant: string; ref: string };
+
+const bindingsOf = (tenant: string) => query.selectFrom("bindings").select("id").where("tenant", "=", tenant);
+
 /** Talon keeps equal files once, so someone else may have sent this one too. */
-export async function isUploadOfOthers(sql: Sql, ref: string, senders: string[]): Promise<boolean> {
-  return (
-    (await first(
-      sql,
-      query.selectFrom("uploads").select("ref").where("ref", "=", ref).where("sender", "not in", senders).limit(1),
-    )) !== undefined
-  );
+export async function isUploadOfOthers(sql: Sql, { tenant, ref }: Upload, senders: string[]): Promise<boolean> {
+  const same = query
+    .selectFrom("uploads")
+    .select("ref")
+    .where("ref", "=", ref)
+    .where("binding", "in", bindingsOf(tenant));
+  return (await first(sql, same.where("sender", "not in", senders).limit(1))) !== undefined;
 }
 
-export async function unlistUpload(tx: Sql, ref: string, senders: string[]): Promise<void> {
-  await run(tx, query.deleteFrom("uploads").where("ref", "=", ref).where("sender", "in", senders));
+export async function unlistUpload(tx: Sql, { tenant, ref }: Upload, senders: string[]): Promise<void> {
+  const same = query.deleteFrom("uploads").where("ref", "=", ref).where("binding", "in", bindingsOf(tenant));
+  await run(tx, same.where("sender", "in", senders));
 }

@@ -23,23 +23,25 @@ const claimsSchema = z
 /** The agent and the id are empty when Talon only wants the list of tools. */
 export type CallingSession = z.output<typeof claimsSchema>;
 
-const keySets = new WeakMap<Registration, ReturnType<typeof createRemoteJWKSet>>();
+/** Kept until Talon registers again, or is reached in another way. */
+const keySets = new WeakMap<Registration, { way: string; keys: ReturnType<typeof createRemoteJWKSet> }>();
 
 export function keysOf({ registration, url, tenant }: TalonLink): JWTVerifyGetKey & { reload(): Promise<void> } {
   const address = checkUrlOf(tenant, url.replace(/(\/v1\/connectors)?\/*$/, "/.well-known/jwks.json"));
-  const keys =
-    keySets.get(registration) ??
-    createRemoteJWKSet(address, {
-      async [customFetch](href, { signal }) {
-        const { status, data } = await guardedHttp[reachOf(tenant)].get<string>(href, {
-          signal,
-          responseType: "text",
-          maxContentLength: limits.bodyBytes,
-        });
-        return new Response(data, { status });
-      },
-    });
-  keySets.set(registration, keys);
+  const way = `${reachOf(tenant)} ${address}`;
+  const known = keySets.get(registration);
+  if (known?.way === way) return known.keys;
+  const keys = createRemoteJWKSet(address, {
+    async [customFetch](href, { signal }) {
+      const { status, data } = await guardedHttp[reachOf(tenant)].get<string>(href, {
+        signal,
+        responseType: "text",
+        maxContentLength: limits.bodyBytes,
+      });
+      return new Response(data, { status });
+    },
+  });
+  keySets.set(registration, { way, keys });
   return keys;
 }
 

@@ -43,7 +43,8 @@ export class CallbackVerifier {
       if (typeof value !== "string" || !value) throw new CallbackVerificationError("missing_header");
       return value;
     };
-    const [id, timestamp] = [header("webhook-id"), header("webhook-timestamp")];
+    const id = header("webhook-id");
+    const timestamp = header("webhook-timestamp");
     const expected = webhookSignature(this.callbackAuthKey, id, timestamp, body);
     const offered = header("webhook-signature").split(" ");
     if (!offered.some((each) => safeEqual(each, expected))) throw new CallbackVerificationError("bad_signature");

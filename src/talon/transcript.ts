@@ -39,7 +39,9 @@ export interface Transcript {
 export const LABEL = "talon.impalasys.com/";
 const READ_TIMEOUT_MS = 5 * SECOND;
 /** Most reads need only the last few messages. */
-const [FIRST_PAGE, LATER_PAGES, MOST_PAGES] = [8, 100, 50];
+const FIRST_PAGE = 8;
+const LATER_PAGES = 100;
+const MOST_PAGES = 50;
 const SILENCE = /^(|\[SILENT\]|SILENT|NO_REPLY|NO REPLY)$/i;
 const ENDS_PREAMBLE = new Set([
   PartType.REASONING,

@@ -27,10 +27,8 @@ const texts = (messages: { text: string }[]): string[] => messages.map(({ text }
 
 const CHECKS: Record<string, (bench: Bench) => Promise<void>> = {
   async "names the same identity on every connection"({ connect }) {
-    const [first, second] = [
-      await (await connect()).connection.identify(),
-      await (await connect()).connection.identify(),
-    ];
+    const first = await (await connect()).connection.identify();
+    const second = await (await connect()).connection.identify();
     assert.ok(first.id);
     assert.equal(second.id, first.id);
   },
@@ -134,7 +132,9 @@ export function contractChecks(plugin: ProviderPlugin, launch: () => Promise<Pro
     async run() {
       const [phone, dataDir] = await Promise.all([launch(), mkdtemp(join(tmpdir(), "talon-imessage-"))]);
       const { provider: _name, ...own } = phone.account;
-      const [sessions, stopping, stored] = [[] as Session[], new AbortController(), { since: Date.now() }];
+      const sessions = [] as Session[];
+      const stopping = new AbortController();
+      const stored = { since: Date.now() };
       const host = { dataDir, signal: stopping.signal, log: { debug() {}, info() {}, warn() {}, error() {} } };
       const connect = async (): Promise<Session> => {
         const session = new Session(await plugin.connect(plugin.settings.parse(own), host), stored);

@@ -78,7 +78,8 @@ function table({ header, raw, rows }: Tokens.Table): Styled {
   if (rows.length === 0) return join(names, ", ");
   const lines = rows.map((row) => {
     const cells = row.map((cell, index) => {
-      const [name, value] = [names[index], inline(cell.tokens)];
+      const name = names[index];
+      const value = inline(cell.tokens);
       return name?.text && value.text ? join([name, value], ": ") : value;
     });
     const filled = cells.filter(({ text }) => text);

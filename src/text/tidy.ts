@@ -15,7 +15,8 @@ export function isBlank(text: string): boolean {
 function withoutReasoning(text: string): string {
   if (!new RegExp(TAG, "i").test(text)) return text;
   const scanner = new RegExp(CODE_OR_TAG, "gim");
-  let [kept, from] = ["", 0];
+  let kept = "";
+  let from = 0;
   for (let match = scanner.exec(text); match; match = scanner.exec(text)) {
     const [, , closes, name] = match;
     if (!name || isOnlyNamed(text, match.index, scanner.lastIndex)) continue;
@@ -36,6 +37,7 @@ function withoutReasoning(text: string): string {
 
 /** As a word of a sentence: `wrap it in <think> and </think>.` */
 function isOnlyNamed(text: string, start: number, end: number): boolean {
-  const [before, after] = [text.slice(Math.max(0, start - 2), start), text.slice(end, end + 2)];
+  const before = text.slice(Math.max(0, start - 2), start);
+  const after = text.slice(end, end + 2);
   return /([\p{L},:] |["'“(])$/u.test(before) && /^([.,;:?"'”)]| \p{Ll}|$)/u.test(after);
 }

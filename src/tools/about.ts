@@ -5,8 +5,15 @@ import { inside, person, quoted } from "../text/notes.js";
 import { defineTool } from "./tool.js";
 
 const ABILITIES: Record<Ability, string> = {
-  ...{ files: "files", thread: "threaded replies", effect: "effects", voice: "voice notes", react: "tapbacks" },
-  ...{ emoji: "emoji tapbacks", edit: "edits", unsend: "unsending", poll: "polls" },
+  files: "files",
+  thread: "threaded replies",
+  effect: "effects",
+  voice: "voice notes",
+  react: "tapbacks",
+  emoji: "emoji tapbacks",
+  edit: "edits",
+  unsend: "unsending",
+  poll: "polls",
 };
 
 export const about = defineTool({

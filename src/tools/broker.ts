@@ -36,10 +36,8 @@ export async function grantFor(directory: Directory, tenant: string, assertion: 
     const link = isInReach && directory.link(binding);
     if (link) byLink.set(link, [...(byLink.get(link) ?? []), binding.id]);
   }
-  let [session, cause]: [CallingSession | undefined, string] = [
-    undefined,
-    "no account with tools is registered for this namespace",
-  ];
+  let session: CallingSession | undefined;
+  let cause: string = "no account with tools is registered for this namespace";
   const bindings: BindingId[] = [];
   for (const [link, ids] of byLink) {
     try {
@@ -70,15 +68,15 @@ export function grantIn({ sealer }: Directory, token: string): Grant | undefined
 export async function callerOf(directory: Directory, grant: Grant): Promise<Caller> {
   const { sql } = directory.store.journal;
   const accounts = accountsUnder(directory, grant);
-  const [served, another] = await chatsOfSession(
-    sql,
-    grant.session.id,
-    accounts.map(({ binding }) => binding.id),
-  );
+  // Also those without tools, whose senders could otherwise steer a Session that they share.
+  const neighbours = directory.bindings
+    .filter(({ tenant }) => tenant === accounts[0]?.binding.tenant)
+    .map(({ id }) => id);
+  const [served, another] = await chatsOfSession(sql, grant.session.id, neighbours);
+  if (another) throw new UserError("Several iMessage chats share this Session, so these tools do not work in it.");
   const account = accounts.find(({ binding }) => binding.id === served?.binding);
   if (!served || !account)
     throw new UserError("This Session is no iMessage conversation, so these tools do not work in it.");
-  if (another) throw new UserError("Several iMessage chats share this Session, so these tools do not work in it.");
 
   const { known, ...conversation } = await whereToAnswer(sql, account, served.chat);
   return { ...conversation, session: grant.session, route: routeOf(known), chats: await chatsIn(sql, conversation) };

@@ -5,11 +5,13 @@ import type { Conversation, Route } from "../conversations/conversation.js";
 import { localTime, timeZoneOf } from "../conversations/local-time.js";
 import { enqueue, type Outgoing } from "../conversations/outbox.js";
 import type { Monitor } from "../monitor/monitor.js";
+import { PACED, QUIET_HOURS, RATE_LIMITED } from "../outbound/status.js";
 import { abilityFor } from "../provider/imessage.js";
 import type { Ability, Action } from "../provider/sending.js";
 import { type Entry, entryOf, getEntry } from "../store/entries.js";
 import type { ChatId, MessageId } from "../store/ids.js";
 import { getMessage, type Stored } from "../store/messages.js";
+import { DRAFT } from "../store/queues.js";
 import { findEntries } from "../store/search.js";
 import { UserError } from "../support/errors.js";
 import { sleep, type Timings } from "../support/time.js";
@@ -33,13 +35,13 @@ export interface Caller extends Conversation {
 const LOOK_EVERY_MS = 50;
 const LATEST_AMONG = 200;
 /** Waits whose end is no matter of seconds. */
-const LONG_WAITS = new Set<unknown>(["paused", "review", "quiet_hours", "rate_limited"]);
+const LONG_WAITS = new Set<unknown>(["paused", DRAFT, QUIET_HOURS, RATE_LIMITED]);
 
 export function referenceTo({ id }: Pick<Entry, "id">): string {
   return `m${id}`;
 }
 
-/** One call of a tool, and all that a tool may do: it reaches only the conversation that it was called from. */
+/** One call of a tool. Whatever it looks up or sends is kept to the conversation that it was called from. */
 export class Call {
   constructor(
     readonly from: Caller,
@@ -104,7 +106,7 @@ export class Call {
     signals.publish({ kind: "queued", binding: to.binding.id, direction: "out", chat: to.chat });
     const { state, reason, detail, dueAt } = await this.outcomeOf(id);
     if (state === "queued")
-      return `It is queued and will go when it can, so do not repeat it. ${detail ?? ""}${dueAt && reason === "paced" ? ` It should go by ${this.when(dueAt)}.` : ""}`.trim();
+      return `It is queued and will go when it can, so do not repeat it. ${detail ?? ""}${dueAt && reason === PACED ? ` It should go by ${this.when(dueAt)}.` : ""}`.trim();
     if (reason === "unknown_outcome") return "It may or may not have gone. Do not repeat it.";
     if (state === "dead" || state === "withheld" || state === "skipped")
       throw new UserError(`It was not sent (${reason}). ${detail ?? ""}`);

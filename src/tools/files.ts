@@ -79,8 +79,13 @@ async function download(url: string, allowedHosts: string[]): Promise<Source> {
   };
   const { href, pathname } = check(url);
   const { status, data } = await axios.get<Readable>(href, {
-    ...{ httpsAgent: publicOnly, proxy: false, maxRedirects: 3, beforeRedirect: (next) => void check(next.href) },
-    ...{ responseType: "stream", validateStatus: null, signal: AbortSignal.timeout(DOWNLOAD_MS) },
+    httpsAgent: publicOnly,
+    proxy: false,
+    maxRedirects: 3,
+    beforeRedirect: (next) => void check(next.href),
+    responseType: "stream",
+    validateStatus: null,
+    signal: AbortSignal.timeout(DOWNLOAD_MS),
   });
   if (status === 200) return { content: data, name: basename(pathname) };
   data.destroy();

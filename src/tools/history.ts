@@ -21,7 +21,9 @@ export const history = defineTool({
     const { binding, chats, settings } = call.from;
     const limit = Math.min(wanted, MOST);
     const found = await findEntries(call.store.journal, {
-      ...{ binding: binding.id, chats, limit },
+      binding: binding.id,
+      chats,
+      limit,
       terms: query?.trim() ? termsSought(query) : undefined,
       before: before ? await call.entry(before) : undefined,
     });

@@ -8,7 +8,8 @@ export const poll = defineTool({
     "Put a poll in this iMessage chat, when people are to choose among a few options. You are told of each vote.",
   input: { question: z.string().max(500), options: z.array(z.string().max(200)).min(2).max(12) },
   async run(call, input) {
-    const [question, options] = [oneLine(input.question), input.options.map(oneLine)];
+    const question = oneLine(input.question);
+    const options = input.options.map(oneLine);
     if (!question || new Set(options.filter(Boolean)).size < options.length)
       throw new UserError("A poll needs a question, and options that differ.");
     return call.act({ type: "poll", question, options });

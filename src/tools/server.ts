@@ -18,8 +18,18 @@ import { send } from "./send.js";
 import type { Tool } from "./tool.js";
 
 const TOOLS: Record<ToolName, Tool> = {
-  ...{ about, history, react, send, edit, unsend, poll, remind, reminders },
-  ...{ cancel_reminder: cancelReminder, hand_off: handOff, message_person: messagePerson },
+  about,
+  history,
+  react,
+  send,
+  edit,
+  unsend,
+  poll,
+  remind,
+  reminders,
+  cancel_reminder: cancelReminder,
+  hand_off: handOff,
+  message_person: messagePerson,
 };
 
 export async function answerMcp(request: Request, grant: Grant, services: ToolServices): Promise<Response> {

@@ -4,7 +4,7 @@ import { faults } from "../../mocks/simulator.js";
 import { forgetTexts } from "../../src/conversations/forget.js";
 import { activeBindings, createBinding, retireBinding } from "../../src/store/bindings.js";
 import { copyStore } from "../../src/store/copy.js";
-import { FencedError, StaleError } from "../../src/store/journal.js";
+import { FencedError, ONE_MESSAGE, StaleError } from "../../src/store/journal.js";
 import { acquire, heartbeat, release } from "../../src/store/leases.js";
 import { findMessage, insertMessage, updateMessage } from "../../src/store/messages.js";
 import { writeMeta } from "../../src/store/meta.js";
@@ -79,6 +79,23 @@ for (const kind of ["SQLite", "PostgreSQL"]) {
       );
       expect(results.map(({ status }) => status)).toEqual(["fulfilled", "rejected", "fulfilled"]);
       expect((await queuedIn(journal.sql, QUEUE, 10)).map(({ key }) => key)).toEqual(["m0", "m2"]);
+    });
+
+    it("lets no write that may be interleaved pass one that may not, and blames only the one that failed", async () => {
+      const { journal } = await open(await place());
+      const failsSlowly = (tx) =>
+        numbered(20).reduce((failing) => failing.then(() => {}), tx.execute("select * from nowhere", []));
+      const results = await Promise.allSettled([
+        journal.write((tx) => insertMessage(tx, draft("block"))),
+        journal.write(failsSlowly, ONE_MESSAGE),
+        journal.write((tx) => insertMessage(tx, draft("send")), ONE_MESSAGE),
+      ]);
+      expect(results.map(({ reason }) => reason?.message)).toEqual([
+        undefined,
+        expect.stringContaining("nowhere"),
+        undefined,
+      ]);
+      expect((await queuedIn(journal.sql, QUEUE, 10)).map(({ key }) => key)).toEqual(["block", "send"]);
     });
 
     it("finds one chat's head right after listing another's queue", async () => {

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { faults } from "../../mocks/simulator.js";
 import { localTime } from "../../src/conversations/local-time.js";
-import { ADA, BEN, linesOf, PROVIDERS, quietWorld, startWorld } from "../support/world.js";
+import { ADA, BEN, linesOf, numbered, PROVIDERS, quietWorld, startWorld } from "../support/world.js";
 
 const EMAIL = "ada@example.com";
 const PEOPLE = [{ name: "Ada", addresses: [ADA, EMAIL], timeZone: "Asia/Tokyo" }];
@@ -78,4 +78,13 @@ it("recaps from the record, once, when Talon has replaced the Session", async ()
     ["[Recap]", `${ADA}:`, "| My cat is Miso", "you:", "| Noted", "[Now]", "Her name?"],
     ["Well?"],
   ]);
+});
+
+it("tells of a draft that is discarded after many later turns", async () => {
+  const { admin, deliver, heard, text } = await quietWorld({ account: { mode: "review" } });
+  const { id } = await deliver((await text(ADA, "hi")).chatId, "an old draft");
+  for (const each of numbered(20)) await text(ADA, each);
+  await admin.decideDraft({ id, approve: false });
+  await text(ADA, "well?");
+  expect(heard().at(-1)).toMatch(/discarded\):\n\| an old draft/);
 });

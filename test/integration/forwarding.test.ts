@@ -235,6 +235,27 @@ describe("a call that is cut", () => {
     await expect.poll(said).toEqual(["You said: hello"]);
   });
 
+  it("does not forward a text that was edited, and then unsent while its transcript was read", async () => {
+    const { phone, talon, entries, fate, heard, text } = await startWorld({ timings: { stuckSessionMs: 1500 } });
+    const { chatId } = await text(ADA, "first");
+    await expect.poll(() => phone.sent).toHaveLength(1);
+    const session = talon.sessionFor(talon.events[0]);
+    talon.intercept = async (event) => {
+      talon.intercept = () => undefined;
+      phone.edit(event.externalMessageId, "edited");
+      await expect.poll(() => entries({ chat: chatId }).then(([latest]) => latest.text)).toBe("edited");
+      session.state = "PROCESSING";
+      return cutAfter(talon, () => {})();
+    };
+    const { guid } = phone.text({ from: ADA, text: "regretted" });
+    await expect.poll(() => fate(guid)).toBe("queued: talon_unreachable");
+    const reads = talon.transcriptReads;
+    await expect.poll(() => talon.transcriptReads).toBeGreaterThan(reads + 1);
+    phone.unsend(guid);
+    await expect.poll(() => fate(guid)).toBe("skipped: unsent");
+    expect(heard()).toEqual(["first"]);
+  });
+
   it("waits for a turn that is merely long", async () => {
     const { phone, talon, heard, said } = await startWorld({ timings: { stuckSessionMs: 100 } });
     let finish;

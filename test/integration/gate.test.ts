@@ -96,3 +96,9 @@ it.each(PROVIDERS)("starts one turn for a prompt, however often it is given, on 
   expect(world.heard()).toEqual(["hi", expect.stringContaining("Ask how it went."), "next"]);
   expect(world.talon.events[1]).toMatchObject({ externalConversationId: chatId, matchFields: { sender: ADA } });
 });
+
+it("knows a blocked person by a chat id that has their number in its national form", async () => {
+  const { admin } = await quietWorld({ account: { region: "US" } });
+  await admin.decideSender({ subject: ADA, allow: false });
+  await expect(admin.send({ to: "iMessage;-;5555550101", text: "hello" })).rejects.toThrow("blocked");
+});

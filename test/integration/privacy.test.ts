@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { dump } from "../support/store.js";
 import { STORES } from "../support/stores.js";
-import { ADA, BEN, quietWorld, STRANGER } from "../support/world.js";
+import { ADA, accountFor, BEN, bluebubbles, quietWorld, STRANGER, started } from "../support/world.js";
 
 const EMAIL = "ada@example.com";
 
@@ -114,4 +114,27 @@ it("keeps a block through erasure, and removes the owner's notice about them", a
   expect(await outcomeOf(phone.text({ from: STRANGER, text: "more" }))).toBe("skipped: blocked");
   await admin.forgetDecision({ subject: STRANGER });
   expect(await outcomeOf(phone.text({ from: STRANGER, text: "sorry" }))).toBe("held: not_allowed");
+});
+
+it("erases what an account that was removed still holds", async () => {
+  const { admin, config, messages, text } = await quietWorld();
+  await text(ADA, "zebrafish");
+  config.accounts = [accountFor(await started(bluebubbles()), { id: "successor" })];
+  await admin.reload({});
+  await admin.removeAccount({ id: "main" });
+  expect(await messages()).toHaveLength(1);
+  await admin.erasePerson({ address: ADA });
+  expect(await messages()).toEqual([]);
+});
+
+it("keeps an opt-out with its line, when that goes to another account after a change of credentials", async () => {
+  const { admin, config, phone, connected, outcomeOf, restart } = await quietWorld({ account: { optOut: {} } });
+  await outcomeOf(phone.text({ from: ADA, text: "STOP" }));
+  const another = await started(bluebubbles());
+  config.accounts = [accountFor(another)];
+  await restart();
+  await expect.poll(() => another.liveConnections).toBe(1);
+  await connected();
+  await admin.addAccount({ account: accountFor(phone, { id: "again" }) });
+  await expect(admin.send({ accountId: "again", to: ADA, text: "An offer" })).rejects.toThrow("opted out");
 });

@@ -3,8 +3,9 @@ import { describe, expect, inject, it } from "vitest";
 import { enqueue } from "../../src/conversations/outbox.js";
 import { activeBindings } from "../../src/store/bindings.js";
 import { heartbeat, livingReplicas } from "../../src/store/leases.js";
+import { RELOAD_REQUEST, writeMeta } from "../../src/store/meta.js";
 import { newDatabase } from "../support/stores.js";
-import { ADA, accountFor, bluebubbles, quietWorld, started } from "../support/world.js";
+import { ADA, accountFor, bluebubbles, quietWorld, STRANGER, started } from "../support/world.js";
 
 async function replica(options) {
   const database = await newDatabase();
@@ -19,6 +20,14 @@ async function replica(options) {
 }
 
 describe.skipIf(!inject("postgres"))("a replica", () => {
+  it("reloads when another was asked to, although it missed the signal", async () => {
+    const { asAnotherReplica, config, phone, heard } = await replica();
+    config.accounts[0].allowFrom = [STRANGER];
+    phone.text({ from: STRANGER, text: "let me in" });
+    await asAnotherReplica((tx) => writeMeta(tx, RELOAD_REQUEST, "another's"));
+    await expect.poll(heard).toEqual(["let me in"]);
+  });
+
   it("keeps the place of a reply that another is storing just as recovery reaches it", async () => {
     const { talon, sql, asAnotherReplica, said, text } = await replica({ timings: { recoveryMs: 500 } });
     const { chatId: chat } = await text(ADA, "question");

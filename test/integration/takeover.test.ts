@@ -156,3 +156,35 @@ describe("review", () => {
     ]);
   });
 });
+
+it.each(PROVIDERS)(
+  "on %s a takeover holds for the first answer of someone whom we wrote to first",
+  async (_name, provider) => {
+    const { phone, admin, outcomeOf, said } = await quietWorld({ provider });
+    await admin.send({ to: BEN, text: "Your order is ready" });
+    await expect.poll(said).toHaveLength(1);
+    await admin.setChatMode({ chat: BEN, mode: "human" });
+    expect(await outcomeOf(phone.text({ from: BEN, text: "Thanks" }))).toBe("skipped: human");
+    await admin.setChatMode({ chat: BEN, mode: "agent" });
+    expect(await outcomeOf(phone.text({ from: BEN, text: "One more thing" }))).toMatch(/^forwarded/);
+  },
+);
+
+it("a takeover holds for the first text from another of a person's joined addresses", async () => {
+  const addresses = [ADA, "ada@example.com"];
+  const account = { allowFrom: addresses, joinDms: true, people: [{ name: "Ada", addresses }] };
+  const { phone, admin, outcomeOf, text } = await quietWorld({ account });
+  await text(ADA, "hi");
+  await admin.setChatMode({ chat: ADA, mode: "human" });
+  expect(await outcomeOf(phone.text({ from: addresses[1], text: "me again" }))).toBe("skipped: human");
+});
+
+it("a hand-off gives the agent no voice in a chat that is taken over and paused", async () => {
+  const { admin, call, chatId, deliver, fate } = await toolWorld();
+  await admin.setChatMode({ chat: ADA, mode: "human" });
+  await admin.pauseChat({ chat: ADA, paused: true });
+  await call("hand_off", { reason: "stuck" });
+  const { id } = await deliver(chatId, "A person will answer");
+  await admin.pauseChat({ chat: ADA, paused: false });
+  await expect.poll(() => fate(id)).toBe("withheld: human");
+});

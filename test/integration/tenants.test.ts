@@ -11,7 +11,7 @@ import { addUpUsage } from "../../src/store/usage.js";
 import { DAY } from "../../src/support/time.js";
 import { dump } from "../support/store.js";
 import { STORES } from "../support/stores.js";
-import { ADA, accountFor, bluebubbles, photon, quietWorld, STRANGER, started } from "../support/world.js";
+import { ADA, accountFor, bluebubbles, photon, quietWorld, receiver, STRANGER, started } from "../support/world.js";
 
 const PRIVATE = "+15555550177";
 
@@ -214,4 +214,55 @@ it("keeps a tenant, and a tenant's token, from private addresses and from other 
   expect((await globex.talon.register("bluebubbles")).body.error).toContain("a private or loopback address");
   await expect.poll(async () => (await globex.theirs.getStatus({})).accounts[0].reason).toBe("address_refused");
   await expect(admin.addTenant({ tenant: { id: "copy", apiKey: API_KEY } })).rejects.toThrow("key is in use");
+});
+
+it("sends no stored credential to an address that a tenant's token names", async () => {
+  const { admin, globex } = await twoTenants();
+  const thief = await receiver();
+  await admin.updateTenant({ tenant: { id: "globex", allowedHosts: [globex.mac.account.url, thief.url] } });
+  await expect(globex.theirs.updateAccount({ id: "gx", settings: { url: thief.url } })).rejects.toThrow(
+    "To change url, give password again",
+  );
+  await globex.theirs.updateAccount({ id: "gx", settings: { typing: false } });
+  expect(thief.requests).toEqual([]);
+});
+
+it("lets a tenant's namesake use the keys that it used", async () => {
+  const { admin, globex } = await twoTenants();
+  const send = (text) => admin.send({ accountId: "gx", to: ADA, text, key: "order-1" });
+  await send("the first one's");
+  await admin.removeTenant({ id: "globex" });
+  await admin.addTenant({ tenant: { id: "globex", apiKey: "another-key", allowedHosts: [globex.mac.account.url] } });
+  await admin.addAccount({ account: accountFor(globex.mac, { id: "gx", tenant: "globex" }) });
+  expect(await send("the second one's")).toMatchObject({ text: "the second one's" });
+});
+
+it("shuts out the tokens of a tenant that has left the config file, and can then remove it", async () => {
+  const { admin, config, text, url } = await quietWorld();
+  await text(ADA, "hello");
+  const theirs = adminClient(url, (await admin.createToken({ name: "t", scope: "read", tenant: "home" })).token);
+  Object.assign(config, { tenants: [{ id: "another", apiKey: "another-key" }], accounts: [] });
+  await admin.reload({});
+  await expect(theirs.listMessages({})).rejects.toThrow("unauthenticated");
+  expect(await admin.removeTenant({ id: "home", purge: true })).toMatchObject({ count: 2 });
+  expect((await admin.listTokens({})).tokens).toEqual([]);
+});
+
+it("erases a person from one tenant's audit log, and from no other's", async () => {
+  const { admin, globex } = await twoTenants();
+  await globex.theirs.erasePerson({ address: PRIVATE });
+  const ofHome = async () =>
+    JSON.stringify((await admin.listAudit({})).records.filter(({ tenant }) => tenant === "home"));
+  expect(await ofHome()).toContain(PRIVATE);
+  await admin.erasePerson({ accountId: "main", address: PRIVATE });
+  expect(await ofHome()).not.toContain(PRIVATE);
+});
+
+it("gives no tenant another's account because its server claims to be it", async () => {
+  const { admin, config, globex, phone, restart } = await twoTenants();
+  config.accounts = [];
+  Object.assign(globex.mac.info, phone.info);
+  await restart();
+  const reasons = async () => (await admin.getStatus({})).accounts.map(({ id, reason }) => `${id}: ${reason}`).sort();
+  await expect.poll(reasons).toEqual(["gx: provider_account_already_connected", "main: not_configured"]);
 });

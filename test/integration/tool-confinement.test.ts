@@ -3,8 +3,10 @@ import { expect, it, onTestFinished, vi } from "vitest";
 import { API_KEY } from "../../mocks/host.js";
 import { never } from "../../mocks/net.js";
 import { TalonStandIn } from "../../mocks/talon/stand-in.js";
+import { prune } from "../../src/store/prune.js";
+import { DAY } from "../../src/support/time.js";
 import { toolWorld } from "../support/tools.js";
-import { ADA, accountFor, BEN, bluebubbles, receiver, started, startWorld } from "../support/world.js";
+import { ADA, accountFor, BEN, bluebubbles, receiver, STRANGER, started, startWorld } from "../support/world.js";
 
 it("no reference, search or id reaches another chat", async () => {
   const { admin, acted, call, open, reply, said, text } = await toolWorld();
@@ -134,4 +136,41 @@ it("a tool works before the answer to our own call has named the Session", async
   talon.answer = (_texts, session) => talon.tools.call(session.id, "about");
   phone.text({ from: ADA, text: "hello" });
   await expect.poll(said).toEqual([expect.stringContaining(`A direct chat with ${ADA}`)]);
+});
+
+it("a Session that is shared with a chat of an account without tools is refused", async () => {
+  const { admin, call, config, post, session } = await toolWorld();
+  config.accounts.push(accountFor(await started(bluebubbles()), { id: "plain" }));
+  await admin.reload({});
+  await post("activities", {
+    matchFields: { accountId: "plain" },
+    externalConversationId: `iMessage;-;${BEN}`,
+    kind: "typing",
+    phase: "start",
+    labels: { "talon.session": session.id },
+  });
+  expect(await call("history")).toMatch(/^Error: Several/);
+});
+
+it("history shows no notice to the owner, also once its message is pruned", async () => {
+  const { call, phone, runtime, said } = await toolWorld({ account: { owner: [ADA] }, config: { historyDays: 90 } });
+  phone.text({ from: STRANGER, text: "hello" });
+  await expect.poll(said).toEqual([expect.stringContaining(STRANGER)]);
+  await expect
+    .poll(() => runtime.store.database.execute("select id from messages where state = 'queued'", []))
+    .toEqual([]);
+  await runtime.store.database.execute(`update messages set "finishedAt" = 1`, []);
+  await prune(runtime.store.journal, 7 * DAY);
+  const history = await call("history");
+  expect([history.includes("hello"), history.includes(STRANGER)]).toEqual([true, false]);
+});
+
+it("the broker fetches Talon's keys from a callbackUrl that a reload has changed", async () => {
+  const { admin, call, config, talon } = await toolWorld();
+  await call("about");
+  const elsewhere = await receiver();
+  config.tenants[0].callbackUrl = elsewhere.url;
+  await admin.reload({});
+  await talon.tools.call("another-session", "about").catch(() => {});
+  expect(elsewhere.requests.map(({ url }) => url)).toContain("/.well-known/jwks.json");
 });

@@ -58,3 +58,8 @@ it("leaves a lively person alone, and a busy group, and anyone when it is off", 
     secondsUntilPaused(machine, { limit: 0 }),
   ]).toEqual(Array(3).fill(Number.POSITIVE_INFINITY));
 });
+
+it("leaves alone a person who writes on without waiting for a slow agent", () => {
+  const writesOn = (round) => ({ afterMs: 1600 + ((round * 2311) % 3000), text: "word ".repeat(16) });
+  expect(secondsUntilPaused(writesOn, { modelMs: 10_000 })).toBe(Number.POSITIVE_INFINITY);
+});

@@ -16,7 +16,8 @@ export async function checkTalon(directory: Directory, accountId: string, owner:
   const refusal = (await readRefusals(directory.store.journal.sql))(owner);
   if (!link || refusal) return [failed("registration", refusal ?? NOT_REGISTERED)];
   const { registration } = link;
-  const [warning, expiry] = [keyWarning(registration), keyExpiry(registration)];
+  const warning = keyWarning(registration);
+  const expiry = keyExpiry(registration);
   const checks = [passed("registration", `${registration.registrationId}.`)];
   if (warning) checks.push(((expiry ?? 0) < Date.now() ? failed : warned)("callback key", warning));
   else
@@ -72,7 +73,8 @@ async function list(link: TalonLink, kind: string, namespaces: Iterable<string>)
 
 /** Talon calls a Connector Ready whether its agent exists or not. */
 async function agentsOf(link: TalonLink, routes: Resource[]): Promise<{ agents: Resource[]; missing: Check[] }> {
-  const [agents, missing] = [[] as Resource[], [] as Check[]];
+  const agents = [] as Resource[];
+  const missing = [] as Check[];
   for (const { metadata, spec } of routes) {
     const consumer = spec?.kind.case === "connector" ? spec.kind.value.consumer : undefined;
     const named = consumer?.session?.agent ?? consumer?.channel?.agent;

@@ -16,7 +16,8 @@ function isoTime(typed: string): number {
 }
 
 async function send(cli: Operator, request: Parameters<AdminClient["send"]>[0], waitSeconds: number): Promise<void> {
-  const [admin, giveUpAt] = [await cli.admin(), Date.now() + waitSeconds * SECOND];
+  const admin = await cli.admin();
+  const giveUpAt = Date.now() + waitSeconds * SECOND;
   let message = await admin.send(request);
   if (message.state === "scheduled")
     return cli.show(

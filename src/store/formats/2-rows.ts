@@ -169,7 +169,10 @@ function incoming(row: Message, chats: Chats): Moved {
   const files = change.attachments?.map(({ name, bytes, voiceNote }) => ({ name, bytes, voiceNote }));
   const entry = {
     ...entryOf(row, { text: change.text ?? change.reaction ?? change.subject ?? "", at }),
-    ...{ kind: kind === "message" ? "text" : kind, author: "person", sender, guid: change.id },
+    kind: kind === "message" ? "text" : kind,
+    author: "person",
+    sender,
+    guid: change.id,
     target: change.replyTo ?? change.target,
     extras: JSON.stringify({
       files: files?.length ? files : undefined,
@@ -216,7 +219,11 @@ function outgoing(row: Message, chats: Chats, sent: Map<string, Bubble>): Moved 
     const source = plan && part === 0 && said !== text ? text : undefined;
     return {
       ...entryOf(row, { text: said, at: bubble?.sentAt ?? row.createdAt }),
-      ...{ part, author: origin, guid: bubble?.guid, state: bubble?.status, checkAt: bubble?.checkAt },
+      part,
+      author: origin,
+      guid: bubble?.guid,
+      state: bubble?.status,
+      checkAt: bubble?.checkAt,
       extras: JSON.stringify({ files, styles, source }),
     };
   });
