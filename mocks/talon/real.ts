@@ -143,6 +143,16 @@ export class RealTalon {
     await this.addAgent(namespace, AGENT);
   }
 
+  /** Gives the agent other instructions, and keeps its tools and its Sessions. */
+  async instruct(systemPrompt: string): Promise<void> {
+    const resources = this.client(ResourceService);
+    const { resource } = await resources.get({ ns: NAMESPACE, kind: "Agent", name: AGENT });
+    const { apiVersion, kind, metadata, spec } = resource ?? {};
+    if (spec?.kind.case !== "agent") throw new Error(`Talon has no agent ${AGENT}.`);
+    spec.kind.value.systemPrompt = systemPrompt;
+    await resources.create({ ns: NAMESPACE, manifest: { apiVersion, kind, metadata, spec } });
+  }
+
   addAgent(namespace: string, name: string): Promise<void> {
     const modelPolicy = {
       profiles: [{ name: "default", model: { provider: "main", name: this.provider?.model ?? "echo" } }],

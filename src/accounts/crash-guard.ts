@@ -39,12 +39,22 @@ export class CrashGuard {
     });
   }
 
-  /** A send can hang for minutes, and whatever ends the host meanwhile is not that message. */
-  async whileSending<Result>({ id }: Stored, sending: Promise<Result>): Promise<Result> {
+  /** A send, or a look at a busy Session, can take minutes. Whatever ends the host meanwhile is not that message. */
+  async whileWaiting<Result>({ id }: Stored, waiting: Promise<Result>): Promise<Result> {
     const row = [...this.inHand].find((each) => each.id === id);
-    const letOff =
-      row && setTimeout(() => this.context.write((tx) => setCrashes(tx, id, row.crashes)).catch(() => {}), HANGING_MS);
-    return sending.finally(() => clearTimeout(letOff));
+    if (!row) return waiting;
+    const count = (crashes: number): Promise<void> =>
+      this.context.write((tx) => setCrashes(tx, id, crashes)).catch(() => {});
+    let letOff: Promise<void> | undefined;
+    const timer = setTimeout(() => {
+      letOff = count(row.crashes);
+    }, HANGING_MS);
+    try {
+      return await waiting;
+    } finally {
+      clearTimeout(timer);
+      await letOff?.then(() => count(row.crashes + 1));
+    }
   }
 
   /** A step that a shutdown leaves behind is no crash. */

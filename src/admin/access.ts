@@ -27,6 +27,7 @@ export interface Need {
 
 const READ: Need = { scopes: ["read", "operate", "admin"] };
 const OPERATE: Need = { scopes: ["operate", "admin"], audited: true };
+const SEND: Need = { ...OPERATE, scopes: ["send", ...OPERATE.scopes] };
 const ADMIN: Need = { scopes: ["admin"], audited: true };
 const HOST: Need = { ...ADMIN, hostWide: true };
 
@@ -45,14 +46,14 @@ export const ACCESS: Record<MethodName, Need> = {
   listEntries: READ,
   getFile: READ,
   listTenants: READ,
-  // A `send` token gets only what it sent.
+  // A `send` token gets, and cancels, only what it sent.
   getMessage: { scopes: [...SCOPES] },
-  send: { ...OPERATE, scopes: ["send", ...OPERATE.scopes] },
+  send: SEND,
+  cancelSchedule: SEND,
   decideSender: OPERATE,
   forgetDecision: OPERATE,
   retryMessages: OPERATE,
   dropMessages: OPERATE,
-  cancelSchedule: OPERATE,
   pauseChat: OPERATE,
   setChatMode: OPERATE,
   decideDraft: OPERATE,

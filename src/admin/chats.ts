@@ -42,6 +42,12 @@ export async function describeChat(
   const isTaken = standingFrom({ ...rules, paused: null }, settings) === "human";
   const isHandedOff = isTaken && rules.takeover === "hand_off";
   const [last] = await pageEntries(sql, { binding: binding.id, chats: [id, String(subject)], limit: 1 });
+  const needs = {
+    hand_off: isHandedOff,
+    draft: hasDraft,
+    loop: rules.paused === "loop",
+    unanswered: isTaken && rules.takeover === "operator" && last?.author === "person" && last.reason === "human",
+  };
   return {
     accountId: settings.id,
     id,
@@ -53,7 +59,7 @@ export async function describeChat(
     mode: standingFrom(rules, settings),
     paused: rules.paused ?? "",
     decision: rules.decision ?? "",
-    needs: isHandedOff ? "hand_off" : hasDraft ? "draft" : rules.paused === "loop" ? "loop" : "",
+    needs: Object.entries(needs).find(([, applies]) => applies)?.[0] ?? "",
     ...(isTaken && { takeover: rules.takeover ?? "", takeoverUntil: rules.takeoverUntil ?? 0 }),
     handOffReason: isHandedOff ? (await latestHandOff(sql, { binding: binding.id, chat: id }))?.text : "",
     last: last && describeEntry({ ...last, text: shorten(last.text, 200) }),

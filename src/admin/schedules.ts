@@ -5,6 +5,7 @@ import { contentOf } from "../conversations/schedules.js";
 import type { ScheduleSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { endSchedules, getSchedule, type PendingSchedule, pendingSchedules } from "../store/schedules.js";
 import { UserError } from "../support/errors.js";
+import { keyPrefixOf } from "./access.js";
 import { accountNamed, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
@@ -23,7 +24,7 @@ export function describeSchedule(
   };
 }
 
-export function scheduleMethods({ directory }: AdminServices): Methods<"listSchedules" | "cancelSchedule"> {
+export function scheduleMethods({ directory, caller }: AdminServices): Methods<"listSchedules" | "cancelSchedule"> {
   const { journal } = directory.store;
   return {
     async listSchedules({ accountId, chat, limit: asked, after: place }) {
@@ -44,6 +45,8 @@ export function scheduleMethods({ directory }: AdminServices): Methods<"listSche
 
     async cancelSchedule({ id }) {
       const found = await getSchedule(journal.sql, rowId(id.replace(/^r/, "")) ?? 0);
+      if (caller.scope === "send" && !found?.key.startsWith(keyPrefixOf(caller)))
+        throw new UserError("A token with the scope send can cancel only what it scheduled.", { kind: "forbidden" });
       if (!found || (directory.tenant && !directory.bindings.some((each) => each.id === found.binding)))
         throw new UserError(`There is no schedule ${id}.`, { kind: "not_found" });
       return journal.write(async (tx) => {

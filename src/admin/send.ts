@@ -91,8 +91,9 @@ export function sendMethods({ directory, spoolDir, caller }: AdminServices): Met
     if (!made || !("timeZone" in made)) return made && describeMessage(sql, made.id);
     const { id, chat, dueAt, createdAt } = made;
     const { text, prompt: note } = contentOf(made);
+    const isHeld = note && account.settings.quietHours && dueAt !== Math.round(sendAt);
     const fate = dueAt
-      ? { state: "scheduled", dueAt, reason: dueAt === Math.round(sendAt) ? "" : QUIET_HOURS }
+      ? { state: "scheduled", dueAt, reason: isHeld ? QUIET_HOURS : "" }
       : { state: "skipped", reason: "cancelled" };
     return {
       ...fate,
@@ -115,7 +116,7 @@ export function sendMethods({ directory, spoolDir, caller }: AdminServices): Met
 
       const { sendAt, text, prompt: note } = request;
       if (sendAt !== 0 && !(sendAt > Date.now() - SLACK_MS))
-        throw new UserError("send_at is in the past. It counts milliseconds since 1970.");
+        throw new UserError("That time is in the past. In the API, send_at counts milliseconds since 1970.");
       const to = await recipient(sql, account, request.to);
       const standing = await standingOf(sql, to);
       if (gate(standing, "operator") === "refuse" || (note && gate(standing, "agent") === "withhold"))

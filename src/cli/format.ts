@@ -108,9 +108,9 @@ function said({ kind, text, files, edits, removed, change }: Entry): string {
 /** Oldest first, as a chat reads. */
 export function conversation(entries: Entry[]): string {
   const blocks = entries.toReversed().map((entry) => {
-    const { id, at, author, sender, state, reason } = entry;
+    const { messageId, at, author, sender, state, reason } = entry;
     const fate = ["withheld", "dead", "skipped", "queued"].includes(state) && reason ? `${state}: ${reason}` : state;
-    return `${time(at)}  ${oneLine(sender) || author}  (${id}, ${fate})\n${said(entry).replace(/^/gm, "| ")}`;
+    return `${time(at)}  ${oneLine(sender) || author}  (${messageId && `message ${messageId}, `}${fate})\n${said(entry).replace(/^/gm, "| ")}`;
   });
   return blocks.join("\n\n") || "Nothing has been said in this chat.";
 }

@@ -97,7 +97,7 @@ adminToken: ${reference("admin-token")}
 # How long what was said is kept.
 historyDays: 90
 # Turns voice notes into words, where Apple has not.
-# transcribe: { url: https://api.openai.com/v1, model: whisper-1, apiKey: { env: OPENAI_API_KEY } }
+# transcribe: { url: https://api.openai.com/v1, model: whisper-1, apiKey: ${reference("openai-key")} }
 
 # One for each Talon cluster.${answers.use === "cluster" ? " `talon-imessage tenants add` adds more, with no restart." : ""}
 tenants:

@@ -102,7 +102,9 @@ export async function init(run: Invocation, given: Options): Promise<void> {
     }
   }
   if (asking) answers = await ask(unanswered(useQuestions), answers);
-  await writeConfig(file, await accountFrom(answers, plugin, run), answers);
+  const account = await accountFrom(answers, plugin, run);
+  await writeConfig(file, account, answers);
+  if (use === "business") found.warnings.push(...businessWarnings(account));
   if (asking) prompts.outro("Done.");
 
   const config = file === DEFAULT_CONFIG ? "" : ` --config ${file}`;
@@ -117,6 +119,14 @@ export async function init(run: Invocation, given: Options): Promise<void> {
     ...(appleId === "own" ? ["Then write a note to yourself in Messages, and the agent answers there."] : []),
   ];
   run.print({ config: file, warnings: found.warnings }, report.join("\n"));
+}
+
+function businessWarnings({ allowFrom, owner }: AccountSettings): string[] {
+  return [
+    !allowFrom.includes("*") &&
+      'Note: only those in --allow can text this line. allowFrom: ["*"] opens it to customers.',
+    owner.length === 0 && "Note: there is no owner, so nobody gets a text when a customer needs a person.",
+  ].filter((each) => typeof each === "string");
 }
 
 function answered<Value>(answer: Value | symbol): Value {

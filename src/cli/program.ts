@@ -25,6 +25,12 @@ const OPERATING_COMMANDS = [
 ];
 const EXIT = { failed: 1, usage: 2 };
 
+function helpful(usageError: string): string {
+  if (usageError.includes("too many arguments")) return `${usageError}Put quotes around a value that has spaces.\n`;
+  // The value of a misspelt flag may be a secret.
+  return usageError.replace(/(unknown option '[^=']*)=.*'/s, "$1'");
+}
+
 /** Gives the exit code. */
 export async function runProgram(argv: string[], builtIn: ProviderPlugin[]): Promise<number> {
   const program = new Command("talon-imessage")
@@ -39,8 +45,7 @@ export async function runProgram(argv: string[], builtIn: ProviderPlugin[]): Pro
     )
     .option("--json", "print JSON")
     .configureHelp({ showGlobalOptions: true })
-    // The value of a misspelt flag may be a secret.
-    .configureOutput({ outputError: (text, write) => write(text.replace(/(unknown option '[^=']*)=.*'/s, "$1'")) })
+    .configureOutput({ outputError: (text, write) => write(helpful(text)) })
     .showHelpAfterError("Add --help to see the options.")
     .exitOverride();
   withExamples(program, "init", "serve", "connect --talon http://127.0.0.1:50051 --agent assistant", "doctor");

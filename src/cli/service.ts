@@ -102,8 +102,11 @@ export async function installService(
   );
   run.print(
     { path, start, logs },
-    [`Wrote ${path}. Start it with:`, ...start.map((line) => `  ${line}`), "Read its log with:", `  ${logs}`].join(
-      "\n",
-    ),
+    [
+      `Wrote ${path}. ${path === usual ? "Start" : `Put it at ${usual}, and start`} it with:`,
+      ...start.map((line) => `  ${line}`),
+      "Read its log with:",
+      `  ${logs}`,
+    ].join("\n"),
   );
 }

@@ -11,7 +11,7 @@ import { describeIssue, type Issue, isMapping, issuesOf, SettingsError, under } 
 import { KEY_FILES } from "./keys.js";
 import { loadPlugins, type Plugins } from "./plugins.js";
 import { pathFrom, resolveReferences, type Surroundings } from "./references.js";
-import { hostSchema, keysAt, keysOfTenant } from "./schema.js";
+import { accountSchema, hostSchema, keysAt, keysOfTenant } from "./schema.js";
 
 export interface Config extends Omit<z.output<typeof hostSchema>, "plugins" | "accounts"> {
   plugins: Plugins;
@@ -47,7 +47,7 @@ export async function parseConfig(
 ): Promise<Config> {
   const resolved = resolveReferences(written, surroundings);
   const { data: host, error } = hostSchema.safeParse(resolved);
-  if (!host) throw new SettingsError(issuesOf(error, (path) => keysAt(hostSchema, path)));
+  if (!host) throw new SettingsError(issuesOf(error, (path) => keysAt(hostSchema, path)).map(orMisplaced));
 
   const plugins = await loadPlugins(builtIn, host.plugins, surroundings.folder);
   const issues = [...repeats("tenants", host.tenants, "id"), ...repeats("tenants", host.tenants, "apiKey")];
@@ -98,6 +98,14 @@ export async function parseConfig(
     accounts,
     written: resolved as Config["written"],
   };
+}
+
+function orMisplaced(issue: Issue): Issue {
+  const [key = "", ...deeper] = issue.path;
+  const isAnAccounts = deeper.length === 0 && Object.hasOwn(accountSchema.shape, key);
+  return isAnAccounts
+    ? { ...issue, message: "is a setting of an account. Indent it under one, in `accounts`." }
+    : issue;
 }
 
 /** Paths are as the file has them, since anyone who opens the console is shown this. */

@@ -47,14 +47,16 @@ function ofChat(chat: Chat): Matter[] {
     accountId: chat.accountId,
     chat: chat.id,
   };
-  if (chat.needs === "hand_off")
+  const waiting = {
+    hand_off: { kind: "Handed off", cause: "The agent asked for a person.", texts: [chat.handOffReason] },
+    unanswered: { kind: "Unanswered", cause: "They wrote after it was taken over.", texts: [chat.last?.text ?? ""] },
+  }[chat.needs];
+  if (waiting)
     return [
       {
         ...common,
-        kind: "Handed off",
-        cause: "The agent asked for a person.",
+        ...waiting,
         remedy: "Open the chat and answer, then hand it back.",
-        texts: [chat.handOffReason],
         actions: [{ label: "Hand back", deed: settingMode(chat, ""), outcome: "Handed back" }],
       },
     ];

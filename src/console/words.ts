@@ -9,7 +9,12 @@ export const MODES: Record<string, string> = {
   blocked: "Blocked",
   opted_out: "Opted out",
 };
-export const NEEDS: Record<string, string> = { hand_off: "Handed off", draft: "Draft", loop: "Loop" };
+export const NEEDS: Record<string, string> = {
+  unanswered: "Unanswered",
+  hand_off: "Handed off",
+  draft: "Draft",
+  loop: "Loop",
+};
 export const AUTHORS: Record<string, string> = {
   agent: "Agent",
   operator: "Operator",

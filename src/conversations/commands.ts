@@ -4,6 +4,7 @@ import type { Account } from "../accounts/context.js";
 import type { AccountState } from "../accounts/health.js";
 import type { AccountSettings } from "../config/account.js";
 import type { Message } from "../provider/changes.js";
+import { isGroupId } from "../provider/imessage.js";
 import { audit } from "../store/audit.js";
 import { getBinding } from "../store/bindings.js";
 import type { ChatId } from "../store/ids.js";
@@ -13,11 +14,14 @@ import { listSenders } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
+import { inside } from "../text/notes.js";
 import type { Conversation } from "./conversation.js";
 import { handBack, stopAnswering } from "./modes.js";
 import { knownConversation, subjectNamed } from "./naming.js";
 import { tell } from "./notices.js";
 import { allow, block } from "./people.js";
+
+const GROUPS_NAMED = 5;
 
 export interface Command {
   name: keyof typeof COMMANDS;
@@ -118,6 +122,10 @@ async function statusOf(sql: Sql, { binding: { id, accountId, tenant } }: Accoun
     `Line: ${detail ?? "Starting."}`,
     `Talon: ${talon?.detail ?? "Reachable."}`,
     `Queued: ${await count("queued")}. Drafts: ${drafts.length}. Dead letters: ${await count("dead")}. Strangers: ${strangers.length}.`,
+    ...strangers
+      .filter(({ subject }) => isGroupId(subject))
+      .slice(0, GROUPS_NAMED)
+      .map(({ subject, name }) => `A group that is not let in: ${inside(name || subject)}`),
   ].join("\n");
 }
 

@@ -17,7 +17,11 @@ function only<Group extends { subject: string; name: string | null }>(
   typed: string,
 ): Group | undefined {
   const plain = (name: string): string => oneLine(name).normalize().toLowerCase().replaceAll("’", "'");
-  const named = groups.filter(({ name }) => name && plain(name) === plain(typed));
+  // Nobody types the emoji in a group's name.
+  const letters = (name: string): string => plain(name).replace(/[^\p{L}\p{N}]/gu, "");
+  const alike = (form: typeof plain): Group[] =>
+    groups.filter(({ name }) => name && form(name) && form(name) === form(typed));
+  const named = alike(plain).length > 0 ? alike(plain) : alike(letters);
   const ids = [...new Set(named.map(({ subject }) => withoutService(subject)))];
   if (ids.length > 1) throw new UserError(`Several groups have that name. Give one's id: ${ids.join(", ")}.`);
   return named[0];
@@ -38,9 +42,11 @@ export async function conversationNamed(
 export async function knownConversation(sql: Sql, account: Account, typed: string): Promise<Conversation> {
   const conversation = await conversationNamed(sql, account, typed);
   if (conversation.known) return conversation;
-  throw new UserError("This account has no such chat. `talon-imessage chats list` shows their ids.", {
-    kind: "not_found",
-  });
+  const hint =
+    /^[\d\s().-]+$/.test(typed) && !account.settings.region
+      ? "A number needs + and its country code."
+      : "`talon-imessage chats list` shows their ids.";
+  throw new UserError(`This account has no such chat. ${hint}`, { kind: "not_found" });
 }
 
 /** Every id under which something may be kept for what was typed. For an address, that is all of the person's DMs. */

@@ -19,10 +19,10 @@ export async function tellOwners(
   tx: Sql,
   account: Account,
   kind: "stranger" | "hand_off",
-  text: string,
+  { text, owners = account.settings.owner }: { text: string; owners?: string[] },
 ): Promise<ChatId[]> {
   const chats: ChatId[] = [];
-  for (const owner of account.settings.owner) {
+  for (const owner of owners) {
     const to = await conversationWith(tx, account, owner);
     for (let slot = 0; slot < limits.noticesPerHour && !chats.includes(to.chat); slot++)
       chats.push(

@@ -102,7 +102,7 @@ export class Forwarder {
       const isOutdated = await turns.isOutdated(link, head);
       // In each case Talon would take the event as new although it may have the message.
       if (phase.name === "in_doubt" && (phase.unsure || phase.registeredAt !== registeredAt || isOutdated)) {
-        const session = await confirmer.sessionWith(link, head);
+        const session = await this.sessionWith(link, head);
         if (session) return await this.forwarded(head, "confirmed", session);
       }
       if (isOutdated) return await turns.undo(head);
@@ -117,6 +117,10 @@ export class Forwarder {
       updateMessage(tx, stored, { reason: phase.name === "ready" ? "in_flight" : undefined, progress }),
     );
     return this.call(link, { ...marked, progress });
+  }
+
+  private sessionWith(link: TalonLink, head: TurnRow): Promise<SessionUsed | undefined> {
+    return this.parts.crashes.whileWaiting(head, this.parts.confirmer.sessionWith(link, head));
   }
 
   private async hold(head: TurnRow): Promise<Next> {
@@ -161,7 +165,7 @@ export class Forwarder {
         // We never tried this id, so the message went before this journal knew of it: a restored backup.
         const isFirstTry = phase.name === "in_flight" && !phase.wasInDoubt && phase.generation + phase.failures === 0;
         if (isFirstTry) return this.forwarded(head, "duplicate");
-        const session = await this.parts.confirmer.sessionWith(link, head);
+        const session = await this.sessionWith(link, head);
         return session
           ? this.forwarded(head, "confirmed", session)
           : this.note(head, { type: "id_used_up", strike: true }, NOT_SHOWN);

@@ -107,7 +107,7 @@ async function judgeStrangers(tx: Sql, context: Context, change: Incoming): Prom
   const news = `${change.chat.type === "group" ? "The group " : ""}${who} has written, and is not let in.${hint(context, `/allow ${who}`, `/block ${who}`)}`;
   return {
     ...(isHeld ? { change, state: "held", reason: "not_allowed" } : skipped(withoutContent(change), "not_allowed")),
-    effect: count === 1 ? () => tellOwners(tx, context, "stranger", news) : undefined,
+    effect: count === 1 ? () => tellOwners(tx, context, "stranger", { text: news }) : undefined,
   };
 }
 

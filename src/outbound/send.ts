@@ -217,7 +217,7 @@ export class Sender {
     const begunAt = Date.now();
     const went = this.parts.sending(row.chat);
     const result = await this.parts.crashes
-      .whileSending(row, this.handOver(row, bubble))
+      .whileWaiting(row, this.handOver(row, bubble))
       .catch((error: unknown): SendResult => ({ outcome: "unknown", problem: problemOf(error) }));
     if (result.outcome === "unknown") return this.outcomes.unknown(current, result.problem, begunAt);
     if (result.outcome === "failed") return this.providerFailed(current, result);

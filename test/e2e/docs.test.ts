@@ -85,6 +85,7 @@ it("every config loads and fits the JSON Schema, which refuses a misspelt key", 
 it("every page with commands is run below", () => {
   expect(PAGES.filter((page) => commandsOf(page).length > 0).sort()).toEqual([
     "README.md",
+    "docs/business.md",
     "docs/cluster.md",
     "docs/in-charge.md",
     "docs/operating.md",
@@ -94,15 +95,17 @@ it("every page with commands is run below", () => {
 
 describe.skipIf(!inject("talon"))("the commands of", () => {
   it.each([
-    ["bluebubbles", bluebubbles],
-    ["photon", photon],
-  ])("the README get a text answered on %s", async (name, provider) => {
+    ["README.md", "bluebubbles", bluebubbles],
+    ["README.md", "photon", photon],
+    ["docs/business.md", "photon", photon],
+  ])("%s get a text answered on %s", async (page, name, provider) => {
     const [talon, phone, host] = await Promise.all(
       [RealTalon.launch(), provider(), freePort().then((port) => new HostProcess(port))].map(started),
     );
-    const commands = commandsOf("README.md").filter(
-      (command) => !command.includes("--provider") || command.includes(`--provider ${name}`),
-    );
+    const commands = [
+      commandsOf(page).find((command) => command.includes(`--provider ${name}`)),
+      ...commandsOf("README.md").filter((command) => !command.includes("--provider")),
+    ];
     for (const command of commands) await run(command, host, { talon, phone });
     phone.text({ from: ADA, text: "hello" });
     await expect.poll(() => phone.sent).toMatchObject([{ text: "You said: hello" }]);

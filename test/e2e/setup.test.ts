@@ -51,6 +51,16 @@ describe("init", () => {
     expect(readFileSync(join(cwd, "secrets/bluebubbles-password"), "utf8")).toBe(`${mac.password}\n`);
   });
 
+  it("says so when a business's line is closed to customers, or has no owner", async () => {
+    const { account } = await started(bluebubbles());
+    const notes = async (...more) => {
+      const flags = [...flagsFor({ ...account, namespace: "a" }), "--use=business", "--json", ...more];
+      return JSON.parse((await runCli(["init", ...flags], { cwd: temporaryFolder() })).stdout).warnings.join("\n");
+    };
+    expect(await notes(`--allow=${ADA}`)).toMatch(/only those in --allow[\s\S]*there is no owner/);
+    expect(await notes("--allow=*", `--owner=${ADA}`)).not.toMatch(/--allow|owner/);
+  });
+
   it("asks on a terminal, and asks again after a wrong password or a number that is none", async () => {
     const [mac, cwd] = [await started(bluebubbles()), temporaryFolder()];
     const asTerminal = "data:text/javascript,Object.assign(process.stdin, { isTTY: true, setRawMode() {} })";

@@ -124,3 +124,13 @@ it("undoes a decision, and takes a group's name where only one has it", async ()
   expect(await outcomeOf(phone.text({ from: ADA, group: "a", text: "again" }))).toBe("held: not_allowed");
   await expect(admin.forgetDecision({ subject: ADA })).rejects.toThrow("neither allowed nor blocked");
 });
+
+it("names the groups that wait, and takes a name without its emoji", async () => {
+  const { phone, heard, outcomeOf, said } = await quietWorld({ account: { ...COMMANDS, groups: {} } });
+  phone.renameGroup({ from: ADA, group: "g", name: "The Smiths 🏠" });
+  await outcomeOf(phone.text({ from: ADA, group: "g", text: "hello" }));
+  phone.text({ from: BEN, text: "/status" });
+  await expect.poll(() => said().at(-1)).toContain("not let in: The Smiths 🏠");
+  phone.text({ from: BEN, text: "/allow the smiths" });
+  await expect.poll(heard).toEqual([expect.stringContaining("hello")]);
+});

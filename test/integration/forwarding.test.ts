@@ -256,6 +256,26 @@ describe("a call that is cut", () => {
     expect(heard()).toEqual(["first"]);
   });
 
+  it("is not blamed for a crash that comes while it waits for a stuck Session", async () => {
+    const world = await startWorld({ timings: { stuckSessionMs: 600_000 } });
+    const { phone, talon, fate, restart } = world;
+    meet(
+      talon,
+      cutAfter(talon, (event) => {
+        talon.usedIds.add(event.eventId);
+        talon.sessionFor(event).stick(event);
+      }),
+    );
+    const { guid } = phone.text({ from: ADA, text: "hello" });
+    await expect.poll(() => fate(guid)).toBe("queued: talon_unreachable");
+    await restart();
+    const reads = talon.transcriptReads;
+    await expect.poll(() => talon.transcriptReads).toBeGreaterThan(reads + 2);
+    await expect
+      .poll(() => world.runtime.store.database.execute("select crashes from messages", []))
+      .toEqual([{ crashes: 0 }]);
+  });
+
   it("waits for a turn that is merely long", async () => {
     const { phone, talon, heard, said } = await startWorld({ timings: { stuckSessionMs: 100 } });
     let finish;

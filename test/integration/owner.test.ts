@@ -2,6 +2,7 @@
 
 import { describe, expect, it } from "vitest";
 import { faults } from "../../mocks/simulator.js";
+import { toolWorld } from "../support/tools.js";
 import { ADA, BEN, bluebubbles, LINE, linesOf, photon, quietWorld, STRANGER, startWorld } from "../support/world.js";
 
 const TAKEOVER = { ownMessages: "takeover" };
@@ -126,3 +127,20 @@ it("leaves unanswered what the owner dealt with while the host was down", async 
   await world.text(BEN, "hi");
   expect([await world.fate(guid), world.heard()]).toEqual(["skipped: human", ["hi"]]);
 });
+
+it.each(LINES)(
+  "on %s a hand-off is told in the note-to-self chat, which cannot be handed off itself",
+  async (_name, provider) => {
+    const { phone, call, heard, talon } = await toolWorld({ provider, account: { ...SHARED, dms: {} } });
+    phone.ownText({ from: phone.ownAddress ?? LINE, text: "hello" });
+    await expect.poll(heard).toHaveLength(2);
+    const note = talon.events.at(-1);
+    expect(await talon.tools.call(talon.sessionFor(note).id, "hand_off", { reason: "x" })).toMatch(
+      /^Error: .*owner's own/,
+    );
+    await call("hand_off", { reason: "Grandma wants you" });
+    await expect
+      .poll(() => phone.sent)
+      .toMatchObject([{ chatId: note.externalConversationId, text: expect.stringContaining("Grandma wants you") }]);
+  },
+);

@@ -188,3 +188,15 @@ it("a hand-off gives the agent no voice in a chat that is taken over and paused"
   await admin.pauseChat({ chat: ADA, paused: false });
   await expect.poll(() => fate(id)).toBe("withheld: human");
 });
+
+it("a chat that is taken over needs a person for as long as a text in it is unanswered", async () => {
+  const { phone, admin, outcomeOf, text } = await quietWorld();
+  const needs = async () => (await admin.listChats({ only: "attention" })).chats.map((chat) => chat.needs);
+  await text(ADA, "hi");
+  await admin.setChatMode({ chat: ADA, mode: "human" });
+  expect(await needs()).toEqual([]);
+  await outcomeOf(phone.text({ from: ADA, text: "Is anyone there?" }));
+  expect(await needs()).toEqual(["unanswered"]);
+  await admin.send({ to: ADA, text: "Yes" });
+  expect(await needs()).toEqual([]);
+});

@@ -266,3 +266,14 @@ it("gives no tenant another's account because its server claims to be it", async
   const reasons = async () => (await admin.getStatus({})).accounts.map(({ id, reason }) => `${id}: ${reason}`).sort();
   await expect.poll(reasons).toEqual(["gx: provider_account_already_connected", "main: not_configured"]);
 });
+
+it("lets a send token cancel what it scheduled, and nothing else", async () => {
+  const { admin, url } = await quietWorld();
+  const booking = adminClient(url, (await admin.createToken({ name: "bookings", scope: "send" })).token);
+  const later = { to: ADA, text: "See you", key: "k", sendAt: Date.now() + DAY };
+  const [own, others] = [await booking.send(later), await admin.send(later)];
+  expect(await booking.send({ ...later, sendAt: 0 })).toMatchObject({ state: "scheduled", reason: "" });
+  await booking.cancelSchedule({ id: own.scheduleId });
+  await expect(booking.cancelSchedule({ id: others.scheduleId })).rejects.toThrow("permission_denied");
+  expect((await admin.listSchedules({})).schedules).toMatchObject([{ id: others.scheduleId }]);
+});

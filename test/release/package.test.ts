@@ -52,6 +52,8 @@ it.each(Object.keys(SOURCES))(
     const files = readdirSync(join(cwd, "node_modules/talon-imessage"), { recursive: true });
     expect(files.filter((file) => /^(dist\/)?(mocks|test)/.test(file))).toEqual([]);
 
+    expect(files).toContain("docs/operating.md");
+
     cpSync(join(ROOT, "examples/postbox-plugin.js"), join(cwd, "postbox.mjs"));
     host.program = join(cwd, "node_modules/.bin/talon-imessage");
     await (await host.start()).connected();
@@ -61,7 +63,7 @@ it.each(Object.keys(SOURCES))(
       phone.text({ from: ADA, text: "hello" });
       await expect.poll(() => phone.sent).toMatchObject([{ text: "You said: hello" }]);
     }
-    expect((await fetch(`${host.url}/console/app.js`)).status).toBe(200);
+    expect((await fetch(`${host.url}/console/main.js`)).status).toBe(200);
 
     const usage = `import { CallbackVerifier } from "talon-imessage";
     import type { SendResult } from "talon-imessage/plugin";

@@ -128,6 +128,7 @@ describe("a config", () => {
     [BASE + BASE.slice(BASE.indexOf("  - id: mac")), /:10: accounts\[1\]\.id is the same as in accounts\[0\]/],
     [BASE.replace("accounts:", "  - { id: b, apiKey: other }\naccounts:"), /tenant is required when there are several/],
     [`${BASE}database: postgres://db/x\n`, /:10: database needs `secretKey`/],
+    [`${BASE}people: []\n`, /:10: people is a setting of an account/],
     [`${BASE}listen: everywhere\n`, /:10: listen must be host:port/],
     [`${BASE}plugins: [./missing.js]\n`, /:10: plugins\[0\] cannot be loaded/],
     [

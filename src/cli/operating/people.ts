@@ -74,7 +74,7 @@ export function peopleCommands(cli: Operator): void {
     });
   forAccount(people.command("erase <address>"))
     .description("Delete it, here and in Talon, for good")
-    .option("-y, --yes", "do not ask; without a terminal it does not")
+    .option("-y, --yes", "do not ask first; it asks only on a terminal")
     .action(async (address, { account: accountId, yes }) => {
       if (
         !yes &&
@@ -84,7 +84,10 @@ export function peopleCommands(cli: Operator): void {
         throw new UserError("Nothing was erased.");
       const erased = await (await cli.admin(HOUR)).erasePerson({ accountId, address });
       const { entries, messages, schedules, files, sessions, unreached } = erased;
-      const counts = `Erased ${entries} entries, ${messages} messages, ${schedules} schedules, ${files} files and ${sessions} Sessions.`;
+      const counts =
+        entries + messages + schedules + files + sessions === 0
+          ? `Nothing was found for ${address}. Check the address.`
+          : `Erased ${entries} entries, ${messages} messages, ${schedules} schedules, ${files} files and ${sessions} Sessions.`;
       cli.show(
         api.ErasePersonResponseSchema,
         erased,

@@ -1659,6 +1659,8 @@ export type SendRequest = Message$1<"talon_imessage.admin.v1.SendRequest"> & {
   key: string;
 
   /**
+   * Milliseconds since 1970. 0 is now.
+   *
    * @generated from field: double send_at = 5;
    */
   sendAt: number;
@@ -1719,6 +1721,8 @@ export type SendRequestJson = {
   key?: string;
 
   /**
+   * Milliseconds since 1970. 0 is now.
+   *
    * @generated from field: double send_at = 5;
    */
   sendAt?: number | "NaN" | "Infinity" | "-Infinity";
@@ -2190,7 +2194,7 @@ export type Chat = Message$1<"talon_imessage.admin.v1.Chat"> & {
   subject: string;
 
   /**
-   * Why it waits for a person: hand_off, draft or loop. Empty when it does not.
+   * Why it waits for a person: hand_off, draft, loop, or unanswered (after a takeover). Empty when it does not.
    *
    * @generated from field: string needs = 9;
    */
@@ -2288,7 +2292,7 @@ export type ChatJson = {
   subject?: string;
 
   /**
-   * Why it waits for a person: hand_off, draft or loop. Empty when it does not.
+   * Why it waits for a person: hand_off, draft, loop, or unanswered (after a takeover). Empty when it does not.
    *
    * @generated from field: string needs = 9;
    */
