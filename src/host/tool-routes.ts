@@ -2,7 +2,6 @@ import type { FastifyInstance } from "fastify";
 import { messageOf } from "../support/errors.js";
 import { grantFor, grantIn, tokenFor } from "../tools/broker.js";
 import type { ToolServices } from "../tools/call.js";
-import { answerMcp } from "../tools/server.js";
 import { bearerOf, type Gatekeeper } from "./auth.js";
 import { rawBody } from "./http.js";
 
@@ -27,6 +26,8 @@ export function toolRoutes(app: FastifyInstance, services: ToolServices & { gate
     const grant = grantIn(directory, bearerOf(request));
     if (!grant) throw gatekeeper.refuse(request, "The token is missing, wrong or expired.");
     const headers = request.headers as Record<string, string>;
+    // Loaded on first use, as the SDK takes 10 MB and many hosts have no tools.
+    const { answerMcp } = await import("../tools/server.js");
     return answerMcp(
       new Request("http://host/tools/mcp", { method: "POST", headers, body: new Uint8Array(rawBody(request)) }),
       grant,

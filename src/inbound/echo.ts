@@ -1,7 +1,7 @@
 import type { Account, ProviderSide } from "../accounts/context.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Chat, Message } from "../provider/changes.js";
-import { bubbleUnderWay, type Entry, sentBetween } from "../store/entries.js";
+import { bubbleUnderWay, wasSent } from "../store/entries.js";
 import type { Sql } from "../store/sql.js";
 import { SECOND } from "../support/time.js";
 
@@ -21,11 +21,9 @@ export async function isEcho(
 ): Promise<boolean> {
   const fromOurselves = isOwnAddress(context, chat, sender);
   if (!fromOurselves && [...text].length < SHORTEST_FOREIGN_ECHO) return false;
-  const place = { binding: context.binding.id, chat: chat.id };
-  const isIt = (bubble: Entry | undefined): boolean => bubble?.kind === "text" && bubble.text === text.trim();
+  const words = { binding: context.binding.id, chat: chat.id, text: text.trim() };
   // An echo can arrive before the provider answers.
-  return (
-    isIt(await bubbleUnderWay(tx, place)) ||
-    (await sentBetween(tx, { ...place, from: at - WINDOW_MS, to: at + WINDOW_MS })).some(isIt)
-  );
+  const underWay = await bubbleUnderWay(tx, words);
+  if (underWay?.kind === "text" && underWay.text === words.text) return true;
+  return wasSent(tx, { ...words, from: at - WINDOW_MS, to: at + WINDOW_MS });
 }

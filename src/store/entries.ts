@@ -177,13 +177,20 @@ const sentIn = ({ binding, chat }: InChat) =>
     .where("author", "not in", ["person", "owner"])
     .where("state", "is not", null);
 
-const selectSent = prepared((input: InChat & { from: number; to: number }) =>
-  sentIn(input).where("at", ">=", input.from).where("at", "<=", input.to),
+type Words = InChat & { text: string; from: number; to: number };
+
+const selectSent = preparedOne(({ binding, chat, text, from, to }: Words) =>
+  sentIn({ binding, chat })
+    .where("at", ">=", from)
+    .where("at", "<=", to)
+    .where("kind", "=", "text")
+    .where("text", "=", text)
+    .limit(1),
 );
 
-/** What we put on this chat's screens between two times. */
-export async function sentBetween(sql: Sql, range: InChat & { from: number; to: number }): Promise<Entry[]> {
-  return (await selectSent(sql, range)).map(decodeEntry);
+/** Whether we put these words on this chat's screens between two times. */
+export async function wasSent(sql: Sql, words: Words): Promise<boolean> {
+  return (await selectSent(sql, words)) !== undefined;
 }
 
 const selectUnderWay = preparedOne(({ binding, chat }: InChat) =>

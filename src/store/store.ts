@@ -5,7 +5,6 @@ import { messageOf, systemCodeOf, UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
 import { Journal } from "./journal.js";
 import { formatOf, JOURNAL_FORMAT, migrate } from "./migrations.js";
-import { PostgresDatabase } from "./postgres.js";
 import { FileRegistry, type Registry, SqlRegistry } from "./registry.js";
 import { Signals } from "./signals.js";
 import type { Database } from "./sql.js";
@@ -83,6 +82,7 @@ async function openEmbedded(dataDir: string, role: Role): Promise<Store> {
 }
 
 async function openPostgres(url: string, role: Role): Promise<Store> {
+  const { PostgresDatabase } = await import("./postgres.js");
   const database = new PostgresDatabase(url, JOURNAL_FORMAT);
   const opened = await prepare(database, role, { where: "the PostgreSQL database" });
   const { journal } = opened;
