@@ -3,6 +3,7 @@ import { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { parseAddress } from "../provider/address.js";
 import { audit, auditRecords } from "../store/audit.js";
 import { everyBinding } from "../store/reports.js";
+import { formerTenant } from "../store/tenant-data.js";
 import { usageSince } from "../store/usage.js";
 import { UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
@@ -10,7 +11,7 @@ import { oneLine, shorten } from "../support/text.js";
 import { DAY } from "../support/time.js";
 import type { Caller, MethodName } from "./access.js";
 import { type Methods, pageSize, rowId } from "./requests.js";
-import type { AdminServices } from "./services.js";
+import type { AdminServices, Reloaded } from "./services.js";
 import type { View } from "./view.js";
 
 /** Only these are copied from a request, so no text or credential can be. */
@@ -39,7 +40,7 @@ export function auditing(
   caller: Caller,
   method: MethodName,
   request: Record<string, unknown>,
-): () => Promise<void> {
+): (response: unknown) => Promise<void> {
   const { account: entry, tenant } = request;
   const named = isMapping(entry) ? entry : isMapping(tenant) ? tenant : { tenant };
   const fields: Record<string, unknown> = { ...request, id: named.id ?? request.id };
@@ -63,7 +64,14 @@ export function auditing(
     action: AdminService.method[method].name,
     target: method === "erasePerson" ? redact(target) : target,
   };
-  return () => directory.store.journal.write((tx) => audit(tx, record));
+  return (response) => {
+    const done = method === "reload" ? { ...record, target: changesIn(response as Reloaded) } : record;
+    return directory.store.journal.write((tx) => audit(tx, done));
+  };
+}
+
+function changesIn({ changed, accounts }: Reloaded): string {
+  return shorten([...changed, ...accounts.map(({ id, change }) => `account ${id} (${change})`)].join(", "), 2000);
 }
 
 export function reportMethods({ directory }: AdminServices): Methods<"listAudit" | "getUsage"> {
@@ -82,6 +90,7 @@ export function reportMethods({ directory }: AdminServices): Methods<"listAudit"
     },
 
     async getUsage({ days: wanted, tenant: only, accountId: onlyAccount }) {
+      const isWanted = (tenant: string): boolean => !only || tenant === only || tenant === formerTenant(only);
       const bindings = new Map(
         (await everyBinding(journal.sql, directory.tenant)).map((binding) => [binding.id, binding]),
       );
@@ -91,7 +100,7 @@ export function reportMethods({ directory }: AdminServices): Methods<"listAudit"
       >();
       for (const row of await usageSince(database, Math.floor(Date.now() / DAY) - (wanted || 30) + 1)) {
         const { tenant, accountId } = bindings.get(row.binding) ?? {};
-        if (!tenant || !accountId || (only && only !== tenant) || (onlyAccount && onlyAccount !== accountId)) continue;
+        if (!tenant || !accountId || !isWanted(tenant) || (onlyAccount && onlyAccount !== accountId)) continue;
         const day = new Date(row.day * DAY).toISOString().slice(0, 10);
         const key = `${day} ${tenant} ${accountId}`;
         const sum = days.get(key) ?? { day, tenant, accountId, received: 0, turns: 0, sent: 0 };

@@ -77,7 +77,7 @@ export async function invoke(host: HostServices, caller: Caller, name: MethodNam
   );
   const record = ACCESS[name].audited ? auditing(directory, caller, name, { ...request }) : undefined;
   const response = await methods[name](request);
-  await record?.();
+  await record?.(response);
   return response;
 }
 

@@ -11,6 +11,14 @@ export interface Reloaded {
   changed: string[];
   accounts: { id: string; change: string; hears: boolean; detail: string }[];
   needsRestart: string[];
+  otherReplicas: ReplicaReloaded[];
+}
+
+export interface ReplicaReloaded {
+  /** Empty for one that has not answered. */
+  name: string;
+  changed: string[];
+  error: string;
 }
 
 export interface HostServices {
@@ -21,7 +29,7 @@ export interface HostServices {
   reloader: {
     fingerprint: string;
     needsRestart: string[];
-    reload(options: { everywhere: boolean }): Promise<Reloaded>;
+    reload(): Promise<Reloaded>;
   };
   spoolDir: string;
   /** Undefined unless this replica is working the account. */

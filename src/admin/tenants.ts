@@ -37,7 +37,7 @@ export function tenantMethods({
     removeTenant: async ({ id, tenant, purge: purges }) => ({
       count: await tenancy.remove(id || String(tenant?.id ?? ""), { purges }),
     }),
-    reload: () => reloader.reload({ everywhere: true }),
+    reload: () => reloader.reload(),
     reseal: async () => ({ count: await directory.reseal() }),
 
     async setTalonKey({ accountId, apiKey }) {

@@ -13,14 +13,16 @@ export type AdminClient = Client<typeof AdminService>;
 export async function adminClient(run: Invocation, defaultTimeoutMs = MINUTE): Promise<AdminClient> {
   const baseUrl = urlSetting().safeParse(run.options.server ?? localUrl((await run.config()).listen)).data;
   if (!baseUrl) throw new UserError("--server must be the host's http or https URL.");
-  const token =
-    (run.options.server && process.env.TALON_IMESSAGE_ADMIN_TOKEN) || (await findKey(await run.config(), "adminToken"));
+  const given = run.options.server && process.env.TALON_IMESSAGE_ADMIN_TOKEN;
+  const token = given || (await findKey(await run.config(), "adminToken"));
+  const refused = given
+    ? "the token in TALON_IMESSAGE_ADMIN_TOKEN. It is wrong or revoked, or its tenant is gone."
+    : "the admin token. Is it running with this config?";
   const authorise: Interceptor = (next) => (request) => {
     request.header.set("authorization", `Bearer ${token ?? ""}`);
     return next(request).catch((error: unknown) => {
       const { code, rawMessage } = ConnectError.from(error);
-      if (code === Code.Unauthenticated)
-        throw new UserError(`The host at ${baseUrl} refuses the admin token. Is it running with this config?`);
+      if (code === Code.Unauthenticated) throw new UserError(`The host at ${baseUrl} refuses ${refused}`);
       if (code !== Code.Unavailable && code !== Code.Unimplemented) throw error;
       throw new UserError(
         `No talon-imessage host answers at ${baseUrl} (${rawMessage || "refused"}). Start it with \`talon-imessage serve\`.`,

@@ -1,19 +1,18 @@
 /** Reads the config again, and changes what can be changed while running. */
 
-import { randomUUID } from "node:crypto";
 import pLimit from "p-limit";
 import { Directory } from "../accounts/directory.js";
 import { STARTING } from "../accounts/health.js";
 import { accountState } from "../admin/account-state.js";
-import type { Reloaded } from "../admin/services.js";
+import type { Reloaded, ReplicaReloaded } from "../admin/services.js";
 import { type Config, fingerprintOfConfig } from "../config/load.js";
 import { keysOfTenant } from "../config/schema.js";
 import type { Monitor } from "../monitor/monitor.js";
-import { RELOAD_REQUEST, readMeta, writeMeta } from "../store/meta.js";
 import { explain, messageOf, UserError } from "../support/errors.js";
 import { SECOND, sleep, type Timings } from "../support/time.js";
 import type { Gatekeeper } from "./auth.js";
 import { adminTokenFor, sealerFor } from "./keys.js";
+import { OtherReplicas } from "./reload-others.js";
 
 const NEED_A_RESTART = ["listen", "dataDir", "database", "plugins"] as const;
 
@@ -22,57 +21,60 @@ export class Reloader {
   fingerprint: string;
   needsRestart: string[] = [];
   private readonly oneAtATime = pLimit(1);
-  private lastRequest: string | undefined;
-  private ownRequest: string | undefined;
+  private readonly others: OtherReplicas;
 
   constructor(
     private readonly host: { directory: Directory; gatekeeper: Gatekeeper; monitor: Monitor; timings: Timings },
     private readonly reread: () => Promise<Config>,
   ) {
     this.fingerprint = fingerprintOfConfig(host.directory.config);
+    this.others = new OtherReplicas(host.directory.store);
   }
 
-  /** Throws for a bad file, having changed nothing. */
-  reload({ everywhere }: { everywhere: boolean }): Promise<Reloaded> {
-    return this.oneAtATime(async () => {
-      const startedAt = Date.now();
-      const changes = await this.apply(await this.reread());
-      if (everywhere && this.host.directory.store.shared) await this.askOthers();
-      const accounts = await Promise.all(
-        changes.accounts.map(async (each) => ({ ...each, ...(await this.stateOf(each, startedAt)) })),
-      );
-      return { ...changes, accounts };
-    });
-  }
-
-  /** For a signal, whose sender gets no answer. */
-  async reloadAndLog(): Promise<void> {
-    const { log } = this.host.monitor;
-    await this.reload({ everywhere: false }).then(
-      (result) => log.info(result, "the config was reloaded"),
-      (error: unknown) =>
-        log.error({ error: messageOf(error) }, "the config was not reloaded, and nothing has changed"),
+  /** On every replica. Throws for a bad file here, having changed nothing anywhere. */
+  async reload(): Promise<Reloaded> {
+    const { drainMs, leaseMs } = this.host.timings;
+    const startedAt = Date.now();
+    const changes = await this.reloadHere();
+    const otherReplicas = await this.others.askToReload(2 * leaseMs);
+    // A replica that has not reloaded never restarts its accounts.
+    const patienceMs = otherReplicas.some(({ error }) => error) ? 0 : drainMs + 10 * SECOND;
+    const accounts = await Promise.all(
+      changes.accounts.map(async (each) => ({ ...each, ...(await this.stateOf(each, startedAt, patienceMs)) })),
     );
+    return { ...changes, accounts, otherReplicas };
   }
 
-  /** Reloads if another replica has been asked to since this was last called. */
+  /** On this replica alone, for a signal or at another's request. */
+  async reloadAndLog(): Promise<Omit<ReplicaReloaded, "name">> {
+    const { log } = this.host.monitor;
+    try {
+      const changes = await this.reloadHere();
+      log.info(changes, "the config was reloaded");
+      const accounts = changes.accounts.map(({ id, change }) => `account ${id} (${change})`);
+      return { changed: [...changes.changed, ...accounts], error: "" };
+    } catch (thrown) {
+      const error = messageOf(thrown);
+      log.error({ error }, "the config was not reloaded, and nothing has changed");
+      return { changed: [], error };
+    }
+  }
+
+  /** Does not wait for the reload, which needs its caller to go on and restart the accounts. */
   async followOthers(): Promise<void> {
-    const request = (await readMeta(this.host.directory.store.journal.sql, RELOAD_REQUEST)) ?? "";
-    const isNew = request !== (this.lastRequest ?? request) && request !== this.ownRequest;
-    this.lastRequest = request;
-    if (isNew) void this.reloadAndLog();
+    const request = await this.others.newRequest();
+    if (!request) return;
+    this.reloadAndLog()
+      .then((outcome) => this.others.answer(request, outcome))
+      // The one that asked reports the silence.
+      .catch(() => {});
   }
 
-  /** The request is stored, since a replica that is reconnecting misses a signal. */
-  private async askOthers(): Promise<void> {
-    const { journal, signals } = this.host.directory.store;
-    const request = randomUUID();
-    this.ownRequest = request;
-    await journal.write((tx) => writeMeta(tx, RELOAD_REQUEST, request));
-    signals.publish({ kind: "directory" });
+  private reloadHere(): Promise<Changes> {
+    return this.oneAtATime(async () => this.apply(await this.reread()));
   }
 
-  private async apply(read: Config): Promise<Omit<Reloaded, "accounts"> & { accounts: AccountChange[] }> {
+  private async apply(read: Config): Promise<Changes> {
     const { directory, gatekeeper, monitor } = this.host;
     const running = directory.config;
     const differs = (key: string): boolean => !same(running.written[key], read.written[key]);
@@ -132,22 +134,24 @@ export class Reloader {
   private async stateOf(
     { id, change }: AccountChange,
     since: number,
+    patienceMs: number,
   ): Promise<Pick<Reloaded["accounts"][number], "hears" | "detail">> {
-    const { directory, timings } = this.host;
+    const { directory } = this.host;
     if (change === "removed")
       return { hears: false, detail: "Its queue is kept until `talon-imessage accounts remove`." };
-    for (const giveUpAt = Date.now() + timings.drainMs + 10 * SECOND; Date.now() < giveUpAt; await sleep(100)) {
+    for (const giveUpAt = Date.now() + patienceMs; ; await sleep(100)) {
       await directory.refresh();
       const binding = directory.account(id)?.binding;
       const state = binding && accountState(directory, binding);
       if (state && state.at >= since && state.reason !== STARTING.reason)
         return { hears: state.status === "connected", detail: explain(state) };
+      if (Date.now() >= giveUpAt) return { hears: false, detail: "It has not started again yet." };
     }
-    return { hears: false, detail: "It is still starting." };
   }
 }
 
 type AccountChange = { id: string; change: string };
+type Changes = Pick<Reloaded, "changed" | "needsRestart"> & { accounts: AccountChange[] };
 
 function same(left: unknown, right: unknown): boolean {
   const plain = (value: unknown): string => JSON.stringify(value, (key, item) => (key === "plugin" ? undefined : item));

@@ -98,14 +98,14 @@ export class Recovery {
       due.map(async (session) => {
         try {
           if (this.covers(session)) return await this.check(link, session);
-          await write((tx) => scheduleSessionCheck(tx, { ...session, checkAt: null }));
+          await write((tx) => this.lookAgain(tx, session, null));
         } catch (error) {
           if (!(error instanceof TalonError)) throw error;
           // Only Talon can say that it has no transcripts. A proxy's 404 passes.
           const isDown = error.isOutage && (error.kind !== "talon_unsupported" || error.heardFrom !== "talon");
           // Put back either way, so that a Session which cannot be read does not keep the others from their turn.
           const checkAt = isDown || error.isPassing ? this.nextLook(session) : null;
-          await write((tx) => scheduleSessionCheck(tx, { ...session, checkAt }));
+          await write((tx) => this.lookAgain(tx, session, checkAt));
           if (error.heardFrom === "nothing") throw error;
         }
       }),
@@ -133,10 +133,7 @@ export class Recovery {
       }
       const checkpoint = replies.at(-1)?.id;
       if (checkpoint) await saveCheckpoint(tx, { ...session, checkpoint });
-      await scheduleSessionCheck(tx, {
-        ...session,
-        checkAt: this.stillOwes(session, transcript) ? this.nextLook(session) : null,
-      });
+      await this.lookAgain(tx, session, this.stillOwes(session, transcript) ? this.nextLook(session) : null);
     });
     if (mayRecover) this.context.wake("out", to.chat);
   }
@@ -188,6 +185,10 @@ export class Recovery {
     if (asked >= 0 && entries.slice(asked).some((entry) => entry.reply?.finished)) return false;
     // Between two turns a Session is at rest for a moment, with our event still in its queue.
     return Date.now() - session.writtenAt < LONGEST_INTERVAL * this.context.timings.recoveryMs;
+  }
+
+  private async lookAgain(tx: Sql, session: StoredSession, checkAt: number | null): Promise<void> {
+    await scheduleSessionCheck(tx, { ...session, checkAt, otherwiseAt: Date.now() + this.context.timings.recoveryMs });
   }
 
   private nextLook({ writtenAt }: StoredSession): number | null {

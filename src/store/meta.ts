@@ -1,3 +1,4 @@
+import { sql as raw } from "kysely";
 import { UserError } from "../support/errors.js";
 import { first, query, run, type Sql } from "./sql.js";
 
@@ -13,6 +14,17 @@ export async function writeMeta(sql: Sql, key: string, value: string): Promise<v
   );
 }
 
+const under = (prefix: string) => raw<boolean>`key like ${`${prefix} %`}`;
+
+/** The values of the keys that start with these words, which are our own. */
+export async function metaUnder(sql: Sql, prefix: string): Promise<string[]> {
+  return (await run(sql, query.selectFrom("meta").select("value").where(under(prefix)))).map(({ value }) => value);
+}
+
+export async function deleteMetaUnder(tx: Sql, prefix: string): Promise<void> {
+  await run(tx, query.deleteFrom("meta").where(under(prefix)));
+}
+
 /** Empty in a backup, until a host first runs on it. What was sent before that time may be ours without our knowing. */
 export const RESTORED_AT = "restoredAt";
 
@@ -21,6 +33,7 @@ export const USAGE_UP_TO = "usageUpTo";
 
 /** Changes each time that every replica is asked to read its config again. */
 export const RELOAD_REQUEST = "reloadRequest";
+export const RELOAD_ANSWER = "reloadAnswer";
 
 /** Lets one transaction at a time past, across replicas. SQLite has one writer anyway. */
 export async function takeTurn(tx: Sql): Promise<void> {

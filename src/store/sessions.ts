@@ -1,18 +1,23 @@
-import type { Selectable } from "kysely";
+import { sql as raw, type Selectable } from "kysely";
 import type { BindingId, ChatId } from "./ids.js";
 import { prepared, query, run, type Sql } from "./sql.js";
 import type { SessionsTable, Tables } from "./tables.js";
 
 export type StoredSession = Selectable<SessionsTable>;
 
-/** Records that an event went to a Session. The first event, and the checkpoint, are kept. */
+/**
+ * Records that an event went to a Session. The first event and the checkpoint are kept, and so is a look that is due
+ * sooner: otherwise a chat that keeps talking would put it off for good.
+ */
 export const noteSession = prepared((session: Omit<StoredSession, "firstEvent" | "checkpoint">) => {
   const { binding, id, chat, namespace, agent, continuity, replyMode, lastEvent, writtenAt, checkAt } = session;
-  const latest = { continuity, replyMode, lastEvent, writtenAt, checkAt };
+  const latest = { continuity, replyMode, lastEvent, writtenAt };
+  const soonest = raw<number>`case when sessions."checkAt" < excluded."checkAt"
+    then sessions."checkAt" else excluded."checkAt" end`;
   return query
     .insertInto("sessions")
-    .values({ binding, id, chat, namespace, agent, firstEvent: lastEvent, ...latest })
-    .onConflict((conflict) => conflict.columns(["binding", "chat", "id"]).doUpdateSet(latest));
+    .values({ binding, id, chat, namespace, agent, firstEvent: lastEvent, checkAt, ...latest })
+    .onConflict((conflict) => conflict.columns(["binding", "chat", "id"]).doUpdateSet({ ...latest, checkAt: soonest }));
 });
 
 const ofBinding = (binding: BindingId) => query.selectFrom("sessions").selectAll().where("binding", "=", binding);
@@ -73,9 +78,13 @@ export const saveCheckpoint = prepared((session: SessionKey & { checkpoint: stri
   updateSession(session).set({ checkpoint: session.checkpoint }),
 );
 
-/** Does nothing if another event has gone to the Session since it was read: that one is still awaited. */
-export const scheduleSessionCheck = prepared((session: SessionKey & Pick<StoredSession, "lastEvent" | "checkAt">) =>
-  updateSession(session).set({ checkAt: session.checkAt }).where("lastEvent", "=", session.lastEvent),
+/** If another event has gone to the Session since it was read, that one is still awaited, until `otherwiseAt`. */
+export const scheduleSessionCheck = prepared(
+  (session: SessionKey & Pick<StoredSession, "lastEvent" | "checkAt"> & { otherwiseAt: number }) =>
+    updateSession(session).set({
+      checkAt: raw`case when "lastEvent" = ${session.lastEvent}
+        then cast(${session.checkAt} as bigint) else cast(${session.otherwiseAt} as bigint) end`,
+    }),
 );
 
 export const noteCaller = prepared(({ session, binding, chat, at }: Tables["callers"]) =>

@@ -6,6 +6,7 @@ import { deleteExpiredFiles, expireLinkedFiles, storedIn } from "./linked-files.
 import { query, run, type Sql } from "./sql.js";
 import { scrub } from "./sqlite.js";
 import { inPieces } from "./traces.js";
+import { closeUsage } from "./usage.js";
 
 const BY_BINDING = [
   "cursors",
@@ -18,7 +19,6 @@ const BY_BINDING = [
   "senders",
   "schedules",
   "uploads",
-  "usage",
 ] as const;
 
 /** No tenant can have this id, so one that is later given the old id sees nothing of its namesake's. */
@@ -45,7 +45,7 @@ export async function disown(tx: Sql, id: string): Promise<void> {
   await run(tx, query.deleteFrom("tokens").where("tenant", "=", id));
 }
 
-/** Gives how many messages and entries went. The audit log stays. */
+/** Gives how many messages and entries went. The audit log and the counts of usage stay. */
 export async function purge(journal: Journal, id: string): Promise<number> {
   const theirs = query.selectFrom("bindings").select("id").where("tenant", "=", formerTenant(id));
   const withFiles = query
@@ -61,6 +61,8 @@ export async function purge(journal: Journal, id: string): Promise<number> {
   ];
   for (const tokens of inPieces(stored)) await journal.write((tx) => expireLinkedFiles(tx, tokens));
   await deleteExpiredFiles(journal);
+  const bindings = (await run(journal.sql, theirs)).map((binding) => binding.id);
+  await journal.write((tx) => closeUsage(tx, bindings));
   let count = 0;
   for (const table of ["entries", "messages"] as const) {
     const rows = await run(journal.sql, query.selectFrom(table).select("id").where("binding", "in", theirs));

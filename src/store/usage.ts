@@ -58,6 +58,18 @@ async function countedUpTo(sql: Sql): Promise<number> {
       ) - 1;
 }
 
+async function addUp(tx: Sql, rows: Usage[]): Promise<void> {
+  const plus = (column: string) => raw<number>`usage.${raw.ref(column)} + excluded.${raw.ref(column)}`;
+  const sums = { received: plus("received"), turns: plus("turns"), sent: plus("sent") };
+  for (const row of rows) {
+    const insert = query.insertInto("usage").values(row);
+    await run(
+      tx,
+      insert.onConflict((conflict) => conflict.columns(["day", "binding"]).doUpdateSet(sums)),
+    );
+  }
+}
+
 /** An hour at a time, so that no write waits long behind it. */
 export async function addUpUsage(journal: Journal): Promise<void> {
   const end = Date.now() - SETTLED_MS;
@@ -66,23 +78,25 @@ export async function addUpUsage(journal: Journal): Promise<void> {
       await takeTurn(tx);
       const from = await countedUpTo(tx);
       const to = Math.max(from, Math.min(from + HOUR, end));
-      const plus = (column: string) => raw<number>`usage.${raw.ref(column)} + excluded.${raw.ref(column)}`;
-      for (const row of await finishedBetween(tx, from, to))
-        await run(
-          tx,
-          query
-            .insertInto("usage")
-            .values(row)
-            .onConflict((conflict) =>
-              conflict
-                .columns(["day", "binding"])
-                .doUpdateSet({ received: plus("received"), turns: plus("turns"), sent: plus("sent") }),
-            ),
-        );
+      await addUp(tx, await finishedBetween(tx, from, to));
       await writeMeta(tx, USAGE_UP_TO, String(to));
       return to;
     });
   }
+}
+
+/** Counts at once what these bindings' messages would add later, for they are about to be deleted. */
+export async function closeUsage(tx: Sql, bindings: BindingId[]): Promise<void> {
+  await takeTurn(tx);
+  const from = await countedUpTo(tx);
+  const uncounted = await finishedBetween(tx, from, Date.now());
+  await addUp(
+    tx,
+    uncounted.filter(({ binding }) => bindings.includes(binding)),
+  );
+  const theirs = query.updateTable("messages").where("binding", "in", [0, ...bindings]);
+  await run(tx, theirs.where("finishedAt", ">", from).set({ finishedAt: from }));
+  await writeMeta(tx, USAGE_UP_TO, String(from));
 }
 
 /** A day and a binding can come twice: what is added up, and what is not yet. */

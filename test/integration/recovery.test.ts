@@ -43,6 +43,14 @@ describe("replies that Talon dropped", () => {
     await expect.poll(said).toEqual(["You said: hello"]);
   });
 
+  it("are found while the chat goes on talking", async () => {
+    const { talon, said, text } = await startWorld({ timings: { recoveryMs: 1500 } });
+    talon.dropsPosts = true;
+    let written = 0;
+    await expect.poll(async () => (await text(ADA, `m${written++}`)) && said()[0]).toBe("You said: m0");
+    await expect.poll(said).toEqual(numbered(written).map((each) => `You said: ${each}`));
+  });
+
   it("are still looked for after a proxy has answered 404 in Talon's place", async () => {
     const { talon, session, said } = await conversation({ timings: { recoveryMs: 500 } });
     await talon.stop();

@@ -24,6 +24,9 @@ it("restarts only the accounts that changed, and says whether each hears and wha
       { id: "locked", change: "added", hears: false, detail: expect.stringMatching(/secret/i) },
     ],
   });
+  expect((await admin.listAudit({})).records[0].target).toBe(
+    "retentionDays, account main (changed), account locked (added)",
+  );
   await expect.poll(world.heard).toEqual(["let me in"]);
   expect(steady.mints).toHaveLength(mints);
 

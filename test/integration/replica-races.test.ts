@@ -28,6 +28,12 @@ describe.skipIf(!inject("postgres"))("a replica", () => {
     await expect.poll(heard).toEqual(["let me in"]);
   });
 
+  it("says so when another does not answer its request to reload", async () => {
+    const { admin, sql } = await replica({ timings: { leaseMs: 1500 } });
+    await heartbeat(sql, { id: "a frozen replica", draining: false }, 600_000);
+    expect((await admin.reload({})).otherReplicas).toMatchObject([{ error: expect.stringContaining("not answered") }]);
+  });
+
   it("keeps the place of a reply that another is storing just as recovery reaches it", async () => {
     const { talon, sql, asAnotherReplica, said, text } = await replica({ timings: { recoveryMs: 500 } });
     const { chatId: chat } = await text(ADA, "question");

@@ -138,6 +138,9 @@ describe.each(STORES)("on %s", (_name, store) => {
       (await admin.listMessages({ accountId: "gx" })).messages,
       (await admin.getStatus({})).registrations.length,
     ]).toEqual([[], 1]);
+    expect((await admin.getUsage({ tenant: "globex" })).days).toMatchObject([
+      { tenant: "globex~removed", received: 1, turns: 1, sent: 1 },
+    ]);
   });
 });
 

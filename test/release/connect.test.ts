@@ -79,6 +79,20 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     });
   });
 
+  it("a class with a previous API key is left alone, and doctor says how to end that", async () => {
+    const { talon, phone, host } = await realWorld();
+    const tenants = [{ id: "home", apiKey: "a-new-key", previousApiKeys: [API_KEY] }];
+    host.configure({ accounts: [accountFor(phone)], tenants });
+    await host.cli(["reload"]);
+    await connect(host, talon);
+    expect(await diagnosis(host)).toMatchObject({
+      code: 0,
+      problems: [{ name: "class", fix: expect.stringContaining("--reregister") }],
+    });
+    await connect(host, talon, "--reregister");
+    expect(await diagnosis(host)).toEqual({ code: 0, problems: [] });
+  });
+
   it("an API key that is changed on our side shows in the log, in status and in doctor", async () => {
     const { talon, phone, host, said } = await realWorld();
     await host.stop();

@@ -26,6 +26,7 @@ async function cluster({ replicas, accounts, account, postgres }) {
 
   const expected = macs.map(() => []);
   return {
+    config,
     talon,
     macs,
     hosts,
@@ -128,6 +129,20 @@ describe.skipIf(!inject("postgres"))("replicas", () => {
       await talon.post("bluebubbles", "deliveries", { deliveryId: url, externalConversationId: ADA, text: "hello" });
       await expect.poll(() => [mac.typing.has(`chat ${index}`), mac.sent.length]).toEqual([true, index + 1]);
     }
+  });
+
+  it("each say how their own file fared in a reload", async () => {
+    const { config, hosts } = await cluster({ replicas: 2, accounts: 1 });
+    hosts[1].configure({ ...config, bogus: 1 });
+    expect(await hosts[0].cli(["reload"])).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(`process ${hosts[1].child.pid} has not reloaded: .*:\\d+: bogus`),
+    });
+    hosts[1].configure({ ...config, retentionDays: 9 });
+    expect(await hosts[0].cli(["reload"])).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("changed retentionDays."),
+    });
   });
 
   it("go on from an embedded store that one command moved", async () => {

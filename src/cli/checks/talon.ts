@@ -101,6 +101,11 @@ function checkClass({ registration, tenant }: TalonLink, classes: Resource[]): C
   const { phase = "", conditions = [] } = status?.kind.value ?? {};
   if (phase !== "Ready") return fails(`is not Ready: ${conditions.map(({ message }) => message).join("; ")}`);
   const key = spec.kind.value.auth?.apiKey?.plain;
+  if (key && tenant.previousApiKeys.includes(key))
+    return warned("class", {
+      detail: `${name} has one of its tenant's previousApiKeys, which still works.`,
+      remedy: "Before you drop that key, run `talon-imessage connect --reregister`. It starts new Sessions.",
+    });
   return key && key !== tenant.apiKey
     ? fails("has another API key than its tenant here, so its replies are refused.")
     : passed("class", `${name} is Ready.`);

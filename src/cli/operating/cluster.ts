@@ -5,19 +5,30 @@ import { HOUR } from "../../support/time.js";
 import { table, time } from "../format.js";
 import { forAccount, type Operator, positiveNumber, settingsIn, withLimit } from "./operator.js";
 
+function howItFared({ name, changed, error }: api.ReloadedReplica): string {
+  const replica = name ? `The replica on ${name}` : "Another replica";
+  return error ? `${replica} has not reloaded: ${error}` : `${replica} changed ${changed.join(", ") || "nothing"}.`;
+}
+
 export function upkeepCommands(cli: Operator): void {
   cli
-    .command("reload", "Have every replica read its config again; exit 1 if an account that changed cannot hear", "")
+    .command(
+      "reload",
+      "Have every replica read its config again; exit 1 if one fails, or a changed account cannot hear",
+      "",
+    )
     .action(async () => {
       const result = await (await cli.admin()).reload({});
-      const { changed, accounts, needsRestart } = result;
+      const { changed, accounts, needsRestart, otherReplicas } = result;
       const lines = [
         ...changed.map((what) => `Changed: ${what}.`),
         ...accounts.map(({ id, change, detail }) => `Account ${id} (${change}): ${detail}`),
         ...needsRestart.map((key) => `Needs a restart: ${key}.`),
       ];
-      cli.show(api.ReloadResponseSchema, result, lines.join("\n") || "Nothing has changed.");
-      if (accounts.some(({ change, hears }) => change !== "removed" && !hears)) cli.run.exitCode = 1;
+      const report = [lines.join("\n") || "Nothing has changed.", ...otherReplicas.map(howItFared)];
+      cli.show(api.ReloadResponseSchema, result, report.join("\n"));
+      const isDeaf = accounts.some(({ change, hears }) => change !== "removed" && !hears);
+      if (isDeaf || otherReplicas.some(({ error }) => error)) cli.run.exitCode = 1;
     });
   cli
     .command("reseal", "Seal all stored credentials with the current secretKey", "")

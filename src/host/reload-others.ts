@@ -1,0 +1,51 @@
+/** One replica asks the others to reload, and hears how each fared. Both are stored, since a signal can be missed. */
+import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
+import type { ReplicaReloaded } from "../admin/services.js";
+import { livingReplicas } from "../store/leases.js";
+import { deleteMetaUnder, metaUnder, RELOAD_ANSWER, RELOAD_REQUEST, readMeta, writeMeta } from "../store/meta.js";
+import type { Store } from "../store/store.js";
+import { sleep } from "../support/time.js";
+
+const LOOK_EVERY_MS = 100;
+const SILENT: ReplicaReloaded = { name: "", changed: [], error: "It has not answered. Look in the replicas' logs." };
+
+export class OtherReplicas {
+  private lastRequest: string | undefined;
+  private ownRequest: string | undefined;
+
+  constructor(private readonly store: Store) {}
+
+  async askToReload(patienceMs: number): Promise<ReplicaReloaded[]> {
+    const { journal, shared, signals } = this.store;
+    if (!shared) return [];
+    const request = randomUUID();
+    this.ownRequest = request;
+    const others = (await livingReplicas(journal.sql)).filter(({ draining }) => !draining).length - 1;
+    await journal.write(async (tx) => {
+      await deleteMetaUnder(tx, RELOAD_ANSWER);
+      await writeMeta(tx, RELOAD_REQUEST, request);
+    });
+    signals.publish({ kind: "directory" });
+
+    for (const giveUpAt = Date.now() + patienceMs; ; await sleep(LOOK_EVERY_MS)) {
+      const answers = (await metaUnder(journal.sql, `${RELOAD_ANSWER} ${request}`)).map((each) => JSON.parse(each));
+      const silent = Array.from({ length: others - answers.length }, () => SILENT);
+      if (silent.length === 0 || Date.now() > giveUpAt) return [...answers, ...silent];
+    }
+  }
+
+  /** What another replica has asked since this was last called. */
+  async newRequest(): Promise<string | undefined> {
+    const request = (await readMeta(this.store.journal.sql, RELOAD_REQUEST)) ?? "";
+    const isNew = request !== (this.lastRequest ?? request) && request !== this.ownRequest;
+    this.lastRequest = request;
+    return isNew ? request : undefined;
+  }
+
+  answer(request: string, outcome: Omit<ReplicaReloaded, "name">): Promise<void> {
+    const answer: ReplicaReloaded = { name: `${hostname()}, process ${process.pid}`, ...outcome };
+    const key = `${RELOAD_ANSWER} ${request} ${randomUUID()}`;
+    return this.store.journal.write((tx) => writeMeta(tx, key, JSON.stringify(answer)));
+  }
+}
