@@ -48,12 +48,12 @@ export class Postgres {
   async start(): Promise<void> {
     const args = ["-D", this.folder, "-p", String(this.port), "-h", "127.0.0.1", "-k", ""];
     this.child = spawn(join(this.bin, "postgres"), args, { ...USER, cwd: this.folder, stdio: "ignore" });
-    await until("PostgreSQL", () => run(this.url, "select 1"));
+    await until("PostgreSQL", () => runSql(this.url, "select 1"));
   }
 
   /** Stops the server and all its children where they are, so that connections stay open and get no answer. */
   async freeze(): Promise<() => void> {
-    const { rows } = await run(this.url, "select pid from pg_stat_activity where pid != pg_backend_pid()");
+    const { rows } = await runSql(this.url, "select pid from pg_stat_activity where pid != pg_backend_pid()");
     const pids: number[] = [this.child?.pid, ...rows.map(({ pid }) => pid)];
     for (const each of pids) process.kill(each, "SIGSTOP");
     return () => {
@@ -75,11 +75,11 @@ export class Postgres {
 /** Gives the URL of a new, empty database on the same server. */
 export async function createDatabase(serverUrl: string): Promise<string> {
   const name = `test_${randomUUID().slice(0, 8)}`;
-  await run(serverUrl, `create database ${name}`);
+  await runSql(serverUrl, `create database ${name}`);
   return new URL(name, serverUrl).href;
 }
 
-async function run(url: string, sql: string): Promise<pg.QueryResult> {
+export async function runSql(url: string, sql: string): Promise<pg.QueryResult> {
   const client = new pg.Client(url);
   await client.connect();
   return client.query(sql).finally(() => client.end());

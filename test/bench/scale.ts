@@ -179,6 +179,7 @@ export const onReplicas = (count) =>
       phone,
       talon,
       hosts.map(({ child }) => child.pid),
+      config.database,
     );
   });
 

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BlueBubblesSimulator } from "../../mocks/bluebubbles/simulator.js";
 import { until } from "../../mocks/net.js";
 import { PhotonSimulator } from "../../mocks/photon/simulator.js";
-import { Postgres } from "../../mocks/postgres.js";
+import { Postgres, runSql } from "../../mocks/postgres.js";
 import { CACHE, exec } from "../../mocks/programs.js";
 import { AGENT, RealTalon } from "../../mocks/talon/real.js";
 import {
@@ -42,27 +42,33 @@ export async function onBlueBubbles(side, keep) {
   );
   if (side !== "relay") await register(await subject.connected(), "bluebubbles", talon.url);
   await until("the socket", () => mac.liveConnections > 0);
-  return { mac, talon, subject };
+  return { mac, talon, subject, database: store.database };
 }
 
-export async function inboundFlow(phone, talon, pid) {
+/** Autovacuum does this within a minute. Until then PostgreSQL keeps the plans that it made for empty tables. */
+async function analyse(database) {
+  if (database) await runSql(database, "analyze");
+}
+
+export async function inboundFlow(phone, talon, pid, database) {
   const start = (index) =>
     phone.text({ from: CHATS[index % CHATS.length], text: `This is message ${index}, of an ordinary length.` });
   const run = (count) =>
     flow({ pid, count, window: WINDOW, start, arrival: (onEvent) => Object.assign(talon, { onEvent }) });
   await run(WARM_UP);
+  await analyse(database);
   return run(MEASURED);
 }
 
 export const inbound = (side) =>
   scoped(async (keep) => {
-    const { mac, talon, subject } = await onBlueBubbles(side, keep);
-    return inboundFlow(mac, talon, subject.child.pid);
+    const { mac, talon, subject, database } = await onBlueBubbles(side, keep);
+    return inboundFlow(mac, talon, subject.child.pid, database);
   });
 
 export const deliveries = (side) =>
   scoped(async (keep) => {
-    const { mac, subject } = await onBlueBubbles(side, keep);
+    const { mac, subject, database } = await onBlueBubbles(side, keep);
     const chats = CHATS.map((address) => `iMessage;-;${address}`);
     for (const chat of chats) mac.database.chats.set(chat, { name: "" });
     const posters = await Promise.all(chats.map(() => keep(deliverer(subject.port))));
@@ -77,6 +83,7 @@ export const deliveries = (side) =>
       });
     };
     await run(WARM_UP);
+    await analyse(database);
     return run(MEASURED);
   });
 
