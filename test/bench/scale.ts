@@ -124,7 +124,11 @@ async function atRest(host) {
   await sleep(20_000);
   const settled = usage(host.child.pid);
   await host.connected();
-  return { rssMb: Math.max(early.rssMb, settled.rssMb), cpuPercent: (settled.cpuMs - early.cpuMs) / 200 };
+  return {
+    rssMb: Math.max(early.rssMb, settled.rssMb),
+    settledMb: settled.rssMb,
+    cpuPercent: (settled.cpuMs - early.cpuMs) / 200,
+  };
 }
 
 /** From the signal to the next text reaching Talon through the other of two replicas. */
