@@ -27,11 +27,16 @@ export class CrashGuard {
   /** For each queue that had work at the start, the message at its head. */
   private readonly heads = new Map<string, MessageId>();
   private readonly inHand = new Set<Stored>();
+  /**
+   * Those whose step has ended in a wait, which clears them: each repeat would be a chance to be blamed for a kill.
+   * One that crashes the host once its wait is over does so at once at the next start, and is counted then.
+   */
+  private readonly polling = new Set<MessageId>();
 
   constructor(private readonly context: Account & Ledger & Reporting) {}
 
   async watch(row: Stored, step: () => Promise<Next>): Promise<Next> {
-    if (!this.wasHeadAtStart(row)) return step();
+    if (!this.wasHeadAtStart(row) || this.polling.has(row.id)) return step();
     if (row.crashes >= limits.crashesPerMessage) return bury(this.context, row, CRASHES);
     if (row.crashes === 0) return this.counted(row, step);
     return new Promise((resolve, reject) => {
@@ -75,10 +80,12 @@ export class CrashGuard {
     await this.context.write((tx) => setCrashes(tx, row.id, row.crashes + 1));
     this.inHand.add(row);
     try {
-      return await step();
+      const next = await step();
+      if (typeof next === "object") this.polling.add(row.id);
+      return next;
     } finally {
       this.inHand.delete(row);
-      await this.context.record((tx) => setCrashes(tx, row.id, row.crashes));
+      await this.context.record((tx) => setCrashes(tx, row.id, this.polling.has(row.id) ? 0 : row.crashes));
     }
   }
 }

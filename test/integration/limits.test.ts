@@ -119,6 +119,28 @@ it("makes a dead letter of a message that was in hand at three crashes in a row,
   expect(await host.admin.getMessage({ id: guid })).toMatchObject({ state: "dead", reason: "crashes_the_host" });
 });
 
+it("clears a doubtful send of blame for crashes once a look for it has ended", async () => {
+  const world = await quietWorld({ account: { sendSettleMs: 600_000 } });
+  const { phone, deliver, restart, text } = world;
+  const { chatId } = await text(ADA, "hi");
+  phone.sendFault = () => "lost-with-error";
+  await deliver(chatId, "doubtful");
+  await expect.poll(() => phone.methods).toHaveLength(1);
+  await phone.stop();
+  await restart();
+  await world.runtime.store.database.execute("update messages set crashes = 1", []);
+  const counted = [];
+  phone.failsQuery = ({ where = [] }) => {
+    if (where.some(({ statement }) => statement.includes("is_from_me")))
+      counted.push(world.runtime.store.database.execute("select crashes from messages where direction = 'out'", []));
+    return false;
+  };
+  await phone.start();
+  await expect.poll(() => counted.length).toBeGreaterThan(3);
+  const [first, ...repeats] = (await Promise.all(counted)).map(([{ crashes }]) => crashes);
+  expect([first, Math.max(...repeats)]).toEqual([2, 0]);
+});
+
 it.skipIf(!inject("postgres"))(
   "answers 503 before Talon gives up while PostgreSQL is frozen, and recovers",
   async () => {
