@@ -17,6 +17,8 @@ const CRASHES = {
 const oneSuspectAtATime = pLimit(1);
 const HANGING_MS = SECOND / 2;
 const ALONE_MS = 5 * SECOND;
+/** For each crash so far. Other chats are served meanwhile, and whatever else ends a host at its start blames no suspect. */
+const OTHERS_FIRST_MS = SECOND;
 
 /**
  * The last line of defence against a crash loop. A message that crashed the host is at the head of its chat at
@@ -39,6 +41,8 @@ export class CrashGuard {
     if (!this.wasHeadAtStart(row) || this.polling.has(row.id)) return step();
     if (row.crashes >= limits.crashesPerMessage) return bury(this.context, row, CRASHES);
     if (row.crashes === 0) return this.counted(row, step);
+    const waitMs = this.startedAt + row.crashes * OTHERS_FIRST_MS - Date.now();
+    if (waitMs > 0) return { waitMs };
     return new Promise((resolve, reject) => {
       void oneSuspectAtATime(() => atMost(ALONE_MS, this.counted(row, step).then(resolve, reject)));
     });

@@ -119,6 +119,21 @@ it("makes a dead letter of a message that was in hand at three crashes in a row,
   expect(await host.admin.getMessage({ id: guid })).toMatchObject({ state: "dead", reason: "crashes_the_host" });
 });
 
+it("holds back a message that is suspected of crashes, a second for each", async () => {
+  const world = await quietWorld();
+  const { phone, talon, fate, heard } = world;
+  await talon.stop();
+  const { guid } = phone.text({ from: ADA, text: "suspect" });
+  await expect.poll(() => fate(guid)).toBe("queued: talon_unreachable");
+  await world.runtime.store.database.execute("update messages set crashes = 2", []);
+  await world.stop();
+  await talon.start();
+  const startedAt = Date.now();
+  await world.start();
+  await expect.poll(heard).toEqual(["suspect"]);
+  expect(Date.now() - startedAt).toBeGreaterThanOrEqual(2000);
+});
+
 it("clears a doubtful send of blame for crashes once a look for it has ended", async () => {
   const world = await quietWorld({ account: { sendSettleMs: 600_000 } });
   const { phone, deliver, restart, text } = world;
