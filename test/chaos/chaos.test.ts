@@ -21,6 +21,7 @@ describe("a short chaos run", { timeout: 600_000 }, () => {
       kills: 4,
       takenOver: 0,
       deadLetters: [],
+      losses: [],
       repeats: [],
     });
   });

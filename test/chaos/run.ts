@@ -202,17 +202,22 @@ export async function runChaos({
     const dead = (await hosts[0].admin.listMessages({ state: "dead" })).messages;
     const sent = replies();
     const sentTwice = sent.filter(({ text }, index) => sent.findIndex((other) => other.text === text) < index);
+    const unsent = [...(await side.record()).replied]
+      .flatMap(([chatId, texts]) => texts.map((text) => ({ chatId, text })))
+      .filter(({ text }) => !sent.some((other) => other.text === text));
     const journeyOf = async ({ chatId: chat, text }) => {
       const { messages } = await hosts[0].admin.listMessages({ chat, limit: 1000 });
       const message = messages.find((each) => each.text === text);
-      const arrivals = arrivedAt.get(text).map((at) => `${at - message.createdAt} ms`);
-      return `${chat}: ${told(message)}. It reached the provider at ${arrivals.join(" and ")}.`;
+      if (!message) return `${chat}: "${text}" never reached the host.`;
+      const arrivals = (arrivedAt.get(text) ?? []).map((at) => `${at - message.createdAt} ms`);
+      return `${chat}: ${told(message)}. It reached the provider at ${arrivals.join(" and ") || "no time"}.`;
     };
     return {
       ...(await measure()),
       ...counts,
       takenOver: (await hosts[0].admin.listChats({ only: "human" })).chats.length,
       deadLetters: dead.map(told),
+      losses: await Promise.all(unsent.slice(0, 5).map(journeyOf)),
       repeats: await Promise.all(sentTwice.slice(0, 5).map(journeyOf)),
       seconds: Math.round((Date.now() - startedAt) / 1000),
     };
