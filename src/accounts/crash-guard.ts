@@ -17,8 +17,10 @@ const CRASHES = {
 const oneSuspectAtATime = pLimit(1);
 const HANGING_MS = SECOND / 2;
 const ALONE_MS = 5 * SECOND;
-/** For each crash so far. Other chats are served meanwhile, and whatever else ends a host at its start blames no suspect. */
+/** Other chats are served first, so that whatever else ends a host at its start blames no suspect. */
 const OTHERS_FIRST_MS = SECOND;
+/** A host that cannot stay up this long without the suspect has another trouble. */
+const BEFORE_LAST_TRY_MS = 15 * SECOND;
 
 /**
  * The last line of defence against a crash loop. A message that crashed the host is at the head of its chat at
@@ -41,7 +43,8 @@ export class CrashGuard {
     if (!this.wasHeadAtStart(row) || this.polling.has(row.id)) return step();
     if (row.crashes >= limits.crashesPerMessage) return bury(this.context, row, CRASHES);
     if (row.crashes === 0) return this.counted(row, step);
-    const waitMs = this.startedAt + row.crashes * OTHERS_FIRST_MS - Date.now();
+    const isLastTry = row.crashes + 1 === limits.crashesPerMessage;
+    const waitMs = this.startedAt + (isLastTry ? BEFORE_LAST_TRY_MS : OTHERS_FIRST_MS) - Date.now();
     if (waitMs > 0) return { waitMs };
     return new Promise((resolve, reject) => {
       void oneSuspectAtATime(() => atMost(ALONE_MS, this.counted(row, step).then(resolve, reject)));

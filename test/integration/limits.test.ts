@@ -119,7 +119,7 @@ it("makes a dead letter of a message that was in hand at three crashes in a row,
   expect(await host.admin.getMessage({ id: guid })).toMatchObject({ state: "dead", reason: "crashes_the_host" });
 });
 
-it("holds back a message that is suspected of crashes, a second for each", async () => {
+it("serves other chats for 15 s before the last try of a message that is suspected of crashes", async () => {
   const world = await quietWorld();
   const { phone, talon, fate, heard } = world;
   await talon.stop();
@@ -130,8 +130,9 @@ it("holds back a message that is suspected of crashes, a second for each", async
   await talon.start();
   const startedAt = Date.now();
   await world.start();
-  await expect.poll(heard).toEqual(["suspect"]);
-  expect(Date.now() - startedAt).toBeGreaterThanOrEqual(2000);
+  phone.text({ from: BEN, text: "other" });
+  await expect.poll(heard).toEqual(["other", "suspect"]);
+  expect(Date.now() - startedAt).toBeGreaterThanOrEqual(15_000);
 });
 
 it("clears a doubtful send of blame for crashes once a look for it has ended", async () => {
