@@ -6,7 +6,7 @@ import { HostProcess, NAMESPACE } from "../../mocks/host.js";
 import { until } from "../../mocks/net.js";
 import { PhotonSimulator } from "../../mocks/photon/simulator.js";
 import { Postgres } from "../../mocks/postgres.js";
-import { tally } from "./tally.js";
+import { byChat, lostFrom, tally } from "./tally.js";
 import { realSide, standInSide } from "./talon-side.js";
 import { ToolTally } from "./tool-tally.js";
 
@@ -184,13 +184,13 @@ export async function runChaos({
     }
 
     const replies = () => phones.flatMap(({ sent }) => sent).filter(({ text }) => !tools.isOurs(text));
-    const measure = async () => ({ ...tally(written, await side.record(), replies()), byTools: tools.count() });
+    const measure = (record) => ({ ...tally(written, record, replies()), byTools: tools.count() });
     let [last, changedAt] = ["", Date.now()];
     await until(
       "the run to settle",
       async () => {
         await sleep(1000);
-        const result = await measure();
+        const result = measure(await side.record());
         const { accounts } = await hosts[0].admin.getStatus({});
         if (JSON.stringify(result) !== last) [last, changedAt] = [JSON.stringify(result), Date.now()];
         const isIdle = accounts.every((each) => each.status === "connected" && each.queuedIn + each.queuedOut === 0);
@@ -200,11 +200,10 @@ export async function runChaos({
       900_000,
     );
     const dead = (await hosts[0].admin.listMessages({ state: "dead" })).messages;
+    const record = await side.record();
     const sent = replies();
     const sentTwice = sent.filter(({ text }, index) => sent.findIndex((other) => other.text === text) < index);
-    const unsent = [...(await side.record()).replied]
-      .flatMap(([chatId, texts]) => texts.map((text) => ({ chatId, text })))
-      .filter(({ text }) => !sent.some((other) => other.text === text));
+    const unsent = lostFrom(record.replied, byChat(sent));
     const journeyOf = async ({ chatId: chat, text }) => {
       const { messages } = await hosts[0].admin.listMessages({ chat, limit: 1000 });
       const message = messages.find((each) => each.text === text);
@@ -213,7 +212,7 @@ export async function runChaos({
       return `${chat}: ${told(message)}. It reached the provider at ${arrivals.join(" and ") || "no time"}.`;
     };
     return {
-      ...(await measure()),
+      ...measure(record),
       ...counts,
       takenOver: (await hosts[0].admin.listChats({ only: "human" })).chats.length,
       deadLetters: dead.map(told),

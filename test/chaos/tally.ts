@@ -1,12 +1,24 @@
-/** Compares, chat by chat, what should have arrived with what did. One that arrives in the wrong chat is lost. */
+/** One that arrives in the wrong chat is lost. */
+export function lostFrom(expected, actual) {
+  return [...expected].flatMap(([chatId, texts]) =>
+    texts.filter((text) => !actual.get(chatId)?.includes(text)).map((text) => ({ chatId, text })),
+  );
+}
+
+export function byChat(sent) {
+  const chats = new Map();
+  for (const { chatId, text } of sent) chats.set(chatId, [...(chats.get(chatId) ?? []), text]);
+  return chats;
+}
+
+/** Compares, chat by chat, what should have arrived with what did. */
 export function compare(expected, actual) {
-  const result = { total: 0, lost: 0, repeated: 0, reordered: 0 };
+  const result = { total: 0, lost: lostFrom(expected, actual).length, repeated: 0, reordered: 0 };
   for (const [chat, texts] of expected) {
     const arrived = actual.get(chat) ?? [];
     const firsts = [...new Set(arrived)];
     const places = firsts.map((text) => texts.indexOf(text));
     result.total += texts.length;
-    result.lost += texts.filter((text) => !firsts.includes(text)).length;
     result.repeated += arrived.length - firsts.length;
     result.reordered += places.filter((place, index) => place < Math.max(...places.slice(0, index))).length;
   }
@@ -14,11 +26,9 @@ export function compare(expected, actual) {
 }
 
 export function tally(written, { heard, replied }, sent) {
-  const onPhones = new Map();
-  for (const { chatId, text } of sent) onPhones.set(chatId, [...(onPhones.get(chatId) ?? []), text]);
   const answered = new Set(sent.flatMap(({ text }) => text.match(/text-\d+/g) ?? []));
   const unanswered = [...written.values()].flat().filter((text) => !answered.has(text)).length;
-  return { toTalon: compare(written, heard), toPhones: compare(replied, onPhones), unanswered };
+  return { toTalon: compare(written, heard), toPhones: compare(replied, byChat(sent)), unanswered };
 }
 
 /** The real Talon can force a repeat: after a cut call it does not always let receipt be shown. */
