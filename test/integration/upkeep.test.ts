@@ -131,8 +131,11 @@ describe("the operator", () => {
 
   it("is warned 30 days before the callback key expires, and not sooner", async () => {
     const alerts = await receiver();
-    const { admin, register } = await quietWorld({ config: { alertUrl: alerts.url } });
+    const { admin, register, talon } = await quietWorld({ config: { alertUrl: alerts.url } });
+    const lastReport = () => [talon.statuses.at(-1)?.status, talon.requests.at(-1)?.headers.get("authorization")];
     const warningWith = async (validDays) => {
+      // The stand-in refuses a replaced key, so a report still on its way would raise an alert of its own.
+      await expect.poll(lastReport).toEqual(["connected", `Bearer ${talon.keyFor("bluebubbles")}`]);
       await register({ validDays });
       return (await admin.getStatus({})).registrations[0].warning?.reason;
     };
