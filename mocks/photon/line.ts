@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 
@@ -58,6 +59,30 @@ export class Line extends EventEmitter<{ frame: [Frame] }> {
     const frame = { sequence: BigInt(this.head), payload: { case: kind, value } };
     this.log.push(frame);
     this.emit("frame", frame);
+  }
+
+  write(
+    { chatGuid, from, at = Date.now() }: { chatGuid: string; from?: string; at?: number },
+    fields: object,
+  ): StoredMessage {
+    const guid = this.shared ? `spc-msg-${randomUUID()}` : randomUUID().toUpperCase();
+    const sender = from ? { address: from, service: 1 } : undefined;
+    const message = {
+      guid,
+      chatGuids: [chatGuid],
+      isFromMe: !from,
+      sender,
+      at,
+      dateCreated: timestampFromMs(at),
+      ...fields,
+    };
+    this.messages.set(guid, message);
+    this.append(
+      "messageChanged",
+      { chatGuid, from, at },
+      { case: "messageReceived", value: { message: { ...message } } },
+    );
+    return message;
   }
 
   framesAfter(sequence: bigint): Frame[] {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import { Code, type ConnectRouter, type HandlerContext } from "@connectrpc/connect";
 import { never } from "../net.js";
-import type { Frame, Line } from "./line.js";
+import type { Frame } from "./line.js";
 import { photonService } from "./protos.js";
 import type { PhotonSimulator } from "./simulator.js";
 import { photonWrites, refusal } from "./writes.js";
@@ -19,7 +19,7 @@ const MOST_CATCH_UPS = 16;
 const CHUNK_BYTES = 64 * 1024;
 
 export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): void {
-  const lineOf = (context: HandlerContext): Line => cloud.authenticate(context.requestHeader.get("authorization"));
+  const { lineOf } = cloud.tokens;
   const serve = (name: string, methods: object): unknown => router.service(photonService(name), methods);
 
   const { polls, ...writes } = photonWrites(cloud);

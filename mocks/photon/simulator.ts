@@ -1,12 +1,12 @@
 import { createHmac, randomUUID } from "node:crypto";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
-import { Code, ConnectError } from "@connectrpc/connect";
 import { fastifyConnectPlugin } from "@connectrpc/connect-fastify";
 import { fastify } from "fastify";
 import { freePort, Listener } from "../net.js";
 import type { Acted, IncomingFile, IncomingText, Outgoing, Simulator } from "../simulator.js";
 import { Line, REACTIONS, type StoredMessage } from "./line.js";
 import { photonRoutes } from "./services.js";
+import { TokenService } from "./tokens.js";
 
 export interface PhotonOptions {
   /** The numbers of dedicated lines. Without any, the project is on the shared pool. */
@@ -15,13 +15,12 @@ export interface PhotonOptions {
   tls?: { key: string; cert: string };
 }
 
-const MINTS_PER_SECOND = 5;
-
 /** Photon's cloud: the token service over HTTP/1, and every line behind one gRPC address, told apart by its token. */
 export class PhotonSimulator implements Simulator {
   readonly projectId = randomUUID();
   readonly projectSecret = `secret-${randomUUID()}`;
   readonly lines: Line[] = [];
+  readonly tokens: TokenService;
   readonly files = new Map<string, IncomingFile>();
   readonly sent: Outgoing[] = [];
   readonly acted: Acted[] = [];
@@ -29,8 +28,6 @@ export class PhotonSimulator implements Simulator {
   readonly markedRead: string[] = [];
   readonly downloads: string[] = [];
   readonly keysSeen: string[] = [];
-  /** When each token request came. */
-  readonly mints: number[] = [];
   /** Recipients whom the project may not text. */
   readonly strangers = new Set<string>();
   readonly catchUps = {
@@ -62,22 +59,18 @@ export class PhotonSimulator implements Simulator {
   historyOutages = 0;
   streamsOpened = 0;
   uploads = 0;
-  private readonly tokens = new Map<string, { line: Line; expiresAt: number }>();
   private readonly lateFiles = new Map<string, IncomingFile>();
   private listeners: Listener[] = [];
 
   private constructor(private readonly options: PhotonOptions) {
+    this.tokens = new TokenService(this, options);
     if (!options.lines) this.lines.push(new Line("shared", null, true));
     for (const phone of options.lines ?? []) this.addLine(phone);
   }
 
   static async launch(options: PhotonOptions = {}): Promise<PhotonSimulator> {
     const cloud = new PhotonSimulator(options);
-    const tokens = fastify();
-    tokens.post<{ Params: { id: string } }>("/projects/:id/imessage/tokens", (request, reply) => {
-      const { status, ...body } = cloud.mint(request.params.id, request.headers.authorization);
-      return reply.status(status).send({ succeed: status === 200, ...body });
-    });
+    const tokens = cloud.tokens.app();
     const grpc = fastify({ http2: true, ...(options.tls && { https: options.tls }) });
     grpc.register(fastifyConnectPlugin, {
       routes: (router) => photonRoutes(router, cloud),
@@ -129,23 +122,6 @@ export class PhotonSimulator implements Simulator {
     this.lines.splice(this.lines.indexOf(line), 1);
   }
 
-  expireTokens(): void {
-    this.tokens.clear();
-  }
-
-  issueToken(line: Line): string {
-    const token = randomUUID();
-    this.tokens.set(token, { line, expiresAt: Date.now() + (this.options.tokenSeconds ?? 3600) * 1000 });
-    return token;
-  }
-
-  authenticate(header: string | null): Line {
-    const grant = this.tokens.get(header?.replace("Bearer ", "") ?? "");
-    if (grant && grant.expiresAt > Date.now() && this.acceptsCredentials && this.lines.includes(grant.line))
-      return grant.line;
-    throw new ConnectError("token expired", Code.Unauthenticated, { "error-code": "tokenExpired" });
-  }
-
   text(message: IncomingText & { line?: Line; fromMe?: boolean; extra?: object }) {
     const { from, text, group, at, line = this.lines[0] as Line } = message;
     const chatGuid = group ? `any;+;${group}` : `any;-;${from}`;
@@ -162,7 +138,7 @@ export class PhotonSimulator implements Simulator {
     };
     const fields = { content, replyTargetGuid: message.replyTo, isAudioMessage: message.voiceNote, ...message.extra };
     return {
-      guid: this.write(line, { chatGuid, from: message.fromMe ? undefined : from, at }, fields).guid,
+      guid: line.write({ chatGuid, from: message.fromMe ? undefined : from, at }, fields).guid,
       chatId: line.chatId(chatGuid),
     };
   }
@@ -293,8 +269,7 @@ export class PhotonSimulator implements Simulator {
     },
   ): StoredMessage {
     const { chatGuid, text, styles, replyTo, fileGuid, effect, voiceNote } = send;
-    const message = this.write(
-      line,
+    const message = line.write(
       { chatGuid },
       { content: { text, attachments: fileGuid ? [this.fileInfo(fileGuid)] : [] } },
     );
@@ -314,31 +289,6 @@ export class PhotonSimulator implements Simulator {
     return message;
   }
 
-  write(
-    line: Line,
-    { chatGuid, from, at = Date.now() }: { chatGuid: string; from?: string; at?: number },
-    fields: object,
-  ): StoredMessage {
-    const guid = line.shared ? `spc-msg-${randomUUID()}` : randomUUID().toUpperCase();
-    const sender = from ? { address: from, service: 1 } : undefined;
-    const message = {
-      guid,
-      chatGuids: [chatGuid],
-      isFromMe: !from,
-      sender,
-      at,
-      dateCreated: timestampFromMs(at),
-      ...fields,
-    };
-    line.messages.set(guid, message);
-    line.append(
-      "messageChanged",
-      { chatGuid, from, at },
-      { case: "messageReceived", value: { message: { ...message } } },
-    );
-    return message;
-  }
-
   private find(guid: string): { line: Line; message: StoredMessage } {
     const line = this.lines.find((each) => each.messages.has(guid)) as Line;
     return { line, message: line.messages.get(guid) as StoredMessage };
@@ -352,31 +302,5 @@ export class PhotonSimulator implements Simulator {
       { chatGuid: message.chatGuids[0] as string, from },
       { case: kind, value: { messageGuid, ...value } },
     );
-  }
-
-  private mint(
-    projectId: string,
-    authorization: string | undefined,
-  ): { status: number; data?: object; message?: string } {
-    this.mints.push(Date.now());
-    if (this.mints.slice(-MINTS_PER_SECOND - 1).filter((at) => at > Date.now() - 1000).length > MINTS_PER_SECOND)
-      return { status: 429, message: "Too many requests" };
-    const genuine =
-      projectId === this.projectId && authorization === `Basic ${btoa(`${this.projectId}:${this.projectSecret}`)}`;
-    if (!genuine || !this.acceptsCredentials) return { status: 401, message: "Invalid credentials" };
-    const expiresIn = this.options.tokenSeconds ?? 3600;
-    if (!this.options.lines)
-      return { status: 200, data: { type: "shared", token: this.issueToken(this.lines[0] as Line), expiresIn } };
-    const byLine = (value: (line: Line) => unknown): object =>
-      Object.fromEntries(this.lines.map((line) => [line.id, value(line)]));
-    return {
-      status: 200,
-      data: {
-        type: "dedicated",
-        auth: byLine((line) => this.issueToken(line)),
-        numbers: byLine((line) => line.phone),
-        expiresIn,
-      },
-    };
   }
 }

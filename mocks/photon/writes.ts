@@ -29,7 +29,7 @@ export function refusal(line: Line, status: Code, code: string, message = code):
 }
 
 export function photonWrites(cloud: PhotonSimulator) {
-  const lineOf = (context: HandlerContext): Line => cloud.authenticate(context.requestHeader.get("authorization"));
+  const { lineOf } = cloud.tokens;
 
   async function once(
     request: Keyed,
@@ -126,7 +126,7 @@ export function photonWrites(cloud: PhotonSimulator) {
       ) {
         const { chatGuid } = request;
         const { message } = await once({ ...request, text: title }, context, (line) => {
-          const stored = cloud.write(line, { chatGuid }, { content: { balloonBundleId: "com.apple.messages.Polls" } });
+          const stored = line.write({ chatGuid }, { content: { balloonBundleId: "com.apple.messages.Polls" } });
           cloud.acted.push({ type: "poll", text: title, target: stored.guid, chatId: line.chatId(chatGuid) });
           const choices = options.map((text) => ({ text, optionIdentifier: randomUUID() }));
           return Object.assign(stored, { poll: { pollMessageGuid: stored.guid, chatGuid, title, options: choices } });

@@ -1,24 +1,19 @@
-import { createHash, randomUUID } from "node:crypto";
-import { create, fromJsonString, type MessageInitShape, toJson } from "@bufbuild/protobuf";
-import { Code, ConnectError, type ConnectRouter } from "@connectrpc/connect";
+import { randomUUID } from "node:crypto";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
 import { fastifyConnectPlugin } from "@connectrpc/connect-fastify";
 import { type FastifyInstance, fastify } from "fastify";
 import {
   type ConnectorMessageEvent,
-  ConnectorMessageEventResponseSchema,
-  ConnectorMessageEventSchema,
+  type ConnectorMessageEventResponseSchema,
   type ConnectorStatusEvent,
-  ConnectorStatusEventSchema,
   ConnectorMessageEventKind as Kind,
   ConnectorMessageEventStatus as Status,
 } from "../../src/gen/talon/external/connectors_pb.js";
-import { ConnectorService } from "../../src/gen/talon/v1/connectors_pb.js";
-import { ArtifactService, CasService, FileService } from "../../src/gen/talon/v1/files_pb.js";
-import { ResourceService } from "../../src/gen/talon/v1/resources_pb.js";
-import { SessionService } from "../../src/gen/talon/v1/sessions_pb.js";
 import { API_KEY, NAMESPACE } from "../host.js";
 import { eitherHttp, freePort, Listener } from "../net.js";
 import { echo } from "./model.js";
+import { jsonRoutes, rpcRoutes } from "./services.js";
 import { type AgentBehaviour, Session } from "./session.js";
 import { ToolCaller } from "./tool-caller.js";
 
@@ -32,9 +27,6 @@ export interface StandInOptions {
   namespace?: string;
   apiKey?: string;
 }
-
-const AGENT = "assistant";
-const INLINE_BYTES = 3 * 1024 * 1024;
 
 /**
  * Stands in for Talon where a test needs a fault. It dedupes, keeps transcripts and posts each reply
@@ -51,6 +43,7 @@ export class TalonStandIn {
   /** The headers of each connector call, and over JSON, its body. */
   readonly requests: { headers: Headers; body?: string }[] = [];
   readonly namespace: string;
+  readonly agentName = "assistant";
   readonly tools: ToolCaller;
   /** Artifacts and files, by their URIs. */
   readonly readable = new Map<string, Uint8Array>();
@@ -87,10 +80,10 @@ export class TalonStandIn {
     const talon = new TalonStandIn(options);
     const { transport = "grpc" } = options;
     const app = (transport === "grpc" ? fastify({ http2: true }) : fastify()) as FastifyInstance;
-    if (transport === "json") talon.jsonRoutes(app);
+    if (transport === "json") jsonRoutes(app, talon);
     else {
       app.register(fastifyConnectPlugin, {
-        routes: (router) => talon.rpcRoutes(router),
+        routes: (router) => rpcRoutes(router, talon),
         connect: false,
         grpc: transport === "grpc",
       });
@@ -202,7 +195,7 @@ export class TalonStandIn {
       matchFields: { accountId: first.matchFields.accountId },
       externalConversationId: first.externalConversationId,
       externalThreadId: first.externalThreadId ?? first.externalMessageId,
-      labels: { "talon.session": id, "talon.agent": AGENT, "talon.connectorEvent": first.eventId, ...labels },
+      labels: { "talon.session": id, "talon.agent": this.agentName, "talon.connectorEvent": first.eventId, ...labels },
     }).catch(() => undefined);
   }
 
@@ -217,14 +210,14 @@ export class TalonStandIn {
     },
   };
 
-  private authorise(headers: Headers): void {
+  authorise(headers: Headers): void {
     const offered = headers.get("authorization")?.replace("Bearer ", "");
     // Without a bearer it is the draft's hmac kind, whose signature the tests check themselves.
     if (offered ? ![...this.keys.values()].includes(offered) : !headers.has("webhook-signature"))
       throw new ConnectError("invalid token", Code.Unauthenticated);
   }
 
-  private async ingest(event: ConnectorMessageEvent): Promise<Response> {
+  async ingest(event: ConnectorMessageEvent): Promise<Response> {
     this.calls.push(event);
     const usual = (): Response => this.dispatch(event);
     return (await this.intercept(event, usual)) ?? usual();
@@ -245,124 +238,12 @@ export class TalonStandIn {
     return {
       status: Status.ACCEPTED,
       consumer: {
-        session: { ...this.consumer, agent: { namespace: this.namespace, name: AGENT }, sessionId: session.id },
+        session: {
+          ...this.consumer,
+          agent: { namespace: this.namespace, name: this.agentName },
+          sessionId: session.id,
+        },
       },
     };
-  }
-
-  private rpcRoutes(router: ConnectRouter): void {
-    const checked =
-      <Request, Result>(handler: (request: Request) => Result, recorded = false) =>
-      (request: Request, { requestHeader }: { requestHeader: Headers }): Result => {
-        if (recorded) this.requests.push({ headers: requestHeader });
-        this.authorise(requestHeader);
-        if (this.databaseIsDown)
-          throw new ConnectError("error returned from database: (code: 5) database is locked", Code.Internal);
-        return handler(request);
-      };
-    const stored = (key: string, data?: Uint8Array) => {
-      this.objects.set(key, { data });
-      const objectRef = { key, sizeBytes: BigInt(data?.length ?? 0) };
-      return { file: { status: { objectRef } }, fileUri: `file://${this.namespace}/imessage-${key.slice(4, 12)}` };
-    };
-    router.service(ConnectorService, {
-      ingestMessageEvent: checked((event) => this.ingest(event), true),
-      reportStatus: checked((status) => ({ accepted: this.statuses.push(status) > 0 }), true),
-    });
-    router.service(SessionService, {
-      list: checked(() => {
-        this.sessionsListed += this.sessions.size;
-        return {
-          sessions: [...this.sessions.values()].map(({ id, labels, messages }) => ({
-            sessionId: id,
-            labels,
-            updatedAt: messages.at(-1)?.createdAt,
-          })),
-        };
-      }),
-      delete: checked(({ sessionId }) => {
-        for (const [key, { id }] of this.sessions) if (id === sessionId) this.sessions.delete(key);
-        return { success: true };
-      }),
-      // Its answers never stream, so there is nothing to cut.
-      stopGeneration: checked(() => ({ success: true })),
-      listMessages: checked(({ sessionId, pageSize, beforeMessageId }) => {
-        this.transcriptReads++;
-        if (this.transcriptsFail) throw new ConnectError("database is locked", Code.Internal);
-        const session = [...this.sessions.values()].find(({ id }) => id === sessionId);
-        if (!session) throw new ConnectError("session not found", Code.NotFound);
-        const to = beforeMessageId
-          ? session.messages.findIndex(({ id }) => id === beforeMessageId)
-          : session.messages.length;
-        const page = session.messages.slice(Math.max(0, to - pageSize), to);
-        return {
-          state: session.state,
-          items: page.map((message) => ({ message })),
-          hasMore: to > pageSize,
-          nextBeforeMessageId: page[0]?.id,
-        };
-      }),
-    });
-    router.service(ResourceService, {
-      get: checked(() => ({})),
-      list: checked(() => {
-        const spec = {
-          kind: { case: "connector", value: { consumer: { session: { agent: { name: AGENT } } } } },
-        } as const;
-        return { resources: this.consumer ? [{ spec }] : [] };
-      }),
-    });
-    const read = (uri = "") => {
-      if (!this.readable.has(uri)) throw new ConnectError("not found", Code.NotFound);
-      return { content: this.readable.get(uri) };
-    };
-    router.service(ArtifactService, { readArtifact: checked(({ artifactUri }) => read(artifactUri)) });
-    router.service(FileService, {
-      readFile: checked(({ file }) => read(file?.uri)),
-      deleteFile: checked(({ file }) => ({ success: read(file?.uri) && this.readable.delete(file?.uri ?? "") })),
-      createFile: checked(({ path, content, mediaType }) => {
-        if (content.length > INLINE_BYTES || /\/\.{0,2}\/|[\\\p{Cc}]/u.test(path))
-          throw new ConnectError("invalid file", Code.InvalidArgument);
-        const response = stored(`cas/${createHash("sha256").update(path).update(content).digest("hex")}`, content);
-        this.readable.set(response.fileUri, content);
-        return { ...response, file: { status: { objectRef: { ...response.file.status.objectRef, mediaType } } } };
-      }),
-      prepareFileUpload: checked(({ expectedSha256 }) => {
-        if (!this.uploadUrl) throw new ConnectError("signed uploads need object storage", Code.InvalidArgument);
-        return {
-          uploadToken: expectedSha256,
-          signedUploadUrl: this.uploadUrl,
-          method: "PUT",
-          requiredHeaders: { "x-checksum": expectedSha256 },
-        };
-      }),
-      completeFileUpload: checked(({ uploadToken }) => stored(`cas/${uploadToken}`)),
-    });
-    router.service(CasService, {
-      getObject: checked(
-        ({ key }) => this.objects.get(key) ?? Promise.reject(new ConnectError("no such object", Code.NotFound)),
-      ),
-    });
-  }
-
-  private jsonRoutes(app: FastifyInstance): void {
-    app.removeAllContentTypeParsers();
-    app.addContentTypeParser("application/json", { parseAs: "string" }, (_request, body, done) => done(null, body));
-    app.post<{ Body: string; Params: { route: string } }>(
-      "/v1/connectors/:route",
-      async ({ body, params, headers: plain }, reply) => {
-        const headers = new Headers(plain as Record<string, string>);
-        this.requests.push({ headers, body });
-        try {
-          this.authorise(headers);
-        } catch {
-          return reply.status(401).send({ error: "invalid token" });
-        }
-        if (params.route === "status")
-          return { accepted: this.statuses.push(fromJsonString(ConnectorStatusEventSchema, body)) > 0 };
-        const response = await this.ingest(fromJsonString(ConnectorMessageEventSchema, body));
-        return toJson(ConnectorMessageEventResponseSchema, create(ConnectorMessageEventResponseSchema, response));
-      },
-    );
   }
 }

@@ -137,7 +137,7 @@ export const photonInbound = (side) =>
     const env = { GRPC_DEFAULT_SSL_ROOTS_FILE_PATH: cert, SPECTRUM_CLOUD_URL: cloud.account.cloudUrl };
     const account = {
       address: cloud.account.grpcAddress,
-      token: cloud.issueToken(cloud.lines[0]),
+      token: cloud.tokens.issue(cloud.lines[0]),
       phone: "+15555550150",
     };
     const subject = await keep(

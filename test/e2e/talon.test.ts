@@ -50,7 +50,7 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
         await phone.start();
       },
       mute: (write) => write(Object.assign(phone, { mute: true })),
-      tokens: (write) => write(phone.expireTokens()),
+      tokens: (write) => write(phone.tokens.expireAll()),
       acknowledgement: (write) => write(Object.assign(phone, { mute: false, sendFault: faults("sent-but-error") })),
       last: (write) => write(),
     };

@@ -17,24 +17,24 @@ function impatient() {
 describe("tokens", () => {
   it("are renewed before they expire", async () => {
     const { phone, heard, text } = await cloud({ tokenSeconds: 1 });
-    await expect.poll(() => phone.mints.length).toBeGreaterThan(2);
+    await expect.poll(() => phone.tokens.mints.length).toBeGreaterThan(2);
     await text(ADA, "hello");
     expect(heard()).toEqual(["hello"]);
   });
 
   it("are minted once for many calls that are refused together", async () => {
     const { phone, deliver, said } = await cloud();
-    phone.expireTokens();
+    phone.tokens.expireAll();
     await Promise.all(numbered(20).map((text, index) => deliver(`any;-;+155555502${10 + index}`, text)));
     await expect.poll(() => said().length).toBe(20);
-    expect(phone.mints).toHaveLength(2);
+    expect(phone.tokens.mints).toHaveLength(2);
   });
 
   it("stay within the cloud's rate limit while the credentials are bad", async () => {
     const { phone, state } = await cloud({}, { account: { pollMs: 10 } });
     phone.acceptsCredentials = false;
-    await expect.poll(() => phone.mints.length).toBeGreaterThan(5);
-    expect(phone.mints[5] - phone.mints[0]).toBeGreaterThan(1000);
+    await expect.poll(() => phone.tokens.mints.length).toBeGreaterThan(5);
+    expect(phone.tokens.mints[5] - phone.tokens.mints[0]).toBeGreaterThan(1000);
     expect(await state()).toBe("revoked: bad_credentials");
   });
 });
@@ -58,7 +58,7 @@ describe("lines", () => {
   it("come and go while we run: a new one loses no first message, and no reply leaves from another", async () => {
     const { phone, deliver, delivery, heard, state } = await cloud({ lines: [LINE], tokenSeconds: 1 });
     const line = phone.addLine(null);
-    await expect.poll(() => phone.mints.length).toBeGreaterThan(1);
+    await expect.poll(() => phone.tokens.mints.length).toBeGreaterThan(1);
     line.phone = OTHER_LINE;
     phone.text({ from: ADA, text: "a former owner's", line, at: Date.now() - 3_600_000 });
     const { chatId } = phone.text({ from: ADA, text: "first", line });
@@ -319,7 +319,7 @@ describe("sends", () => {
         reason: "recipient_not_allowed",
         detail: expect.stringContaining("Add them as a user"),
       });
-    expect([await state(), phone.mints.length]).toEqual(["connected: ok", 1]);
+    expect([await state(), phone.tokens.mints.length]).toEqual(["connected: ok", 1]);
   });
 
   it("carry native styles, and go once more, plain, when those are refused", async () => {

@@ -12,7 +12,7 @@ it("restarts only the accounts that changed, and says whether each hears and wha
   const { guid } = phone.text({ from: STRANGER, text: "let me in" });
   await outcomeOf({ guid });
 
-  const mints = steady.mints.length;
+  const mints = steady.tokens.mints.length;
   config.accounts[0].allowFrom = [STRANGER];
   config.accounts.push(accountFor(locked, { id: "locked", projectSecret: "not-the-secret" }));
   Object.assign(config, { retentionDays: 30, listen: "127.0.0.1:1" });
@@ -28,7 +28,7 @@ it("restarts only the accounts that changed, and says whether each hears and wha
     "retentionDays, account main (changed), account locked (added)",
   );
   await expect.poll(world.heard).toEqual(["let me in"]);
-  expect(steady.mints).toHaveLength(mints);
+  expect(steady.tokens.mints).toHaveLength(mints);
 
   config.accounts.splice(1);
   expect((await admin.reload({})).accounts).toMatchObject([{ change: "removed" }, { change: "removed" }]);

@@ -203,7 +203,7 @@ it("keeps a tenant, and a tenant's token, from private addresses and from other 
     [globex.theirs, accountFor(cloud, { id: "x", cloudUrl: globex.mac.account.url })],
   ])
     await expect(client.addAccount({ account })).rejects.toThrow("address_refused");
-  expect([mac.queries, cloud.mints]).toEqual([0, []]);
+  expect([mac.queries, cloud.tokens.mints]).toEqual([0, []]);
   await expect(globex.theirs.addAccount({ account: accountFor(mac, { id: "x", tenant: "home" }) })).rejects.toThrow(
     "for the tenant globex alone",
   );
