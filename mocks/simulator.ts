@@ -90,3 +90,6 @@ export interface Simulator extends BasicSimulator {
 export function faults(...planned: (SendFault | undefined)[]): () => SendFault | undefined {
   return () => planned.shift();
 }
+
+/** Apple's limits on changing one's own message. Past them a request just vanishes. */
+export const CHANGEABLE_MS = { edit: 15 * 60_000, unsend: 2 * 60_000 };

@@ -1,13 +1,11 @@
 import type { FastifyInstance, FastifyReply } from "fastify";
 import { never } from "../net.js";
-import type { Acted } from "../simulator.js";
+import { type Acted, CHANGEABLE_MS } from "../simulator.js";
 import { failure, success } from "./answers.js";
 import type { Row } from "./database.js";
 import type { BlueBubblesSimulator } from "./simulator.js";
 
 type OnMessage = { Params: { guid: string }; Body: Record<string, string | undefined> };
-
-const MINUTES = { edit: 15, unsend: 2 };
 
 /** As on the real server, nothing checks whose the target is, or which chat it is in. */
 export function actionRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): void {
@@ -19,7 +17,7 @@ export function actionRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): v
     if (action.type === "edit" || action.type === "unsend") {
       if (Number.parseInt(mac.info.os_version, 10) < 13)
         return failure(reply, 500, "Unsend message is only supported on macOS Ventura and newer!");
-      if (mac.editsVanish || !target.fromMe || mac.now() - target.date > MINUTES[action.type] * 60_000)
+      if (mac.editsVanish || !target.fromMe || mac.now() - target.date > CHANGEABLE_MS[action.type])
         return success(mac.serialise(target));
     }
     const store = (): Row => {

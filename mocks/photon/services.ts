@@ -16,6 +16,7 @@ interface ListRequest {
 }
 
 const MOST_CATCH_UPS = 16;
+const UPLOAD_BYTES = 100 * 1024 * 1024;
 const CHUNK_BYTES = 64 * 1024;
 
 export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): void {
@@ -133,7 +134,8 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
       return { attachment: cloud.fileInfo(attachmentGuid) };
     },
     uploadAttachment({ fileName, data }: { fileName: string; data: Uint8Array }, context: HandlerContext) {
-      lineOf(context);
+      const line = lineOf(context);
+      if (data.length > UPLOAD_BYTES) throw refusal(line, Code.InvalidArgument, "invalidArgument");
       cloud.uploads++;
       return { attachment: cloud.fileInfo(cloud.keep({ name: fileName, bytes: Buffer.from(data) })) };
     },

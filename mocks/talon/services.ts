@@ -87,7 +87,7 @@ export function rpcRoutes(router: ConnectRouter, talon: TalonStandIn): void {
     readFile: checked(({ file }) => read(file?.uri)),
     deleteFile: checked(({ file }) => ({ success: read(file?.uri) && talon.readable.delete(file?.uri ?? "") })),
     createFile: checked(({ path, content, mediaType }) => {
-      if (content.length > INLINE_BYTES || /\/\.{0,2}\/|[\\\p{Cc}]/u.test(path))
+      if (content.length > INLINE_BYTES || /^(?!\/)|\/\.{0,2}(\/|$)|[\\\p{Cc}]/u.test(path))
         throw new ConnectError("invalid file", Code.InvalidArgument);
       const response = stored(`cas/${createHash("sha256").update(path).update(content).digest("hex")}`, content);
       talon.readable.set(response.fileUri, content);

@@ -81,16 +81,20 @@ export class Session {
       for (const event of events) this.stick(event);
       if (!this.agent) continue;
       await this.agent.typing(this, "start");
+      const stillTyping = setInterval(() => this.agent?.typing(this, "active"), 20_000).unref();
       const reply = this.addReply(
         await this.agent.answer(
           events.map(({ text }) => text),
           this,
         ),
       );
+      clearInterval(stillTyping);
       this.state = "IDLE";
       const text = reply.parts.map(({ content }) => content).join("\n");
       // Not awaited: the next turn can start before the last reply is posted.
       void this.agent.typing(this, "stop").then(() => this.agent?.deliver(this, reply, text));
+      // After a failed turn, what is queued stays so until another event comes.
+      if (reply.labels["talon.session.projection_state"] === "failed") break;
     }
     this.state = "IDLE";
     this.working = false;

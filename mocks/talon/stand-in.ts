@@ -128,7 +128,7 @@ export class TalonStandIn {
     this.keys.clear();
   }
 
-  /** Registers with a new key. As in Talon, that forgets every event id. */
+  /** Registers with a new key. As in Talon, that forgets every event id, and which Session each conversation has. */
   register(provider: string, { validDays = 365, ...overrides }: { validDays?: number } & Record<string, unknown> = {}) {
     const claims = { exp: Math.floor(Date.now() / 1000) + validDays * 86_400, jti: randomUUID() };
     const callbackAuthKey = [{ alg: "RS256" }, claims, "signature"]
@@ -168,7 +168,7 @@ export class TalonStandIn {
   sessionFor(event: ConnectorMessageEvent): Session {
     const reused = this.consumer?.continuity === "reuse" || this.consumer?.continuity === "pinned";
     const key = reused
-      ? `${event.registrationId} ${event.externalConversationId} ${event.externalThreadId}`
+      ? `${this.keys.get(event.registrationId)} ${event.externalConversationId} ${event.externalThreadId}`
       : event.eventId;
     const session = this.sessions.get(key) ?? new Session(event, this.options.silent ? undefined : this.agent);
     this.sessions.set(key, session);

@@ -67,10 +67,9 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
 });
 
 it("recaps from the record, once, when Talon has replaced the Session", async () => {
-  const { talon, heard, text, reply, register } = await quietWorld({ account: { briefing: true } });
+  const { heard, text, reply, register } = await quietWorld({ account: { briefing: true } });
   await reply((await text(ADA, "My cat is Miso")).chatId, "Noted");
   await text(BEN, "Not Ada's");
-  talon.sessions.clear();
   await register();
   await text(ADA, "Her name?");
   await text(ADA, "Well?");
