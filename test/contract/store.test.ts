@@ -43,6 +43,14 @@ it("explains a database URL whose password is not encoded, without quoting it", 
   expect(message).not.toContain("se#c");
 });
 
+it("has SQLite flush each commit to the drive itself, which on macOS a plain fsync does not", async () => {
+  const { database } = await open({ dataDir: temporaryFolder() });
+  const settings = ["synchronous", "fullfsync", "checkpoint_fullfsync"].map((name) =>
+    database.executeOne(`pragma ${name}`, []),
+  );
+  expect(await Promise.all(settings)).toEqual([{ synchronous: 2 }, { fullfsync: 1 }, { checkpoint_fullfsync: 1 }]);
+});
+
 for (const kind of ["SQLite", "PostgreSQL"]) {
   const place = async () => ({
     dataDir: temporaryFolder(),

@@ -126,6 +126,7 @@ describe("a large file", () => {
     expect(response.headers.get("content-disposition")).toBe(
       `attachment; filename="b_g's.pdf"; filename*=UTF-8''b%C3%BCg%27s.pdf`,
     );
+    expect(response.headers.get("content-security-policy")).toBe("sandbox");
     expect(sha256(Buffer.from(await response.arrayBuffer()))).toBe(sha256(bytes));
     await prune(world.runtime.store.journal, 7 * DAY, Date.parse(expiresAt) + 1);
     expect((await fetch(externalUrl)).status).toBe(404);

@@ -119,20 +119,33 @@ it("makes a dead letter of a message that was in hand at three crashes in a row,
   expect(await host.admin.getMessage({ id: guid })).toMatchObject({ state: "dead", reason: "crashes_the_host" });
 });
 
-it("serves other chats for 15 s before the last try of a message that is suspected of crashes", async () => {
-  const world = await quietWorld();
-  const { phone, talon, fate, heard } = world;
-  await talon.stop();
-  const { guid } = phone.text({ from: ADA, text: "suspect" });
-  await expect.poll(() => fate(guid)).toBe("queued: talon_unreachable");
-  await world.runtime.store.database.execute("update messages set crashes = 2", []);
-  await world.stop();
-  await talon.start();
-  const startedAt = Date.now();
-  await world.start();
-  phone.text({ from: BEN, text: "other" });
-  await expect.poll(heard).toEqual(["other", "suspect"]);
-  expect(Date.now() - startedAt).toBeGreaterThanOrEqual(15_000);
+describe("a message that is suspected of crashes", () => {
+  async function restartedWithSuspect(crashes) {
+    const world = await quietWorld();
+    const { phone, talon, fate } = world;
+    await talon.stop();
+    const { guid } = phone.text({ from: ADA, text: "suspect" });
+    await expect.poll(() => fate(guid)).toBe("queued: talon_unreachable");
+    await world.runtime.store.database.execute(`update messages set crashes = ${crashes}`, []);
+    await world.stop();
+    await talon.start();
+    const startedAt = Date.now();
+    await world.start();
+    return { phone, heard: world.heard, startedAt };
+  }
+
+  it("is held back for a second after a start", async () => {
+    const { heard, startedAt } = await restartedWithSuspect(1);
+    await expect.poll(heard).toEqual(["suspect"]);
+    expect(Date.now() - startedAt).toBeGreaterThanOrEqual(1000);
+  });
+
+  it("has its last try only when other chats have been served for 15 s", async () => {
+    const { phone, heard, startedAt } = await restartedWithSuspect(2);
+    phone.text({ from: BEN, text: "other" });
+    await expect.poll(heard).toEqual(["other", "suspect"]);
+    expect(Date.now() - startedAt).toBeGreaterThanOrEqual(15_000);
+  });
 });
 
 it("clears a doubtful send of blame for crashes once a look for it has ended", async () => {

@@ -30,6 +30,14 @@ describe("the host", () => {
     expect([(await fetch(`${url}/healthz`)).status, (await fetch(`${url}/readyz`)).status]).toEqual([200, 200]);
   });
 
+  it("serves the console under a policy that runs only its own script", async () => {
+    const { status, headers } = await fetch(`${(await quietWorld()).url}/console/`);
+    expect([status, headers.get("content-security-policy")?.split("; ")]).toEqual([
+      200,
+      expect.arrayContaining(["default-src 'none'", "script-src 'self'", "require-trusted-types-for 'script'"]),
+    ]);
+  });
+
   it("answers every bad request in JSON, naming the cause", async () => {
     const { url, endpoint } = await quietWorld();
     const deliveries = `${endpoint}/v1/deliveries`;
