@@ -12,6 +12,7 @@ import type { Sql } from "../store/sql.js";
 import type { Author, Origin } from "../store/tables.js";
 import { refusal } from "../support/errors.js";
 import type { SessionRef } from "../talon/transcript.js";
+import { isSilence, modelText } from "../text/model-text.js";
 import { type Conversation, rulesOf, standingFrom } from "./conversation.js";
 import { causeOf, gate, type Standing, type Voice } from "./gate.js";
 
@@ -78,7 +79,9 @@ export async function enqueue(
   outgoing: Outgoing,
 ): Promise<MessageId | undefined> {
   const { binding, chat, subject } = conversation;
-  const { key, text = "", reason, position, freshAt, endsTurn, ...content } = outgoing;
+  const { key, text: written = "", reason, position, freshAt, endsTurn, ...content } = outgoing;
+  const isSilent = origin === "agent" && isSilence(written);
+  const text = isSilent ? "" : origin === "agent" ? modelText(written) : written;
   const rules = await rulesOf(tx, conversation);
   const isForgotten = content.session && rules.forgotten?.split(" ").includes(content.session.id);
   const standing = isForgotten
@@ -88,6 +91,7 @@ export async function enqueue(
   if (verdict === "refuse") throw refusal(causeOf(standing), "wrong_state");
 
   const body: Reply = { ...content, files: content.files ?? [], registrationId: binding.registrationId };
+  const saysNothing = isSilent && body.files.length === 0;
   const id = await insertMessage(tx, {
     scope: outboxScope(binding),
     key,
@@ -102,8 +106,9 @@ export async function enqueue(
     kind: body.action ? "action" : "reply",
     state: verdict === "withhold" ? "withheld" : "queued",
     ...(verdict === "pass" ? { reason } : isForgotten ? FORGOTTEN : causeOf(standing)),
+    ...(saysNothing && { state: "skipped", reason: "silent", detail: "The agent chose to say nothing." }),
   });
-  if (id)
+  if (id && !saysNothing)
     await addEntry(tx, {
       binding: binding.id,
       chat,

@@ -57,7 +57,8 @@ export class Recovery {
         await sessionsToCheck(sql, { binding: binding.id, chat: session.chat ?? head.chat, id: session.id })
       ).filter((each) => this.covers(each));
       for (const each of sessions) await this.check(link, each);
-      if (!text.includes("Error:")) return true;
+      // Reasoning that a failure cut short is removed with the failure's words, and leaves nothing.
+      if (text && !text.includes("Error:")) return true;
       const { entries } = await readTranscript(link, session, (entry) => entry.id === head.key);
       const said = entries.find((entry) => entry.id === head.key)?.reply;
       await this.markFailure(head, said ? said.error : looksFailed(text));

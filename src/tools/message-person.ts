@@ -4,8 +4,9 @@ import { causeOf, gate } from "../conversations/gate.js";
 import { parseAddress } from "../provider/address.js";
 import { decisionOn } from "../store/rules.js";
 import { UserError } from "../support/errors.js";
+import { modelText } from "../text/model-text.js";
 import { LONGEST_BUBBLE } from "../text/split.js";
-import { isBlank, tidy } from "../text/tidy.js";
+import { isBlank } from "../text/tidy.js";
 import type { Call } from "./call.js";
 import { defineTool } from "./tool.js";
 
@@ -28,7 +29,7 @@ export const messagePerson = defineTool({
     text: z.string().max(LONGEST_BUBBLE),
   },
   async run(call, { to, text }) {
-    if (isBlank(tidy(text))) throw new UserError("The text is empty.");
+    if (isBlank(modelText(text))) throw new UserError("The text is empty.");
     const { sql } = call.store.journal;
     // A chat in which the agent has been silenced must not speak through another.
     const standing = await standingOf(sql, call.from, { queuedAt: Date.now() });

@@ -9,9 +9,10 @@ import type { Sql } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { DAY, HOUR, MINUTE, SECOND } from "../support/time.js";
+import { modelText } from "../text/model-text.js";
 import { quoted } from "../text/notes.js";
 import { LONGEST_BUBBLE } from "../text/split.js";
-import { isBlank, tidy } from "../text/tidy.js";
+import { isBlank } from "../text/tidy.js";
 import type { Call } from "./call.js";
 import { defineTool } from "./tool.js";
 
@@ -64,7 +65,7 @@ export const remind = defineTool({
   },
   async run(call, input) {
     const [text, prompt] = [input.text, input.prompt].map((words = "") =>
-      isBlank(tidy(words)) ? undefined : tidy(words),
+      isBlank(modelText(words)) ? undefined : modelText(words),
     );
     if (!text === !prompt) throw new UserError("Give either `text` or `prompt`.");
     const when = whenOf(input, call.timeZone);

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { whyNotChange } from "../conversations/actions.js";
 import { UserError } from "../support/errors.js";
 import { bubblesOf } from "../text/bubbles.js";
+import { modelText } from "../text/model-text.js";
 import { LONGEST_BUBBLE } from "../text/split.js";
 import type { Call } from "./call.js";
 import { defineTool } from "./tool.js";
@@ -26,7 +27,7 @@ export const edit = defineTool({
   async run(call, input) {
     const { guid: target, chat, kind, extras } = await changeable(call, input.message, "edit");
     if (kind !== "text" || extras.files) throw new UserError("Only a text can be edited.");
-    const text = (await bubblesOf(input.text, false)).map((bubble) => bubble.text).join("\n");
+    const text = (await bubblesOf(modelText(input.text), false)).map((bubble) => bubble.text).join("\n");
     if (!text) throw new UserError("The new text is empty. To take a message back, use `unsend`.");
     return call.act({ type: "edit", target, text: (call.from.settings.replyPrefix ?? "") + text }, chat);
   },

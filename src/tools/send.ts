@@ -2,7 +2,8 @@ import { z } from "zod";
 import { EFFECTS, type Effect } from "../provider/sending.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
-import { isBlank, tidy } from "../text/tidy.js";
+import { modelText } from "../text/model-text.js";
+import { isBlank } from "../text/tidy.js";
 import { fileFor } from "./files.js";
 import { defineTool } from "./tool.js";
 
@@ -17,7 +18,7 @@ export const send = defineTool({
     voice: z.boolean().optional().describe("Send the audio in `file` as a voice note."),
   },
   async run(call, { text = "", file, replyTo, effect, voice = false }) {
-    if (!file && (voice || isBlank(tidy(text))))
+    if (!file && (voice || isBlank(modelText(text))))
       throw new UserError(
         voice ? "`voice` needs an audio `file`. Text is not spoken." : "Give `text`, `file` or both.",
       );

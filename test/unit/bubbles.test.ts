@@ -5,10 +5,6 @@ import { numbered } from "../support/world.js";
 const read = async (reply, perParagraph = false) => (await bubblesOf(reply, perParagraph)).map(({ text }) => text);
 
 it.each([
-  ["<think>They want a short answer.</think>Tuesday works.", "Tuesday works."],
-  ["<THINKING>\nline\n\nline\n</THINKING>\n\nYes.", "Yes."],
-  ["reasoning whose opening tag the template wrote</think>Yes.", "Yes."],
-  ["Yes.\n<think>cut short", "Yes."],
   ["Models write `<think>` and `</think>` around it.", "Models write <think> and </think> around it."],
   ["```\n<think>kept</think>\n```", "<think>kept</think>"],
   ["**提醒：**明天开会", "提醒：明天开会"],
@@ -23,7 +19,7 @@ it.each([
   expect(await read(reply)).toEqual([text]);
 });
 
-it.each(["  \n ", "\u00a0\u200b", "<think>only this</think>", "\0"])("%j is nothing to send", async (reply) => {
+it.each(["  \n ", "\u00a0\u200b", "\0"])("%j is nothing to send", async (reply) => {
   expect(await read(reply)).toEqual([]);
 });
 
