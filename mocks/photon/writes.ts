@@ -134,7 +134,9 @@ export function photonWrites(cloud: PhotonSimulator) {
           const stored = line.write({ chatGuid }, { content: { balloonBundleId: "com.apple.messages.Polls" } });
           cloud.acted.push({ type: "poll", text: title, target: stored.guid, chatId: line.chatId(chatGuid) });
           const choices = options.map((text) => ({ text, optionIdentifier: randomUUID() }));
-          return Object.assign(stored, { poll: { pollMessageGuid: stored.guid, chatGuid, title, options: choices } });
+          return Object.assign(stored, {
+            poll: { pollMessageGuid: stored.guid, chatGuid, title: "", options: choices },
+          });
         });
         return { poll: message.poll };
       },

@@ -103,7 +103,9 @@ export async function settle(client: Client, doubtful: DoubtfulSend): Promise<Fi
       page = await client.call(line, ({ sdk }) => sdk.messages.listInChat(chatGuid, filter));
       for (const message of page.messages.filter(({ guid }) => !doubtful.earlierGuids.includes(guid))) {
         const poll = action && (await pollIn(client, line, message));
-        if (poll && poll.title === action.question) return sentPoll(poll);
+        // Photon stores no title, so a poll is known by its options.
+        const isIt = poll && action.options.every((option, index) => poll.options[index]?.text === option);
+        if (isIt) return sentPoll(poll);
         if (!action && isSendOf(message, doubtful)) return sent(message);
       }
       if (!page.nextPageToken) return { outcome: "absent" };

@@ -30,13 +30,19 @@ export function contentOf({ content }: StoredSchedule): Scheduled {
 export async function schedule(
   tx: Sql,
   conversation: Conversation,
-  { origin, key, when, ...content }: Scheduled & { origin: "agent" | "operator"; key: string; when: When },
+  {
+    origin,
+    key,
+    when,
+    timeZone = timeZoneOf(conversation.settings, conversation.subject),
+    ...content
+  }: Scheduled & { origin: "agent" | "operator"; key: string; when: When; timeZone?: string },
 ): Promise<StoredSchedule | undefined> {
-  const { binding, chat, subject, settings } = conversation;
+  const { binding, chat, subject } = conversation;
   const standing = await standingOf(tx, conversation, { queuedAt: Date.now() });
   const verdict = gate(standing, origin);
   if (verdict === "refuse" || verdict === "withhold") throw refusal(causeOf(standing), "wrong_state");
-  const timeZone = timeZoneOf(settings, subject);
+
   const [every, dueAt] = "every" in when ? [when.every, firstRun(when.every, timeZone)] : [null, Math.round(when.at)];
   if (!(dueAt < Date.now() + limits.scheduleYears * 366 * DAY))
     throw new UserError(`That is more than ${limits.scheduleYears} years away.`);

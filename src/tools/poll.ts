@@ -12,6 +12,9 @@ export const poll = defineTool({
     const options = input.options.map(oneLine);
     if (!question || new Set(options.filter(Boolean)).size < options.length)
       throw new UserError("A poll needs a question, and options that differ.");
+    call.require("poll");
+    // A phone shows a poll's options without its title.
+    await call.send({ text: question, asItIs: true });
     return call.act({ type: "poll", question, options });
   },
 });

@@ -1,13 +1,16 @@
 import { randomUUID } from "node:crypto";
 import { Cron } from "croner";
 import { z } from "zod";
-import { isoDateTime } from "../config/values.js";
+import { isoDateTime, timeZone } from "../config/values.js";
+import { localTime } from "../conversations/local-time.js";
+import type { Scheduled } from "../conversations/schedules.js";
 import { contentOf, requireFuture, schedule, type When } from "../conversations/schedules.js";
 import { takeTurn } from "../store/meta.js";
 import { endSchedules, type PendingSchedule, pendingSchedules } from "../store/schedules.js";
 import type { Sql } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
+import { keyword, oneLine } from "../support/text.js";
 import { DAY, HOUR, MINUTE, SECOND } from "../support/time.js";
 import { modelText } from "../text/model-text.js";
 import { quoted } from "../text/notes.js";
@@ -17,6 +20,7 @@ import type { Call } from "./call.js";
 import { defineTool } from "./tool.js";
 
 const UNITS: Record<string, number> = { s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
+const SAME_REQUEST_MS = 2 * MINUTE;
 const AMOUNT = /(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) */gi;
 
 function pending(sql: Sql, { from: { binding, chats } }: Call): Promise<PendingSchedule[]> {
@@ -26,7 +30,7 @@ function pending(sql: Sql, { from: { binding, chats } }: Call): Promise<PendingS
 function whenOf(input: { in?: string; at?: string; every?: string }, timezone: string): When {
   if ([input.in, input.at, input.every].filter(Boolean).length !== 1)
     throw new UserError("Give exactly one of `in`, `at` and `every`.");
-  if (input.every) return { every: input.every.trim() };
+  if (input.every) return { every: oneLine(input.every) };
   if (input.in) {
     if (input.in.replace(AMOUNT, "").trim())
       throw new UserError("`in` must be a length of time, such as 90s, 20m, 2h, 3d or 1h30m.");
@@ -45,8 +49,21 @@ function whenOf(input: { in?: string; at?: string; every?: string }, timezone: s
   return { at: requireFuture(Number(new Cron(at, { timezone }).getOnce()), timezone) };
 }
 
-function describe(call: Call, { dueAt, every }: PendingSchedule): string {
-  return every ? `every ${quoted(every)}, next on ${call.when(dueAt)}` : `on ${call.when(dueAt)}`;
+function describe(call: Call, { dueAt, every, timeZone }: PendingSchedule): string {
+  const time = `${localTime(dueAt, timeZone)} (${timeZone})${timeZone === call.timeZone ? "" : `, which for them is ${call.when(dueAt)}`}`;
+  return every ? `every ${quoted(every)}, next on ${time}` : `on ${time}`;
+}
+
+/** "In 20 minutes", asked again a moment later, means the same time. */
+function isSameReminder(set: PendingSchedule, wanted: Scheduled & { when: When; timeZone: string }): boolean {
+  const { text, prompt } = contentOf(set);
+  const { when } = wanted;
+  const words = (said = ""): string => keyword(said) || said;
+  if (words(text) !== words(wanted.text) || words(prompt) !== words(wanted.prompt)) return false;
+  if ("every" in when) return set.every === when.every && set.timeZone === wanted.timeZone;
+  const later = when.at - set.dueAt;
+  const sinceSet = Math.min(Date.now() - set.createdAt, SAME_REQUEST_MS);
+  return !set.every && later > -SECOND && later < sinceSet + SECOND;
 }
 
 export const remind = defineTool({
@@ -62,24 +79,32 @@ export const remind = defineTool({
     in: z.string().max(100).optional().describe("From now: 90s, 20m, 2h or 3d."),
     at: z.string().max(100).optional().describe("An ISO date and time. Without an offset it is their local time."),
     every: z.string().max(200).optional().describe('A cron pattern in their local time, such as "0 9 * * 1-5".'),
+    timezone: z.string().max(100).optional().describe("For `at` and `every`, if not their own. Such as Europe/Lisbon."),
   },
-  async run(call, input) {
+  async run(call, { timezone = call.timeZone, ...input }) {
     const [text, prompt] = [input.text, input.prompt].map((words = "") =>
       isBlank(modelText(words)) ? undefined : modelText(words),
     );
     if (!text === !prompt) throw new UserError("Give either `text` or `prompt`.");
-    const when = whenOf(input, call.timeZone);
+    const zone = timeZone().safeParse(timezone);
+    if (!zone.success) throw new UserError(`\`timezone\` ${zone.error.issues[0]?.message}.`);
+    const when = whenOf(input, zone.data);
+    const wanted = { when, timeZone: zone.data, text, prompt };
     const { journal, signals } = call.store;
-    const made = (await journal.write(async (tx) => {
+    const answer = await journal.write(async (tx) => {
       await takeTurn(tx);
-      if ((await pending(tx, call)).length >= limits.remindersPerChat)
+      const set = await pending(tx, call);
+      const same = set.find((each) => isSameReminder(each, wanted));
+      if (same) return `Reminder r${same.id} is already set: ${describe(call, same)}.`;
+      if (set.length >= limits.remindersPerChat)
         throw new UserError(
           `This chat has too many reminders: the limit is ${limits.remindersPerChat}. Cancel one first.`,
         );
-      return schedule(tx, call.from, { origin: "agent", key: `reminder-${randomUUID()}`, when, text, prompt });
-    })) as PendingSchedule;
-    signals.publish({ kind: "scheduled", binding: made.binding });
-    return `Reminder r${made.id} is set: ${describe(call, made)}.`;
+      const made = await schedule(tx, call.from, { origin: "agent", key: `reminder-${randomUUID()}`, ...wanted });
+      return `Reminder r${made?.id} is set: ${describe(call, made as PendingSchedule)}.`;
+    });
+    signals.publish({ kind: "scheduled", binding: call.from.binding.id });
+    return answer;
   },
 });
 
@@ -97,7 +122,7 @@ export const reminders = defineTool({
 
 export const cancelReminder = defineTool({
   description: "Cancel a reminder in this iMessage chat.",
-  input: { id: z.coerce.string().describe("Such as r12, from `remind` or `reminders`.") },
+  input: { id: z.string().describe("Such as r12, from `remind` or `reminders`.") },
   async run(call, { id }) {
     const { journal } = call.store;
     const found = (await pending(journal.sql, call)).find((each) => String(each.id) === id.trim().replace(/^r/i, ""));

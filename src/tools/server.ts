@@ -1,10 +1,13 @@
 /** The MCP server. It keeps no state, so any replica takes any call. */
-import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+
+import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js";
+import { CallToolRequestSchema, ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import type { ToolName } from "../config/values.js";
 import { messageOf, UserError } from "../support/errors.js";
 import { VERSION } from "../support/version.js";
 import { about } from "./about.js";
+import { readArguments, schemaOf } from "./arguments.js";
 import { accountsUnder, callerOf, type Grant } from "./broker.js";
 import { Call, type ToolServices } from "./call.js";
 import { handOff } from "./hand-off.js";
@@ -33,15 +36,22 @@ const TOOLS: Record<ToolName, Tool> = {
 };
 
 export async function answerMcp(request: Request, grant: Grant, services: ToolServices): Promise<Response> {
-  const server = new McpServer({ name: "talon-imessage", version: VERSION });
-  // Talon keeps one list for a namespace, so it has what any of its accounts offers.
-  for (const name of new Set(accountsUnder(services.directory, grant).flatMap(({ settings }) => settings.tools))) {
-    const { description, input: inputSchema } = TOOLS[name];
-    server.registerTool(name, { description, inputSchema }, async (input) => {
-      const { text, isError } = await run(name, input, { grant, services });
-      return { content: [{ type: "text", text: text.toWellFormed() }], isError };
-    });
-  }
+  const server = new Server({ name: "talon-imessage", version: VERSION }, { capabilities: { tools: {} } });
+  server.setRequestHandler(ListToolsRequestSchema, () => {
+    // Talon keeps one list for a namespace, so it has what any of its accounts offers.
+    const names = new Set(accountsUnder(services.directory, grant).flatMap(({ settings }) => settings.tools));
+    return {
+      tools: [...names].map((name) => ({
+        name,
+        description: TOOLS[name].description,
+        inputSchema: schemaOf(TOOLS[name]),
+      })),
+    };
+  });
+  server.setRequestHandler(CallToolRequestSchema, async ({ params }) => {
+    const { text, isError } = await run(params.name as ToolName, params.arguments ?? {}, { grant, services });
+    return { content: [{ type: "text", text: text.toWellFormed() }], isError };
+  });
   const transport = new WebStandardStreamableHTTPServerTransport({ enableJsonResponse: true });
   await server.connect(transport);
   return transport.handleRequest(request).finally(() => server.close());
@@ -56,7 +66,8 @@ async function run(
     const caller = await callerOf(services.directory, grant);
     if (!caller.settings.tools.includes(name))
       throw new UserError("This tool is not turned on for this iMessage line.");
-    return { text: await TOOLS[name].run(new Call(caller, services), input), isError: false };
+    const tool = TOOLS[name];
+    return { text: await tool.run(new Call(caller, services), readArguments(tool, input)), isError: false };
   } catch (error) {
     if (error instanceof UserError) return { text: error.message, isError: true };
     services.monitor.log.error({ tool: name, error: messageOf(error) }, "a tool failed");

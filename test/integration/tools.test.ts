@@ -150,13 +150,14 @@ describe("what a line cannot do is said, and nothing is sent", () => {
 });
 
 it("makes a poll once, also when its answer is lost, and tells the agent of a vote", async () => {
-  const { phone, acted, call, heard } = await toolWorld({ provider: photon, account: { pollMs: 600_000 } });
-  phone.sendFault = faults("sent-but-error");
+  const { phone, acted, call, heard, said } = await toolWorld({ provider: photon, account: { pollMs: 600_000 } });
+  phone.sendFault = faults(undefined, "sent-but-error");
   await call("poll", { question: "Lunch?", options: ["Soup", "Pizza"] });
   await call("react", { reaction: "🎉" });
   phone.vote({ from: ADA, poll: phone.acted[0].target, option: 1 });
   await expect.poll(heard).toEqual(["hello", '[Voted for "Pizza" in your poll "Lunch?"]']);
   expect(acted()).toEqual(["poll Lunch?", "react 🎉"]);
+  expect(said()).toEqual(["Lunch?"]);
 });
 
 it("says that an action is queued while it cannot go, and withholds it from someone who is blocked", async () => {
