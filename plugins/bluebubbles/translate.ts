@@ -79,7 +79,9 @@ function whatItSays(row: WireMessage): Incoming {
     if (!change) return unsupported(row, `item type ${row.itemType}/${row.groupActionType}`);
     return { ...happening(row), kind: "group", change, subject: row.groupTitle ?? undefined };
   }
-  if (row.associatedMessageType) return reactionOf(row, String(row.associatedMessageType));
+  // Types below 1000 tie an app's card, such as Apple Cash, to its earlier state. Those are messages.
+  const associated = String(row.associatedMessageType ?? 0);
+  if (!/^\d{0,3}$/.test(associated)) return reactionOf(row, associated);
   if (isUnsent(row)) return unsupported(row, "unsent before it was read");
 
   const text = textOf(row);

@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { PAYMENT_CARD } from "../../mocks/samples.js";
 import { faults } from "../../mocks/simulator.js";
 import { HOUR, MINUTE } from "../../src/support/time.js";
 import { ADA, BEN, bluebubbles, numbered, quietWorld } from "../support/world.js";
@@ -174,4 +175,10 @@ it("stops the dots once, and marks a burst as read with few calls", async () => 
   await expect.poll(heard).toHaveLength(201);
   await stop();
   expect([phone.typingStops, phone.markedRead.length < 50]).toEqual([1, true]);
+});
+
+it.each(["2", "3"])("takes an app's card with the associated type %s for a message", async (associatedMessageType) => {
+  const { heard, text } = await mac();
+  await text(ADA, "\ufffd", { card: PAYMENT_CARD, extra: { associatedMessageType, associatedMessageGuid: "p:0/G" } });
+  expect(heard()).toEqual(["[App card: Apple Cash]"]);
 });
