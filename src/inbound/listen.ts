@@ -12,8 +12,13 @@ import { type Downloading, withDownload } from "./download.js";
 import type { InboxRow } from "./turn.js";
 
 /** Over SMS nothing marks a voice note but its format. */
-function isVoice({ voiceNote, name = "" }: Attachment): boolean {
+function isVoiceNote({ voiceNote, name = "" }: Attachment): boolean {
   return voiceNote || /\.(amr|caf)$/i.test(name);
+}
+
+/** A recording that is shared as a file, as from Voice Memos, is transcribed too. */
+function isAudio(attachment: Attachment): boolean {
+  return isVoiceNote(attachment) || /\.(m4a|qta|aac|mp3|wav|ogg|oga|opus|flac|aiff?)$/i.test(attachment.name ?? "");
 }
 
 export class Listener {
@@ -30,12 +35,14 @@ export class Listener {
       if (!how || change.kind !== "message") continue;
       const attachment = change.attachments
         .slice(0, limits.attachmentsPerMessage)
-        .find((each) => isVoice(each) && !each.transcript && !unheard[each.id]);
+        .find((each) => isAudio(each) && !each.transcript && !unheard[each.id]);
       if (!attachment) continue;
 
       const heard = await this.hear(how, row, attachment);
       const attachments = change.attachments.map((each) =>
-        each === attachment && "words" in heard ? { ...each, voiceNote: true, transcript: heard.words } : each,
+        each === attachment && "words" in heard
+          ? { ...each, voiceNote: isVoiceNote(each), transcript: heard.words }
+          : each,
       );
       const body = {
         ...row.body,

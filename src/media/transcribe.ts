@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { openAsBlob } from "node:fs";
-import { rename } from "node:fs/promises";
+import { rename, stat } from "node:fs/promises";
 import { promisify } from "node:util";
 import axios from "axios";
 import pLimit from "p-limit";
@@ -20,6 +20,18 @@ export const NOTHING_HEARD = "no words were heard in it";
 const LARGEST_UPLOAD = 24 * MIB;
 /** For a file that we cannot decode. */
 const LOW_BYTES_PER_SECOND = 4000;
+const WAV_BYTES_PER_SECOND = 32_000;
+/** By a file's true extension. */
+const FFMPEG_FORMATS: Record<string, string> = {
+  m4a: "mov",
+  mp4: "mov",
+  mov: "mov",
+  aac: "aac",
+  caf: "caf",
+  flac: "flac",
+  aif: "aiff",
+  ogg: "ogg",
+};
 const wavInIsolation = isolated<typeof toWav>("media/wav-job.js", { timeoutMs: MINUTE, memoryMb: 400 });
 const programsInTurn = pLimit(4);
 
@@ -30,10 +42,8 @@ export async function transcribe(
   { folder, patienceMs, signal }: { folder: string; patienceMs: number; signal: AbortSignal },
 ): Promise<string> {
   const wav = await soundsInTurn(() => wavInIsolation({ path: file.path, mediaType: file.mediaType, folder })).catch(
-    (error: unknown) => {
-      if (how.command) throw new UnusableFileError(causeOf(error));
-      return undefined;
-    },
+    // An endpoint decodes other formats itself.
+    (error: unknown) => (how.command ? soundsInTurn(() => wavByFfmpeg(file, causeOf(error))) : undefined),
   );
   const timeout = Math.round(patienceMs + (wav?.seconds ?? file.bytes / LOW_BYTES_PER_SECOND) * SECOND);
   // Recognisers go by the ending.
@@ -53,6 +63,31 @@ export async function transcribe(
   }
 }
 
+/** For the formats that no permissively licensed library decodes, above all the AAC of Voice Memos. */
+async function wavByFfmpeg({ path, extension = "" }: Spooled & FileKind, cause: string): Promise<Wav> {
+  const format = FFMPEG_FORMATS[extension];
+  if (!format) throw new UnusableFileError(cause);
+  const wav = `${path}-decoded`;
+  const longest = limits.audioMinutes * 60;
+  const output = ["-t", String(longest), "-vn", "-ac", "1", "-ar", "16000", "-f", "wav", wav];
+  try {
+    // The format is named, so that the file cannot pass for a playlist of other files.
+    await promisify(execFile)("ffmpeg", ["-nostdin", "-v", "error", "-f", format, "-i", path, ...output], {
+      timeout: MINUTE,
+      killSignal: "SIGKILL",
+    });
+    const { size: bytes } = await stat(wav);
+    const seconds = bytes / WAV_BYTES_PER_SECOND;
+    if (seconds >= longest) throw new Error(`it is longer than ${limits.audioMinutes} minutes`);
+    return { path: wav, bytes, seconds };
+  } catch (error) {
+    await discard({ path: wav });
+    const isMissing = systemCodeOf(error) === "ENOENT";
+    throw new UnusableFileError(isMissing ? "its format needs ffmpeg, which is not installed" : causeOf(error));
+  }
+}
+
+type Wav = { path: string; bytes: number; seconds: number };
 type Deadline = { timeout: number; signal: AbortSignal };
 
 const tooLong = (): UnusableFileError => new UnusableFileError("the transcription took too long");

@@ -81,3 +81,21 @@ it("gives up on an endpoint that hangs, while other chats go on", async () => {
     .poll(() => heard().map(transcriptIn))
     .toEqual([undefined, "[Transcript: not available because the transcription took too long]"]);
 });
+
+const VOICE_MEMO = { ...fixture("speech.m4a"), name: "New Recording 3.m4a" };
+
+it("transcribes a recording from Voice Memos at an endpoint, and still passes it as a file", async () => {
+  const service = await saying("Buy milk");
+  const { heard, talon, text } = await quietWorld({ config: { transcribe: { url: service.url } } });
+  await text(ADA, "", { files: [VOICE_MEMO] });
+  expect(heard()[0]).toMatch(
+    /^\[File: New Recording 3\.m4a \(audio\/mp4.*\n\[Transcript: made by a machine\] Buy milk$/,
+  );
+  expect(talon.events[0].attachments).toMatchObject([{ filename: "New Recording 3.m4a" }]);
+});
+
+it.skipIf(!inject("recogniser"))("transcribes a recording from Voice Memos with a program", async () => {
+  const { heard, text } = await quietWorld({ config: { transcribe: { command: RECOGNISER } } });
+  await text(ADA, "", { files: [VOICE_MEMO] });
+  expect(transcriptIn(heard()[0])).toBe(`[Transcript: made by a machine] ${SPOKEN}`);
+});

@@ -11,6 +11,7 @@ async function findChromium() {
 async function findRecogniser() {
   const path = findProgram(["pocketsphinx_continuous"]);
   if (!path) throw new Error("pocketsphinx_continuous is not on PATH");
+  if (!findProgram(["ffmpeg"])) throw new Error("ffmpeg is not on PATH");
   return path;
 }
 
