@@ -24,6 +24,11 @@ export function pdfOf(pages: string[], { encrypted = false } = {}): Buffer {
       ];
     }),
   ];
+  return pdfFrom(objects, { encrypted });
+}
+
+/** A PDF of these objects, numbered from 1. The first is its catalogue. */
+export function pdfFrom(objects: string[], { encrypted = false } = {}): Buffer {
   let file = "%PDF-1.4\n";
   const places = objects.map((object, index) => {
     const place = `${String(file.length).padStart(10, "0")} 00000 n \n`;

@@ -7,21 +7,21 @@ import { discard, spool } from "../media/spool.js";
 import type { Attachment } from "../provider/changes.js";
 import { saveLinkedFile } from "../store/linked-files.js";
 import { noteUpload } from "../store/uploads.js";
+import { limits } from "../support/limits.js";
 import { backoff, sleep } from "../support/time.js";
 import { TalonError } from "../talon/failure.js";
-import { INLINE_BYTES, type Upload, type Uploaded, uploadFile } from "../talon/files.js";
+import { type Upload, type Uploaded, uploadFile } from "../talon/files.js";
 import type { TalonLink } from "../talon/link.js";
 import { note, type Opening } from "../text/notes.js";
 import { cardsIn, textIn } from "./contents.js";
 import { type Downloaded, type Downloading, withDownload } from "./download.js";
 import type { InboxRow } from "./turn.js";
+import type { Line } from "./turn-text.js";
 
 /** What a turn has gathered of its files so far. */
 export interface Gathering {
   link: TalonLink;
   objects: ObjectRefJson[];
-  /** For the text of documents. */
-  room: { characters: number };
 }
 
 type Placed = { ref: string; place: string; object: ObjectRefJson; isLink?: boolean };
@@ -33,7 +33,7 @@ export class Attacher {
   constructor(private readonly context: Downloading & Ledger) {}
 
   /** Gives the lines that stand for the file in the turn's text. Throws while Talon cannot take files. */
-  async attach(turn: Gathering, row: InboxRow, attachment: Attachment): Promise<string[]> {
+  async attach(turn: Gathering, row: InboxRow, attachment: Attachment): Promise<Line[]> {
     const result = await withDownload(this.context, { row, attachment }, (file) =>
       this.take(turn, { row, attachment }, file),
     );
@@ -47,9 +47,9 @@ export class Attacher {
     turn: Gathering,
     { row, attachment }: { row: InboxRow; attachment: Attachment },
     original: Downloaded,
-  ): Promise<string[]> {
+  ): Promise<Line[]> {
     const { binding, files, settings, write } = this.context;
-    const { content, mediaType, extension, unviewable } = await convert(original, INLINE_BYTES);
+    const { content, mediaType, extension, unviewable } = await convert(original, limits.pictureBytes);
     const converted = content && (await spool(files.spoolDir, [content]));
     try {
       const name = safeFileName(original.sentName, /^(image|audio|video)\//.test(mediaType) ? extension : undefined);
@@ -65,7 +65,7 @@ export class Attacher {
         ? cards
         : [
             note(nounFor(attachment, mediaType), label),
-            ...(settings.readDocuments ? await textIn(file, turn.room) : []),
+            ...(settings.readDocuments && !unviewable ? await textIn(file) : []),
           ];
     } finally {
       await discard(converted);

@@ -16,8 +16,10 @@ import { inside, LINE_BREAK, note, person, quoted, typed } from "../text/notes.j
 import type { Attacher, Gathering } from "./attach.js";
 import { isSelfChat } from "./authorship.js";
 import type { InboxRow, Turn } from "./turn.js";
+import type { Line, Shortenable } from "./turn-text.js";
+import { fitted, joinLines, shortenable } from "./turn-text.js";
 
-const LONGEST_EARLIER_LINE = 2000;
+const EARLIER_LINE_BYTES = 2000;
 
 interface Quote {
   text: string;
@@ -39,19 +41,23 @@ export class Describer {
     rows: [InboxRow, ...InboxRow[]],
     { riding, news }: { riding: InboxRow[]; news: string[] },
   ): Promise<Pick<Turn, "text" | "attachments" | "senderName">> {
-    const files: Gathering = { link, objects: [], room: { characters: limits.documentLengthPerTurn } };
-    const earlier: string[] = [];
-    const now: string[] = [];
+    const files: Gathering = { link, objects: [] };
+    const earlier: Line[] = [];
+    const now: Line[] = [];
     let saysAnything = false;
     for (const row of [...rows, ...riding].sort((a, b) => a.id - b.id)) {
       const isOwn = rows.includes(row);
       const line = await this.line(row, isOwn ? files : undefined);
-      saysAnything ||= isOwn && line !== "";
-      if (line) (row.id < rows[0].id ? earlier : now).push(isOwn ? line : shorten(line, LONGEST_EARLIER_LINE));
+      if (!line) continue;
+      saysAnything ||= isOwn;
+      (row.id < rows[0].id ? earlier : now).push(isOwn ? line : (bytes) => line(Math.min(bytes, EARLIER_LINE_BYTES)));
     }
-    const before = [...news, ...(earlier.length > 0 ? [note("Earlier in this chat"), ...earlier] : [])];
+    const before = [
+      ...news.map((line) => shortenable(line)),
+      ...(earlier.length > 0 ? [note("Earlier in this chat"), ...earlier] : []),
+    ];
     return {
-      text: saysAnything ? [...before, ...(before.length > 0 ? [note("Now")] : []), ...now].join("\n") : "",
+      text: saysAnything ? fitted(joinLines([...before, ...(before.length > 0 ? [note("Now")] : []), ...now])) : "",
       attachments: files.objects,
       senderName: await this.nameOf(rows[0].body.change.sender),
     };
@@ -71,25 +77,30 @@ export class Describer {
   }
 
   /** Without `files`, its attachments are only named. */
-  private async line(row: InboxRow, files: Gathering | undefined): Promise<string> {
+  private async line(row: InboxRow, files: Gathering | undefined): Promise<Shortenable | undefined> {
     const { change } = row.body;
-    if (change.kind === "prompt") return this.prompt(change);
-    const words = change.kind === "message" ? await this.message(row, change, files) : await this.happening(row);
-    if (row.body.byOwner && words && !isSelfChat(this.context, change))
-      return `${note("From the account's owner", ", in whose name you write. The chat sees this, and your answer")}\n${words}`;
-    if (change.chat.type === "dm" || !words) return words;
+    if (change.kind === "prompt") return joinLines([this.promptNote(change), shortenable(change.text, typed)]);
+    const lines =
+      change.kind === "message"
+        ? await this.message(row, change, files)
+        : [await this.happening(row)].filter(Boolean).map((words) => shortenable(words));
+    if (lines.length === 0) return undefined;
+    if (row.body.byOwner && !isSelfChat(this.context, change))
+      lines.unshift(note("From the account's owner", ", in whose name you write. The chat sees this, and your answer"));
+    const words = joinLines(lines);
+    if (change.chat.type === "dm" || row.body.byOwner) return words;
+    const speaker = await this.speaker(change.sender);
     // Further lines are indented, so that nobody can write a line in another's name.
-    return `${await this.speaker(change.sender)}: ${words.split(LINE_BREAK).join("\n  ")}`;
+    return (bytes) => `${speaker}: ${words(bytes).split(LINE_BREAK).join("\n  ")}`;
   }
 
   private async message(
     row: InboxRow,
     { text, card, attachments, replyTo, chat }: Message,
     files: Gathering | undefined,
-  ): Promise<string> {
-    const lines = [card && note("App card", `: ${inside(card)}`), typed(text)].filter((line): line is string =>
-      Boolean(line),
-    );
+  ): Promise<Line[]> {
+    const lines: Line[] = card ? [note("App card", `: ${inside(card)}`)] : [];
+    if (text) lines.push(shortenable(text, typed));
     for (const [index, attachment] of attachments.entries()) {
       const name = safeFileName(attachment.name);
       if (!files) lines.push(note("File", `: ${name}`));
@@ -98,21 +109,26 @@ export class Describer {
       else lines.push(...(await this.attacher.attach(files, row, attachment)));
       const unheard = row.body.unheard?.[attachment.id];
       if (attachment.transcript)
-        lines.push(`${note("Transcript", ": made by a machine")} ${typed(oneLine(attachment.transcript))}`);
+        lines.push(
+          shortenable(
+            oneLine(attachment.transcript),
+            (kept) => `${note("Transcript", ": made by a machine")} ${typed(kept)}`,
+          ),
+        );
       else if (unheard) lines.push(note("Transcript", `: not available because ${unheard}`));
     }
     if (lines.length > 0 && replyTo)
       lines.unshift(note("In reply to", ` ${pointAt(await this.quote(replyTo, chat.id))}`));
-    return lines.join("\n");
+    return lines;
   }
 
-  private prompt({ by, at, sender, text }: Prompt): string {
+  private promptNote({ by, at, sender }: Prompt): string {
     const source = by === "agent" ? "a reminder that you set" : "the operator";
     const late =
       Date.now() - at > ON_TIME_MS
         ? ` It is late: it was due on ${localTime(at, timeZoneOf(this.context.settings, sender))}.`
         : "";
-    return `${note("Prompt from", ` ${source}. The chat has not seen it, and gets your answer.${late}`)}\n${typed(text)}`;
+    return note("Prompt from", ` ${source}. The chat has not seen it, and gets your answer.${late}`);
   }
 
   private async happening({ body: { change, before = "" } }: InboxRow): Promise<string> {

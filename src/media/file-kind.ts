@@ -1,5 +1,5 @@
-import { isUtf8 } from "node:buffer";
 import { open } from "node:fs/promises";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { fileTypeFromFile } from "file-type";
 
 export interface FileKind {
@@ -8,21 +8,32 @@ export interface FileKind {
 }
 
 const SAMPLE_BYTES = 4096;
+/** Formats that can be made of printable characters alone. Any other match on a text is chance, as with "BMW". */
+const PRINTABLE_FORMATS = /^text\/|^application\/(pdf|xml|rtf|postscript|eps)$/;
+
+/** As a browser reads it: UTF-8, unless a byte-order mark says UTF-16. What cannot be decoded becomes U+FFFD. */
+export function decodeText(bytes: Uint8Array): string {
+  return legacyHookDecode(bytes, "utf-8");
+}
+
+export function hasControlCharacters(text: string): boolean {
+  return /(?![\t-\r\u007f-\u009f])\p{Cc}/u.test(text.replaceAll("\u001b[", ""));
+}
 
 /** Goes by the bytes: providers label AAC as MP3, and a converted photo as what it was. */
 export async function kindOf(path: string): Promise<FileKind> {
-  const known = await fileTypeFromFile(path).catch(() => undefined);
-  if (known) return { mediaType: known.mime.replace("audio/x-m4a", "audio/mp4"), extension: known.ext };
-
   const file = await open(path);
   const { buffer, bytesRead } = await file
     .read(Buffer.alloc(SAMPLE_BYTES), 0, SAMPLE_BYTES, 0)
     .finally(() => file.close());
-  const sample = buffer.subarray(0, bytesRead);
-  if (sample.toString("latin1", 0, 4) === "caff") return { mediaType: "audio/x-caf", extension: "caf" };
-  if (/^\s*BEGIN:VCARD/i.test(sample.toString("utf8", 0, 32))) return { mediaType: "text/vcard", extension: "vcf" };
-  // The sample may end in the middle of a character.
-  const isText =
-    !sample.includes(0) && [0, 1, 2, 3].some((cut) => isUtf8(sample.subarray(0, Math.max(1, bytesRead - cut))));
-  return { mediaType: isText ? "text/plain" : "application/octet-stream" };
+  const sample = decodeText(buffer.subarray(0, bytesRead));
+  const isText = !hasControlCharacters(sample);
+  const known = await fileTypeFromFile(path).catch(() => undefined);
+  if (known && (!isText || PRINTABLE_FORMATS.test(known.mime)))
+    return { mediaType: known.mime.replace("audio/x-m4a", "audio/mp4"), extension: known.ext };
+  if (!isText)
+    return sample.startsWith("caff")
+      ? { mediaType: "audio/x-caf", extension: "caf" }
+      : { mediaType: "application/octet-stream" };
+  return /^\s*BEGIN:VCARD/i.test(sample) ? { mediaType: "text/vcard", extension: "vcf" } : { mediaType: "text/plain" };
 }

@@ -6,10 +6,16 @@ import { limits, MIB } from "../support/limits.js";
 
 /** What model vendors take as it is. */
 const VIEWABLE = new Set(["jpeg", "png", "gif", "webp"]);
-/** A Session keeps every picture, and a request with many of them may have none that is larger. */
-const LONGEST_SIDE = 2000;
 const SHORTEST_SIDE = 16;
-const QUALITIES = [85, 60, 30];
+/** Tried in this order until one is small enough. Text stays more readable in a smaller picture than in a coarser one. */
+const ENCODINGS = [
+  { quality: 85, scale: 1 },
+  { quality: 70, scale: 1 },
+  { quality: 50, scale: 1 },
+  { quality: 50, scale: 0.75 },
+  { quality: 40, scale: 0.5 },
+  { quality: 30, scale: 0.25 },
+];
 
 type Size = Pick<Metadata, "width" | "height">;
 
@@ -47,7 +53,7 @@ function checkSize({ width, height }: Size, bytesPerPixel: number): void {
 }
 
 function isViewable({ format, width, height, pages = 1, orientation = 1, space, depth }: Metadata): boolean {
-  const fits = Math.max(width, height) <= LONGEST_SIDE && Math.min(width, height) >= SHORTEST_SIDE;
+  const fits = Math.max(width, height) <= limits.pictureSide && Math.min(width, height) >= SHORTEST_SIDE;
   return VIEWABLE.has(format) && fits && pages === 1 && orientation === 1 && space !== "cmyk" && depth === "uchar";
 }
 
@@ -64,7 +70,7 @@ async function decodeHeic(path: string): Promise<Sharp> {
 async function toJpeg(picture: Sharp, largestBytes: number): Promise<Buffer> {
   const { data, info } = await picture
     .autoOrient()
-    .resize(LONGEST_SIDE, LONGEST_SIDE, { fit: "inside", withoutEnlargement: true })
+    .resize(limits.pictureSide, limits.pictureSide, { fit: "inside", withoutEnlargement: true })
     .flatten({ background: "white" })
     .toColourspace("srgb")
     .raw()
@@ -72,8 +78,9 @@ async function toJpeg(picture: Sharp, largestBytes: number): Promise<Buffer> {
   const missing = (side: number): number => Math.max(0, SHORTEST_SIDE - side);
   const margin = { right: missing(info.width), bottom: missing(info.height), background: "white" };
   const { width, height, channels } = info;
-  for (const quality of QUALITIES) {
-    const jpeg = await sharp(data, { raw: { width, height, channels } }).extend(margin).jpeg({ quality }).toBuffer();
+  for (const { quality, scale } of ENCODINGS) {
+    const scaled = sharp(data, { raw: { width, height, channels } }).resize(Math.ceil(width * scale));
+    const jpeg = await scaled.extend(margin).jpeg({ quality }).toBuffer();
     if (jpeg.length <= largestBytes) return jpeg;
   }
   throw new Error("it could not be made small enough");

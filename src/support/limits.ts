@@ -22,8 +22,11 @@ export const limits = {
   repeatEveryMinutes: 5,
   scheduleYears: 10,
   audioMinutes: 50,
-  documentLength: 50_000,
-  documentLengthPerTurn: 150_000,
+  /** Talon gives a model 96,000 bytes unless it knows its window. The tools and the agent's instructions need the rest. */
+  turnBytes: 72_000,
+  pictureSide: 1568,
+  /** Talon sends every picture of a Session again with each turn. */
+  pictureBytes: 300_000,
   documentPages: 5000,
   retoldEntries: 40,
   noticesPerHour: 5,

@@ -17,3 +17,10 @@ export function keyword(text: string): string {
       .match(/[\p{L}\p{N}][\p{L}\p{M}\p{N}]*/gu) ?? []
   ).join(" ");
 }
+
+/** As much of the start as fits in so many bytes of UTF-8. */
+export function firstBytes(text: string, bytes: number): string {
+  return text.length * 3 <= bytes
+    ? text
+    : text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(bytes)).read);
+}

@@ -41,6 +41,7 @@ const OPENINGS = {
   History: String.raw`\s*,`,
   "End of": ANYTHING,
   "They typed": COLON,
+  Cut: COLON,
 };
 
 export type Opening = keyof typeof OPENINGS;

@@ -16,3 +16,20 @@ it.skipIf(!inject("talon") || !inject("recogniser")).each(PROVIDERS)(
     expect(all()).toMatch(/\[Local time: \w+day \d{4}-\d\d-\d\d/);
   },
 );
+
+it.skipIf(!inject("talon"))("the real Talon passes on two long documents as we cut them, turn after turn", async () => {
+  const { phone, prompted, said, talon } = await realWorld({ account: { readDocuments: true, tools: "*" } });
+  talon.model.answer = () => "Read.";
+  for (const turn of [1, 2]) {
+    const files = ["a", "b"].map((name) => ({ name: `${name}.txt`, bytes: Buffer.from("Größe 12\n".repeat(5000)) }));
+    phone.text({ from: ADA, text: `Compare these, round ${turn}`, files });
+    await expect.poll(said).toHaveLength(turn);
+    // Talon also asks the model for a summary of the first turn.
+    const text = prompted().findLast((each) => !each.startsWith("<transcript>"));
+    expect(text).toMatch(
+      /round \d[\s\S]*\[End of a.txt. It was cut after [\s\S]*\[End of b.txt. It was cut after .*\]$/,
+    );
+    expect(text).toContain(`round ${turn}`);
+    expect(Buffer.byteLength(text)).toBeGreaterThan(71_000);
+  }
+});

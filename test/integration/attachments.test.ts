@@ -30,12 +30,13 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
     expect(readdirSync(join(dataDir, "spool"))).toEqual([]);
   });
 
-  it("scales a photo over 3 MiB to fit", async () => {
+  it("makes a large photo small, since Talon sends it again with every turn", async () => {
     const { talon, text } = await world();
     await text(ADA, "", { files: [{ name: "big.png", bytes: await png(1500, 1000) }] });
     const { data } = talon.objects.get(talon.events[0].attachments[0].key);
-    expect(data.length).toBeLessThanOrEqual(3 * MIB);
-    expect(await sharp(data).metadata()).toMatchObject({ format: "jpeg", width: 1500, height: 1000 });
+
+    expect(await sharp(data).metadata()).toMatchObject({ format: "jpeg" });
+    expect(data.length).toBeLessThanOrEqual(300_000);
   });
 
   it("waits for a file that is still arriving, keeps it with its caption, and holds up only its chat", async () => {

@@ -72,7 +72,9 @@ describe("a document", () => {
 
   it("is cut, with a word on where", async () => {
     const [lines] = await read(["long.pdf", pdfOf(numbered(30).map(() => `${"x".repeat(99)}\n`.repeat(50)))]);
-    expect(lines.at(-1)).toBe("[End of long.pdf. It was cut after 50000 of 150028 characters, on page 10 of 30]");
+    expect(lines.at(-1)).toMatch(
+      /^\[End of long.pdf. It was cut after 70\d{3} of 150028 characters, on page 15 of 30\]$/,
+    );
   });
 
   it("that cannot be read has the cause", async () => {

@@ -28,7 +28,7 @@ async function claimingToBe(side) {
 }
 
 it.each([
-  ["a JPEG 16,000 pixels wide", () => plain(16_000, 400).jpeg().toBuffer(), [2000, 50]],
+  ["a JPEG 16,000 pixels wide", () => plain(16_000, 400).jpeg().toBuffer(), [1568, 39]],
   ["a TIFF", () => plain(100, 50).tiff().toBuffer(), [100, 50]],
   ["a picture of one pixel", () => plain(1, 1).png().toBuffer(), [16, 16]],
   ["a photo that lies on its side", () => plain(100, 50).withMetadata({ orientation: 6 }).jpeg().toBuffer(), [50, 100]],

@@ -1,0 +1,106 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import JSZip from "jszip";
+import { expect, it } from "vitest";
+import { pdfFrom } from "../../mocks/samples.js";
+import { textIn } from "../../src/inbound/contents.js";
+import { fitted, joinLines, shortenable } from "../../src/inbound/turn-text.js";
+import { kindOf } from "../../src/media/file-kind.js";
+import { temporaryFolder } from "../support/world.js";
+
+async function upload(name, bytes) {
+  const path = join(temporaryFolder(), "file");
+  writeFileSync(path, bytes);
+  return { path, name, ...(await kindOf(path)) };
+}
+
+/** What the model gets, after the opening note. */
+const read = async (name, bytes) => fitted(joinLines(await textIn(await upload(name, bytes)))).replace(/^.*\n/, "");
+
+function docx(body, parts = {}) {
+  const zip = new JSZip();
+  const xml = (root, content) =>
+    `<w:${root} xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main">${content}</w:${root}>`;
+  zip.file("word/document.xml", xml("document", `<w:body>${body}</w:body>`));
+  for (const [name, content] of Object.entries(parts)) zip.file(`word/${name}.xml`, xml(name, content));
+  return zip.generateAsync({ type: "nodebuffer" });
+}
+const paragraph = (...pieces) =>
+  `<w:p><w:r>${pieces.map((piece) => (piece.startsWith("<") ? piece : `<w:t>${piece}</w:t>`)).join("")}</w:r></w:p>`;
+const row = (...cells) => `<w:tr>${cells.map((cell) => `<w:tc>${paragraph(cell)}</w:tc>`).join("")}</w:tr>`;
+
+function onePage(content, { font = "/Subtype /Type1 /BaseFont /Helvetica", annotations = [] } = {}) {
+  const references = annotations.map((_each, index) => `${5 + index} 0 R`).join(" ");
+  return pdfFrom([
+    `<< /Type /Catalog /Pages 2 0 R /AcroForm << /Fields [${references}] >> >>`,
+    "<< /Type /Pages /Count 1 /Kids [3 0 R] >>",
+    `<< /Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] /Resources << /Font << /F << /Type /Font ${font} >> >> >> /Contents 4 0 R /Annots [${references}] >>`,
+    `<< /Length ${content.length} >>\nstream\n${content}\nendstream`,
+    ...annotations.map((each) => `<< /Type /Annot ${each} >>`),
+  ]);
+}
+
+it("keeps a Word document's line breaks, table rows and footnotes, and names what it did not read", async () => {
+  const body = `${paragraph("Flat 4", "<w:br/>", "12 Mill Lane", '<w:footnoteReference w:id="1"/>')}<w:tbl>${row("Rent", "900")}${row("Fee", "5")}</w:tbl>`;
+  const parts = { footnotes: `<w:footnote w:id="1">${paragraph("At the back")}</w:footnote>`, header1: "" };
+  expect(await read("a.docx", await docx(body, parts))).toBe(
+    "| Flat 4\n| 12 Mill Lane (note: At the back)\n|\n| Rent | 900\n| Fee | 5\n[End of a.docx. Not read: its headers and footers]",
+  );
+});
+
+it("puts what was filled into a PDF form beside its label", async () => {
+  const annotations = [
+    "/Subtype /Widget /FT /Tx /T (f1) /V (peanuts) /Rect [100 695 300 712]",
+    "/Subtype /Widget /FT /Btn /T (f2) /V /Yes /AS /Yes /AP << /N << /Yes 4 0 R >> >> /Rect [5 675 15 690]",
+    "/Subtype /Widget /FT /Tx /T (Doctor) /V (none yet) /Rect [100 300 300 320]",
+    "/Subtype /FreeText /Contents (Call first) /Rect [100 200 300 220]",
+  ];
+  const form = onePage("BT /F 10 Tf 20 700 Td (Allergies:) Tj 0 -20 Td (Vegan) Tj ET", { annotations });
+  expect(await read("a.pdf", form)).toBe(
+    "| Allergies: peanuts\n| ☒ Vegan\n| Note: Call first\n| Doctor: none yet\n[End of a.pdf]",
+  );
+});
+
+it("reads Japanese in a font that the PDF does not embed", async () => {
+  const font = `/Subtype /Type0 /BaseFont /HeiseiMin-W3 /Encoding /UniJIS-UCS2-H /DescendantFonts [<< /Type /Font
+    /Subtype /CIDFontType0 /BaseFont /HeiseiMin-W3 /CIDSystemInfo << /Registry (Adobe) /Ordering (Japan1) /Supplement 2 >>
+    /FontDescriptor << /Type /FontDescriptor /FontName /HeiseiMin-W3 /Flags 6 >> >>]`;
+  expect(await read("a.pdf", onePage("BT /F 10 Tf 20 700 Td <65E5672C8A9E> Tj ET", { font }))).toMatch("| 日本語\n");
+});
+
+it.each([
+  ["UTF-16, little-endian", Buffer.from("\ufeffCafé at 9", "utf16le"), "Café at 9"],
+  ["UTF-16, big-endian", Buffer.from("\ufeffCafé at 9", "utf16le").swap16(), "Café at 9"],
+  ...["BMW service on Monday", "MZ is the code", "ID3 tags", "GIFT ideas", "caffeine"].map((text) => [
+    text,
+    text,
+    text,
+  ]),
+])("takes %s for text", async (_name, bytes, text) => {
+  expect(await upload("notes.txt", bytes)).toMatchObject({ mediaType: "text/plain" });
+  expect(await read("notes.txt", bytes)).toBe(`| ${text}\n[End of notes.txt]`);
+});
+
+it.each([
+  ["invite.ics", "BEGIN:VCALENDAR\r\nSUMMARY:Den\r\n tist\r\nEND:VCALENDAR", "| SUMMARY:Dentist"],
+  ["feed.xml", '<?xml version="1.0"?><a>b</a>', "<a>b</a>"],
+  ["talk.vtt", "WEBVTT\n\nHello", "| Hello"],
+  ["letter.rtf", "{\\rtf1 Hello}", "not read, because only PDF"],
+  ["sheet.numbers", Buffer.alloc(100), "not read, because only PDF"],
+  ["old.txt", Buffer.from("no mark", "utf16le"), "not read, because it is not saved as UTF-8"],
+])("reads %s, or says why not", async (name, bytes, expected) => {
+  expect(await read(name, bytes)).toContain(expected);
+});
+
+it("shares a turn's bytes between its longest parts, and says where each was cut", async () => {
+  const documents = await Promise.all(
+    ["a", "語"].map(async (letter) => textIn(await upload("a.txt", letter.repeat(45_000)))),
+  );
+  const text = fitted(
+    joinLines([...documents.flat(), shortenable("Which is cheaper?"), shortenable("b".repeat(90_000))]),
+  );
+  expect(Buffer.byteLength(text)).toBeLessThanOrEqual(72_000);
+  expect(text).toMatch(
+    /cut after 23\d{3} of 45000 c[\s\S]*cut after 7\d{3} of 45000 c[\s\S]*Which is cheaper\?\nb+\n\[Cut: after 23\d{3} of 90000/,
+  );
+});
