@@ -28,7 +28,7 @@ keepStrangerTexts: false`;
 
 const OPEN_TO_ALL = `
 # Anyone can write, so anyone can make it stop, and nobody can run up the model's bill.
-optOut: { words: [STOP, UNSUBSCRIBE] }
+optOut: {}
 turnsPerDay: 200`;
 
 function behaviourOf({ allowFrom, owner, timeZone }: AccountSettings, { use, appleId }: Answers): string {

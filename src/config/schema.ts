@@ -134,18 +134,22 @@ const dmsSchema = z.strictObject({
     .describe("As for groups. The note-to-self chat needs none."),
 });
 
+export const OPT_IN_WORDS = ["start", "unstop"];
+export const OPT_IN_CONFIRMATION = "You will get texts from us again. Text STOP to end them.";
+
 const optOutSchema = z.strictObject(
   {
     words: namesNotSwitch("give words such as [STOP, UNSUBSCRIBE]")
       .refine(
-        (words) => words.length > 0 && words.every((word) => !["", "start"].includes(keyword(word))),
-        "needs at least one word, and START is what ends an opt-out",
+        (words) => words.length > 0 && words.every((word) => !["", ...OPT_IN_WORDS].includes(keyword(word))),
+        "needs at least one word, and START and UNSTOP are what end an opt-out",
       )
-      .default(["STOP", "UNSUBSCRIBE"])
-      .describe("Each counts as a whole message, in any letter case."),
+      .default(["STOP", "STOP ALL", "UNSUBSCRIBE", "CANCEL", "END", "QUIT", "REVOKE", "OPT OUT"])
+      .describe("Each counts as a whole message, in any letter case and spacing, also with please or thanks."),
     confirmation: text()
       .default("You will get no more texts from us. Text START to undo this.")
       .describe("The last text that they get."),
+    optInConfirmation: text().default(OPT_IN_CONFIRMATION).describe("The answer to START."),
   },
   "must be a mapping, such as { words: [STOP] }",
 );

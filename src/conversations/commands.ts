@@ -14,6 +14,7 @@ import { listSenders } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
+import { keyword } from "../support/text.js";
 import { inside } from "../text/notes.js";
 import type { Conversation } from "./conversation.js";
 import { handBack, stopAnswering } from "./modes.js";
@@ -130,9 +131,17 @@ async function statusOf(sql: Sql, { binding: { id, accountId, tenant } }: Accoun
 }
 
 /** Undefined for any other text, also one that starts with a slash. */
-export function commandIn({ text, attachments }: Message, { commands }: AccountSettings): Command | undefined {
-  const [, word = "", rest = ""] =
-    (commands && attachments.length === 0 && /^\/([a-z]+)(\s.{0,200})?$/i.exec(text.trim())) || [];
+export function commandIn({ text, attachments, chat }: Message, settings: AccountSettings): Command | undefined {
+  if (!settings.commands || attachments.length > 0) return undefined;
+  const [, call = "", word = "", rest = ""] =
+    /^(?:([^/]{1,80})[\s,:])?\/([a-z]+)(\s.{0,200})?$/i.exec(text.trim()) ?? [];
+  // Where the agent must be called, people call it before a command too.
+  const wakeWords = [...settings.groups.wakeWords, ...(chat.type === "dm" ? settings.dms.wakeWords : [])];
+  if (
+    call &&
+    !wakeWords.some((each) => (keyword(each) || each) === (keyword(call).replace(/^(hey|hi|ok) /, "") || call.trim()))
+  )
+    return undefined;
   const name = word.toLowerCase() as Command["name"];
   const definition: Definition | undefined = Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined;
   return definition && (definition.takesArgument || !rest) ? { name, argument: rest.trim() } : undefined;

@@ -1,5 +1,7 @@
 /** STOP and START. */
+
 import type { AccountSettings } from "../config/account.js";
+import { OPT_IN_CONFIRMATION, OPT_IN_WORDS } from "../config/schema.js";
 import type { Message } from "../provider/changes.js";
 import type { ChatId, Subject } from "../store/ids.js";
 import { type Rules, saveMark } from "../store/rules.js";
@@ -13,16 +15,29 @@ import { withholdQueued } from "./outbox.js";
 
 const LONGEST_KEYWORD = 100;
 
+const COURTESIES = /\b(please|pls|plz|kindly|(no |many )?thanks?( you)?|thx|ty|now|ok|okay)\b/g;
+const WHAT_TO_STOP =
+  /(?<=^(stop|quit|unsubscribe)) +(me|((texting|messaging|contacting)( me)?|(these |the |all )?(texts|messages)))$/;
+
+/** Whether a text is one of these words and nothing more: "STOP, thanks" is, and "Please stop by at 5" is not. */
+function isOnly(words: string[], text: string): boolean {
+  const unspaced = (said: string): string => said.replaceAll(" ", "");
+  const said = keyword(text);
+  const bare = said.replace(COURTESIES, "").trim().replace(WHAT_TO_STOP, "");
+  return words
+    .map((word) => unspaced(keyword(word)))
+    .some((word) => unspaced(said) === word || (bare !== "" && unspaced(bare).replaceAll(word, "") === ""));
+}
+
 /** START works even if `optOut` has since left the config, as the opt-out itself does. */
 export function wishIn(
   { chat, text }: Message,
   { optOut }: AccountSettings,
   { optedOut }: Rules,
 ): "opt_out" | "opt_in" | undefined {
-  if (chat.type !== "dm" || !(optOut || optedOut) || text.length > LONGEST_KEYWORD) return undefined;
-  const said = keyword(text);
-  if (optedOut) return said === "start" ? "opt_in" : undefined;
-  return optOut?.words.some((word) => keyword(word) === said) ? "opt_out" : undefined;
+  if (chat.type !== "dm" || text.length > LONGEST_KEYWORD) return undefined;
+  if (optedOut) return isOnly(OPT_IN_WORDS, text) ? "opt_in" : undefined;
+  return optOut && (isOnly(optOut.words, text) || /^\s*\/stop\s*$/i.test(text)) ? "opt_out" : undefined;
 }
 
 /** It holds at each of their addresses in `people`. */
@@ -45,8 +60,9 @@ export async function optOut(tx: Sql, conversation: Conversation, key: string | 
     : [];
 }
 
-export async function optIn(tx: Sql, conversation: Conversation): Promise<ChatId[]> {
+export async function optIn(tx: Sql, conversation: Conversation, key: string | undefined): Promise<ChatId[]> {
   for (const subject of addressesOf(conversation))
     await saveMark(tx, conversation.binding.id, subject, { optedOut: 0 });
-  return [];
+  const text = conversation.settings.optOut?.optInConfirmation ?? OPT_IN_CONFIRMATION;
+  return key ? tell(tx, conversation, { key, text }) : [];
 }

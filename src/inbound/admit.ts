@@ -1,4 +1,5 @@
 import type { Account, ProviderSide } from "../accounts/context.js";
+import { commandIn } from "../conversations/commands.js";
 import { rememberChat, subjectOf } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
 import { joinedSubjects } from "../conversations/joining.js";
@@ -69,7 +70,8 @@ function runsOf(changes: Incoming[], context: Context): Incoming[][] {
   for (const change of changes) {
     const parties = [subjectOf(change), change.sender, change.id];
     const reachesFurther =
-      ("text" in change && change.text?.trimStart().startsWith("/")) ||
+      ((change.kind === "message" || change.kind === "own") &&
+        commandIn({ ...change, kind: "message" }, context.settings)) ||
       (context.settings.selfChat && isSelfChat(context, change)) ||
       context.settings.personAt.has(change.sender);
     if (!involved || reachesFurther || parties.some((party) => involved?.has(party))) {

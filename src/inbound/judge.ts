@@ -50,7 +50,9 @@ export async function judge(tx: Sql, context: Context, change: Incoming): Promis
   const notNew = change.kind === "message" && (await whyNotNew(tx, context, change));
   if (notNew) return skipped(withoutContent(change), notNew);
   if (change.kind === "message") {
-    const wish = !commandIn(change, settings) && wishIn(change, settings, rules);
+    // An owner's `/stop` is the command. A customer's means what STOP does.
+    const isOwnersCommand = settings.owner.includes(change.sender) && commandIn(change, settings);
+    const wish = !isOwnersCommand && wishIn(change, settings, rules);
     if (wish) return judgeWish(tx, context, { change, wish, access });
     const command = access === "allowed" && (await judgeCommand(tx, context, { message: change, standing }));
     if (command) return command;
@@ -69,13 +71,12 @@ function judgeWish(
 ): Admitted {
   const conversation = conversationOf(context, { chat: change.chat.id, subject: change.sender });
   const effect = async (): Promise<ChatId[]> => {
-    if (wish === "opt_in") return optIn(tx, conversation);
     const said = await pageEntries(tx, {
       binding: context.binding.id,
       chats: await chatsIn(tx, conversation),
       limit: 1,
     });
-    return optOut(tx, conversation, said.length > 0 ? change.id : undefined);
+    return (wish === "opt_in" ? optIn : optOut)(tx, conversation, said.length > 0 ? change.id : undefined);
   };
   return { ...(access === "allowed" ? onlyRecorded(change, wish) : skipped(withoutContent(change), wish)), effect };
 }

@@ -49,7 +49,7 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
     expect([heard(), (await admin.listSchedules({})).schedules]).toEqual([["stop by at 5"], []]);
     expect(await outcomeOf(phone.text({ from: ADA, text: "start." }))).toBe("skipped: opt_in");
     await reply(chatId, "welcome back");
-    expect(said()).toEqual(["Bye.", "welcome back"]);
+    expect(said()).toEqual(["Bye.", expect.stringContaining("You will get texts from us again"), "welcome back"]);
   });
 });
 
@@ -133,4 +133,19 @@ it("names the groups that wait, and takes a name without its emoji", async () =>
   await expect.poll(() => said().at(-1)).toContain("not let in: The Smiths 🏠");
   phone.text({ from: BEN, text: "/allow the smiths" });
   await expect.poll(heard).toEqual([expect.stringContaining("hello")]);
+});
+
+it("takes a customer's /stop for an opt-out, and an owner's for the command", async () => {
+  const { phone, outcomeOf } = await quietWorld({ account: { ...COMMANDS, optOut: {} } });
+  expect(await outcomeOf(phone.text({ from: ADA, text: "/stop" }))).toBe("skipped: opt_out");
+  expect(await outcomeOf(phone.text({ from: BEN, text: "/stop" }))).toBe("skipped: command");
+});
+
+it("takes a command after the wake word, and after no other word", async () => {
+  const groups = { allow: ["*"], wakeWords: ["talon"] };
+  const { phone, outcomeOf } = await quietWorld({ account: { ...COMMANDS, groups } });
+  const written = (text) => outcomeOf(phone.text({ from: BEN, group: "g", text }));
+  for (const text of ["talon /new", "@Talon, /help", "Hey talon:/stop"])
+    expect(await written(text)).toBe("skipped: command");
+  expect(await written("talon, what is /new")).toBe("forwarded: accepted");
 });

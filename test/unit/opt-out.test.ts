@@ -1,0 +1,37 @@
+import { expect, it } from "vitest";
+import { accountSchema } from "../../src/config/schema.js";
+import { wishIn } from "../../src/conversations/opt-out.js";
+
+const settings = { optOut: accountSchema.shape.optOut.parse({}) };
+const read = (text, optedOut = 0) => wishIn({ chat: { type: "dm" }, text }, settings, { optedOut });
+
+it.each([
+  ...["STOP", "stopall", "Stop all", "UNSUBSCRIBE", "Cancel", "end.", "QUIT", "revoke", "OPT OUT", "opt-out", "OptOut"],
+  ...[
+    "STOP, thanks",
+    "Please stop!",
+    "stop thank you",
+    "STOP STOP STOP",
+    "Stop texting me",
+    "Unsubscribe me please",
+    "/stop",
+  ],
+])("%j opts out", (text) => {
+  expect(read(text)).toBe("opt_out");
+});
+
+it.each([
+  "Please stop by at 5, thanks",
+  "cancel my appointment",
+  "the end",
+  "don't stop",
+  "thanks",
+  "weekend",
+  "START",
+])("%j is an ordinary text", (text) => {
+  expect(read(text)).toBeUndefined();
+});
+
+it.each(["START", "unstop", "Start, please"])("%j ends an opt-out", (text) => {
+  expect(read(text, 1)).toBe("opt_in");
+});
