@@ -16,6 +16,7 @@ import { discard, spool, TOO_LARGE } from "../media/spool.js";
 import { contentFault } from "../outbound/accept.js";
 import { QUIET_HOURS } from "../outbound/status.js";
 import { parseAddress } from "../provider/address.js";
+import { peerOf } from "../provider/imessage.js";
 import { findMessage } from "../store/messages.js";
 import { takeTurn } from "../store/meta.js";
 import { findSchedule, type StoredSchedule } from "../store/schedules.js";
@@ -42,8 +43,11 @@ function check({ to, text, prompt: note, file, key }: SendRequest): void {
 
 async function recipient(sql: Sql, account: Account, to: string): Promise<Conversation> {
   const conversation = await conversationNamed(sql, account, to);
-  if (conversation.known || /[;:|]/.test(to) || parseAddress(to, account.settings.region)) return conversation;
-  throw new UserError("The recipient must be a number with + and its country code, an e-mail address, or a chat's id.");
+  const isChatId = /[;:|]/.test(to) && !/^(tel|mailto):/i.test(to) && !peerOf(to);
+  if (conversation.known || isChatId || parseAddress(peerOf(to) || to, account.settings.region)) return conversation;
+  throw new UserError(
+    "The recipient must be a complete number with + and its country code, an e-mail address, or a chat's id.",
+  );
 }
 
 /** What a key was first used for. */

@@ -1,6 +1,7 @@
 import { type CountryCode, isSupportedCountry, parsePhoneNumberFromString } from "libphonenumber-js/min";
 
-const E164 = /^\+[1-9]\d{6,14}$/;
+/** The 1 was dropped from dialling in 2019, but older accounts still go by it. */
+const OLD_MEXICAN_MOBILE = /^\+521\d{10}$/;
 const EMAIL = /^[^\s@;|<>,]+@[^\s@;|<>,]+\.[^\s@;|<>,]+$/;
 /** Apple Messages for Business. */
 const BUSINESS = /^urn:biz:[\w-]+$/i;
@@ -12,7 +13,6 @@ const FILTER_MARK = /(?<=\w)\((?:sms\w*|filtered)\)$/i;
  * region. What is neither, such as a short code, gives undefined.
  */
 export function parseAddress(typed: string, region?: string): string | undefined {
-  if (E164.test(typed)) return typed;
   // A chat's GUID, which is asked about for every reply.
   if (typed.includes(";")) return undefined;
   // Contacts on a Mac copies numbers with invisible direction marks around them.
@@ -27,9 +27,9 @@ export function parseAddress(typed: string, region?: string): string | undefined
 
   const digits = text.replace(/[\s()./\p{Pd}]/gu, "");
   if (!/^\+?\d+$/.test(digits)) return undefined;
+  if (OLD_MEXICAN_MOBILE.test(digits)) return digits;
   const number = parsePhoneNumberFromString(digits, region as CountryCode | undefined);
-  if (number?.isPossible()) return number.number;
-  return E164.test(digits) ? digits : undefined;
+  return number?.isPossible() ? number.number : undefined;
 }
 
 /** Like `parseAddress`, but what is not an address is kept, in lower case, so that it can still be listed. */
