@@ -38,6 +38,8 @@ export interface Query {
 
 /** A Messages database. Queries run as SQL, so a wrong `where` clause goes as wrong as on a Mac. */
 export class MessagesDatabase {
+  /** Queries for some rows that made SQLite walk all of them, which takes a real Mac 50 ms each. */
+  fullScans = 0;
   readonly rows = new Map<number, Row>();
   readonly byGuid = new Map<string, Row>();
   readonly chats = new Map<string, { name: string }>();
@@ -113,11 +115,14 @@ export class MessagesDatabase {
     if (after !== undefined) conditions.push(`date >= ${Number(after)}`);
     if (before !== undefined) conditions.push(`date <= ${Number(before)}`);
     const filter = ["1", ...conditions].map((condition) => `(${condition})`).join(" and ");
-    // The plus keeps SQLite from walking the whole date index for a query by id.
-    const order = `${where.length > 0 ? "+" : ""}date ${sort === "ASC" ? "asc" : "desc"}`;
+    const order = `date ${sort === "ASC" ? "asc" : "desc"}`;
     const [found] = this.prepare(
       `select json_group_array(id) as ids from (select ROWID as id from message where ${filter} order by ${order} limit ? offset ?)`,
     ).all([...values, limit, offset]);
+    const plan = this.prepare(`explain query plan select guid from message where ${filter} order by ${order}`).all(
+      values,
+    );
+    if (where.length > 0 && JSON.stringify(plan).includes("SCAN message")) this.fullScans++;
     return (JSON.parse((found as { ids: string }).ids) as number[]).map((id) => this.rows.get(id) as Row);
   }
 

@@ -71,7 +71,13 @@ export class History {
 
   private async search(send: Sought, mark: Mark | undefined): Promise<Sighting> {
     const ours = {
-      where: { statement: "message.ROWID > :mark AND message.is_from_me = 1", args: { mark: mark?.row ?? 0 } },
+      // The server sorts by date, so a plain `ROWID >` would have it walk its whole date index.
+      where: mark
+        ? {
+            statement: "message.ROWID IN (SELECT ROWID FROM message WHERE ROWID > :mark AND is_from_me = 1)",
+            args: { mark: mark.row },
+          }
+        : { statement: "message.is_from_me = 1", args: {} },
       after: mark ? undefined : this.client.clock.notAfter(send.startedAt),
     };
     const isAlike = (row: WireMessage): boolean => !send.earlierGuids.includes(row.guid) && couldBe(row, send);

@@ -182,3 +182,10 @@ it.each(["2", "3"])("takes an app's card with the associated type %s for a messa
   await text(ADA, "\ufffd", { card: PAYMENT_CARD, extra: { associatedMessageType, associatedMessageGuid: "p:0/G" } });
   expect(heard()).toEqual(["[App card: Apple Cash]"]);
 });
+
+it("looks for a send without making the Mac walk all of its messages", async () => {
+  const { phone, reply, text } = await mac();
+  phone.sendFault = faults("sent-but-error");
+  await reply((await text(ADA, "hello")).chatId, "once");
+  expect(phone.database.fullScans).toBe(0);
+});
