@@ -3,7 +3,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 import { loadConfig } from "../config/load.js";
 import { messageOf, UserError } from "../support/errors.js";
 import type { Invocation } from "./invocation.js";
@@ -19,7 +19,7 @@ interface Service {
   logs: string;
 }
 
-function systemd(command: string[]): Service {
+function systemd(command: string[], searchPath: string): Service {
   const isSystem = process.getuid?.() === 0;
   const user = isSystem ? "" : " --user";
   const quoted = command.map((word) => JSON.stringify(word).replace(/[%$]/g, "$&$&"));
@@ -32,6 +32,7 @@ After=network-online.target
 
 [Service]
 ExecStart=${quoted.join(" ")}
+Environment=${JSON.stringify(`PATH=${searchPath}`).replaceAll("%", "%%")}
 ExecReload=/bin/kill -HUP $MAINPID
 Restart=always
 RestartSec=2
@@ -53,7 +54,7 @@ WantedBy=${isSystem ? "multi-user" : "default"}.target
   };
 }
 
-function launchd(command: string[]): Service {
+function launchd(command: string[], searchPath: string): Service {
   const text = (value: string): string =>
     `<string>${value.replace(/[&<>]/g, (mark) => `&#${mark.charCodeAt(0)};`)}</string>`;
   const [path, log] = [`LaunchAgents/${NAME}.plist`, `Logs/${NAME}.log`].map((name) =>
@@ -66,6 +67,7 @@ function launchd(command: string[]): Service {
 <dict>
   <key>Label</key>${text(NAME)}
   <key>ProgramArguments</key><array>${command.map(text).join("")}</array>
+  <key>EnvironmentVariables</key><dict><key>PATH</key>${text(searchPath)}</dict>
   <key>StandardOutPath</key>${text(log)}
   <key>StandardErrorPath</key>${text(log)}
   <key>KeepAlive</key><true/>
@@ -76,6 +78,11 @@ function launchd(command: string[]): Service {
     start: [`launchctl bootstrap gui/${process.getuid?.()} ~/Library/LaunchAgents/${NAME}.plist`],
     logs: `tail -f ~/Library/Logs/${NAME}.log`,
   };
+}
+
+/** Homebrew deletes a version's folder when it upgrades. Its link in `opt` always leads to the current one. */
+export function lastingPath(path: string): string {
+  return path.replace(/\/Cellar\/([^/]+)\/[^/]+\//, "/opt/$1/");
 }
 
 export async function installService(
@@ -89,8 +96,11 @@ export async function installService(
     throw new UserError(
       "A service does not get this shell's variables, so it needs a config file. Run `talon-imessage init`.",
     );
-  const command = [process.execPath, realpathSync(process.argv[1] ?? ""), "serve", "--config", resolve(file)];
-  const { path: usual, content, start, logs } = (kind === "launchd" ? launchd : systemd)(command);
+  const programs = [process.execPath, realpathSync(process.argv[1] ?? "")].map(lastingPath);
+  const command = [...programs, "serve", "--config", resolve(file)];
+  // So that a program which `doctor` finds in this shell, such as `transcribe.command`, is found in the service too.
+  const searchPath = (process.env.PATH ?? "").split(delimiter).filter(isAbsolute).map(lastingPath).join(delimiter);
+  const { path: usual, content, start, logs } = (kind === "launchd" ? launchd : systemd)(command, searchPath);
   const path = output ?? usual;
   if (existsSync(path) && !force) throw new UserError(`${path} already exists. Use --force to replace it.`);
   await mkdir(dirname(path), { recursive: true });

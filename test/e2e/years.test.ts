@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { expect, inject, it } from "vitest";
 import { runCli } from "../../mocks/host.js";
 import { TalonStandIn } from "../../mocks/talon/stand-in.js";
+import { lastingPath } from "../../src/cli/service.js";
 import { connect, realWorld } from "../support/talon.js";
 import { ADA, numbered, programWorld, started, temporaryFolder } from "../support/world.js";
 
@@ -74,5 +75,8 @@ it("writes a service whose command survives odd paths, with its logs going somew
   };
   const [unit, plist] = await Promise.all(["systemd", "launchd"].map(install));
   expect(unit).toMatch(/"serve" "--config" ".*a 100%% & \\"odd\\" \$\$one\.yaml"\n[\s\S]*StandardOutput=journal/);
+  expect(unit).toContain('Environment="PATH=/');
+  expect(plist).toContain("<key>PATH</key><string>/");
+  expect(lastingPath("/opt/homebrew/Cellar/node@22/22.1.0_1/bin/node")).toBe("/opt/homebrew/opt/node@22/bin/node");
   expect(plist).toMatch(/a 100% &#38; "odd" \$one\.yaml<[\s\S]*StandardErrorPath.*Logs/);
 });
