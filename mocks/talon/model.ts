@@ -44,6 +44,11 @@ export class EchoModel {
     const server = createServer(async (request, response) => {
       const body = await json(request).catch(() => undefined);
       if (!body) return response.destroy();
+      // Talon streams every call but the one that compacts a long Session.
+      if (!(body as { stream?: boolean }).stream) {
+        const message = { role: "assistant", content: "<summary>They talked.</summary>" };
+        return response.end(JSON.stringify({ choices: [{ index: 0, message, finish_reason: "stop" }] }));
+      }
       const prompt = promptOf(body as Parameters<typeof promptOf>[0]);
       model.prompts.push(prompt);
       const answer = await model.answer(prompt);

@@ -24,8 +24,7 @@ it.skipIf(!inject("talon"))("the real Talon passes on two long documents as we c
     const files = ["a", "b"].map((name) => ({ name: `${name}.txt`, bytes: Buffer.from("Größe 12\n".repeat(5000)) }));
     phone.text({ from: ADA, text: `Compare these, round ${turn}`, files });
     await expect.poll(said).toHaveLength(turn);
-    // Talon also asks the model for a summary of the first turn.
-    const text = prompted().findLast((each) => !each.startsWith("<transcript>"));
+    const text = prompted().at(-1);
     expect(text).toMatch(
       /round \d[\s\S]*\[End of a.txt. It was cut after [\s\S]*\[End of b.txt. It was cut after .*\]$/,
     );
