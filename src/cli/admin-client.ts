@@ -21,9 +21,10 @@ export async function adminClient(run: Invocation, defaultTimeoutMs = MINUTE): P
   const authorise: Interceptor = (next) => (request) => {
     request.header.set("authorization", `Bearer ${token ?? ""}`);
     return next(request).catch((error: unknown) => {
-      const { code, rawMessage } = ConnectError.from(error);
+      const { code, rawMessage, metadata } = ConnectError.from(error);
+      const isFromHost = metadata.get("content-type")?.startsWith("application/json");
       if (code === Code.Unauthenticated) throw new UserError(`The host at ${baseUrl} refuses ${refused}`);
-      if (code !== Code.Unavailable && code !== Code.Unimplemented) throw error;
+      if (code === Code.Unavailable ? isFromHost : code !== Code.Unimplemented) throw error;
       throw new UserError(
         `No talon-imessage host answers at ${baseUrl} (${rawMessage || "refused"}). Start it with \`talon-imessage serve\`.`,
       );

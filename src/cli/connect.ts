@@ -1,5 +1,4 @@
 import { create, equals, fromJson } from "@bufbuild/protobuf";
-import { confirm } from "@clack/prompts";
 import { type Client, Code, ConnectError } from "@connectrpc/connect";
 import type { Config } from "../config/load.js";
 import { keysOfTenant } from "../config/schema.js";
@@ -179,7 +178,7 @@ function whyApplyAgain(
 async function confirmWipe(
   run: Invocation,
   { name, cause }: { name: string; cause: string },
-  { yes, keepSessions }: Options,
+  { yes, reregister, keepSessions }: Options,
 ): Promise<void> {
   const cost = "Every conversation then starts a new Session, without its memory.";
   if (keepSessions)
@@ -189,9 +188,7 @@ async function confirmWipe(
   run.warn(
     `Warning: ConnectorClass ${name} will be applied again, because ${cause}. ${cost} --keep-sessions refuses instead.`,
   );
-  if (yes || !process.stdin.isTTY) return;
-  if ((await confirm({ message: "Go on?", initialValue: false })) !== true)
-    throw new UserError("The class was left as it is.");
+  if (!yes && !reregister) await run.confirm("Go on?", "--yes or --reregister");
 }
 
 /** Talon is Ready once it has reached us, which says nothing of the way back. */

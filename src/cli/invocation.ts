@@ -7,6 +7,9 @@ import { UserError } from "../support/errors.js";
 
 export const DEFAULT_CONFIG = "talon-imessage.yaml";
 
+/** What a stranger wrote must not move the cursor of the operator's terminal, or turn a line round. */
+const DRIVES_TERMINAL = /[^\P{Cc}\n]|[\u2028-\u202e\u2066-\u2069]/gu;
+
 interface GlobalOptions {
   config?: string;
   server?: string;
@@ -53,7 +56,17 @@ export class Invocation {
   }
 
   printJson(data: unknown): void {
-    process.stdout.write(`${JSON.stringify(data, null, 2)}\n`);
+    const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+    process.stdout.write(`${JSON.stringify(data, null, 2).replace(DRIVES_TERMINAL, escaped)}\n`);
+  }
+
+  /** Asks on a terminal. Elsewhere nobody can say yes, so it refuses, and names the flags that do. */
+  async confirm(question: string, flags: string): Promise<void> {
+    if (!process.stdin.isTTY)
+      throw new UserError(`There is no terminal to ask on, so nothing was changed. Add ${flags} to go on.`);
+    const { confirm } = await import("@clack/prompts");
+    if ((await confirm({ message: question, initialValue: false })) !== true)
+      throw new UserError("Nothing was changed.");
   }
 
   warn(text: string): void {
@@ -61,9 +74,8 @@ export class Invocation {
   }
 }
 
-/** What a stranger wrote must not drive the operator's terminal. */
 function printable(text: string): string {
-  return text.replace(/[^\P{Cc}\n]|[\u202a-\u202e\u2066-\u2069]/gu, "\ufffd");
+  return text.replace(DRIVES_TERMINAL, "\ufffd");
 }
 
 export function flagFor(key: string): string {

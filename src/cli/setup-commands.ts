@@ -90,7 +90,7 @@ export function addSetupCommands(program: Command, run: Invocation): void {
       ),
     )
     .option("--no-lasting-key", "do not make the Talon API key that outlasts the callback key")
-    .option("-y, --yes", "do not ask before applying a class again; without a terminal it only warns")
+    .option("-y, --yes", "do not ask before applying a class again; needed for that without a terminal")
     .action((options) => connect(run, options));
 
   withExamples(program.command("service").description("Run as a service of the system"), "service install")

@@ -55,14 +55,20 @@ async function saveConfig(config: Config, folder: string): Promise<void> {
 export async function restore(run: Invocation, folder: string): Promise<void> {
   const saved = join(folder, DEFAULT_CONFIG);
   const wanted = run.options.config ?? DEFAULT_CONFIG;
-  if (existsSync(saved) && !existsSync(wanted)) {
-    await writeDurably(wanted, await readFile(saved, "utf8"));
-    run.warn(`Wrote ${wanted} from the backup. It has the keys in it.`);
+  const writesConfig = existsSync(saved) && !existsSync(wanted);
+  const made = writesConfig ? [wanted] : [];
+  let messages: number;
+  try {
+    if (writesConfig) await writeDurably(wanted, await readFile(saved, "utf8"));
+    const config = await run.config();
+    if (!existsSync(config.dataDir)) made.push(config.dataDir);
+    messages = await copyInto(config, resolve(folder));
+    if (!config.secretKey) await copyKey(resolve(folder), config.dataDir);
+  } catch (error) {
+    for (const path of made) await rm(path, { recursive: true, force: true });
+    throw error;
   }
-  const config = await run.config();
-  const dataDir = resolve(folder);
-  const messages = await copyInto(config, dataDir);
-  if (!config.secretKey) await copyKey(dataDir, config.dataDir);
+  if (writesConfig) run.warn(`Wrote ${wanted} from the backup. It has the keys in it.`);
   run.print(
     { messages },
     `Restored ${messages} messages. Any that were under way are now dead letters, since they may have gone since.`,

@@ -73,7 +73,8 @@ export function quoted(words: string, length = 500): string {
 
 /** A name or a value inside a note, or before someone's words. */
 export function inside(words: string, length = 80): string {
-  return shorten(oneLine(words), length)
+  // A change of direction would run on into our own words after it.
+  return shorten(oneLine(words.replace(/\p{Bidi_Control}/gu, "")), length)
     .replace(/[[［]/g, "(")
     .replace(/[\]］]/g, ")");
 }

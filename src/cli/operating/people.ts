@@ -1,7 +1,5 @@
 import { toJson } from "@bufbuild/protobuf";
-import { confirm } from "@clack/prompts";
 import * as api from "../../gen/talon_imessage/admin/v1/admin_pb.js";
-import { UserError } from "../../support/errors.js";
 import { limits } from "../../support/limits.js";
 import { HOUR } from "../../support/time.js";
 import { table, time } from "../format.js";
@@ -74,14 +72,9 @@ export function peopleCommands(cli: Operator): void {
     });
   forAccount(people.command("erase <address>"))
     .description("Delete it, here and in Talon, for good")
-    .option("-y, --yes", "do not ask first; it asks only on a terminal")
+    .option("-y, --yes", "do not ask first; needed without a terminal")
     .action(async (address, { account: accountId, yes }) => {
-      if (
-        !yes &&
-        process.stdin.isTTY &&
-        (await confirm({ message: `Erase ${address} for good?`, initialValue: false })) !== true
-      )
-        throw new UserError("Nothing was erased.");
+      if (!yes) await cli.run.confirm(`Erase ${address} for good?`, "--yes");
       const erased = await (await cli.admin(HOUR)).erasePerson({ accountId, address });
       const { entries, messages, schedules, files, sessions, unreached } = erased;
       const counts =
