@@ -218,6 +218,7 @@ export class TalonStandIn {
   }
 
   async ingest(event: ConnectorMessageEvent): Promise<Response> {
+    if (!event.registrationId) throw new ConnectError("registration_id is required", Code.InvalidArgument);
     this.calls.push(event);
     const usual = (): Response => this.dispatch(event);
     return (await this.intercept(event, usual)) ?? usual();

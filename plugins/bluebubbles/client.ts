@@ -1,7 +1,14 @@
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import axios, { type AxiosRequestConfig } from "axios";
-import { neverConnected, type Problem, ProviderError, refusedByProxy, systemCodeOf } from "../../src/provider/index.js";
+import {
+  networkRemedy,
+  neverConnected,
+  type Problem,
+  ProviderError,
+  refusedByProxy,
+  systemCodeOf,
+} from "../../src/provider/index.js";
 import { MacClock } from "./clock.js";
 import type { Settings } from "./settings.js";
 import type { Envelope, WireChat, WireMessage } from "./wire.js";
@@ -50,13 +57,14 @@ export class NoAnswerError extends ProviderError {
   readonly neverConnected: boolean;
 
   constructor(cause: unknown) {
-    super(unreachable(systemCodeOf(cause) ?? "no answer"));
+    super(unreachable(systemCodeOf(cause) ?? "no answer", networkRemedy(cause)));
     this.neverConnected = neverConnected(cause);
   }
 }
 
-function unreachable(cause: string): Problem {
-  const remedy = "Check that the Mac is awake, that BlueBubbles is running, and that `url` is right.";
+function unreachable(cause: string, firstRemedy?: string): Problem {
+  const remedy =
+    `${firstRemedy ?? ""} Check that the Mac is awake, that BlueBubbles is running, and that \`url\` is right.`.trim();
   return { reason: "unreachable", detail: `The Mac cannot be reached (${cause}).`, remedy, down: true };
 }
 

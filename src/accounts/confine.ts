@@ -1,7 +1,5 @@
 /** Keeps an account that is not the operator's own from pointing its provider into the operator's network. */
 
-import { Agent as HttpAgent } from "node:http";
-import { Agent as HttpsAgent } from "node:https";
 import type { LookupFunction } from "node:net";
 import { promisify } from "node:util";
 import type { AccountSettings } from "../config/account.js";
@@ -9,6 +7,7 @@ import { describeSettings } from "../config/plugins.js";
 import type { PluginHost } from "../provider/contract.js";
 import { ProviderError } from "../provider/problem.js";
 import { messageOf } from "../support/errors.js";
+import { agentsFor } from "../support/http.js";
 import { checkUrl, guardedLookup, isNamed } from "../support/url-guard.js";
 
 function refused(key: string, cause: string): ProviderError {
@@ -41,7 +40,7 @@ export async function confine({ own, plugin, confinedTo }: AccountSettings): Pro
   }
   const lookup: LookupFunction = (name, ...rest) =>
     guardedLookup(undefined, trusted.has(name) && !untrusted.has(name) ? "private too" : "public")(name, ...rest);
-  return { httpAgent: new HttpAgent({ lookup }), httpsAgent: new HttpsAgent({ lookup }) };
+  return agentsFor(lookup);
 }
 
 /** For a plugin that does not use the agents. */

@@ -9,7 +9,7 @@ import { allSecrets, deleteSecret, saveSecret } from "../store/secrets.js";
 import { disown, formerTenant, purge } from "../store/tenant-data.js";
 import { tokensOf } from "../store/tokens.js";
 import { messageOf, UserError } from "../support/errors.js";
-import { checkUrlOf } from "../talon/http.js";
+import { checkUrlOf } from "../talon/reach.js";
 import type { Directory } from "./directory.js";
 import type { Enrolment } from "./enrol.js";
 

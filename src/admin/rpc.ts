@@ -10,9 +10,11 @@ import { fastifyConnectPlugin } from "@connectrpc/connect-fastify";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { StaleError } from "../store/journal.js";
+import { UnavailableError, UnreachableError } from "../store/sql.js";
 import { messageOf, type RefusalKind, UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { redact } from "../support/redact.js";
+import { atMost, SECOND } from "../support/time.js";
 import { ACCESS, type Caller, type MethodName, requireAccess } from "./access.js";
 import { accountMethods } from "./accounts.js";
 import { auditing, reportMethods } from "./audit.js";
@@ -47,8 +49,12 @@ const explainErrors: Interceptor = (next) => (request) =>
   next(request).catch((error: unknown) => {
     if (error instanceof ConnectError) throw error;
     if (error instanceof UserError) throw new ConnectError(error.message, CODES[error.kind]);
-    throw new ConnectError(redact(messageOf(error)), error instanceof StaleError ? Code.Aborted : Code.Internal);
+    const code =
+      error instanceof UnavailableError ? Code.Unavailable : error instanceof StaleError ? Code.Aborted : Code.Internal;
+    throw new ConnectError(redact(messageOf(error)), code);
   });
+
+const SLOW_CALL_MS = 4 * SECOND;
 
 const GROUPS = [
   accountMethods,
@@ -81,6 +87,20 @@ export async function invoke(host: HostServices, caller: Caller, name: MethodNam
   return response;
 }
 
+/** A frozen database keeps its connections open. Some calls are slow by nature, so a write tells the two apart. */
+async function unlessFrozen<Result>({ directory }: HostServices, work: Promise<Result>): Promise<Result> {
+  const { shared, journal } = directory.store;
+  const ended = work.then(
+    () => true,
+    () => true,
+  );
+
+  while (shared && !(await atMost(SLOW_CALL_MS, ended)))
+    if (!(await Promise.race([ended, journal.canWrite()])))
+      throw new UnreachableError("PostgreSQL does not answer in time.");
+  return work;
+}
+
 /** Mounts the admin API. Finding out who is calling is up to the host. */
 export async function adminApi(
   app: FastifyInstance,
@@ -90,8 +110,11 @@ export async function adminApi(
   const key = createContextKey<Caller | undefined>(undefined);
   const methods = AdminService.methods.map(({ localName }) => [
     localName,
-    (request: object, { values }: HandlerContext) =>
-      invoke(services, values.get(key) as Caller, localName as MethodName, request),
+    (request: object, { values }: HandlerContext) => {
+      const work = invoke(services, values.get(key) as Caller, localName as MethodName, request);
+      // Status has an answer of its own for a store that fails.
+      return localName === "getStatus" ? work : unlessFrozen(services, work);
+    },
   ]);
   await app.register(fastifyConnectPlugin, {
     routes: (router) => router.service(AdminService, Object.fromEntries(methods)),
@@ -99,6 +122,7 @@ export async function adminApi(
     interceptors: [explainErrors],
     // Room for a file in JSON.
     readMaxBytes: Math.ceil((limits.fileBytes * 4) / 3) + limits.bodyBytes,
-    jsonOptions: { alwaysEmitImplicit: true },
+    // A misspelt field would otherwise be dropped, and with it a send's time or a token's tenant.
+    jsonOptions: { alwaysEmitImplicit: true, ignoreUnknownFields: false },
   });
 }

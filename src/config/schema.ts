@@ -4,7 +4,7 @@ import { choice, count, flag, list, secret, text, url } from "../provider/settin
 import { LOG_LEVELS } from "../support/log.js";
 import { keyword } from "../support/text.js";
 import { DAY, MINUTE } from "../support/time.js";
-import { dailyRange, namesNotSwitch, timeZone, toolNames } from "./values.js";
+import { dailyRange, guardedUrl, namesNotSwitch, timeZone, toolNames } from "./values.js";
 
 const name = (): z.ZodType<string> =>
   text().pipe(
@@ -45,7 +45,7 @@ export const tenantSchema = z.strictObject({
 
 const transcribeSchema = z
   .strictObject({
-    url: url().optional().describe("The base URL of an OpenAI-style API, such as `https://api.openai.com/v1`."),
+    url: guardedUrl().optional().describe("The base URL of an OpenAI-style API, such as `https://api.openai.com/v1`."),
     model: text().default("whisper-1").describe("The model to ask that API for."),
     apiKey: secret().optional().describe("Its key, if it needs one."),
     command: z
@@ -85,7 +85,7 @@ export const hostSchema = z.strictObject({
   adminToken: secret()
     .optional()
     .describe("For the admin API, the console and metrics. Generated in `dataDir` if absent."),
-  alertUrl: url().optional().describe("Gets a JSON POST when something needs the operator."),
+  alertUrl: guardedUrl().optional().describe("Gets a JSON POST when something needs the operator."),
   alertSecret: secret()
     .refine(
       (value) => !value.startsWith("whsec_") || /^whsec_[A-Za-z0-9+/]+=*$/.test(value),

@@ -1,6 +1,9 @@
 /** Kinds of value that only the core's settings have, as people type them. */
+
 import { z } from "zod";
-import { list, text } from "../provider/settings.js";
+import { list, text, url } from "../provider/settings.js";
+import { messageOf } from "../support/errors.js";
+import { checkUrl } from "../support/url-guard.js";
 import { suggest } from "./issues.js";
 
 const TOOL_NAMES = [
@@ -93,4 +96,16 @@ export function isoDateTime(typed: string): string | undefined {
     .replace(" ", "T")
     .replace(/(T\d\d:\d\d)(?!:)/, "$1:00");
   return z.iso.datetime({ local: true, offset: true }).safeParse(full).data;
+}
+
+/** A URL that this host will call. One that it would refuse to call is refused now, and not when it is needed. */
+export function guardedUrl(): z.ZodType<string> {
+  return url().transform((typed, context) => {
+    try {
+      checkUrl(new URL(typed).origin, []);
+      return typed;
+    } catch (error) {
+      return refuse(context, `is refused: ${messageOf(error)}`);
+    }
+  });
 }

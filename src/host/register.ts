@@ -2,7 +2,7 @@ import type { Tenant } from "../config/schema.js";
 import type { RegisterClusterRequest } from "../gen/talon/external/connectors_pb.js";
 import { messageOf, UserError } from "../support/errors.js";
 import { shorten } from "../support/text.js";
-import { checkUrlOf } from "../talon/http.js";
+import { checkUrlOf } from "../talon/reach.js";
 import { canonicalRegistrationId, type Registration, registrationIdOf } from "../talon/registration.js";
 import { checkIds, malformed } from "./http.js";
 

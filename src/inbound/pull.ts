@@ -1,10 +1,12 @@
 import type { Account, Ledger, ProviderSide, Reporting, Running } from "../accounts/context.js";
 import { STARTING, STORE_FAILING } from "../accounts/health.js";
 import type { Change, Receipt } from "../provider/changes.js";
+import { checkPage } from "../provider/check-page.js";
 import type { Observer, Page } from "../provider/contract.js";
 import { type Problem, problemOf } from "../provider/problem.js";
 import { cursorsOf, noteLines, saveCursor } from "../store/bindings.js";
 import type { Sql } from "../store/sql.js";
+import { UnavailableError } from "../store/sql.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { admit } from "./admit.js";
 import { Hearing } from "./hearing.js";
@@ -142,7 +144,7 @@ class LineReader {
     const read = this.hearing.beginRead();
     let page: Page;
     try {
-      page = await connection.pull({ ...this.position });
+      page = checkPage(settings.provider, await connection.pull({ ...this.position }));
     } catch (error) {
       this.hearing.readFailed(read);
       if (!stopping.aborted) health.set("pull", line, problemOf(error));
@@ -152,7 +154,7 @@ class LineReader {
     const stored = await this.store(page).catch((error: unknown) => {
       this.hearing.readFailed(read);
       this.context.onError(error);
-      health.set("pull", line, STORE_FAILING);
+      health.set("pull", line, error instanceof UnavailableError ? STORE_FAILING : problemOf(error));
       throw error;
     });
     if (health.get("pull", line)) {

@@ -2,10 +2,10 @@ import { execFile } from "node:child_process";
 import { openAsBlob } from "node:fs";
 import { rename, stat } from "node:fs/promises";
 import { promisify } from "node:util";
-import axios from "axios";
 import pLimit from "p-limit";
 import type { Transcribe } from "../config/schema.js";
-import { systemCodeOf } from "../support/errors.js";
+import { messageOf, systemCodeOf } from "../support/errors.js";
+import { guardedHttp } from "../support/http.js";
 import { isolated } from "../support/isolate.js";
 import { limits, MIB } from "../support/limits.js";
 import { oneLine } from "../support/text.js";
@@ -125,18 +125,20 @@ async function askEndpoint(
   form.append("model", model);
   form.append("file", file);
   const late = AbortSignal.timeout(timeout);
-  const { status, data } = await axios
+  const { status, data } = await guardedHttp["private too"]
     .post<{ text?: unknown } | undefined>(url.replace(/(\/audio\/transcriptions)?$/, "/audio/transcriptions"), form, {
       headers: { authorization: apiKey && `Bearer ${apiKey}` },
-      maxRedirects: 0,
+
       maxContentLength: limits.bodyBytes,
-      validateStatus: null,
+
       signal: AbortSignal.any([signal, late]),
     })
     .catch((error: unknown) => {
       throw late.aborted
         ? tooLong()
-        : new UnusableFileError(`the transcription service did not answer (${systemCodeOf(error)})`);
+        : new UnusableFileError(
+            `the transcription service did not answer (${systemCodeOf(error) ?? messageOf(error)})`,
+          );
     });
   if (status === 200 && typeof data?.text === "string") return data.text;
   throw new UnusableFileError(

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import axios from "axios";
 import type { Config } from "../config/load.js";
 import type { Problem } from "../provider/problem.js";
 import { webhookHeaders } from "../support/crypto.js";
 import { messageOf } from "../support/errors.js";
+import { guardedHttp } from "../support/http.js";
 import type { Logger } from "../support/log.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { redactedJson } from "../support/redact.js";
@@ -98,10 +98,11 @@ export class Alerts {
     const key = alertSecret?.startsWith("whsec_")
       ? Buffer.from(alertSecret.slice("whsec_".length), "base64")
       : alertSecret;
-    await axios.post(alertUrl, body, {
+    const { status } = await guardedHttp["private too"].post(alertUrl, body, {
       headers: { "content-type": "application/json", ...(key && webhookHeaders(key, id, body)) },
-      maxRedirects: 0,
+
       timeout: 5 * SECOND,
     });
+    if (status >= 300) throw new Error(`alertUrl answered HTTP ${status}`);
   }
 }

@@ -1,7 +1,7 @@
 /** The plugin contract, published as `talon-imessage/plugin`. A plugin needs nothing else from the core. */
 export { z } from "zod";
 export { safeEqual } from "../support/crypto.js";
-export { neverConnected, systemCodeOf } from "../support/errors.js";
+export { networkRemedy, neverConnected, systemCodeOf } from "../support/errors.js";
 export { backoff, sleep } from "../support/time.js";
 export * from "./address.js";
 export type * from "./changes.js";

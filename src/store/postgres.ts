@@ -1,7 +1,7 @@
 import pg from "pg";
-import { messageOf } from "../support/errors.js";
+import { explain, messageOf, networkRemedy } from "../support/errors.js";
 import { SECOND, sleep } from "../support/time.js";
-import { AbortedError, type Database, type Sql, UnreachableError } from "./sql.js";
+import { AbortedError, type Database, type Sql, UnavailableError, UnreachableError } from "./sql.js";
 
 const CHANNEL = "talon_imessage";
 const NAMED_STATEMENTS = 200;
@@ -21,11 +21,29 @@ function connectionSettings(url: string): pg.ClientConfig {
   };
 }
 
+/** A lost connection, too few resources, a shutdown or a failing disk; and a standby that takes no writes. */
+const UNAVAILABLE = /^(08|53|57|58|25006)/;
+const REMEDIES: [RegExp, string][] = [
+  [
+    /certificate/i,
+    "The certificate is checked in full, also with sslmode=require. Add sslrootcert=/path/to/ca.pem to the database URL, and use the host name that the certificate has.",
+  ],
+  [
+    /prepared statement .* (already exists|does not exist)/,
+    "That happens behind a pooler with transaction pooling, such as PgBouncer. Use session pooling or a direct connection.",
+  ],
+];
+
 /** A network error names only an address, which could be the provider's or Talon's. */
 function nameTheDatabase(error: unknown): never {
-  if (error instanceof pg.DatabaseError)
-    throw error.code === IN_FAILED_TRANSACTION ? new AbortedError(error.message) : error;
-  throw new UnreachableError(`PostgreSQL does not answer: ${messageOf(error)}`, { cause: error });
+  const remedy = REMEDIES.find(([words]) => words.test(messageOf(error)))?.[1] ?? networkRemedy(error);
+  const detail = explain({ detail: remedy ? `${messageOf(error)}.` : messageOf(error), remedy });
+  if (!(error instanceof pg.DatabaseError))
+    throw new UnreachableError(`PostgreSQL does not answer: ${detail}`, { cause: error });
+  if (error.code === IN_FAILED_TRANSACTION) throw new AbortedError(detail);
+  throw remedy || UNAVAILABLE.test(error.code ?? "")
+    ? new UnavailableError(`PostgreSQL says: ${detail}`, { cause: error })
+    : error;
 }
 
 /** Statements that are made in one turn of the event loop leave in one packet. */

@@ -39,8 +39,11 @@ export interface Database extends Sql {
   close(): Promise<void>;
 }
 
+/** The store cannot do this just now, through no fault of the statement: its disk is full, or it is shutting down. */
+export class UnavailableError extends Error {}
+
 /** The database gives no answer at all, so any other statement would fare no better. */
-export class UnreachableError extends Error {}
+export class UnreachableError extends UnavailableError {}
 
 /** The statement was not run, as an earlier one of its transaction had failed. */
 export class AbortedError extends Error {}

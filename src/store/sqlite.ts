@@ -1,9 +1,11 @@
 import { closeSync, openSync } from "node:fs";
 import Libsql from "libsql";
-import { systemCodeOf, UserError } from "../support/errors.js";
+import { messageOf, systemCodeOf, UserError } from "../support/errors.js";
 import type { Database, Sql } from "./sql.js";
+import { UnavailableError } from "./sql.js";
 
 const CACHED_STATEMENTS = 200;
+const STORAGE_FAULT = /disk is full|disk I\/O|is locked|readonly database|unable to open|malformed/;
 
 /** SQLite gives its side files the mode of the main one, so creating that as 0600 covers them all. */
 function openPrivate(path: string): Libsql.Database {
@@ -137,7 +139,7 @@ export class SqliteDatabase implements Database {
       return read(statement, values);
     } catch (error) {
       cache.delete(text);
-      throw error;
+      throw STORAGE_FAULT.test(messageOf(error)) ? new UnavailableError(messageOf(error), { cause: error }) : error;
     }
   }
 }

@@ -71,3 +71,10 @@ export function neverConnected(error: unknown): boolean {
   if (error.cause instanceof Error) return neverConnected(error.cause);
   return NEVER_CONNECTED.has(systemCodeOf(error) ?? "");
 }
+
+/** For a failure to connect whose usual cause nobody would guess. */
+export function networkRemedy(error: unknown): string | undefined {
+  return systemCodeOf(error) === "EHOSTUNREACH"
+    ? "If this host is a Mac with macOS 15 or later, allow node in System Settings, Privacy & Security, Local Network."
+    : undefined;
+}

@@ -2,9 +2,10 @@
 
 import { createRemoteJWKSet, customFetch, type JWTVerifyGetKey, jwtVerify } from "jose";
 import { z } from "zod";
+import { guardedHttp } from "../support/http.js";
 import { limits } from "../support/limits.js";
-import { checkUrlOf, guardedHttp, reachOf } from "./http.js";
 import type { TalonLink } from "./link.js";
+import { checkUrlOf, reachOf } from "./reach.js";
 import type { Registration } from "./registration.js";
 
 const claimsSchema = z

@@ -1,4 +1,4 @@
-import { ProblemError } from "../support/errors.js";
+import { explain, messageOf, networkRemedy, neverConnected, ProblemError } from "../support/errors.js";
 import { REREGISTER } from "./registration.js";
 
 const REACH_IT =
@@ -57,6 +57,11 @@ export class TalonError extends ProblemError {
     super({ reason: kind, detail, remedy });
     [this.isOutage, this.isPassing, this.isUnsure] = [outage, passing, unsure];
   }
+}
+
+export function noAnswer(error: unknown): TalonError {
+  const detail = explain({ detail: messageOf(error), remedy: networkRemedy(error) });
+  return new TalonError("talon_unreachable", detail, neverConnected(error) ? "nothing" : "other");
 }
 
 /** For an HTTP answer that is not Talon's own. */

@@ -15,10 +15,11 @@ import {
   type ReadFileResponse,
 } from "../gen/talon/v1/files_pb.js";
 import { messageOf } from "../support/errors.js";
+import { guardedHttp } from "../support/http.js";
 import { MINUTE } from "../support/time.js";
 import { TalonError } from "./failure.js";
-import { checkUrlOf, guardedHttp, reachOf } from "./http.js";
 import type { TalonLink } from "./link.js";
+import { checkUrlOf, reachOf } from "./reach.js";
 
 /** The most that CreateFile takes. */
 export const INLINE_BYTES = 3 * 1024 * 1024;

@@ -7,12 +7,13 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import type { Tenant } from "../config/schema.js";
+import { ConnectorService } from "../gen/talon/v1/connectors_pb.js";
 import { ResourceService } from "../gen/talon/v1/resources_pb.js";
 import { type Cause, messageOf } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
 import { Credentials } from "./credentials.js";
 import { TalonError } from "./failure.js";
-import { checkUrlOf, reachOf } from "./http.js";
+import { checkUrlOf, reachOf } from "./reach.js";
 import type { Registration } from "./registration.js";
 import type { Endpoint, Transport, TransportName } from "./transport.js";
 import { grpcTransport, grpcWebTransport } from "./transport-grpc.js";
@@ -106,20 +107,28 @@ export class TalonLink {
       : error;
   }
 
-  /** A small read that changes nothing, and needs Talon's database. Gives how it failed. */
+  /** Gives how a call that changes nothing failed. Callers share one that is under way. */
   private probe(transport: Transport): Promise<TalonError | undefined> {
-    const { namespace: ns, connectorClass: name } = this.registration;
     const probe =
-      this.probes.get(transport) ??
-      transport
-        .call(ResourceService.method.get, { ns, kind: "ConnectorClass", name }, PROBE_MS)
-        .then(
-          () => undefined,
-          (error: TalonError) => error,
-        )
-        .finally(() => this.probes.delete(transport));
+      this.probes.get(transport) ?? this.tryHarmlessCall(transport).finally(() => this.probes.delete(transport));
     this.probes.set(transport, probe);
     return probe;
+  }
+
+  /** A small read, which needs Talon's database. A gateway may pass only ConnectorService, where an empty event does. */
+  private async tryHarmlessCall(transport: Transport): Promise<TalonError | undefined> {
+    const { namespace: ns, connectorClass: name } = this.registration;
+    const failureOf = (call: Promise<unknown>): Promise<TalonError | undefined> =>
+      call.then(
+        () => undefined,
+        (error: TalonError) => error,
+      );
+    const failure = await failureOf(
+      transport.call(ResourceService.method.get, { ns, kind: "ConnectorClass", name }, PROBE_MS),
+    );
+    const isFiltered =
+      failure?.kind === "proxy_refused" || (failure?.kind === "talon_unsupported" && failure.heardFrom !== "talon");
+    return isFiltered ? failureOf(transport.call(ConnectorService.method.ingestMessageEvent, {}, PROBE_MS)) : failure;
   }
 
   private async transport(): Promise<Transport> {

@@ -10,11 +10,10 @@ import {
 import { createTransport as grpc } from "@connectrpc/connect/protocol-grpc";
 import { createTransport as grpcWeb, trailerFlag } from "@connectrpc/connect/protocol-grpc-web";
 import { createNodeHttpClient, Http2SessionManager } from "@connectrpc/connect-node";
-import { neverConnected } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { SECOND } from "../support/time.js";
 import { guardedLookup } from "../support/url-guard.js";
-import { type FailureKind, proxyFailure, TalonError } from "./failure.js";
+import { type FailureKind, noAnswer, proxyFailure, TalonError } from "./failure.js";
 import type { Endpoint, Transport } from "./transport.js";
 
 const BY_CODE: Partial<Record<Code, FailureKind>> = {
@@ -126,8 +125,7 @@ async function* mendTrailer(envelopes: AsyncIterable<EnvelopedMessage>): AsyncGe
 
 function failureOf(error: ConnectError): TalonError {
   if (error.cause instanceof TalonError) return error.cause;
-  if (!error.metadata.has("grpc-status"))
-    return new TalonError("talon_unreachable", error.message, neverConnected(error) ? "nothing" : "other");
+  if (!error.metadata.has("grpc-status")) return noAnswer(error);
   const kind = BY_WORDS.find(([words]) => words.test(error.rawMessage))?.[1] ?? BY_CODE[error.code];
   return new TalonError(kind ?? "talon_error", error.message);
 }

@@ -1,8 +1,7 @@
 import { create, fromJsonString, toJsonString } from "@bufbuild/protobuf";
-import { messageOf, neverConnected } from "../support/errors.js";
+import { guardedHttp } from "../support/http.js";
 import { limits } from "../support/limits.js";
-import { type FailureKind, proxyFailure, TalonError } from "./failure.js";
-import { guardedHttp } from "./http.js";
+import { type FailureKind, noAnswer, proxyFailure, TalonError } from "./failure.js";
 import type { Endpoint, Transport } from "./transport.js";
 
 /** The protocol draft's routes. It has none for files or transcripts. */
@@ -34,7 +33,7 @@ export function jsonTransport(endpoint: Endpoint): Transport {
           signal: AbortSignal.timeout(timeoutMs),
         })
         .catch((error: unknown) => {
-          throw new TalonError("talon_unreachable", messageOf(error), neverConnected(error) ? "nothing" : "other");
+          throw noAnswer(error);
         });
 
       if (status >= 300) {

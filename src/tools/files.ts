@@ -1,8 +1,7 @@
 /** Fetches the file that a model names. Anyone who texts can steer it, so each kind of URI is confined. */
-import { Agent } from "node:https";
+
 import { basename } from "node:path/posix";
 import type { Readable } from "node:stream";
-import axios from "axios";
 import type { ReplyFile } from "../conversations/outbox.js";
 import { storeForSending } from "../conversations/stored-files.js";
 import { toVoiceNote } from "../media/convert.js";
@@ -11,8 +10,9 @@ import { safeFileName } from "../media/names.js";
 import { discard, type Spooled, spool, UnusableFileError } from "../media/spool.js";
 import { uploadIn } from "../store/uploads.js";
 import { messageOf, UserError } from "../support/errors.js";
+import { guardedHttp } from "../support/http.js";
 import { SECOND } from "../support/time.js";
-import { checkUrl, guardedLookup } from "../support/url-guard.js";
+import { checkUrl } from "../support/url-guard.js";
 import { readByUri } from "../talon/files.js";
 import type { TalonLink } from "../talon/link.js";
 import type { Call } from "./call.js";
@@ -20,8 +20,6 @@ import type { Call } from "./call.js";
 type Source = { content: Readable; name?: string };
 
 const DOWNLOAD_MS = 30 * SECOND;
-const publicOnly = new Agent({ lookup: guardedLookup(undefined, "public") });
-
 export async function fileFor(call: Call, uri: string, { voice }: { voice: boolean }): Promise<ReplyFile> {
   const { spoolDir } = call.services;
   const spooled: Spooled[] = [];
@@ -78,13 +76,11 @@ async function download(url: string, allowedHosts: string[]): Promise<Source> {
     return checkUrl(each, allowedHosts, "public");
   };
   const { href, pathname } = check(url);
-  const { status, data } = await axios.get<Readable>(href, {
-    httpsAgent: publicOnly,
-    proxy: false,
+  const { status, data } = await guardedHttp.public.get<Readable>(href, {
     maxRedirects: 3,
     beforeRedirect: (next) => void check(next.href),
     responseType: "stream",
-    validateStatus: null,
+
     signal: AbortSignal.timeout(DOWNLOAD_MS),
   });
   if (status === 200) return { content: data, name: basename(pathname) };

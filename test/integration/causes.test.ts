@@ -1,12 +1,32 @@
 /** Every failure names its true cause. */
+
+import { readFileSync, writeFileSync } from "node:fs";
 import { createServer, request as forward } from "node:http";
 import { createServer as createHttp2Server } from "node:http2";
-import { describe, expect, it } from "vitest";
+import { createServer as createTcpServer } from "node:net";
+import { join } from "node:path";
+import { TLSSocket } from "node:tls";
+import { Code } from "@connectrpc/connect";
+import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { API_KEY } from "../../mocks/host.js";
-import { freePort, Listener } from "../../mocks/net.js";
+import { freePort, Listener, networkPathTo } from "../../mocks/net.js";
+import { exec, ROOT } from "../../mocks/programs.js";
 import { TalonStandIn } from "../../mocks/talon/stand-in.js";
+import { NoAnswerError } from "../../plugins/bluebubbles/client.js";
+import { openStore } from "../../src/store/store.js";
 import { pdf } from "../support/media.js";
-import { ADA, accountFor, bluebubbles, numbered, photon, quietWorld, receiver, started } from "../support/world.js";
+import { newDatabase } from "../support/stores.js";
+import {
+  ADA,
+  accountFor,
+  bluebubbles,
+  numbered,
+  photon,
+  quietWorld,
+  receiver,
+  started,
+  temporaryFolder,
+} from "../support/world.js";
 
 async function serving(server) {
   const listener = await started(new Listener(server, await freePort()));
@@ -19,7 +39,7 @@ async function behindProxy(refuse) {
   const world = await quietWorld({ talon: { transport: "grpc-web" }, register: false });
   const proxy = createServer(async (request, response) => {
     const body = Buffer.concat(await request.toArray());
-    const status = refuse(body);
+    const status = refuse(body, request.url);
     if (status) return response.writeHead(status, { "content-type": "text/html" }).end("<h1>nginx</h1>");
     const { method, headers } = request;
     return forward(world.talon.url + request.url, { method, headers }, (answer) =>
@@ -39,6 +59,16 @@ describe("a proxy before Talon", () => {
     await text(ADA, "next");
     expect(heard()).toEqual([expect.stringMatching(/a\.pdf .*, at http/), "next"]);
   });
+
+  it.each([404, 403])(
+    "that passes only ConnectorService, and answers %i to the rest, lets events through",
+    async (status) => {
+      const { admin, heard, text } = await behindProxy((_body, path) => !path.includes(".ConnectorService/") && status);
+      await text(ADA, "hello");
+      expect(heard()).toEqual(["hello"]);
+      expect((await admin.checkTalon({})).problem).toBeUndefined();
+    },
+  );
 
   it.each([401, 403])("that answers %i is not taken for a bad key", async (status) => {
     const refusals = { status };
@@ -140,4 +170,69 @@ it("blanks a secret and an address that another system's words bring into the lo
     expect.stringContaining("…01"),
     expect.stringContaining("[secret]"),
   ]);
+});
+
+it("names the Local Network permission of macOS when there is no route to the Mac", () => {
+  const error = new NoAnswerError(Object.assign(new Error("connect"), { code: "EHOSTUNREACH" }));
+  expect(error.problem.remedy).toContain("Local Network");
+});
+
+it.each([
+  ["attachments", { attachments: undefined }],
+  ["chat.guid", { chat: { id: "a", type: "dm" } }],
+])("names a plugin that leaves %s out of a change", async (field, fault) => {
+  const chat = { id: "a", guid: "a", type: "dm" };
+  const change = { kind: "message", id: "1", chat, sender: ADA, text: "hi", attachments: [], at: 1, ...fault };
+  const plugin = join(temporaryFolder(), "plugin.mjs");
+  writeFileSync(
+    plugin,
+    `import { z } from ${JSON.stringify(join(ROOT, "dist/src/provider/index.js"))};
+    export default { name: "sloppy", title: "Sloppy", settings: z.object({}), defaults: { pollMs: 50, sendSettleMs: 50 },
+      connect: () => ({ identify: async () => ({ id: "x" }), watch: (observer) => observer.lines(["main"], 0), close() {},
+        pull: async () => ({ cursor: "1", changes: [${JSON.stringify(change)}] }) }) };`,
+  );
+  const accounts = [{ id: "main", provider: "sloppy", namespace: "acme" }];
+  const { account, start } = await quietWorld({ start: false, config: { plugins: [plugin], accounts } });
+  await start();
+  await expect
+    .poll(account)
+    .toMatchObject({ detail: expect.stringContaining(`sloppy gave a page in which changes[0].${field}`) });
+});
+
+describe.skipIf(!inject("postgres"))("PostgreSQL", () => {
+  it("that is down makes the admin API answer 503", async () => {
+    const database = new URL(await newDatabase());
+    const path = await started(networkPathTo(Number(database.port)));
+    database.port = path.port;
+    const { admin } = await quietWorld({ config: { secretKey: "key", database: database.href } });
+    await path.stop();
+    await expect(admin.listChats({})).rejects.toMatchObject({ code: Code.Unavailable });
+    await expect(admin.send({ to: ADA, text: "hello" })).rejects.toMatchObject({ code: Code.Unavailable });
+  });
+
+  it("behind transaction pooling is named as such", async () => {
+    const { database, close } = await openStore({ database: await newDatabase() });
+    onTestFinished(close);
+    const onOthersConnection = database.transaction(async (tx) => {
+      await tx.execute("select $1::text", ["prepared here"]);
+      await tx.execute("deallocate all", []);
+      await tx.execute("select $1::text", ["and gone"]);
+    });
+    await expect(onOthersConnection).rejects.toThrow("transaction pooling");
+  });
+
+  it("with a certificate that is not trusted gives sslrootcert as the remedy", async () => {
+    const folder = temporaryFolder();
+    const request = "req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=localhost";
+    await exec("openssl", request.split(" "), { cwd: folder });
+    const [key, cert] = ["key", "cert"].map((name) => readFileSync(join(folder, name)));
+    const server = createTcpServer((socket) =>
+      socket.once("data", () => {
+        socket.write("S");
+        new TLSSocket(socket, { isServer: true, key, cert }).on("error", () => {});
+      }),
+    );
+    const database = `${(await serving(server)).replace("http", "postgres")}/a?sslmode=verify-full`;
+    await expect(openStore({ database })).rejects.toThrow("sslrootcert=");
+  });
 });
