@@ -67,7 +67,7 @@ export interface Simulator extends BasicSimulator {
   readonly markedRead: string[];
   readonly downloads: string[];
   /** Typing and read calls never answer. */
-  mannersHang: boolean;
+  presenceHangs: boolean;
   /** History look-ups answer with an error. */
   historyFails: boolean;
   /** Where a text that the account sends also arrives, as it can in a note-to-self chat. */

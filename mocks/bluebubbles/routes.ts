@@ -67,7 +67,7 @@ export function restRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
       async handler({ params }, reply) {
         if (!mac.info.private_api || !mac.info.helper_connected)
           return failure(reply, 500, "iMessage Private API Helper is not connected!");
-        if (mac.mannersHang) return never();
+        if (mac.presenceHangs) return never();
         effect(params.guid);
         return success(undefined);
       },

@@ -54,7 +54,7 @@ export class BlueBubblesSimulator implements Simulator {
   editsVanish = false;
   reflects: string | undefined;
   mute = false;
-  mannersHang = false;
+  presenceHangs = false;
   historyFails = false;
   infoFails = false;
   failsQuery: (query: Query) => boolean = () => false;

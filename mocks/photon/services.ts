@@ -158,12 +158,12 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
       return { chat: { guid: `any;-;${addresses[0]}`, service: 1 } };
     },
     async setTyping({ chatGuid, isTyping }: { chatGuid: string; isTyping: boolean }, context: HandlerContext) {
-      if (cloud.mannersHang) await never();
+      if (cloud.presenceHangs) await never();
       cloud.typing[isTyping ? "add" : "delete"](lineOf(context).chatId(chatGuid));
       return {};
     },
     async markChatRead({ chatGuid }: { chatGuid: string }, context: HandlerContext) {
-      if (cloud.mannersHang) await never();
+      if (cloud.presenceHangs) await never();
       const line = lineOf(context);
       cloud.markedRead.push(line.chatId(chatGuid));
       line.append("chatChanged", { chatGuid }, { case: "markedRead", value: {} });

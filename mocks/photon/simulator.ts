@@ -53,7 +53,7 @@ export class PhotonSimulator implements Simulator {
   mute = false;
   /** Each live stream is ended with status 13 as soon as it opens. */
   resetsStreams = false;
-  mannersHang = false;
+  presenceHangs = false;
   historyFails = false;
   /** So many further look-ups in a chat's history are answered as if Photon were down. */
   historyOutages = 0;

@@ -29,7 +29,7 @@ export async function act(
     const request = { method: "POST", ...requestFor(action, chatId), timeout: timeoutMs };
     const answer = await client.request<Envelope<WireMessage | null> | undefined>(request);
     if (answer.status !== 200) {
-      const refusal = refusals.judgeRefusal(answer);
+      const refusal = refusals.resultOfRefusal(answer);
       if (refusal !== refusals.HELPER_GONE) return refusal;
       server.helperIsGone();
       return refusals.cannot(String(server.can.react));
@@ -40,7 +40,7 @@ export async function act(
     if (isRevision(action)) return shows(row, action) ? { outcome: "sent" } : refusals.UNCHANGED;
     return row.error ? refusals.MARKED_FAILED : { outcome: "sent", guid: row.guid };
   } catch (error) {
-    return refusals.judgeSilence(error);
+    return refusals.resultOfNoAnswer(error);
   }
 }
 

@@ -68,7 +68,7 @@ export const UNCHANGED: NotSent = {
   problem: { reason: "no_effect", detail: "Messages on the Mac left it as it was. It may be too late to change it." },
 };
 
-export function judgeSilence(error: unknown): SendResult {
+export function resultOfNoAnswer(error: unknown): SendResult {
   const certain = error instanceof NoAnswerError && error.neverConnected;
   return certain ? { outcome: "failed", retry: "outage", problem: error.problem } : inDoubt(problemOf(error).detail);
 }
@@ -78,7 +78,7 @@ export function inDoubt(detail: string): SendResult {
 }
 
 /** What a failed send's answer means. The server's words are never passed on: AppleScript's errors quote the message. */
-export function judgeRefusal(answer: Answer<Envelope<unknown> | undefined>): SendResult {
+export function resultOfRefusal(answer: Answer<Envelope<unknown> | undefined>): SendResult {
   const { status } = answer;
   const message = String(answer.data?.error?.message ?? "");
   if (status === 400 && message.includes("already queued"))

@@ -86,10 +86,10 @@ export class Outgoing {
       const request = await this.requestFor(bubble, method);
       answer = await this.client.request({ method: "POST", ...request, timeout: bubble.timeoutMs, signal });
     } catch (error) {
-      return refusals.judgeSilence(error);
+      return refusals.resultOfNoAnswer(error);
     }
     if (answer.status !== 200) {
-      const refusal = refusals.judgeRefusal(answer);
+      const refusal = refusals.resultOfRefusal(answer);
       const mayBeAnothers = method === "apple-script" && !/[A-Za-z0-9]/.test(bubble.text);
       return refusal === refusals.MARKED_FAILED && mayBeAnothers
         ? refusals.inDoubt("The failure may be another message's.")

@@ -125,7 +125,7 @@ export const DUPLICATE: SendResult = {
   problem: { reason: "in_doubt", detail: "Photon knows the key, and its history does not show the message yet." },
 };
 
-export function judgeSendError(error: unknown): SendResult {
+export function resultOfSendError(error: unknown): SendResult {
   if (grpcCodeOf(error) === GRPC.alreadyExists || (error instanceof IMessageError && error.code === "duplicateMessage"))
     return DUPLICATE;
   return certainFailure(error) ?? { outcome: "unknown", problem: problemWith(error) };

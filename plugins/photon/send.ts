@@ -18,8 +18,8 @@ import {
   GRPC,
   grpcCodeOf,
   isValidationError,
-  judgeSendError,
   problemWith,
+  resultOfSendError,
 } from "./errors.js";
 import { textOf } from "./translate.js";
 
@@ -72,7 +72,7 @@ async function sendOnce(client: Client, request: Bubble | ActionRequest): Promis
         ? act(sdk, request.action, { chatGuid, key: request.key })
         : sent(await sendBubble(sdk, chatGuid, request)),
     )
-    .catch(judgeSendError);
+    .catch(resultOfSendError);
 }
 
 function sendBubble(sdk: Line["sdk"], chatGuid: string, bubble: Bubble): Promise<Message> {

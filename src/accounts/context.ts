@@ -22,7 +22,7 @@ export interface Ledger {
   /** Throws FencedError once the account is worked elsewhere, or by another owner. */
   write<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result>;
   /** Like `write`, but outlasts a failing store: for an outcome that is known only here. */
-  record<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result>;
+  writeWithRetry<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result>;
   /** False when the process was frozen for so long that another replica may have taken over. */
   holdsLease(): boolean;
   wake(direction: Direction, chat: ChatId): void;

@@ -5,7 +5,7 @@ import type { Next } from "../support/lanes.js";
 import { limits } from "../support/limits.js";
 import { atMost, SECOND } from "../support/time.js";
 import type { Account, Ledger, Reporting } from "./context.js";
-import { bury } from "./dead-letters.js";
+import { deadLetter } from "./dead-letters.js";
 
 const CRASHES = {
   reason: "crashes_the_host",
@@ -41,7 +41,7 @@ export class CrashGuard {
 
   async watch(row: Stored, step: () => Promise<Next>): Promise<Next> {
     if (!this.wasHeadAtStart(row) || this.polling.has(row.id)) return step();
-    if (row.crashes >= limits.crashesPerMessage) return bury(this.context, row, CRASHES);
+    if (row.crashes >= limits.crashesPerMessage) return deadLetter(this.context, row, CRASHES);
     if (row.crashes === 0) return this.counted(row, step);
     const isLastTry = row.crashes + 1 === limits.crashesPerMessage;
     const waitMs = this.startedAt + (isLastTry ? BEFORE_LAST_TRY_MS : OTHERS_FIRST_MS) - Date.now();
@@ -92,7 +92,7 @@ export class CrashGuard {
       return next;
     } finally {
       this.inHand.delete(row);
-      await this.context.record((tx) => setCrashes(tx, row.id, this.polling.has(row.id) ? 0 : row.crashes));
+      await this.context.writeWithRetry((tx) => setCrashes(tx, row.id, this.polling.has(row.id) ? 0 : row.crashes));
     }
   }
 }

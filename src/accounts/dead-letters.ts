@@ -13,13 +13,13 @@ export function isExpired({ freshAt }: Stored, { maxAgeMs }: AccountSettings): b
 }
 
 /** Makes a message a dead letter and tells the operator. Its chat moves on. */
-export async function bury<Body, Progress>(
-  { monitor, record, settings }: Account & Ledger & Reporting,
+export async function deadLetter<Body, Progress>(
+  { monitor, writeWithRetry, settings }: Account & Ledger & Reporting,
   message: Stored<Body, Progress>,
   cause: Cause & { progress?: NoInfer<Progress> },
 ): Promise<"more"> {
   const { reason, progress = message.progress } = cause;
-  await record((tx) => updateMessage(tx, message, { state: "dead", reason, detail: explain(cause), progress }));
+  await writeWithRetry((tx) => updateMessage(tx, message, { state: "dead", reason, detail: explain(cause), progress }));
   monitor.deadLetters(settings.id, { direction: message.direction, reason });
   return "more";
 }

@@ -6,11 +6,11 @@ import {
   activeBindings,
   type Binding,
   createBinding,
-  type Owner,
+  type RegistrationKey,
   retireBinding,
-  sameOwner,
+  sameRegistration,
 } from "../store/bindings.js";
-import { takeTurn } from "../store/meta.js";
+import { globalLock } from "../store/meta.js";
 import type { RegistrationRecord, RegistryContents } from "../store/registry.js";
 import { allSecrets, replaceSecret, saveSecret } from "../store/secrets.js";
 import type { Store } from "../store/store.js";
@@ -20,10 +20,10 @@ import { keepSecret } from "../support/redact.js";
 import { TalonLink } from "../talon/link.js";
 import { type Registration, registrationIdOf } from "../talon/registration.js";
 import type { Account } from "./context.js";
-import { ownerOf } from "./owner.js";
+import { registrationKeyOf } from "./registration-key.js";
 
 /** Registration ids repeat across clusters, so only with the tenant and the endpoint is one unique. */
-function keyOf({ tenant, provider, registrationId }: Owner): string {
+function keyOf({ tenant, provider, registrationId }: RegistrationKey): string {
   return `${tenant}/${provider}/${registrationId}`;
 }
 
@@ -67,11 +67,11 @@ export class Directory {
     return this.byId.get(id);
   }
 
-  accountsOf(owner: Owner): Account[] {
+  accountsOf(owner: RegistrationKey): Account[] {
     return this.byOwner.get(keyOf(owner)) ?? [];
   }
 
-  link(owner: Owner): TalonLink | undefined {
+  link(owner: RegistrationKey): TalonLink | undefined {
     return this.links.get(keyOf(owner));
   }
 
@@ -82,18 +82,18 @@ export class Directory {
   /** Gives each account of the config file its binding. Gives the dead letters that changes of owner made. */
   async bindConfigAccounts({ accounts } = this.config): Promise<Map<string, number>> {
     return this.store.journal.write(async (tx) => {
-      await takeTurn(tx);
+      await globalLock(tx);
       const abandoned = new Map<string, number>();
       const current = new Map((await activeBindings(tx)).map((binding) => [binding.accountId, binding]));
       for (const settings of accounts) {
         const old = current.get(settings.id);
-        const owner = ownerOf(settings);
+        const owner = registrationKeyOf(settings);
         if (old?.record) {
           throw new UserError(
             `An account "${settings.id}" was already added at run time. Give the one in the config another id.`,
           );
         }
-        if (old && sameOwner(old, owner)) continue;
+        if (old && sameRegistration(old, owner)) continue;
         if (old) abandoned.set(settings.id, await retireBinding(tx, old.id, OWNER_CHANGED));
         await createBinding(tx, { ...owner, accountId: settings.id, record: null, identity: null }, old);
       }
@@ -159,7 +159,7 @@ export class Directory {
       this.byOwner = new Map();
       for (const binding of bindings) {
         const settings = binding.record ? this.settingsIn(records, binding) : configured.get(binding.accountId);
-        if (!settings || !sameOwner(binding, ownerOf(settings))) continue;
+        if (!settings || !sameRegistration(binding, registrationKeyOf(settings))) continue;
         const account = { binding, settings };
         this.byId.set(settings.id, account);
         this.byOwner.set(keyOf(binding), [...this.accountsOf(binding), account]);

@@ -13,17 +13,17 @@ import {
   bindingOfAccount,
   createBinding,
   retireBinding,
-  sameOwner,
+  sameRegistration,
   updateBinding,
 } from "../store/bindings.js";
+import { takeIdentity } from "../store/ownership-transfer.js";
 import type { Sql } from "../store/sql.js";
-import { takeIdentity } from "../store/succession.js";
 import { UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
 import { atMost, backoff, SECOND, sleep, type Timings } from "../support/time.js";
 import { BY_TENANT, type Directory } from "./directory.js";
 import { claimIdentity, hasLeftConfig, holderOf, identify, REMOVED } from "./identity.js";
-import { ownerOf } from "./owner.js";
+import { registrationKeyOf } from "./registration-key.js";
 import { reportStatus } from "./status-reporter.js";
 
 const KINDS = {
@@ -49,19 +49,19 @@ export class AlreadyConnectedError extends UserError {
 }
 
 const TRANSFERRED = { reason: "account_transferred", detail: "The account was moved to another owner." };
-const FAREWELL_TRIES = 10;
+const REPORT_TRIES = 10;
 const CONFIG_CLAIM_MS = 5 * SECOND;
 
-type Entry = Record<string, unknown>;
+type AccountEntry = Record<string, unknown>;
 
-interface Departure {
+interface Removal {
   binding: Binding;
   reason: string;
   abandoned: number;
 }
 
 /** Or a tenant could have credentials that the operator entered sent to a server of its own. */
-function requireSecretsAgain(plugin: ProviderPlugin | undefined, stored: Entry, changes: Entry): void {
+function requireSecretsAgain(plugin: ProviderPlugin | undefined, stored: AccountEntry, changes: AccountEntry): void {
   const keys = plugin ? describeSettings(plugin) : [];
   const moved = keys.find(({ key, secret }) => !secret && key in changes && changes[key] !== stored[key]);
   const kept = keys.find(({ key, secret }) => secret && key in stored && !(key in changes));
@@ -80,7 +80,7 @@ export class Enrolment {
     const { settings, identity } = await this.check(entry, within);
     const { id: accountId, provider } = settings;
     await atMost(CONFIG_CLAIM_MS, this.letConfigAccountsClaim(provider));
-    const departure = await this.withRecord(entry, settings, async (tx, record) => {
+    const removal = await this.withRecord(entry, settings, async (tx, record) => {
       const holder = await holderOf(tx, provider, identity);
       const isTheirs = ({ tenant }: Binding): boolean => !within || tenant === within;
       const movable =
@@ -93,30 +93,36 @@ export class Enrolment {
         }
         await retireBinding(tx, namesake.id, REMOVED);
       }
-      if (holder && !holder.record && sameOwner(holder, ownerOf(settings))) {
+      if (holder && !holder.record && sameRegistration(holder, registrationKeyOf(settings))) {
         // It only moves out of the config file.
         await updateBinding(tx, holder.id, { accountId, record });
         return undefined;
       }
       const abandoned = holder ? await retireBinding(tx, holder.id, TRANSFERRED) : 0;
-      const fresh = { ...ownerOf(settings), accountId, record, identity: null, notBefore: holder ? Date.now() : 0 };
+      const fresh = {
+        ...registrationKeyOf(settings),
+        accountId,
+        record,
+        identity: null,
+        notBefore: holder ? Date.now() : 0,
+      };
       await takeIdentity(tx, (await createBinding(tx, fresh, holder)).id, identity);
       return holder && { binding: holder, reason: TRANSFERRED.reason, abandoned };
     });
-    await this.finish(departure);
+    await this.finish(removal);
     return accountId;
   }
 
   /** Replaces some of an account's keys, such as its credentials, after proving that the result works. */
-  async update(id: string, changes: Entry, within?: string): Promise<void> {
+  async update(id: string, changes: AccountEntry, within?: string): Promise<void> {
     const { binding, record: oldRecord } = await this.changeable(id);
     const { store, sealer } = this.directory;
     const sealed = (await store.registry.read()).accounts[oldRecord]?.sealedEntry;
-    const { [BY_TENANT]: wasByTenant, ...stored } = (sealed ? JSON.parse(sealer.open(sealed)) : {}) as Entry;
+    const { [BY_TENANT]: wasByTenant, ...stored } = (sealed ? JSON.parse(sealer.open(sealed)) : {}) as AccountEntry;
     if (within) requireSecretsAgain(this.directory.config.plugins.get(binding.provider), stored, changes);
     const entry = { ...stored, ...changes };
     const { settings, identity } = await this.check(entry, wasByTenant ? binding.tenant : within);
-    if (settings.id !== id || !sameOwner(binding, ownerOf(settings))) {
+    if (settings.id !== id || !sameRegistration(binding, registrationKeyOf(settings))) {
       throw refused("invalid_account", "An account's id and owner cannot be changed. Add it again with a transfer.");
     }
     await this.withRecord(entry, settings, async (tx, record) => {
@@ -212,19 +218,19 @@ export class Enrolment {
     }
   }
 
-  private async finish(departure: Departure | undefined): Promise<void> {
+  private async finish(removal: Removal | undefined): Promise<void> {
     await this.directory.changed();
-    if (!departure) return;
-    const { binding, reason, abandoned } = departure;
+    if (!removal) return;
+    const { binding, reason, abandoned } = removal;
     this.host.monitor.deadLetters(binding.accountId, { reason, count: abandoned });
-    void this.sayFarewell(binding, reason);
+    void this.reportRemoval(binding, reason);
     if (binding.record) await this.directory.store.registry.put("accounts", binding.record, undefined);
   }
 
-  private async sayFarewell(binding: Binding, reason: string): Promise<void> {
+  private async reportRemoval(binding: Binding, reason: string): Promise<void> {
     const { monitor, timings, stopping } = this.host;
     const link = this.directory.link(binding);
-    for (let tries = 1; link && tries <= FAREWELL_TRIES && !stopping.aborted; tries++) {
+    for (let tries = 1; link && tries <= REPORT_TRIES && !stopping.aborted; tries++) {
       // Talon knows an account by its id, so this would pass for the status of one that has come back.
       if (this.directory.accountsOf(binding).some(({ settings }) => settings.id === binding.accountId))
         return monitor.log.debug({ account: binding.accountId }, "the account is back before Talon heard that it left");

@@ -9,11 +9,11 @@ import {
   getBinding,
   handOverCursors,
   retireBinding,
-  sameOwner,
+  sameRegistration,
 } from "../store/bindings.js";
-import { takeTurn } from "../store/meta.js";
+import { globalLock } from "../store/meta.js";
+import { giveUpIdentity, moveToRenamedAccount, takeIdentity } from "../store/ownership-transfer.js";
 import type { Sql } from "../store/sql.js";
-import { giveUpIdentity, inheritEverything, takeIdentity } from "../store/succession.js";
 import type { Logger } from "../support/log.js";
 import { confine } from "./confine.js";
 import type { Directory } from "./directory.js";
@@ -57,7 +57,7 @@ export const REMOVED = { reason: "account_removed", detail: "The account was rem
 
 /** Who holds an identity. Other claims wait until this transaction ends. */
 export async function holderOf(tx: Sql, provider: string, identity: string): Promise<Binding | undefined> {
-  await takeTurn(tx);
+  await globalLock(tx);
   return bindingOfIdentity(tx, provider, identity);
 }
 
@@ -86,8 +86,8 @@ export async function claimIdentity(
       return undefined;
     }
     let abandoned = 0;
-    if (holder && sameOwner(holder, known) && stored.identity === null) {
-      await inheritEverything(tx, holder, known.id);
+    if (holder && sameRegistration(holder, known) && stored.identity === null) {
+      await moveToRenamedAccount(tx, holder, known.id);
     } else if (holder) {
       abandoned = await retireBinding(tx, holder.id, REMOVED);
       await handOverCursors(tx, holder.id, known.id);

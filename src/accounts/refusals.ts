@@ -1,26 +1,26 @@
 /** Talon says only that its registration was refused, and not why. So the reason is kept here. */
-import type { Owner } from "../store/bindings.js";
+import type { RegistrationKey } from "../store/bindings.js";
 import { writeMeta } from "../store/meta.js";
 import { query, run, type Sql } from "../store/sql.js";
 import type { Cause } from "../support/errors.js";
 
-const keyOf = ({ tenant, provider, registrationId }: Owner): string =>
+const keyOf = ({ tenant, provider, registrationId }: RegistrationKey): string =>
   `refusal ${tenant}/${provider}/${registrationId}`;
 
 /** Without a cause, it notes that the latest registration was taken. */
-export function noteRefusal(tx: Sql, owner: Owner, cause?: Cause): Promise<void> {
-  return writeMeta(tx, keyOf(owner), cause ? JSON.stringify(cause) : "");
+export function noteRefusal(tx: Sql, key: RegistrationKey, cause?: Cause): Promise<void> {
+  return writeMeta(tx, keyOf(key), cause ? JSON.stringify(cause) : "");
 }
 
 /** Gives a way to look up each owner's. */
-export async function readRefusals(sql: Sql): Promise<(owner: Owner) => Cause | undefined> {
+export async function readRefusals(sql: Sql): Promise<(key: RegistrationKey) => Cause | undefined> {
   const rows = await run(
     sql,
     query.selectFrom("meta").selectAll().where("key", "like", "refusal %").where("value", "!=", ""),
   );
   const refusals = new Map(rows.map(({ key, value }): [string, Cause] => [key, JSON.parse(value)]));
-  return (owner) => {
-    const cause = refusals.get(keyOf(owner));
+  return (key) => {
+    const cause = refusals.get(keyOf(key));
     const remedy = "Put that right, and run `talon-imessage connect`.";
     return cause && { reason: cause.reason, detail: `This host refused Talon's registration: ${cause.detail}`, remedy };
   };

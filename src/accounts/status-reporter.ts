@@ -88,11 +88,11 @@ export class StatusReporter {
     const link = this.options.link();
     if (!link) return;
     const { status, reason } = this.health.state;
-    const news = { registration: link.registration, state: `${status} ${reason}` };
-    if (this.reported?.registration === news.registration && this.reported.state === news.state) return;
+    const report = { registration: link.registration, state: `${status} ${reason}` };
+    if (this.reported?.registration === report.registration && this.reported.state === report.state) return;
     try {
       await reportStatus(link, this.options.accountId, { status, reason });
-      this.reported = news;
+      this.reported = report;
       this.alerting.wake(this.options.timings.statusDebounceMs);
       // Talon only logs a status, so its answer says nothing of its database, its routes or its agents.
       if (!DEEPER_THAN_A_STATUS.has(this.health.state.talon?.reason)) this.health.setTalon(undefined);

@@ -3,10 +3,10 @@
 import { isMapping, issuesOf, SettingsError } from "../config/issues.js";
 import { referenceIn } from "../config/references.js";
 import { keysOfTenant, type Tenant, tenantSchema } from "../config/schema.js";
-import { takeTurn } from "../store/meta.js";
+import { globalLock } from "../store/meta.js";
 import { everyBinding } from "../store/reports.js";
 import { allSecrets, deleteSecret, saveSecret } from "../store/secrets.js";
-import { disown, formerTenant, purge } from "../store/tenant-data.js";
+import { detachTenant, formerTenant, purge } from "../store/tenant-data.js";
 import { tokensOf } from "../store/tokens.js";
 import { messageOf, UserError } from "../support/errors.js";
 import { checkUrlOf } from "../talon/reach.js";
@@ -57,7 +57,7 @@ export class Tenancy {
       if (tenant === id) await registry.put("registrations", key, undefined);
     await journal.write(async (tx) => {
       for (const secret of await allSecrets(tx)) if (secret.key.split("/")[0] === id) await deleteSecret(tx, secret);
-      await disown(tx, id);
+      await detachTenant(tx, id);
     });
     await directory.changed();
     return purges ? purge(journal, id) : 0;
@@ -74,7 +74,7 @@ export class Tenancy {
   private async save(id: string, from: (former: Tenant | undefined) => Tenant): Promise<Tenant> {
     const { config, sealer, store } = this.directory;
     const saved = await store.journal.write(async (tx) => {
-      await takeTurn(tx);
+      await globalLock(tx);
       const added = (await allSecrets(tx)).filter(({ kind }) => kind === "tenant");
       const all = [...config.tenants, ...added.map(({ sealed }) => parseTenant(JSON.parse(sealer.open(sealed))))];
       const tenant = from(all.find((each) => each.id === id));

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Account } from "../accounts/context.js";
-import { type Conversation, routeOf, standingFrom, standingOf } from "../conversations/conversation.js";
+import { type Conversation, detailsOf, standingFrom, standingOf } from "../conversations/conversation.js";
 import { prompt } from "../conversations/inbox.js";
 import { handBack, takeOver } from "../conversations/modes.js";
 import { chatsNamed, conversationNamed, knownConversation } from "../conversations/naming.js";
@@ -55,7 +55,7 @@ export async function describeChat(
     subject,
     activeAt,
     name: settings.personAt.get(subject)?.name ?? chat.name ?? "",
-    service: routeOf(chat)?.chat.service,
+    service: detailsOf(chat)?.chat.service,
     mode: standingFrom(rules, settings),
     paused: rules.paused ?? "",
     decision: rules.decision ?? "",

@@ -10,19 +10,19 @@ import { peerOf, subjectOfChat } from "../provider/imessage.js";
 import { chatsWith } from "../store/chats.js";
 import type { ChatId } from "../store/ids.js";
 import { findLinkedFile, readLinkedFile } from "../store/linked-files.js";
+import {
+  bindingsOfAccount,
+  blankTurnsIn,
+  deletePersonalData,
+  inPieces,
+  type Person,
+  type PersonalData,
+  personalDataOf,
+} from "../store/personal-data.js";
 import { listMessages } from "../store/reports.js";
 import { decisionOn, rulesFor, saveMark } from "../store/rules.js";
 import { type ShownEntry, shownEntries } from "../store/search.js";
 import { scrub } from "../store/sqlite.js";
-import {
-  bindingsOfAccount,
-  blankTurnsIn,
-  deleteTraces,
-  inPieces,
-  type Person,
-  type Traces,
-  tracesOf,
-} from "../store/traces.js";
 import { isUploadOfOthers, unlistUpload } from "../store/uploads.js";
 import { shortHash } from "../support/crypto.js";
 import { messageOf, UserError } from "../support/errors.js";
@@ -64,7 +64,7 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
 
   async function filesOf(
     account: Account,
-    { uploads, stored }: Traces,
+    { uploads, stored }: PersonalData,
   ): Promise<{ name: string; content?: Buffer; problem?: string }[]> {
     const files = [];
     let room = limits.exportedFileBytes;
@@ -92,7 +92,7 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
   async function eraseInTalon(
     account: Account,
     { tenant, addresses }: Person,
-    { dms, uploads }: Traces,
+    { dms, uploads }: PersonalData,
     done: { sessions: number; files: number },
   ): Promise<void> {
     const senders = addresses.map(shortHash);
@@ -114,7 +114,7 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
       const account = accountNamed(directory, accountId);
       const { binding, settings } = account;
       const person = await personAt(account, address);
-      const traces = await tracesOf(sql, person);
+      const traces = await personalDataOf(sql, person);
       const entries: ShownEntry[] = [];
       for (const piece of inPieces(traces.entries.map((id) => ({ id }))))
         entries.push(...(await shownEntries(sql, piece)));
@@ -154,8 +154,8 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
           });
         }
       });
-      const traces = await tracesOf(sql, person);
-      await deleteTraces(journal, person, traces);
+      const traces = await personalDataOf(sql, person);
+      await deletePersonalData(journal, person, traces);
       await blankTurnsIn(journal, person.bindings, traces.groups);
       const done = { sessions: 0, files: traces.stored.length };
       const failure = await eraseInTalon(account, person, traces, done).catch((error: unknown) =>

@@ -18,7 +18,7 @@ import { QUIET_HOURS } from "../outbound/status.js";
 import { parseAddress } from "../provider/address.js";
 import { peerOf } from "../provider/imessage.js";
 import { findMessage } from "../store/messages.js";
-import { takeTurn } from "../store/meta.js";
+import { globalLock } from "../store/meta.js";
 import { findSchedule, type StoredSchedule } from "../store/schedules.js";
 import type { Sql } from "../store/sql.js";
 import { refusal, UserError } from "../support/errors.js";
@@ -127,7 +127,7 @@ export function sendMethods({ directory, spoolDir, caller }: AdminServices): Met
         throw refusal(causeOf(standing), "wrong_state");
       const files = request.file.length > 0 ? [await stored(request)] : [];
       await journal.write(async (tx) => {
-        if (request.key) await takeTurn(tx);
+        if (request.key) await globalLock(tx);
         if (!(await madeWith(tx, account, key)))
           await queue(tx, to, { key, sendAt, now: request.now, ...(note ? { prompt: note } : { text, files }) });
       });

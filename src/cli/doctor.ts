@@ -1,5 +1,5 @@
 import type { Directory } from "../accounts/directory.js";
-import { ownerOf } from "../accounts/owner.js";
+import { registrationKeyOf } from "../accounts/registration-key.js";
 import type { AccountSettings } from "../config/account.js";
 import { type Config, fingerprintOfConfig } from "../config/load.js";
 import type { GetStatusResponse } from "../gen/talon_imessage/admin/v1/admin_pb.js";
@@ -13,7 +13,7 @@ import { checkAccount } from "./checks/provider.js";
 import { checkTalon } from "./checks/talon.js";
 import { checkTranscription } from "./checks/transcription.js";
 import type { Invocation } from "./invocation.js";
-import { openDirectory } from "./visit.js";
+import { openReadOnly } from "./open-read-only.js";
 
 const MARKS = { ok: "ok  ", warn: "warn", fail: "FAIL" };
 
@@ -56,7 +56,7 @@ async function allChecks(run: Invocation): Promise<Check[]> {
 
   let directory: Directory | undefined;
   try {
-    directory = await openDirectory(config);
+    directory = await openReadOnly(config);
     checks.push(await checkStore(directory.store, status));
   } catch (error) {
     const detail = messageOf(error);
@@ -72,7 +72,7 @@ async function allChecks(run: Invocation): Promise<Check[]> {
     const reported = status?.accounts.find(({ id }) => id === settings.id);
     const own = [
       ...(await checkAccount(settings, config, reported)),
-      ...(directory ? await checkTalon(directory, settings.id, ownerOf(settings)) : []),
+      ...(directory ? await checkTalon(directory, settings.id, registrationKeyOf(settings)) : []),
     ];
     return own.map((check) => ({ ...check, account: settings.id }));
   };

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { ownerOf } from "../accounts/owner.js";
+import { registrationKeyOf } from "../accounts/registration-key.js";
 import { type Config, localUrl } from "../config/load.js";
 import { endpointName } from "../config/plugins.js";
 import type {
@@ -8,7 +8,7 @@ import type {
   McpServerSpecJson,
   ResourceSpecJson,
 } from "../gen/talon/resources/resources_pb.js";
-import type { Owner } from "../store/bindings.js";
+import type { RegistrationKey } from "../store/bindings.js";
 import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
@@ -35,7 +35,7 @@ export interface Manifest {
   spec: ResourceSpecJson;
 }
 
-export type RoutedAccount = Owner & { id: string; tools: string[] };
+export type RoutedAccount = RegistrationKey & { id: string; tools: string[] };
 
 export const MCP_SERVER = "imessage";
 const API_VERSION = "talon.impalasys.com/v1";
@@ -123,7 +123,7 @@ export function manifestsFor(config: Config, everyAccount: RoutedAccount[], opti
 /** Talon keeps the list of tools until the resource changes, so its URL changes whenever the list may have. */
 export function mcpServerFor(
   config: Config,
-  { tenant, registrationId }: Owner,
+  { tenant, registrationId }: RegistrationKey,
   everyAccount: RoutedAccount[],
 ): McpServerSpecJson {
   const neighbours = everyAccount.filter(
@@ -153,7 +153,7 @@ export async function configFor(run: Invocation, accounts: RoutedAccount[], opti
   const config = await run.config();
   const isInFile = ({ tenant }: RoutedAccount): boolean => config.tenants.some(({ id }) => id === tenant);
   const isEnough = !options.inlineKey || chooseAccounts(accounts, options).every(isInFile);
-  return isEnough ? config : (await import("./visit.js")).withAddedTenants(config);
+  return isEnough ? config : (await import("./open-read-only.js")).withAddedTenants(config);
 }
 
 export async function printManifests(run: Invocation, options: RoutingOptions): Promise<void> {
@@ -161,7 +161,10 @@ export async function printManifests(run: Invocation, options: RoutingOptions): 
   // Only a running host knows the accounts that were added at run time.
   const running = await (await adminClient(run, 5 * SECOND)).getStatus({}).catch(() => undefined);
   const added = running?.accounts.filter((account) => !account.fromConfig) ?? [];
-  const accounts = [...config.accounts.map((each) => ({ id: each.id, tools: each.tools, ...ownerOf(each) })), ...added];
+  const accounts = [
+    ...config.accounts.map((each) => ({ id: each.id, tools: each.tools, ...registrationKeyOf(each) })),
+    ...added,
+  ];
   const documents = manifestsFor(await configFor(run, accounts, options), accounts, options).map((manifest) => ({
     ...manifest,
     spec: Object.values(manifest.spec)[0],

@@ -7,7 +7,7 @@ import { Directory } from "../accounts/directory.js";
 import { findKey, KEY_FILES } from "../config/keys.js";
 import type { Config } from "../config/load.js";
 import { activeBindings } from "../store/bindings.js";
-import { copyStore, forgetWhatWillHaveGone } from "../store/copy.js";
+import { copyStore, prepareForRestore } from "../store/copy.js";
 import { JOURNAL_FORMAT } from "../store/migrations.js";
 import { emptyLog } from "../store/sqlite.js";
 import { hasEmbeddedStore, openStore, type Store } from "../store/store.js";
@@ -21,9 +21,9 @@ export async function backup(run: Invocation, folder: string, { withConfig }: { 
   const dataDir = resolve(folder);
   if (existsSync(dataDir) && readdirSync(dataDir).length > 0)
     throw new UserError(`${folder} is not empty. Name a new folder.`);
-  const messages = await using(openStore(config, "visitor"), (from) =>
+  const messages = await using(openStore(config, "read-only"), (from) =>
     using(openStore({ dataDir }, { create: from.format }), async (to) => {
-      const count = await copyStore(from, to, forgetWhatWillHaveGone);
+      const count = await copyStore(from, to, prepareForRestore);
       await emptyLog(to.database);
       return count;
     }),
@@ -85,7 +85,7 @@ export async function migrate(run: Invocation): Promise<void> {
     );
   }
   // Opened as it is first, since a host would create one that is missing.
-  await using(openStore(config, "mover"), async () => {});
+  await using(openStore(config, "exclusive"), async () => {});
   const { format, upgraded } = await using(openStore(config), async (store) => store);
   const copy = upgraded?.copy ? ` A copy of it as it was is in ${upgraded.copy}.` : "";
   const hint = config.database ? "" : " To move it into PostgreSQL, set `database` in the config first.";
@@ -107,7 +107,7 @@ function needsUpgrade(config: Config): Promise<boolean> {
 
 /** The source is locked, so that no server can be changing it, and is left as it is. */
 function copyInto(config: Config, dataDir: string): Promise<number> {
-  return using(openStore({ dataDir }, "mover"), async (source) => {
+  return using(openStore({ dataDir }, "exclusive"), async (source) => {
     const key = await findKey({ ...config, dataDir }, "secretKey");
     // Fails on a wrong key now, not at the first start on the copy.
     await new Directory(config, source, new Sealer(key ?? "", config.previousSecretKeys)).refresh();

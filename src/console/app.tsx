@@ -2,11 +2,11 @@ import type { JSX } from "preact";
 import { useEffect } from "preact/hooks";
 import { admin, causeOf } from "./api.js";
 import { Attention } from "./attention.js";
+import { loadAttentionItems } from "./attention-items.js";
 import { Feedback } from "./feedback.js";
 import { Health } from "./health.js";
 import { Inbox } from "./inbox.js";
 import { useLive } from "./live.js";
-import { loadMatters } from "./matters.js";
 import { People } from "./people.js";
 import { useRoute } from "./route.js";
 import { exactly } from "./words.js";
@@ -17,11 +17,11 @@ const MARKS: Record<string, string> = { warning: "⚠ ", failing: "⛔ " };
 export function App({ onSignOut }: { onSignOut(): void }): JSX.Element {
   const route = useRoute();
   const status = useLive(() => admin.getStatus({}), "", { inBackground: true });
-  const matters = useLive(loadMatters, "", { inBackground: true }).value;
+  const items = useLive(loadAttentionItems, "", { inBackground: true }).value;
   const { overall = "", summary = "Connecting…" } = status.error
     ? { overall: "failing", summary: causeOf(status.error).replace(/\.$/, "") }
     : (status.value ?? {});
-  const count = matters?.length ?? 0;
+  const count = items?.length ?? 0;
   const accounts = status.value?.accounts.map(({ id }) => id) ?? [];
   useEffect(() => {
     document.title = `${count > 0 ? `(${count}) ` : ""}${MARKS[overall] ?? ""}${summary} · talon-imessage`;
@@ -53,7 +53,7 @@ export function App({ onSignOut }: { onSignOut(): void }): JSX.Element {
       )}
       <main class={status.error ? "old" : ""}>
         {route.page === "attention" ? (
-          <Attention matters={matters} />
+          <Attention items={items} />
         ) : route.page === "people" ? (
           <People />
         ) : route.page === "health" ? (

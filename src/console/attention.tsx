@@ -1,21 +1,21 @@
 import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
+import type { AttentionItem } from "./attention-items.js";
 import { Name } from "./avatar.js";
-import { Action } from "./feedback.js";
+import { ActionButton } from "./feedback.js";
 import { Journey } from "./journey.js";
-import type { Matter } from "./matters.js";
 import { chatLink } from "./route.js";
 
 /** No row ever moves by itself: a new one goes to the end, and one that is settled stays until it is cleared. */
-export function Attention({ matters }: { matters: Matter[] | undefined }): JSX.Element {
-  const rows = useRef(new Map<string, Matter>()).current;
+export function Attention({ items }: { items: AttentionItem[] | undefined }): JSX.Element {
+  const rows = useRef(new Map<string, AttentionItem>()).current;
   const list = useRef<HTMLUListElement>(null);
   const [outcomes, setOutcomes] = useState<Record<string, string>>({});
   const [journey, setJourney] = useState("");
   // More words would make a row taller, and push down those below it.
   const isPointedAt = list.current?.matches(":hover");
-  for (const matter of matters ?? []) if (!isPointedAt || !rows.has(matter.key)) rows.set(matter.key, matter);
-  const open = new Set(matters?.map(({ key }) => key));
+  for (const item of items ?? []) if (!isPointedAt || !rows.has(item.key)) rows.set(item.key, item);
+  const open = new Set(items?.map(({ key }) => key));
   const settled = [...rows.keys()].filter((key) => !open.has(key));
   function clear(): void {
     for (const key of settled) rows.delete(key);
@@ -29,8 +29,8 @@ export function Attention({ matters }: { matters: Matter[] | undefined }): JSX.E
           Clear settled
         </button>
       </header>
-      {matters && rows.size === 0 && <p class="empty">Nothing needs you.</p>}
-      <ul ref={list} class="matters">
+      {items && rows.size === 0 && <p class="empty">Nothing needs you.</p>}
+      <ul ref={list} class="attention-items">
         {[...rows.values()].map(
           ({ key, kind, title, isGroup, accountId, chat, messageId, cause, remedy, texts, actions }) => (
             <li key={key} class={open.has(key) ? "card" : "card settled"}>
@@ -49,17 +49,17 @@ export function Attention({ matters }: { matters: Matter[] | undefined }): JSX.E
                 </blockquote>
               ))}
               <div class="actions">
-                {actions.map(({ label, deed, outcome }, index) => (
-                  <Action
+                {actions.map(({ label, action, outcome }, index) => (
+                  <ActionButton
                     key={label}
                     kind={index === 0 ? "filled" : ""}
                     label={`${label} ${messageId ? `message ${messageId}` : title}`}
-                    deed={deed}
+                    action={action}
                     isOff={!open.has(key)}
                     onDone={() => setOutcomes((last) => ({ ...last, [key]: outcome }))}
                   >
                     {label}
-                  </Action>
+                  </ActionButton>
                 ))}
                 {chat && <a href={chatLink(accountId, chat)}>Open chat</a>}
                 {messageId && (

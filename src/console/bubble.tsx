@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Chat, Entry } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { admin, download, PATIENTLY } from "./api.js";
-import { Action, type Deed } from "./feedback.js";
+import { type Action, ActionButton } from "./feedback.js";
 import { AUTHORS, clock, fateOf, lineOf, titleOf } from "./words.js";
 
 type FileRef = { accountId: string; entryId: string; index: number };
@@ -98,11 +98,11 @@ function Attached({ name, file }: { name: string; file: FileRef }): JSX.Element 
       URL.revokeObjectURL(url);
     };
   }, []);
-  const saving: Deed = {
+  const saving: Action = {
     run: () => admin.getFile(file, PATIENTLY).then((saved) => download(saved.name, saved.content)),
   };
   return (
-    <Action kind="file" deed={saving} label={`Save ${name || "the file"}`}>
+    <ActionButton kind="file" action={saving} label={`Save ${name || "the file"}`}>
       {picture === false ? (
         <bdi>{name || "File"}</bdi>
       ) : (
@@ -110,6 +110,6 @@ function Attached({ name, file }: { name: string; file: FileRef }): JSX.Element 
           {picture && <img src={picture} alt={name} />}
         </span>
       )}
-    </Action>
+    </ActionButton>
   );
 }

@@ -2,9 +2,9 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
 import type { Chat, Draft } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { approving, discarding } from "./actions.js";
 import { admin, PATIENTLY } from "./api.js";
-import { approving, discarding } from "./deeds.js";
-import { Action, useAct } from "./feedback.js";
+import { ActionButton, useAct } from "./feedback.js";
 import { plain, tapback } from "./words.js";
 
 const LARGEST_FILE_MIB = 100;
@@ -109,10 +109,10 @@ export function DraftCard({ draft: { id, kind, text, files, overtaken } }: { dra
         </p>
       ))}
       <div class="actions end">
-        <Action deed={discarding(id)}>Discard</Action>
-        <Action kind="filled" isOff={isEdited && !edited.trim()} deed={approving(id, isEdited ? edited : "")}>
+        <ActionButton action={discarding(id)}>Discard</ActionButton>
+        <ActionButton kind="filled" isOff={isEdited && !edited.trim()} action={approving(id, isEdited ? edited : "")}>
           {isEdited ? "Send as edited" : "Approve"}
-        </Action>
+        </ActionButton>
       </div>
     </li>
   );

@@ -1,12 +1,12 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Chat } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { pausing, settingMode } from "./actions.js";
 import { admin, causeOf } from "./api.js";
 import { Name } from "./avatar.js";
 import { Composer } from "./composer.js";
-import { pausing, settingMode } from "./deeds.js";
 import { Details } from "./details.js";
-import { Action } from "./feedback.js";
+import { ActionButton } from "./feedback.js";
 import { useLive } from "./live.js";
 import { Thread } from "./thread.js";
 import { clock, MODES, titleOf } from "./words.js";
@@ -54,12 +54,14 @@ export function Conversation({ accountId, id }: { accountId: string; id: string 
         </button>
         <div class="actions">
           {!isShut && (
-            <Action kind="filled" deed={settingMode(chat, chat.takeover ? "" : "human")}>
+            <ActionButton kind="filled" action={settingMode(chat, chat.takeover ? "" : "human")}>
               {chat.takeover ? "Hand back" : "Take over"}
-            </Action>
+            </ActionButton>
           )}
-          {chat.takeover && <Action deed={settingMode(chat, "", true)}>Hand back and answer</Action>}
-          {!isShut && <Action deed={pausing(chat, !chat.paused)}>{chat.paused ? "Resume" : "Pause"}</Action>}
+          {chat.takeover && <ActionButton action={settingMode(chat, "", true)}>Hand back and answer</ActionButton>}
+          {!isShut && (
+            <ActionButton action={pausing(chat, !chat.paused)}>{chat.paused ? "Resume" : "Pause"}</ActionButton>
+          )}
         </div>
       </header>
       <div class="talk">

@@ -1,23 +1,23 @@
 import { toJsonString } from "@bufbuild/protobuf";
 import type { JSX } from "preact";
 import { type Chat, ExportPersonResponseSchema, type Schedule } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { blocking, forgetting, settingMode } from "./actions.js";
 import { admin, download, PATIENTLY } from "./api.js";
-import { blocking, forgetting, settingMode } from "./deeds.js";
-import { Action, type Deed } from "./feedback.js";
+import { type Action, ActionButton } from "./feedback.js";
 import { dayAndTime, titleOf } from "./words.js";
 
 export function Details({ chat, schedules }: { chat: Chat; schedules: Schedule[] }): JSX.Element {
   const { accountId, subject, mode, type } = chat;
   const who = { ...chat, title: type === "group" ? `the group ${titleOf(chat)}` : titleOf(chat) };
   const person = { accountId, address: subject };
-  const exporting: Deed = {
+  const exporting: Action = {
     run: async () =>
       download(
         `${subject}.json`,
         toJsonString(ExportPersonResponseSchema, await admin.exportPerson(person, PATIENTLY), { prettySpaces: 2 }),
       ),
   };
-  const erasing: Deed = {
+  const erasing: Action = {
     ask: {
       title: `Erase ${who.title}?`,
       detail: "Their messages, files and reminders, and the agent's memory of them, are deleted for good.",
@@ -29,7 +29,7 @@ export function Details({ chat, schedules }: { chat: Chat; schedules: Schedule[]
       return `Erased ${who.title}. It could not reach: ${unreached.join(" ")}`;
     },
   };
-  const cancelling = (id: string): Deed => ({
+  const cancelling = (id: string): Action => ({
     ask: { title: "Cancel this reminder?", detail: "It will not be sent.", verb: "Cancel it" },
     run: () => admin.cancelSchedule({ id }),
   });
@@ -53,9 +53,9 @@ export function Details({ chat, schedules }: { chat: Chat; schedules: Schedule[]
               {dayAndTime(dueAt)}
               {every && `, and again by ${every}`}
             </span>
-            <Action deed={cancelling(id)} label={`Cancel the reminder for ${dayAndTime(dueAt)}`}>
+            <ActionButton action={cancelling(id)} label={`Cancel the reminder for ${dayAndTime(dueAt)}`}>
               Cancel
-            </Action>
+            </ActionButton>
           </li>
         ))}
       </ul>
@@ -63,22 +63,22 @@ export function Details({ chat, schedules }: { chat: Chat; schedules: Schedule[]
       <h3>Manage</h3>
       <div class="stack">
         {(mode === "agent" || mode === "review") && (
-          <Action deed={settingMode(chat, mode === "review" ? "agent" : "review")}>
+          <ActionButton action={settingMode(chat, mode === "review" ? "agent" : "review")}>
             {mode === "review" ? "Stop reviewing replies" : "Review replies first"}
-          </Action>
+          </ActionButton>
         )}
-        {type === "dm" && <Action deed={exporting}>Export their data</Action>}
+        {type === "dm" && <ActionButton action={exporting}>Export their data</ActionButton>}
         {mode === "blocked" ? (
-          <Action deed={forgetting(who)}>Unblock</Action>
+          <ActionButton action={forgetting(who)}>Unblock</ActionButton>
         ) : (
-          <Action kind="danger" deed={blocking(who)}>
+          <ActionButton kind="danger" action={blocking(who)}>
             Block
-          </Action>
+          </ActionButton>
         )}
         {type === "dm" && (
-          <Action kind="danger" deed={erasing}>
+          <ActionButton kind="danger" action={erasing}>
             Erase their data
-          </Action>
+          </ActionButton>
         )}
       </div>
     </aside>

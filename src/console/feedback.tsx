@@ -5,21 +5,21 @@ import { useContext, useEffect, useLayoutEffect, useRef, useState } from "preact
 import { causeOf } from "./api.js";
 import { refreshAll } from "./live.js";
 
-export interface Deed {
+export interface Action {
   /** If it gives a sentence, that is shown until it is dismissed. */
   run(): Promise<unknown>;
   /** What to say afterwards. */
   done?: string;
-  undo?: Deed;
+  undo?: Action;
   ask?: { title: string; detail: string; verb: string };
 }
 
 const TOAST_MS = 10_000;
 
 /** Gives whether it was done. */
-const Acting = createContext<(deed: Deed) => Promise<boolean>>(async () => false);
+const Acting = createContext<(action: Action) => Promise<boolean>>(async () => false);
 
-export function useAct(): (deed: Deed) => Promise<boolean> {
+export function useAct(): (action: Action) => Promise<boolean> {
   return useContext(Acting);
 }
 
@@ -48,15 +48,15 @@ export function Dialog({
 }
 
 export function Feedback({ children }: { children: ComponentChildren }): JSX.Element {
-  const [toast, setToast] = useState<{ text: string; undo?: Deed; failed?: boolean }>();
+  const [toast, setToast] = useState<{ text: string; undo?: Action; failed?: boolean }>();
   const [report, setReport] = useState("");
-  const [question, setQuestion] = useState<Deed["ask"] & { answer(yes: boolean): void }>();
+  const [question, setQuestion] = useState<Action["ask"] & { answer(yes: boolean): void }>();
   useEffect(() => {
     const timer = setTimeout(() => setToast(undefined), TOAST_MS);
     return () => clearTimeout(timer);
   }, [toast]);
 
-  async function act({ run, done, undo, ask }: Deed): Promise<boolean> {
+  async function act({ run, done, undo, ask }: Action): Promise<boolean> {
     const isWanted =
       !ask || (await new Promise((answer) => setQuestion({ ...ask, answer })).finally(() => setQuestion(undefined)));
     if (!isWanted) return false;
@@ -116,16 +116,16 @@ export function Feedback({ children }: { children: ComponentChildren }): JSX.Ele
   );
 }
 
-/** Does its deed once, however often it is pressed meanwhile. It is never `disabled`, which would lose the focus. */
-export function Action({
-  deed,
+/** Does its action once, however often it is pressed meanwhile. It is never `disabled`, which would lose the focus. */
+export function ActionButton({
+  action,
   onDone,
   isOff,
   label,
   kind,
   children,
 }: {
-  deed: Deed;
+  action: Action;
   onDone?(): void;
   isOff?: boolean;
   label?: string;
@@ -137,7 +137,7 @@ export function Action({
   async function press(): Promise<void> {
     if (isBusy.current || isOff) return;
     isBusy.current = true;
-    if (await act(deed)) onDone?.();
+    if (await act(action)) onDone?.();
     isBusy.current = false;
   }
   return (

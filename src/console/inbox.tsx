@@ -4,7 +4,7 @@ import type { Chat, Entry } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { admin, causeOf } from "./api.js";
 import { Avatar, Name } from "./avatar.js";
 import { Conversation } from "./conversation.js";
-import { Action } from "./feedback.js";
+import { ActionButton } from "./feedback.js";
 import { useLive, useSteady } from "./live.js";
 import { chatLink, type Route } from "./route.js";
 import { AUTHORS, briefly, lineOf, MODES, NEEDS, titleOf } from "./words.js";
@@ -112,9 +112,9 @@ function ChatList({ sought, route, hasAccounts }: { sought: Sought; route: Route
       </ul>
       {value && chats.length === 0 && <p class="empty">{none}</p>}
       {value?.next && (
-        <Action kind="more" deed={{ run: more }}>
+        <ActionButton kind="more" action={{ run: more }}>
           Show more
-        </Action>
+        </ActionButton>
       )}
     </>
   );

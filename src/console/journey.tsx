@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
+import { retrying } from "./actions.js";
 import { admin, causeOf } from "./api.js";
-import { retrying } from "./deeds.js";
-import { Action, Dialog } from "./feedback.js";
+import { ActionButton, Dialog } from "./feedback.js";
 import { useLive } from "./live.js";
 import { exactly, plain } from "./words.js";
 
@@ -34,9 +34,9 @@ export function Journey({ id, onClose }: { id: string; onClose(): void }): JSX.E
       )}
       <div class="actions end">
         {message?.state === "dead" && (
-          <Action key="retry" deed={retrying(id)}>
+          <ActionButton key="retry" action={retrying(id)}>
             Retry
-          </Action>
+          </ActionButton>
         )}
         <button key="close" type="button" onClick={onClose}>
           Close

@@ -1,12 +1,12 @@
 import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
 import type { Sender } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { forgetting } from "./actions.js";
 import { admin } from "./api.js";
+import { whoIs } from "./attention-items.js";
 import { Name } from "./avatar.js";
-import { forgetting } from "./deeds.js";
-import { Action } from "./feedback.js";
+import { ActionButton } from "./feedback.js";
 import { useLive, useSteady } from "./live.js";
-import { whoIs } from "./matters.js";
 
 const PAGE = 200;
 const keyOf = ({ accountId, subject }: Sender): string => `${accountId} ${subject}`;
@@ -32,13 +32,13 @@ function Decided({ decision, title, verb }: { decision: string; title: string; v
           <li key={keyOf(sender)}>
             <Name title={sender.name || sender.subject} isGroup={sender.isGroup} />
             <span class="muted">{sender.accountId}</span>
-            <Action
-              deed={forgetting(whoIs(sender))}
+            <ActionButton
+              action={forgetting(whoIs(sender))}
               isOff={!current.has(keyOf(sender))}
               label={`${verb} ${whoIs(sender).title}`}
             >
               {verb}
-            </Action>
+            </ActionButton>
           </li>
         ))}
       </ul>

@@ -4,7 +4,7 @@ import type { Chat, Draft, Entry } from "../gen/talon_imessage/admin/v1/admin_pb
 import { admin } from "./api.js";
 import { Bubble } from "./bubble.js";
 import { DraftCard } from "./composer.js";
-import { Action } from "./feedback.js";
+import { ActionButton } from "./feedback.js";
 import { Journey } from "./journey.js";
 import { useLive } from "./live.js";
 import { day, tapback } from "./words.js";
@@ -69,9 +69,9 @@ export function Thread({ chat, drafts }: { chat: Chat; drafts: Draft[] }): JSX.E
   return (
     <div class="thread" ref={pane} onScroll={noteScroll}>
       {hasOlder && (
-        <Action kind="more" deed={{ run: older }}>
+        <ActionButton kind="more" action={{ run: older }}>
           Show earlier messages
-        </Action>
+        </ActionButton>
       )}
       <ol aria-label="Messages">
         {alone.map((entry, index) => (

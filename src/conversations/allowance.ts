@@ -6,7 +6,7 @@ import { countTurn, turnsOn } from "../store/tallies.js";
 import type { Conversation } from "./conversation.js";
 import type { Received } from "./inbox.js";
 import { localTime, timeZoneOf } from "./local-time.js";
-import { tell } from "./notices.js";
+import { sendNotice } from "./notices.js";
 
 const NOTICE = "You have reached today's limit of messages. Please write again tomorrow.";
 
@@ -31,5 +31,5 @@ export function spendTurn(tx: Sql, account: Account, sender: string): Promise<vo
 
 /** Once a day. */
 export function tellSpent(tx: Sql, conversation: Conversation, sender: string): Promise<ChatId[]> {
-  return tell(tx, conversation, { key: `spent ${sender} ${tallyOf(conversation, sender).day}`, text: NOTICE });
+  return sendNotice(tx, conversation, { key: `spent ${sender} ${tallyOf(conversation, sender).day}`, text: NOTICE });
 }

@@ -19,7 +19,7 @@ import { inside } from "../text/notes.js";
 import type { Conversation } from "./conversation.js";
 import { handBack, stopAnswering } from "./modes.js";
 import { knownConversation, subjectNamed } from "./naming.js";
-import { tell } from "./notices.js";
+import { sendNotice } from "./notices.js";
 import { allow, block } from "./people.js";
 
 const GROUPS_NAMED = 5;
@@ -29,7 +29,7 @@ export interface Command {
   argument: string;
 }
 
-export interface Commander {
+export interface CommandSender {
   /** The GUID of their text. */
   key: string;
   isOwner: boolean;
@@ -46,7 +46,7 @@ interface Definition {
   run(
     tx: Sql,
     here: Conversation,
-    asked: Commander & { argument: string },
+    asked: CommandSender & { argument: string },
   ): Promise<[answer: string, changed?: ChatId[]]>;
 }
 
@@ -152,25 +152,25 @@ export function mayUse({ name }: Command, { isOwner, inGroup }: { isOwner: boole
 }
 
 /** Gives the chats to wake once it is committed. */
-export async function obey(
+export async function runCommand(
   tx: Sql,
   here: Conversation,
   { name, argument }: Command,
-  commander: Commander,
+  sender: CommandSender,
 ): Promise<ChatId[]> {
   const { run, forOwner, takesArgument }: Definition = COMMANDS[name];
-  const [text, changed = []] = await run(tx, here, { ...commander, argument }).catch((error: unknown): [string] => {
+  const [text, changed = []] = await run(tx, here, { ...sender, argument }).catch((error: unknown): [string] => {
     if (error instanceof UserError) return [error.message];
     throw error;
   });
   const { accountId, tenant } = here.binding;
   if (takesArgument)
     await audit(tx, {
-      actor: `the owner, by text${commander.inPrivate ? ` (${commander.inPrivate.subject})` : ""}`,
+      actor: `the owner, by text${sender.inPrivate ? ` (${sender.inPrivate.subject})` : ""}`,
       tenant,
       action: `/${name}`,
       target: `accountId=${accountId} ${text}`,
     });
-  const to = forOwner ? commander.inPrivate : here;
-  return [...changed, ...(text && to ? await tell(tx, to, { key: commander.key, text }) : [])];
+  const to = forOwner ? sender.inPrivate : here;
+  return [...changed, ...(text && to ? await sendNotice(tx, to, { key: sender.key, text }) : [])];
 }

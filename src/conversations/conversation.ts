@@ -19,7 +19,7 @@ export interface Conversation extends Account {
 }
 
 /** What the provider last said of a chat. */
-export interface Route {
+export interface ChatDetails {
   chat: Chat;
   can?: Can;
 }
@@ -92,7 +92,7 @@ export async function rememberChat(
 ): Promise<void> {
   const { id, type, name = null } = chat;
   const subject = subjectOf({ chat, sender });
-  const route = JSON.stringify({ chat, can } satisfies Route);
+  const route = JSON.stringify({ chat, can } satisfies ChatDetails);
   const heard = { binding, id, type, name, peer: type === "dm" ? sender : null, subject, route, activeAt: Date.now() };
   if (await noteChatAgain(tx, heard)) return;
   // A takeover or a pause can be older than the chat: of the address that we wrote to first, or of the DMs that it joins.
@@ -101,6 +101,6 @@ export async function rememberChat(
   await noteChat(tx, heard);
 }
 
-export function routeOf(chat: StoredChat | undefined): Route | undefined {
+export function detailsOf(chat: StoredChat | undefined): ChatDetails | undefined {
   return chat?.route ? JSON.parse(chat.route) : undefined;
 }

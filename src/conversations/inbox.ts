@@ -8,9 +8,9 @@ import { findMessage, inboxScope, insertMessage, type Stored, updateMessage } fr
 import { waitingWith } from "../store/queues.js";
 import type { Sql } from "../store/sql.js";
 import { refusal } from "../support/errors.js";
-import { type Conversation, routeOf, standingOf } from "./conversation.js";
+import { type Conversation, detailsOf, standingOf } from "./conversation.js";
 import { causeOf, gate } from "./gate.js";
-import type { Sender } from "./outbox.js";
+import type { OutboundOrigin } from "./outbox.js";
 import { recordIncoming } from "./record.js";
 
 /** Starts a turn that no text of the person's did. */
@@ -23,7 +23,7 @@ export interface Prompt {
   at: number;
   text: string;
   /** Who asked for it. */
-  by: Sender;
+  by: OutboundOrigin;
 }
 
 export interface Received {
@@ -70,14 +70,19 @@ export function withoutContent<Change extends Received["change"]>(change: Change
 export async function prompt(
   tx: Sql,
   conversation: Conversation,
-  origin: Sender,
-  { key, note, by = origin, wantedAt = Date.now() }: { key: string; note: string; by?: Sender; wantedAt?: number },
+  origin: OutboundOrigin,
+  {
+    key,
+    note,
+    by = origin,
+    wantedAt = Date.now(),
+  }: { key: string; note: string; by?: OutboundOrigin; wantedAt?: number },
 ): Promise<MessageId | undefined> {
   const { binding, chat: id, subject } = conversation;
   const standing = await standingOf(tx, conversation);
   if (gate(standing, origin) === "refuse") throw refusal(causeOf(standing), "wrong_state");
 
-  const chat = routeOf(await getChat(tx, binding.id, id))?.chat ?? {
+  const chat = detailsOf(await getChat(tx, binding.id, id))?.chat ?? {
     id,
     guid: id,
     type: isGroupId(id) ? "group" : "dm",

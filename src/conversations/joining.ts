@@ -7,7 +7,7 @@ import { chatsWith, type StoredChat, updateChat } from "../store/chats.js";
 import type { ChatId, Subject } from "../store/ids.js";
 import { latestSession } from "../store/sessions.js";
 import type { Sql } from "../store/sql.js";
-import { type Conversation, conversationOf, conversationWith, routeOf } from "./conversation.js";
+import { type Conversation, conversationOf, conversationWith, detailsOf } from "./conversation.js";
 
 export interface Joined {
   chat: Chat;
@@ -66,5 +66,5 @@ export async function joinedTo({ sql, write }: Ledger, conversation: Conversatio
     anchor = dm;
   }
   if (!anchor || anchor.id === chat) return undefined;
-  return { chat: routeOf(anchor)?.chat ?? { id: anchor.id, guid: anchor.id, type: "dm" }, sender: anchor.subject };
+  return { chat: detailsOf(anchor)?.chat ?? { id: anchor.id, guid: anchor.id, type: "dm" }, sender: anchor.subject };
 }

@@ -8,14 +8,14 @@ import { HOUR } from "../support/time.js";
 import { type Conversation, conversationWith } from "./conversation.js";
 import { enqueue, type Outgoing } from "./outbox.js";
 
-export async function tell(tx: Sql, to: Conversation, notice: Outgoing): Promise<ChatId[]> {
+export async function sendNotice(tx: Sql, to: Conversation, notice: Outgoing): Promise<ChatId[]> {
   // Outbox keys are unique for a whole tenant, and are shown, so this one has the binding and no address.
   const key = `notice-${to.binding.id}-${shortHash(notice.key)}`;
   return (await enqueue(tx, to, "system", { ...notice, key, asItIs: true })) ? [to.chat] : [];
 }
 
 /** Each kind has a few keys an hour, and a key is used once, so the limit holds across restarts and replicas. */
-export async function tellOwners(
+export async function notifyOwners(
   tx: Sql,
   account: Account,
   kind: "stranger" | "hand_off",
@@ -26,7 +26,7 @@ export async function tellOwners(
     const to = await conversationWith(tx, account, owner);
     for (let slot = 0; slot < limits.noticesPerHour && !chats.includes(to.chat); slot++)
       chats.push(
-        ...(await tell(tx, to, {
+        ...(await sendNotice(tx, to, {
           key: `${kind} ${owner} ${Math.floor(Date.now() / HOUR)} ${slot}`,
           text,
           unasked: true,

@@ -10,7 +10,7 @@ import type { Sql } from "../store/sql.js";
 import { keyword } from "../support/text.js";
 import type { Conversation } from "./conversation.js";
 import { skipWaiting } from "./inbox.js";
-import { tell } from "./notices.js";
+import { sendNotice } from "./notices.js";
 import { withholdQueued } from "./outbox.js";
 
 const LONGEST_KEYWORD = 100;
@@ -30,7 +30,7 @@ function isOnly(words: string[], text: string): boolean {
 }
 
 /** START works even if `optOut` has since left the config, as the opt-out itself does. */
-export function wishIn(
+export function optOutKeyword(
   { chat, text }: Message,
   { optOut }: AccountSettings,
   { optedOut }: Rules,
@@ -56,7 +56,7 @@ export async function optOut(tx: Sql, conversation: Conversation, key: string | 
   await withholdQueued(tx, binding, addresses, "opted_out");
   await skipWaiting(tx, binding, addresses, { reason: "opted_out" });
   return key
-    ? tell(tx, conversation, { key, text: conversation.settings.optOut?.confirmation, passesAs: "confirmation" })
+    ? sendNotice(tx, conversation, { key, text: conversation.settings.optOut?.confirmation, passesAs: "confirmation" })
     : [];
 }
 
@@ -64,5 +64,5 @@ export async function optIn(tx: Sql, conversation: Conversation, key: string | u
   for (const subject of addressesOf(conversation))
     await saveMark(tx, conversation.binding.id, subject, { optedOut: 0 });
   const text = conversation.settings.optOut?.optInConfirmation ?? OPT_IN_CONFIRMATION;
-  return key ? tell(tx, conversation, { key, text }) : [];
+  return key ? sendNotice(tx, conversation, { key, text }) : [];
 }

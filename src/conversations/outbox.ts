@@ -1,11 +1,11 @@
 /** The one way into the outbox. What happens next is in `outbound`: plan → gate → pace → send (with settle) → receipts. */
 
 import type { Action, Effect } from "../provider/sending.js";
-import type { Owner } from "../store/bindings.js";
+import type { RegistrationKey } from "../store/bindings.js";
 import { touchChat } from "../store/chats.js";
 import { addEntry, type NewEntry } from "../store/entries.js";
 import type { BindingId, ChatId, MessageId, Subject } from "../store/ids.js";
-import { type Draft, insertMessage, updateMessage } from "../store/messages.js";
+import { insertMessage, type NewMessage, updateMessage } from "../store/messages.js";
 import { waitingWith } from "../store/queues.js";
 import { saveMode } from "../store/rules.js";
 import type { Sql } from "../store/sql.js";
@@ -52,7 +52,7 @@ export interface Reply {
 
 export interface Outgoing
   extends Partial<Omit<Reply, "registrationId">>,
-    Pick<Draft<never>, "reason" | "position" | "freshAt"> {
+    Pick<NewMessage<never>, "reason" | "position" | "freshAt"> {
   /** The same key is never queued twice. */
   key: string;
   /** Markdown. */
@@ -61,21 +61,26 @@ export interface Outgoing
   endsTurn?: boolean;
 }
 
-export type Sender = Exclude<Origin, "person">;
+export type OutboundOrigin = Exclude<Origin, "person">;
 
-export function outboxScope({ tenant, provider }: Omit<Owner, "registrationId">): string {
+export function outboxScope({ tenant, provider }: Omit<RegistrationKey, "registrationId">): string {
   return `out:${tenant}/${provider}`;
 }
 
 export const FORGOTTEN = { reason: "forgotten", detail: "The conversation was started afresh." };
 
-const AUTHORS: Record<Sender, Author> = { agent: "agent", schedule: "system", operator: "operator", system: "system" };
+const AUTHORS: Record<OutboundOrigin, Author> = {
+  agent: "agent",
+  schedule: "system",
+  operator: "operator",
+  system: "system",
+};
 
 /** Gives the new row's id, or undefined for a repeat. Throws if the gate refuses. Wake the chat once it is committed. */
 export async function enqueue(
   tx: Sql,
   conversation: Conversation,
-  origin: Sender,
+  origin: OutboundOrigin,
   outgoing: Outgoing,
 ): Promise<MessageId | undefined> {
   const { binding, chat, subject } = conversation;

@@ -9,7 +9,7 @@ import { type Conversation, conversationWith } from "./conversation.js";
 import { prompt } from "./inbox.js";
 import { whereToAnswer } from "./joining.js";
 import { quietUntil } from "./local-time.js";
-import { enqueue, type Sender } from "./outbox.js";
+import { enqueue, type OutboundOrigin } from "./outbox.js";
 import { contentOf, nextRun } from "./schedules.js";
 
 const FIRED_AT_ONCE = 100;
@@ -45,7 +45,7 @@ export function scheduler(context: Account & Ledger & Running): Loop {
 async function fire(tx: Sql, conversation: Conversation, schedule: PendingSchedule): Promise<void> {
   const { text, files, prompt: note } = contentOf(schedule);
   const { dueAt: wantedAt, every } = schedule;
-  const by = schedule.origin as Sender;
+  const by = schedule.origin as OutboundOrigin;
   const key = every ? `${schedule.key}@${wantedAt}` : schedule.key;
   // A prompt waits here, since in the inbox it would hold up the person's own texts.
   const heldUntil = note && by !== "agent" ? quietUntil(conversation.settings, conversation.subject) : undefined;

@@ -15,7 +15,7 @@ const MOST_ADDRESSES = 10_000;
 const NOTE_KEY_USE_MS = 10 * SECOND;
 
 /** Checks keys in constant time. A good key always gets in: the limit on failures applies to failures alone. */
-export class Gatekeeper {
+export class Authenticator {
   private readonly digests = new WeakMap<Tenant, Buffer[]>();
   private readonly notedAt = new Map<string, number>();
   private readonly failures = new Map<string, number>();

@@ -16,10 +16,10 @@ import type { ProviderPlugin } from "../provider/contract.js";
 import { noteCaller } from "../store/sessions.js";
 import { UserError } from "../support/errors.js";
 import { canonicalRegistrationId, keyWarning, type Registration, registrationIdOf } from "../talon/registration.js";
-import type { Gatekeeper } from "./auth.js";
+import type { Authenticator } from "./auth.js";
 import { checkIds, inTime, malformed, protoBody, rawBody } from "./http.js";
 import { PROTOCOL_VERSION, registrationFrom } from "./register.js";
-import { senderOf } from "./wrong-key.js";
+import { registrationOfRequest } from "./wrong-key.js";
 
 declare module "fastify" {
   interface FastifyRequest {
@@ -31,7 +31,7 @@ declare module "fastify" {
 export interface ConnectorServices {
   directory: Directory;
   acceptor: Acceptor;
-  gatekeeper: Gatekeeper;
+  authenticator: Authenticator;
   monitor: Monitor;
 }
 
@@ -48,21 +48,21 @@ const DISCOVERY = {
 export function connectorRoutes(
   app: FastifyInstance,
   plugin: ProviderPlugin,
-  { directory, acceptor, gatekeeper, monitor }: ConnectorServices,
+  { directory, acceptor, authenticator, monitor }: ConnectorServices,
 ): void {
   const { journal, signals } = directory.store;
   const endpointOf = ({ tenant }: FastifyRequest): Endpoint => ({ tenant: tenant.id, provider: plugin.name });
   const withTenantKey = {
     // Before the body is read, so that a stranger costs next to nothing.
     async onRequest(request: FastifyRequest): Promise<void> {
-      const tenant = gatekeeper.tenantOf(request);
+      const tenant = authenticator.tenantOf(request);
       if (tenant) {
         request.tenant = tenant;
         return monitor.wrongKeys.letIn(endpointOf(request));
       }
-      const refusal = gatekeeper.refuse(request, "The API key is missing or wrong. It must be a tenant's apiKey.");
+      const refusal = authenticator.refuse(request, "The API key is missing or wrong. It must be a tenant's apiKey.");
       if (request.headers.authorization && refusal.kind === "unauthenticated")
-        monitor.wrongKeys.refused(plugin.name, await senderOf(request, plugin.name, directory));
+        monitor.wrongKeys.refused(plugin.name, await registrationOfRequest(request, plugin.name, directory));
       throw refusal;
     },
   };
@@ -169,7 +169,7 @@ export function connectorRoutes(
     };
     // An unknown account is answered like a bad signature, so that ids cannot be probed.
     if (account?.settings.plugin !== plugin || !plugin.verifyWebhook?.(account.settings.own, webhook)) {
-      throw gatekeeper.refuse(request, "The webhook's signature or token is missing or wrong.");
+      throw authenticator.refuse(request, "The webhook's signature or token is missing or wrong.");
     }
     signals.publish({ kind: "webhook", binding: account.binding.id });
     return { accepted: true };

@@ -8,7 +8,7 @@ import { adminApi, invoke } from "../admin/rpc.js";
 import type { HostServices } from "../admin/services.js";
 import { View } from "../admin/view.js";
 import { AddAccountRequestSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import type { Gatekeeper } from "./auth.js";
+import type { Authenticator } from "./auth.js";
 import { consoleRoutes } from "./console-routes.js";
 import { jsonBody, malformed } from "./http.js";
 
@@ -20,12 +20,12 @@ declare module "fastify" {
 }
 
 /** What the operator uses. Only the console's static files are open. */
-export function operatorRoutes(app: FastifyInstance, services: HostServices & { gatekeeper: Gatekeeper }): void {
+export function operatorRoutes(app: FastifyInstance, services: HostServices & { authenticator: Authenticator }): void {
   app.register(async (scope) => consoleRoutes(scope, services.directory));
   app.register(async (scope) => {
     scope.decorateRequest("caller");
     scope.addHook("onRequest", async (request) => {
-      request.caller = await services.gatekeeper.callerOf(request);
+      request.caller = await services.authenticator.callerOf(request);
     });
     plainRoutes(scope, services);
     await scope.register((rpcs) => adminApi(rpcs, services, (request) => request.caller));

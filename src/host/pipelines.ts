@@ -8,13 +8,13 @@ import { Confirmer } from "../inbound/confirm.js";
 import { Describer } from "../inbound/describe.js";
 import { Forwarder } from "../inbound/forward.js";
 import { Interrupter } from "../inbound/interrupt.js";
-import { Listener } from "../inbound/listen.js";
 import { TurnMaker } from "../inbound/make-turn.js";
 import { Puller } from "../inbound/pull.js";
-import { Manners } from "../outbound/manners.js";
+import { Transcriber } from "../inbound/transcriber.js";
+import { Presence } from "../outbound/presence.js";
 import { Receipts } from "../outbound/receipts.js";
 import { Recovery } from "../outbound/recover.js";
-import { Sender } from "../outbound/send.js";
+import { LineSender } from "../outbound/send.js";
 import { ONLY_LINE } from "../provider/contract.js";
 import { StaleError } from "../store/journal.js";
 import { busyQueues } from "../store/queues.js";
@@ -31,7 +31,7 @@ export class Pipelines {
   readonly schedules: Loop;
   readonly crashes: CrashGuard;
   private readonly breaker: LoopBreaker;
-  private readonly manners: Manners;
+  private readonly presence: Presence;
   private readonly recovery: Recovery;
   private readonly receipts: Receipts;
   private readonly inbound: Lanes;
@@ -42,16 +42,16 @@ export class Pipelines {
     private readonly context: WorkingAccount,
     transcribe: () => Config["transcribe"],
   ) {
-    this.manners = new Manners(context);
+    this.presence = new Presence(context);
     this.recovery = new Recovery(context);
     this.receipts = new Receipts(context);
     this.crashes = new CrashGuard(context);
     this.breaker = new LoopBreaker(context.settings.turnsPerMinute);
-    const confirmer = new Confirmer(context, (chat) => this.manners.isTyping(chat));
+    const confirmer = new Confirmer(context, (chat) => this.presence.isTyping(chat));
     const forwarder = new Forwarder(context, {
       turns: new TurnMaker(context, {
         describer: new Describer(context, new Attacher(context)),
-        listener: new Listener(context, transcribe),
+        transcriber: new Transcriber(context, transcribe),
         breaker: this.breaker,
         pullWithin: (ms) => this.puller?.pullWithin(ms),
       }),
@@ -78,7 +78,7 @@ export class Pipelines {
       applyReceipts: (tx, receipts) => this.receipts.apply(tx, receipts),
       admitted: (chat) => {
         this.inbound.wake(chat);
-        this.manners.markRead(chat);
+        this.presence.markRead(chat);
       },
       recovered: (line) => {
         const trouble = health.get("send", line);
@@ -101,11 +101,11 @@ export class Pipelines {
     if (this.context.stopping.aborted) return;
     if (signal.kind === "webhook") this.puller?.wakeAll();
     else if (signal.kind === "scheduled") this.schedules.wake();
-    else if (signal.kind === "typing") this.manners.setTyping(signal.chat, signal.typing);
+    else if (signal.kind === "typing") this.presence.setTyping(signal.chat, signal.typing);
     else if (signal.direction === "out") this.outboundFor(signal.chat).wake(signal.chat);
     else {
       this.inbound.wake(signal.chat);
-      this.manners.reconsider(signal.chat);
+      this.presence.reconsider(signal.chat);
     }
   }
 
@@ -113,14 +113,14 @@ export class Pipelines {
   async stop(): Promise<void> {
     for (const reader of [this.puller, this.scan, this.schedules, this.recovery.loop, this.receipts.loop])
       void reader?.stop();
-    await Promise.all([this.inbound, this.manners, ...this.outboundByLine.values()].map((part) => part.stop()));
+    await Promise.all([this.inbound, this.presence, ...this.outboundByLine.values()].map((part) => part.stop()));
   }
 
   private outboundFor(chat: string): Lanes {
     const line = this.context.connection.lineOf?.(chat) ?? ONLY_LINE;
     let lanes = this.outboundByLine.get(line);
     if (!lanes) {
-      const sender = new Sender(this.context, line, {
+      const sender = new LineSender(this.context, line, {
         recovery: this.recovery,
         crashes: this.crashes,
         receiptAwaited: () => this.receipts.loop.wake(this.context.timings.receiptsMs),

@@ -10,7 +10,7 @@ import { keysOfTenant } from "../config/schema.js";
 import type { Monitor } from "../monitor/monitor.js";
 import { explain, messageOf, UserError } from "../support/errors.js";
 import { SECOND, sleep, type Timings } from "../support/time.js";
-import type { Gatekeeper } from "./auth.js";
+import type { Authenticator } from "./auth.js";
 import { adminTokenFor, sealerFor } from "./keys.js";
 import { OtherReplicas } from "./reload-others.js";
 
@@ -24,7 +24,7 @@ export class Reloader {
   private readonly others: OtherReplicas;
 
   constructor(
-    private readonly host: { directory: Directory; gatekeeper: Gatekeeper; monitor: Monitor; timings: Timings },
+    private readonly host: { directory: Directory; authenticator: Authenticator; monitor: Monitor; timings: Timings },
     private readonly reread: () => Promise<Config>,
   ) {
     this.fingerprint = fingerprintOfConfig(host.directory.config);
@@ -75,7 +75,7 @@ export class Reloader {
   }
 
   private async apply(read: Config): Promise<Changes> {
-    const { directory, gatekeeper, monitor } = this.host;
+    const { directory, authenticator, monitor } = this.host;
     const running = directory.config;
     const differs = (key: string): boolean => !same(running.written[key], read.written[key]);
     const needsRestart = NEED_A_RESTART.filter((key) =>
@@ -99,11 +99,11 @@ export class Reloader {
 
     const sealer = await sealerFor(config, directory.store);
     const adminToken = await adminTokenFor(config);
-    await this.rehearse(new Directory(config, directory.store, sealer), adminToken);
+    await this.tryKeys(new Directory(config, directory.store, sealer), adminToken);
     for (const [account, count] of await directory.bindConfigAccounts(config))
       monitor.deadLetters(account, { reason: "owner_changed", count });
     Object.assign(directory, { config, sealer });
-    gatekeeper.adminToken = adminToken;
+    authenticator.adminToken = adminToken;
     monitor.log.level = config.logLevel;
     this.fingerprint = fingerprintOfConfig(read);
     this.needsRestart = needsRestart;
@@ -121,7 +121,7 @@ export class Reloader {
   }
 
   /** Opens every sealed record with the new keys, so that a wrong one is found before anything is changed. */
-  private async rehearse(trial: Directory, adminToken: string): Promise<void> {
+  private async tryKeys(trial: Directory, adminToken: string): Promise<void> {
     await trial.refresh().finally(() => trial.close());
     const inFile = [adminToken, ...trial.config.tenants.flatMap(keysOfTenant)];
     const clashing = trial.tenants.find(

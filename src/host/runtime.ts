@@ -14,7 +14,7 @@ import { openStore, type Store } from "../store/store.js";
 import { messageOf, systemCodeOf, UserError } from "../support/errors.js";
 import type { Logger } from "../support/log.js";
 import { atMost, DAY, defaultTimings, SECOND, type Timings } from "../support/time.js";
-import { Gatekeeper } from "./auth.js";
+import { Authenticator } from "./auth.js";
 import { startHousekeeping } from "./housekeeping.js";
 import { adminTokenFor, sealerFor } from "./keys.js";
 import { Reloader } from "./reload.js";
@@ -70,8 +70,8 @@ async function serve(
   const stopping = new AbortController();
   const spoolDir = join(config.dataDir, "spool");
   const enrolment = new Enrolment(directory, { monitor, timings, stopping: stopping.signal });
-  const gatekeeper = new Gatekeeper(directory, await adminTokenFor(config));
-  const reloader = new Reloader({ directory, gatekeeper, monitor, timings }, reread);
+  const authenticator = new Authenticator(directory, await adminTokenFor(config));
+  const reloader = new Reloader({ directory, authenticator, monitor, timings }, reread);
   const files = {
     journal: store.journal,
     spoolDir,
@@ -89,10 +89,10 @@ async function serve(
     directory,
     monitor,
     enrolment,
-    gatekeeper,
+    authenticator,
     reloader,
     acceptor: new Acceptor(directory),
-    tenancy: new Tenancy(directory, enrolment, (key) => key === gatekeeper.adminToken),
+    tenancy: new Tenancy(directory, enrolment, (key) => key === authenticator.adminToken),
     connectionOf: (binding) => supervisor.connectionOf(binding),
     isReady: readiness(store),
   });

@@ -2,16 +2,16 @@ import type { FastifyInstance } from "fastify";
 import { messageOf } from "../support/errors.js";
 import { grantFor, grantIn, tokenFor } from "../tools/broker.js";
 import type { ToolServices } from "../tools/call.js";
-import { bearerOf, type Gatekeeper } from "./auth.js";
+import { type Authenticator, bearerOf } from "./auth.js";
 import { rawBody } from "./http.js";
 
 /** What Talon calls for the agent's tools. A broker's request has no key of ours, so its URL names the tenant. */
-export function toolRoutes(app: FastifyInstance, services: ToolServices & { gatekeeper: Gatekeeper }): void {
-  const { directory, gatekeeper, monitor } = services;
+export function toolRoutes(app: FastifyInstance, services: ToolServices & { authenticator: Authenticator }): void {
+  const { directory, authenticator, monitor } = services;
 
   app.post<{ Params: { tenant: string } }>("/tools/broker/:tenant", async (request) => {
     const grant = await grantFor(directory, request.params.tenant, bearerOf(request)).catch((error: unknown) => {
-      const refusal = gatekeeper.refuse(request, "The assertion is not one from this tenant's Talon.");
+      const refusal = authenticator.refuse(request, "The assertion is not one from this tenant's Talon.");
       if (refusal.kind === "unauthenticated")
         monitor.log.warn({ error: messageOf(error) }, "the tools were refused to a caller");
       throw refusal;
@@ -24,7 +24,7 @@ export function toolRoutes(app: FastifyInstance, services: ToolServices & { gate
 
   app.post("/tools/mcp", async (request) => {
     const grant = grantIn(directory, bearerOf(request));
-    if (!grant) throw gatekeeper.refuse(request, "The token is missing, wrong or expired.");
+    if (!grant) throw authenticator.refuse(request, "The token is missing, wrong or expired.");
     const headers = request.headers as Record<string, string>;
     // Loaded on first use, as the SDK takes 10 MB and many hosts have no tools.
     const { answerMcp } = await import("../tools/server.js");

@@ -130,7 +130,7 @@ export class Worker {
       stopping: this.stopping.signal,
       sql: directory.store.journal.sql,
       write: (work, options) => this.write(work, options),
-      record: (work, options) => this.record(work, options),
+      writeWithRetry: (work, options) => this.writeWithRetry(work, options),
       holdsLease: () => this.host.holdsLeases(),
       link: () => directory.link(binding),
       wake: (direction, chat) => this.signal({ kind: "queued", binding: binding.id, direction, chat }),
@@ -147,7 +147,7 @@ export class Worker {
     return this.host.directory.store.journal.write(work, { ...options, fence: this.fence });
   }
 
-  private async record<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result> {
+  private async writeWithRetry<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result> {
     for (let failures = 1; ; failures++) {
       try {
         return await this.write(work, options);

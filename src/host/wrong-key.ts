@@ -13,7 +13,7 @@ interface Claim {
 }
 
 /** The one registration that a request with a wrong key can be from, going by what its body says. */
-export async function senderOf(
+export async function registrationOfRequest(
   request: FastifyRequest,
   provider: string,
   directory: Directory,

@@ -16,8 +16,8 @@ import { type Sql, sideBySide } from "../store/sql.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
 import { isSelfChat } from "./authorship.js";
+import { classify } from "./classify.js";
 import { isOwnAddress } from "./echo.js";
-import { judge } from "./judge.js";
 import type { Admitted } from "./verdict.js";
 
 type Context = Account & ProviderSide;
@@ -34,7 +34,7 @@ export async function admit(
   const woken: ChatId[] = [];
   const page = changes.map((change) => normalised(change, context));
   for (const run of runsOf(page, context)) {
-    const verdicts = await sideBySide(tx, run, (change) => judge(tx, context, change));
+    const verdicts = await sideBySide(tx, run, (change) => classify(tx, context, change));
     const admitted = verdicts.filter((verdict) => verdict !== undefined);
     await sideBySide(tx, admitted, (each) => store(tx, context, each));
     for (const { effect } of admitted) woken.push(...((await effect?.()) ?? []));

@@ -34,12 +34,12 @@ export class Describer {
 
   /**
    * `riding` are the lines that started no turn and go along with this one. All are given in the order that they
-   * came, after the lines of `news`.
+   * came, after the lines of `missed`.
    */
   async describe(
     link: TalonLink,
     rows: [InboxRow, ...InboxRow[]],
-    { riding, news }: { riding: InboxRow[]; news: string[] },
+    { riding, missed }: { riding: InboxRow[]; missed: string[] },
   ): Promise<Pick<Turn, "text" | "attachments" | "senderName">> {
     const files: Gathering = { link, objects: [] };
     const earlier: Line[] = [];
@@ -53,7 +53,7 @@ export class Describer {
       (row.id < rows[0].id ? earlier : now).push(isOwn ? line : (bytes) => line(Math.min(bytes, EARLIER_LINE_BYTES)));
     }
     const before = [
-      ...news.map((line) => shortenable(line)),
+      ...missed.map((line) => shortenable(line)),
       ...(earlier.length > 0 ? [note("Earlier in this chat"), ...earlier] : []),
     ];
     return {

@@ -1,6 +1,6 @@
 import type { Account, Ledger, Reporting, Running, TalonSide } from "../accounts/context.js";
 import type { CrashGuard } from "../accounts/crash-guard.js";
-import { bury, EXPIRED, isExpired } from "../accounts/dead-letters.js";
+import { deadLetter, EXPIRED, isExpired } from "../accounts/dead-letters.js";
 import { conversationOf, standingOf } from "../conversations/conversation.js";
 import { gate } from "../conversations/gate.js";
 import {
@@ -69,7 +69,7 @@ export class Forwarder {
     const queue = { binding: binding.id, direction: "in", chat } as const;
     const [head, ...rest]: InboxRow[] = await queuedIn(sql, queue, settings.mergeWindowMs > 0 ? MERGE_LIMIT : 1);
     if (!head) return "idle";
-    if (isExpired(head, settings)) return bury(this.context, head, EXPIRED);
+    if (isExpired(head, settings)) return deadLetter(this.context, head, EXPIRED);
     if (head.body.command) return this.parts.interrupter.step(link, head);
     const standing = await standingOf(sql, conversationOf(this.context, head));
     const verdict = gate(standing, head.body.byOwner ? "owner" : "person");
@@ -151,7 +151,7 @@ export class Forwarder {
     head: TurnRow,
     { status, reason, consumer }: ConnectorMessageEventResponse,
   ): Promise<Next> {
-    const { health, monitor, record, settings, timings } = this.context;
+    const { health, monitor, writeWithRetry, settings, timings } = this.context;
     const { phase } = head.progress;
     const staysUnmatched = status === Status.UNMATCHED && phase.failures >= TRIES_PAST_A_MOMENT;
     if (status !== Status.UNMATCHED || staysUnmatched) health.setTalon(staysUnmatched ? UNMATCHED : undefined);
@@ -180,7 +180,7 @@ export class Forwarder {
       }
       case Status.IGNORED: {
         const { progress } = after(head, { type: "refused" });
-        await record((tx) =>
+        await writeWithRetry((tx) =>
           updateMessage(tx, head, { state: "skipped", reason: "ignored", detail: reason, progress }),
         );
         monitor.count(settings.id, "in", "skipped");
@@ -216,20 +216,22 @@ export class Forwarder {
   }
 
   private async note(head: TurnRow, outcome: TurnOutcome, cause: Cause): Promise<Next> {
-    const { monitor, record, settings, timings } = this.context;
+    const { monitor, writeWithRetry, settings, timings } = this.context;
     const { progress } = after(head, outcome);
-    if (progress.phase.name === "ended") return bury(this.context, head, { ...cause, progress });
+    if (progress.phase.name === "ended") return deadLetter(this.context, head, { ...cause, progress });
     monitor.failedAttempt(settings.id, head, cause.reason);
     const outage = "outage" in outcome && outcome.outage;
     const dueAt = outage ? null : Date.now() + backoff(progress.phase.failures, timings);
-    await record((tx) => updateMessage(tx, head, { reason: cause.reason, detail: cause.detail, progress, dueAt }));
+    await writeWithRetry((tx) =>
+      updateMessage(tx, head, { reason: cause.reason, detail: cause.detail, progress, dueAt }),
+    );
     return outage ? "outage" : "more";
   }
 
   private async forwarded(head: TurnRow, reason: string, session?: SessionUsed): Promise<Next> {
-    const { binding, health, monitor, record, settings, timings } = this.context;
+    const { binding, health, monitor, writeWithRetry, settings, timings } = this.context;
     health.setTalon(undefined);
-    await record(async (tx) => {
+    await writeWithRetry(async (tx) => {
       await updateMessage(tx, head, { state: "forwarded", reason, progress: after(head, { type: "taken" }).progress });
       if (!session) return;
       const writtenAt = Date.now();

@@ -4,7 +4,7 @@ import type { Account, Ledger, Reporting, Running } from "../accounts/context.js
 import { type Conversation, conversationOf, rulesOf } from "../conversations/conversation.js";
 import { chatsIn } from "../conversations/joining.js";
 import { changeMode, LONGEST_TURN_MS } from "../conversations/modes.js";
-import { tell } from "../conversations/notices.js";
+import { sendNotice } from "../conversations/notices.js";
 import { enqueue, FORGOTTEN } from "../conversations/outbox.js";
 import { sessionsMadeFor } from "../conversations/sessions.js";
 import { SessionService } from "../gen/talon/v1/sessions_pb.js";
@@ -95,7 +95,7 @@ export class Interrupter {
     await this.context.write(async (tx) => {
       await updateMessage(tx, row, { state: "skipped", ...cause });
       await changeMode(tx, conversation, { stoppingUntil: 0 });
-      if (text) await tell(tx, conversation, { key: row.key, text });
+      if (text) await sendNotice(tx, conversation, { key: row.key, text });
     });
     this.context.wake("out", row.chat);
     return "more";

@@ -17,10 +17,10 @@ import { limits } from "../support/limits.js";
 import type { TalonLink } from "../talon/link.js";
 import type { LoopBreaker } from "./breaker.js";
 import type { Describer } from "./describe.js";
-import type { Listener } from "./listen.js";
 import { leadingRun } from "./merge.js";
-import { newsFor } from "./news.js";
+import { missedMessages } from "./missed-messages.js";
 import { firstPhase, next } from "./phase.js";
+import type { Transcriber } from "./transcriber.js";
 import { hasPicture, headOfTurn, type InboxRow, type Turn, type TurnRow } from "./turn.js";
 import { wakeWordPattern } from "./wake-words.js";
 
@@ -29,7 +29,7 @@ const LAST_PULL_MS = 400;
 
 export interface TurnParts {
   describer: Describer;
-  listener: Listener;
+  transcriber: Transcriber;
   breaker: LoopBreaker;
   pullWithin(ms: number): void;
 }
@@ -50,7 +50,7 @@ export class TurnMaker {
   /** Gives the head with its turn, or what the lane should do instead. */
   async make(link: TalonLink, queued: [InboxRow, ...InboxRow[]]): Promise<{ head: TurnRow } | { next: Next }> {
     const { settings, sql, write } = this.context;
-    const { breaker, describer, listener, pullWithin } = this.parts;
+    const { breaker, describer, transcriber, pullWithin } = this.parts;
     const { rows, openUntil } = leadingRun(queued, settings.mergeWindowMs);
     const [head, ...followers] = rows;
     const waitMs = openUntil - Date.now();
@@ -62,7 +62,7 @@ export class TurnMaker {
     const conversation = conversationOf(this.context, head);
     const payer = payerOf(this.context, head.body);
     const isOverLimit = payer && (await isSpent(sql, this.context, payer));
-    if (!isOverLimit && (await listener.hearNext(rows))) return { next: "more" };
+    if (!isOverLimit && (await transcriber.transcribeNext(rows))) return { next: "more" };
     if (!(await this.isForAgent(rows))) return this.setAside(rows, "context", "no_wake_word");
     if (isOverLimit) {
       for (const chat of await write((tx) => tellSpent(tx, conversation, payer))) this.context.wake("out", chat);
@@ -74,11 +74,11 @@ export class TurnMaker {
     const riding = unsaid.filter((row) => row.freshAt > Date.now() - settings.maxAgeMs).slice(-limits.earlierLines);
     const madeAt = Date.now();
     const joined = await joinedTo(this.context, conversation);
-    const { news, recaps } = await newsFor(sql, conversation, {
+    const { missed, recaps } = await missedMessages(sql, conversation, {
       ...link.registration,
       talonChat: joined?.chat.id ?? head.chat,
     });
-    const content = await describer.describe(link, rows, { riding, news });
+    const content = await describer.describe(link, rows, { riding, missed });
     if (!content.text) return this.setAside(rows, "skipped", "empty");
 
     const ready = firstPhase(head.body.usedIds);

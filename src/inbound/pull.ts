@@ -9,7 +9,7 @@ import type { Sql } from "../store/sql.js";
 import { UnavailableError } from "../store/sql.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { admit } from "./admit.js";
-import { Hearing } from "./hearing.js";
+import { StreamWatchdog } from "./stream-watchdog.js";
 import type { Admitted } from "./verdict.js";
 
 export interface PullHooks {
@@ -60,7 +60,7 @@ export class Puller implements Observer {
     const reader = this.readers.get(line);
     const isBack = !problem && health.get("pull", line)?.down;
     health.set("live", line, problem);
-    reader?.hearing.signalChanged({ connected: !problem });
+    reader?.watchdog.signalChanged({ connected: !problem });
     // Only an outage is known to be over. A provider that refuses reads is still backed off from.
     if (isBack) reader?.loop.retryNow();
     else reader?.loop.wake();
@@ -107,7 +107,7 @@ export class Puller implements Observer {
 /** Reads one line's log from its stored cursor: at the start, on each wake-up, and on a timer. */
 class LineReader {
   readonly loop: Loop;
-  readonly hearing: Hearing;
+  readonly watchdog: StreamWatchdog;
 
   constructor(
     private readonly context: Context,
@@ -117,17 +117,17 @@ class LineReader {
     const { connection, health, timings } = context;
     const { line } = position;
     health.set("pull", line, STARTING);
-    this.hearing = new Hearing(timings.liveGraceMs, () => {
+    this.watchdog = new StreamWatchdog(timings.liveGraceMs, () => {
       health.set("mute", line, LIVE_EVENTS_MISSING);
       connection.rewatch?.(line);
     });
-    if (health.get("live", line)) this.hearing.signalChanged({ connected: false });
+    if (health.get("live", line)) this.watchdog.signalChanged({ connected: false });
     this.loop = new Loop(() => this.pull(), { timings, onError() {} });
     this.loop.wake();
   }
 
   heard(): void {
-    this.hearing.heard();
+    this.watchdog.heard();
     // Only an event shows that events come. Being connected again does not.
     this.context.health.set("mute", this.position.line, undefined);
     this.loop.wake();
@@ -135,24 +135,24 @@ class LineReader {
 
   async stop(): Promise<void> {
     await this.loop.stop();
-    this.hearing.dropSuspicion();
+    this.watchdog.dropSuspicion();
   }
 
   private async pull(): Promise<number> {
     const { connection, health, settings, stopping } = this.context;
     const { line } = this.position;
-    const read = this.hearing.beginRead();
+    const read = this.watchdog.beginRead();
     let page: Page;
     try {
       page = checkPage(settings.provider, await connection.pull({ ...this.position }));
     } catch (error) {
-      this.hearing.readFailed(read);
+      this.watchdog.readFailed(read);
       if (!stopping.aborted) health.set("pull", line, problemOf(error));
       throw error;
     }
 
     const stored = await this.store(page).catch((error: unknown) => {
-      this.hearing.readFailed(read);
+      this.watchdog.readFailed(read);
       this.context.onError(error);
       health.set("pull", line, error instanceof UnavailableError ? STORE_FAILING : problemOf(error));
       throw error;
@@ -162,7 +162,7 @@ class LineReader {
       this.hooks.recovered(line);
     }
     const dates = stored.flatMap(({ change, byOwner }) => (change.kind === "message" && !byOwner ? change.at : []));
-    this.hearing.endRead(read, { dates, more: Boolean(page.more) });
+    this.watchdog.endRead(read, { dates, more: Boolean(page.more) });
     return page.more ? 0 : settings.pollMs;
   }
 

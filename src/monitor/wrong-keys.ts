@@ -9,7 +9,7 @@ const WRONG_KEY: Problem = {
 };
 
 type Endpoint = { provider: string; tenant: string };
-type Sender = Endpoint & { registrationId: string };
+type RequestSource = Endpoint & { registrationId: string };
 
 /** Talon tries nothing twice and tells only its own log, so a wrong key would go unnoticed. */
 export class WrongKeys {
@@ -19,24 +19,24 @@ export class WrongKeys {
 
   constructor(private readonly log: Logger) {}
 
-  /** `sender` is undefined when the request could be from several, or from none. */
-  refused(provider: string, sender: Sender | undefined): void {
-    if (sender) {
-      const earlier = this.refusals.get(keyOf(sender)) ?? new Map<string, number>();
-      this.refusals.set(keyOf(sender), earlier.set(sender.registrationId, Date.now()));
+  /** `source` is undefined when the request could be from several, or from none. */
+  refused(provider: string, source: RequestSource | undefined): void {
+    if (source) {
+      const earlier = this.refusals.get(keyOf(source)) ?? new Map<string, number>();
+      this.refusals.set(keyOf(source), earlier.set(source.registrationId, Date.now()));
     }
     if (Date.now() - this.loggedAt < MINUTE) return;
     this.loggedAt = Date.now();
     const { reason, detail, remedy } = WRONG_KEY;
-    this.log.warn({ provider, tenant: sender?.tenant, reason, remedy }, detail);
+    this.log.warn({ provider, tenant: source?.tenant, reason, remedy }, detail);
   }
 
   letIn(endpoint: Endpoint): void {
     this.refusals.delete(keyOf(endpoint));
   }
 
-  warningFor(sender: Sender): Problem | undefined {
-    const refusedAt = this.refusals.get(keyOf(sender))?.get(sender.registrationId) ?? 0;
+  warningFor(source: RequestSource): Problem | undefined {
+    const refusedAt = this.refusals.get(keyOf(source))?.get(source.registrationId) ?? 0;
     return Date.now() - refusedAt < DAY ? WRONG_KEY : undefined;
   }
 }

@@ -7,7 +7,7 @@ import { enqueue, type Outgoing, outboxScope, type ReplyFile } from "../conversa
 import type { ObjectRef } from "../gen/talon/data/data_pb.js";
 import type { ConnectorDeliveryRequest } from "../gen/talon/external/connectors_pb.js";
 import { safeFileName } from "../media/names.js";
-import type { Owner } from "../store/bindings.js";
+import type { RegistrationKey } from "../store/bindings.js";
 import { ONE_MESSAGE } from "../store/journal.js";
 import { findMessage, insertMessage } from "../store/messages.js";
 import { queuedDeliveries } from "../store/reports.js";
@@ -19,7 +19,7 @@ import { isBlank } from "../text/tidy.js";
 import type { OutboxRow } from "./plan.js";
 
 /** Whose key opened the request, and at which provider's endpoint. */
-export type Endpoint = Omit<Owner, "registrationId">;
+export type Endpoint = Omit<RegistrationKey, "registrationId">;
 
 export interface Answer {
   accepted: boolean;

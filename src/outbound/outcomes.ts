@@ -1,5 +1,5 @@
 import type { Account, Ledger, ProviderSide, Reporting, Running } from "../accounts/context.js";
-import { bury } from "../accounts/dead-letters.js";
+import { deadLetter } from "../accounts/dead-letters.js";
 import { entryIn, revise } from "../conversations/record.js";
 import type { Problem } from "../provider/problem.js";
 import type { NotSent, Sent } from "../provider/sending.js";
@@ -29,7 +29,7 @@ export class Outcomes {
   ) {}
 
   async sent(current: Current, result: Sent, reason = "sent"): Promise<Next> {
-    const { connection, health, monitor, record, settings, timings } = this.context;
+    const { connection, health, monitor, writeWithRetry, settings, timings } = this.context;
     const { row, plan } = current;
     const todo = plan.todo.slice(1);
     const done = todo.length === 0;
@@ -37,13 +37,13 @@ export class Outcomes {
     const mayRepeat = Boolean(plan.mayRepeat || result.mayRepeat || !result.guid || wasInDoubt) || undefined;
     const progress = { ...planAfter(plan, { type: "sent", more: !done }), todo, mayRepeat };
     const checkAt = result.guid && connection.receipts && !row.body.action ? Date.now() + timings.receiptsMs : null;
-    const failedMeanwhile = await record(async (tx) => {
+    const failedMeanwhile = await writeWithRetry(async (tx) => {
       await this.putOnRecord(tx, current, result, checkAt);
       const updated = await updateMessage(tx, row, { state: done ? "sent" : "queued", reason, progress });
       return done && plan.parts > 1 && (await reflectReceipts(tx, updated));
     }, ONE_MESSAGE).catch(async (error: unknown) => {
       // It was dropped in flight, and is on the person's screen all the same.
-      if (error instanceof StaleError) await record((tx) => this.putOnRecord(tx, current, result, null));
+      if (error instanceof StaleError) await writeWithRetry((tx) => this.putOnRecord(tx, current, result, null));
       throw error;
     });
     this.failingReplies.clear();
@@ -64,7 +64,7 @@ export class Outcomes {
     const progress = planAfter(plan, { type: "refused", retry, canBePlainer, found });
     if (retry === "later" && wholeLine) health.set("send", this.line, problem);
     else if (retry === "later" || retry === "soon") this.noteTrouble(row, problem);
-    if (progress.phase.name === "failed") return bury(this.context, row, { ...problem, progress });
+    if (progress.phase.name === "failed") return deadLetter(this.context, row, { ...problem, progress });
 
     const { failures, strikes } = progress.phase.tries;
     if (retry === "later") {
@@ -105,9 +105,9 @@ export class Outcomes {
   }
 
   private async again(row: OutboxRow, { reason, detail }: Cause, progress: Plan, waitMs: number): Promise<Next> {
-    const { monitor, record, settings } = this.context;
+    const { monitor, writeWithRetry, settings } = this.context;
     monitor.failedAttempt(settings.id, row, reason);
-    await record((tx) =>
+    await writeWithRetry((tx) =>
       updateMessage(tx, row, { reason, detail, progress, dueAt: waitMs ? Date.now() + waitMs : null }),
     );
     return "more";

@@ -23,7 +23,7 @@ import { sameMessage } from "../talon/event-id.js";
 import { TalonError } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
 import { originOf } from "../talon/sessions.js";
-import { type Entry, readTranscript, type Reply as Said, type Transcript } from "../talon/transcript.js";
+import { readTranscript, type Transcript, type TranscriptMessage, type TranscriptReply } from "../talon/transcript.js";
 import type { OutboxRow, Plan } from "./plan.js";
 
 const SESSIONS_AT_ONCE = 16;
@@ -31,7 +31,7 @@ const PLACED_AT_ONCE = 500;
 /** The wait between looks grows with the wait for an answer, up to this many times the shortest. */
 const LONGEST_INTERVAL = 10;
 
-type Finished = Entry & { reply: Said };
+type Finished = TranscriptMessage & { reply: TranscriptReply };
 
 export class Recovery {
   readonly loop: Loop;
@@ -116,7 +116,7 @@ export class Recovery {
 
   private async check(link: TalonLink, session: StoredSession): Promise<void> {
     const { binding, sql, write } = this.context;
-    const isStart = (entry: Entry): boolean =>
+    const isStart = (entry: TranscriptMessage): boolean =>
       session.checkpoint ? entry.id === session.checkpoint : sameMessage(entry.event, session.firstEvent);
     const transcript = await readTranscript(link, session, isStart);
     const replies = unaccountedReplies(transcript, isStart, session.lastEvent);
@@ -210,7 +210,7 @@ function cameUnderFormerName({ state, reason }: Stored): boolean {
 /** Nothing from before our own event counts, so without one in sight there is nothing. */
 function unaccountedReplies(
   { entries }: Transcript,
-  isStart: (entry: Entry) => boolean,
+  isStart: (entry: TranscriptMessage) => boolean,
   lastEvent: string,
 ): Finished[] {
   let start = entries.findIndex(isStart);

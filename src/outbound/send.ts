@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import type { Account, FileKeeping, Ledger, ProviderSide, Reporting, Running, TalonSide } from "../accounts/context.js";
 import type { CrashGuard } from "../accounts/crash-guard.js";
-import { bury, EXPIRED, isExpired } from "../accounts/dead-letters.js";
+import { deadLetter, EXPIRED, isExpired } from "../accounts/dead-letters.js";
 import { discard } from "../media/spool.js";
 import { parseAddress } from "../provider/address.js";
 import { problemOf } from "../provider/problem.js";
@@ -54,7 +54,7 @@ export interface SendParts {
 }
 
 /** Takes the queues of one line's chats to the provider, one bubble at a time. */
-export class Sender {
+export class LineSender {
   private readonly pacer: Pacer;
   private readonly outcomes: Outcomes;
   private readonly fewInMemory = pLimit(2);
@@ -75,7 +75,7 @@ export class Sender {
     try {
       const row = await nextRow(this.context, chat);
       if ("next" in row) return row.next;
-      if (!isInDoubt(row) && isExpired(row, settings)) return await bury(this.context, row, EXPIRED);
+      if (!isInDoubt(row) && isExpired(row, settings)) return await deadLetter(this.context, row, EXPIRED);
       const waitMs = OTHERS_WAITS.has(row.reason) ? 0 : (row.dueAt ?? 0) - Date.now();
       if (waitMs > 0) return { waitMs };
       const trouble = health.get("pull", this.line);
@@ -95,11 +95,11 @@ export class Sender {
       row = vetted;
     }
     const current = await currentOf(this.context, row);
-    if (!current) return bury(this.context, row, NOTHING_LEFT);
+    if (!current) return deadLetter(this.context, row, NOTHING_LEFT);
     const doubt = doubtIn(current.plan.phase);
     if (doubt) return this.resolveDoubt(current, doubt);
     const tooLate = await tooLateFor(this.context, current);
-    if (tooLate) return bury(this.context, row, tooLate);
+    if (tooLate) return deadLetter(this.context, row, tooLate);
     if (await sayIfLate(this.context, current)) return "more";
     return (await this.moveToFoundChat(row.chat)) ?? this.attempt(current);
   }
@@ -146,11 +146,11 @@ export class Sender {
           detail: verdict.detail,
           remedy: "Look at the chat before retrying it.",
         };
-        return bury(this.context, row, { ...cause, progress: planAfter(plan, { type: "gave_up" }) });
+        return deadLetter(this.context, row, { ...cause, progress: planAfter(plan, { type: "gave_up" }) });
       }
       case "send_again":
         return isExpired(row, this.context.settings)
-          ? bury(this.context, row, EXPIRED)
+          ? deadLetter(this.context, row, EXPIRED)
           : this.attempt(current, verdict);
     }
   }
@@ -170,7 +170,7 @@ export class Sender {
     if (onDisk && "outcome" in onDisk) return this.outcomes.failed(current, onDisk);
     try {
       const bubble = this.bubbleFor(current, onDisk);
-      const prepare = (): ReturnType<Sender["prepare"]> => this.prepare(current, bubble);
+      const prepare = (): ReturnType<LineSender["prepare"]> => this.prepare(current, bubble);
       const prepared = await ((onDisk?.bytes ?? 0) > LARGE_FILE_BYTES ? this.fewInMemory(prepare) : prepare());
       if (prepared.outcome === "failed") return await this.providerFailed(current, prepared);
       return await this.send(current, { ...bubble, memo: prepared.memo, doubt: again?.doubt }, again?.keyed ?? false);

@@ -23,7 +23,7 @@ export function auditRecords(
 }
 
 /** Leaves only a hint of an erased person's address. */
-export async function blurInAudit(tx: Sql, tenant: string, address: string): Promise<void> {
+export async function redactInAudit(tx: Sql, tenant: string, address: string): Promise<void> {
   const theirs = query.updateTable("audit").where((is) => is.or([is("tenant", "=", tenant), is("tenant", "is", null)]));
   for (const column of ["actor", "target"] as const) {
     const blurred = raw<string>`replace(${raw.ref(column)}, ${address}, ${redact(address)})`;

@@ -6,9 +6,9 @@ import { first, prepared, query, run, type Sql } from "./sql.js";
 import type { BindingsTable, Tables } from "./tables.js";
 
 export type Binding = Selectable<BindingsTable>;
-export type Owner = Pick<Binding, "provider" | "tenant" | "registrationId">;
+export type RegistrationKey = Pick<Binding, "provider" | "tenant" | "registrationId">;
 
-export function sameOwner(a: Owner, b: Owner): boolean {
+export function sameRegistration(a: RegistrationKey, b: RegistrationKey): boolean {
   return a.provider === b.provider && a.tenant === b.tenant && a.registrationId === b.registrationId;
 }
 
@@ -31,7 +31,7 @@ export function bindingOfIdentity(sql: Sql, provider: string, identity: string):
   return first(sql, active().where("provider", "=", provider).where("identity", "=", identity));
 }
 
-export type NewBinding = Owner & Pick<Binding, "accountId" | "record" | "identity"> & { notBefore?: number };
+export type NewBinding = RegistrationKey & Pick<Binding, "accountId" | "record" | "identity"> & { notBefore?: number };
 
 /** `predecessor` hands over its cursors, and nothing else. */
 export async function createBinding(tx: Sql, binding: NewBinding, predecessor?: Binding): Promise<Binding> {

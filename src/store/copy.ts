@@ -1,6 +1,6 @@
 import { sql as raw } from "kysely";
 import { UserError } from "../support/errors.js";
-import { RESTORED_AT, readMeta, takeTurn, USAGE_UP_TO, writeMeta } from "./meta.js";
+import { globalLock, RESTORED_AT, readMeta, USAGE_UP_TO, writeMeta } from "./meta.js";
 import { tablesOf } from "./migrations.js";
 import { putRecord, type RegistryContents } from "./registry.js";
 import { query, run, type Sql } from "./sql.js";
@@ -19,7 +19,7 @@ export async function copyStore(from: Store, to: Store, adjust?: (tx: Sql) => Pr
   const tables = Object.entries(tablesOf(from.format));
   const messages = await from.database.snapshot((source) =>
     to.database.longTransaction(async (target) => {
-      await takeTurn(target);
+      await globalLock(target);
       const used = await run(target, query.selectFrom("bindings").select("id").limit(1));
       if (used.length > 0 || Object.keys(existing.registrations).length > 0)
         throw new UserError("The destination already holds data. Copy into an empty database or folder.");
@@ -49,7 +49,7 @@ export async function copyStore(from: Store, to: Store, adjust?: (tx: Sql) => Pr
  * For a backup, of any format. By the time it is restored, what is under way now will have been sent, and the
  * transcripts will hold replies that it knows nothing of. Neither may go out again by itself.
  */
-export async function forgetWhatWillHaveGone(tx: Sql): Promise<void> {
+export async function prepareForRestore(tx: Sql): Promise<void> {
   const detail =
     "It was under way when the backup was made, and may have gone since. Look at the chat before retrying it.";
   const underWay = query

@@ -44,7 +44,7 @@ export function inState(state: MessageState) {
   return raw<boolean>`"messages"."state" = ${raw.lit(state)}`;
 }
 
-export interface Draft<Body> {
+export interface NewMessage<Body> {
   scope: string;
   key: string;
   direction: Direction;
@@ -96,17 +96,17 @@ const insertRow = preparedOne((row: Insertable<MessagesTable>) =>
 );
 
 /** Gives the new row's id, or undefined if the key was taken. */
-export async function insertMessage<Body>(tx: Sql, draft: Draft<Body>): Promise<MessageId | undefined> {
+export async function insertMessage<Body>(tx: Sql, message: NewMessage<Body>): Promise<MessageId | undefined> {
   const now = Date.now();
   const inserted = await insertRow(tx, {
-    ...draft,
-    detail: safeDetail(draft.detail),
-    position: draft.position ?? UNPLACED,
+    ...message,
+    detail: safeDetail(message.detail),
+    position: message.position ?? UNPLACED,
     createdAt: now,
-    freshAt: Math.round(draft.freshAt ?? now),
-    finishedAt: draft.state === "queued" ? null : now,
-    body: JSON.stringify(draft.body),
-    journey: JSON.stringify([{ at: now, outcome: draft.reason ?? "stored" }]),
+    freshAt: Math.round(message.freshAt ?? now),
+    finishedAt: message.state === "queued" ? null : now,
+    body: JSON.stringify(message.body),
+    journey: JSON.stringify([{ at: now, outcome: message.reason ?? "stored" }]),
   });
   return inserted?.id;
 }

@@ -36,7 +36,7 @@ export const RELOAD_REQUEST = "reloadRequest";
 export const RELOAD_ANSWER = "reloadAnswer";
 
 /** Lets one transaction at a time past, across replicas. SQLite has one writer anyway. */
-export async function takeTurn(tx: Sql): Promise<void> {
+export async function globalLock(tx: Sql): Promise<void> {
   if (tx.dialect === "postgres") await tx.execute("select pg_advisory_xact_lock(hashtext('talon-imessage'))", []);
 }
 

@@ -1,7 +1,7 @@
 import { format1 } from "./formats/1.js";
 import { format2 } from "./formats/2.js";
 import type { Format } from "./formats/format.js";
-import { readMeta, refuseNewerFormat, takeTurn, writeMeta } from "./meta.js";
+import { globalLock, readMeta, refuseNewerFormat, writeMeta } from "./meta.js";
 import type { Database, Sql } from "./sql.js";
 
 const TYPES = {
@@ -32,7 +32,7 @@ export async function formatOf(sql: Sql): Promise<number> {
 /** One transaction, so a process that is killed on the way leaves the old format whole. */
 export async function migrate(database: Database, target = JOURNAL_FORMAT): Promise<void> {
   await database.longTransaction(async (tx) => {
-    await takeTurn(tx);
+    await globalLock(tx);
     const format = await formatOf(tx);
     if (format >= target) return;
     const define = async (statements: string[]): Promise<void> => {

@@ -30,10 +30,10 @@ export interface StoreLocation {
 }
 
 /**
- * A `host` creates the store or upgrades it. A `visitor` only looks, so it can open one that a host of an older
- * release is using. A `mover` locks it and leaves it as it is, and `{ create }` is a mover that makes one if need be.
+ * A `host` creates the store or upgrades it. `read-only` takes no lock, so it can open one that a host of an older
+ * release is using. `exclusive` locks it and leaves its format as it is, and `{ create }` also makes one if need be.
  */
-export type Role = "host" | "visitor" | "mover" | { create: number };
+export type Role = "host" | "read-only" | "exclusive" | { create: number };
 
 const JOURNAL_FILE = "journal.db";
 const REGISTRY_FILE = "registry.json";
@@ -60,12 +60,12 @@ function noStore(where: string): UserError {
   return new UserError(`There is no store in ${where}.`, { kind: "not_found" });
 }
 
-const mayCreate = (role: Role): boolean => role !== "visitor" && role !== "mover";
+const mayCreate = (role: Role): boolean => role !== "read-only" && role !== "exclusive";
 
 async function openEmbedded(dataDir: string, role: Role): Promise<Store> {
   if (!mayCreate(role) && !hasEmbeddedStore(dataDir)) throw noStore(dataDir);
   await mkdir(dataDir, { recursive: true, mode: 0o700 });
-  const unlock = role === "visitor" ? () => {} : lockFile(join(dataDir, "lock"), dataDir);
+  const unlock = role === "read-only" ? () => {} : lockFile(join(dataDir, "lock"), dataDir);
   try {
     const registry = await FileRegistry.open(join(dataDir, REGISTRY_FILE));
     const database = new SqliteDatabase(join(dataDir, JOURNAL_FILE));

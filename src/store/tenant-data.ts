@@ -3,9 +3,9 @@
 import { sql as raw } from "kysely";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles, expireLinkedFiles, storedIn } from "./linked-files.js";
+import { inPieces } from "./personal-data.js";
 import { query, run, type Sql } from "./sql.js";
 import { scrub } from "./sqlite.js";
-import { inPieces } from "./traces.js";
 import { closeUsage } from "./usage.js";
 
 const BY_BINDING = [
@@ -26,7 +26,7 @@ export function formerTenant(id: string): string {
   return `${id}~removed`;
 }
 
-export async function disown(tx: Sql, id: string): Promise<void> {
+export async function detachTenant(tx: Sql, id: string): Promise<void> {
   // The keys that its programs chose are free again.
   const sent = query
     .updateTable("messages")

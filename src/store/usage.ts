@@ -4,7 +4,7 @@ import { sql as raw } from "kysely";
 import { DAY, HOUR, SECOND } from "../support/time.js";
 import type { BindingId } from "./ids.js";
 import type { Journal } from "./journal.js";
-import { readMeta, takeTurn, USAGE_UP_TO, writeMeta } from "./meta.js";
+import { globalLock, readMeta, USAGE_UP_TO, writeMeta } from "./meta.js";
 import { type Database, first, query, run, type Sql } from "./sql.js";
 import type { Tables } from "./tables.js";
 
@@ -75,7 +75,7 @@ export async function addUpUsage(journal: Journal): Promise<void> {
   const end = Date.now() - SETTLED_MS;
   for (let upTo = 0; upTo < end; ) {
     upTo = await journal.write(async (tx) => {
-      await takeTurn(tx);
+      await globalLock(tx);
       const from = await countedUpTo(tx);
       const to = Math.max(from, Math.min(from + HOUR, end));
       await addUp(tx, await finishedBetween(tx, from, to));
@@ -87,7 +87,7 @@ export async function addUpUsage(journal: Journal): Promise<void> {
 
 /** Counts at once what these bindings' messages would add later, for they are about to be deleted. */
 export async function closeUsage(tx: Sql, bindings: BindingId[]): Promise<void> {
-  await takeTurn(tx);
+  await globalLock(tx);
   const from = await countedUpTo(tx);
   const uncounted = await finishedBetween(tx, from, Date.now());
   await addUp(

@@ -18,7 +18,7 @@ const SLOW_STEP_MS = SECOND;
  * One lane per chat: a chat's steps run one after another, and chats take turns side by side.
  * A lane holds no messages, only the chat's name, so memory does not grow with the queue.
  *
- * Lanes that meet an outage are parked, and one of them at a time scouts for its end, backing off.
+ * Lanes that meet an outage are parked, and one of them at a time probes for its end, backing off.
  * So ten thousand waiting chats cost no more than one.
  */
 export class Lanes {
@@ -26,13 +26,13 @@ export class Lanes {
   private readonly resting = new Map<string, NodeJS.Timeout>();
   private readonly parked = new Set<string>();
   private readonly running = new Map<string, Promise<void>>();
-  /** Running lanes that count against the width. Slow ones are let off, so that they block nobody. */
+  /** Running lanes that count against the width. Slow ones stop counting, so that they block nobody. */
   private readonly counted = new Set<string>();
   private readonly wokenWhileRunning = new Set<string>();
-  private letOffTimer: NodeJS.Timeout | undefined;
-  private scoutTimer: NodeJS.Timeout | undefined;
-  private readonly scouts = new Set<string>();
-  private scoutsSent = 0;
+  private slowLaneTimer: NodeJS.Timeout | undefined;
+  private probeTimer: NodeJS.Timeout | undefined;
+  private readonly probes = new Set<string>();
+  private probesSent = 0;
   private stopped = false;
 
   constructor(
@@ -52,11 +52,11 @@ export class Lanes {
     this.fill();
   }
 
-  /** Ends an outage without waiting for a scout. */
+  /** Ends an outage without waiting for a probe. */
   resume(): void {
-    clearTimeout(this.scoutTimer);
-    this.scoutTimer = undefined;
-    this.scoutsSent = 0;
+    clearTimeout(this.probeTimer);
+    this.probeTimer = undefined;
+    this.probesSent = 0;
     for (const chat of this.parked) this.ready.add(chat);
     this.parked.clear();
     this.fill();
@@ -65,7 +65,7 @@ export class Lanes {
   /** Starts no further step, and resolves when those under way have ended. */
   async stop(): Promise<void> {
     this.stopped = true;
-    for (const timer of [...this.resting.values(), this.letOffTimer, this.scoutTimer]) clearTimeout(timer);
+    for (const timer of [...this.resting.values(), this.slowLaneTimer, this.probeTimer]) clearTimeout(timer);
     await Promise.all(this.running.values());
   }
 
@@ -73,19 +73,19 @@ export class Lanes {
     if (this.stopped) return;
     for (const chat of this.ready) {
       if (this.counted.size >= WIDTH) {
-        this.letOffTimer ??= setTimeout(() => this.letOffSlowLanes(), SLOW_STEP_MS);
+        this.slowLaneTimer ??= setTimeout(() => this.stopCountingSlowLanes(), SLOW_STEP_MS);
         return;
       }
       this.ready.delete(chat);
       this.counted.add(chat);
       this.running.set(chat, this.run(chat));
     }
-    clearTimeout(this.letOffTimer);
-    this.letOffTimer = undefined;
+    clearTimeout(this.slowLaneTimer);
+    this.slowLaneTimer = undefined;
   }
 
-  private letOffSlowLanes(): void {
-    this.letOffTimer = undefined;
+  private stopCountingSlowLanes(): void {
+    this.slowLaneTimer = undefined;
     this.counted.clear();
     this.fill();
   }
@@ -98,14 +98,14 @@ export class Lanes {
     this.running.delete(chat);
     this.counted.delete(chat);
     const woken = this.wokenWhileRunning.delete(chat);
-    const wasScout = this.scouts.delete(chat);
+    const wasProbe = this.probes.delete(chat);
     if (this.stopped) return;
 
     if (next === "outage") this.park(chat);
     else if (woken || next === "more") this.ready.add(chat);
     else if (next !== "idle") this.rest(chat, next.waitMs);
 
-    if (wasScout && next !== "outage") this.resume();
+    if (wasProbe && next !== "outage") this.resume();
     else this.fill();
   }
 
@@ -116,18 +116,18 @@ export class Lanes {
 
   private park(chat: string): void {
     this.parked.add(chat);
-    this.scoutTimer ??= setTimeout(() => this.sendScout(), backoff(this.scoutsSent + 1, this.options.timings));
+    this.probeTimer ??= setTimeout(() => this.sendProbe(), backoff(this.probesSent + 1, this.options.timings));
   }
 
-  private sendScout(): void {
+  private sendProbe(): void {
     const [chat] = this.parked;
-    this.scoutTimer = undefined;
+    this.probeTimer = undefined;
     if (chat === undefined) return;
     this.parked.delete(chat);
-    this.scouts.add(chat);
-    this.scoutsSent++;
-    // Set before the scout reports, so that one which hangs does not strand the rest.
-    this.scoutTimer = setTimeout(() => this.sendScout(), backoff(this.scoutsSent + 1, this.options.timings));
+    this.probes.add(chat);
+    this.probesSent++;
+    // Set before the probe reports, so that one which hangs does not strand the rest.
+    this.probeTimer = setTimeout(() => this.sendProbe(), backoff(this.probesSent + 1, this.options.timings));
     this.wake(chat);
   }
 }

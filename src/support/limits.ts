@@ -28,7 +28,7 @@ export const limits = {
   /** Talon sends every picture of a Session again with each turn. */
   pictureBytes: 300_000,
   documentPages: 5000,
-  retoldEntries: 40,
+  missedEntries: 40,
   noticesPerHour: 5,
   exportedFileBytes: 100 * MIB,
   auditDays: 400,

@@ -12,16 +12,16 @@ export interface SessionRef extends Agent {
   id: string;
 }
 
-export interface Entry {
+export interface TranscriptMessage {
   id: string;
   /** Epoch microseconds. */
   createdAt: number;
   /** On a user message: the id of the event that brought it. */
   event?: string;
-  reply?: Reply;
+  reply?: TranscriptReply;
 }
 
-export interface Reply {
+export interface TranscriptReply {
   finished: boolean;
   text: string;
   /** What the model's failure said, if it failed. */
@@ -33,7 +33,7 @@ export interface Reply {
 export interface Transcript {
   busy: boolean;
   /** Oldest first. */
-  entries: Entry[];
+  entries: TranscriptMessage[];
 }
 
 export const LABEL = "talon.impalasys.com/";
@@ -55,7 +55,7 @@ const ENDS_PREAMBLE = new Set([
 export async function readTranscript(
   link: TalonLink,
   session: SessionRef,
-  farEnough: (entry: Entry) => boolean,
+  farEnough: (entry: TranscriptMessage) => boolean,
 ): Promise<Transcript> {
   const transcript: Transcript = { busy: false, entries: [] };
   let beforeMessageId: string | undefined;
@@ -72,13 +72,13 @@ export async function readTranscript(
   return transcript;
 }
 
-function entryOf(message: SessionMessage): Entry {
+function entryOf(message: SessionMessage): TranscriptMessage {
   const entry = { id: message.id, createdAt: Number(message.createdAt) };
   if (message.role === Role.USER) return { ...entry, event: message.labels[`${LABEL}connector-event`] };
   return message.role === Role.ASSISTANT ? { ...entry, reply: replyOf(message) } : entry;
 }
 
-function replyOf({ parts, labels }: SessionMessage): Reply {
+function replyOf({ parts, labels }: SessionMessage): TranscriptReply {
   const final = parts.slice(parts.findLastIndex((part) => ENDS_PREAMBLE.has(part.partType)) + 1);
   const joined = (...types: PartType[]): string =>
     final

@@ -2,7 +2,7 @@
 import { decodeJwt } from "jose";
 import type { Account } from "../accounts/context.js";
 import type { Directory } from "../accounts/directory.js";
-import { routeOf } from "../conversations/conversation.js";
+import { detailsOf } from "../conversations/conversation.js";
 import { chatsIn, whereToAnswer } from "../conversations/joining.js";
 import type { BindingId } from "../store/ids.js";
 import { chatsOfSession } from "../store/sessions.js";
@@ -79,5 +79,5 @@ export async function callerOf(directory: Directory, grant: Grant): Promise<Call
     throw new UserError("This Session is no iMessage conversation, so these tools do not work in it.");
 
   const { known, ...conversation } = await whereToAnswer(sql, account, served.chat);
-  return { ...conversation, session: grant.session, route: routeOf(known), chats: await chatsIn(sql, conversation) };
+  return { ...conversation, session: grant.session, route: detailsOf(known), chats: await chatsIn(sql, conversation) };
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Directory } from "../accounts/directory.js";
 import { whyNot } from "../conversations/actions.js";
-import type { Conversation, Route } from "../conversations/conversation.js";
+import type { ChatDetails, Conversation } from "../conversations/conversation.js";
 import { localTime, timeZoneOf } from "../conversations/local-time.js";
 import { enqueue, type Outgoing } from "../conversations/outbox.js";
 import type { Monitor } from "../monitor/monitor.js";
@@ -29,7 +29,7 @@ export interface Caller extends Conversation {
   session: CallingSession;
   /** Every id under which this conversation is recorded. */
   chats: ChatId[];
-  route: Route | undefined;
+  route: ChatDetails | undefined;
 }
 
 const LOOK_EVERY_MS = 50;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { handOff as giveToPerson } from "../conversations/modes.js";
-import { hint, tellOwners } from "../conversations/notices.js";
+import { hint, notifyOwners } from "../conversations/notices.js";
 import { normaliseAddress } from "../provider/address.js";
 import { UserError } from "../support/errors.js";
 import { quoted } from "../text/notes.js";
@@ -18,7 +18,7 @@ export const handOff = defineTool({
     const text = `The agent has handed over the chat with ${subject}: ${quoted(reason, 200)}${hint(from, `/handback ${subject} when you are done.`)}`;
     const told = await store.journal.write(async (tx) => {
       await giveToPerson(tx, from, reason);
-      return tellOwners(tx, from, "hand_off", { text, owners });
+      return notifyOwners(tx, from, "hand_off", { text, owners });
     });
     for (const chat of told)
       store.signals.publish({ kind: "queued", binding: from.binding.id, direction: "out", chat });

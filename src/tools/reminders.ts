@@ -5,7 +5,7 @@ import { isoDateTime, timeZone } from "../config/values.js";
 import { localTime } from "../conversations/local-time.js";
 import type { Scheduled } from "../conversations/schedules.js";
 import { contentOf, requireFuture, schedule, type When } from "../conversations/schedules.js";
-import { takeTurn } from "../store/meta.js";
+import { globalLock } from "../store/meta.js";
 import { endSchedules, type PendingSchedule, pendingSchedules } from "../store/schedules.js";
 import type { Sql } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
@@ -92,7 +92,7 @@ export const remind = defineTool({
     const wanted = { when, timeZone: zone.data, text, prompt };
     const { journal, signals } = call.store;
     const answer = await journal.write(async (tx) => {
-      await takeTurn(tx);
+      await globalLock(tx);
       const set = await pending(tx, call);
       const same = set.find((each) => isSameReminder(each, wanted));
       if (same) return `Reminder r${same.id} is already set: ${describe(call, same)}.`;

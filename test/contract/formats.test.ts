@@ -23,7 +23,7 @@ const contentsOf = (format) => JSON.parse(readFileSync(join(fixture(format), "co
 const SETTINGS = { secretKey: "fixture-key", retentionDays: 3650 };
 
 async function looking(location, look) {
-  const store = await openStore(location, "visitor");
+  const store = await openStore(location, "read-only");
   return look(store).finally(() => store.close());
 }
 

@@ -59,12 +59,12 @@ describe.skipIf(!inject("chromium"))("the console", () => {
         .at(-1),
     );
     const { page, button, go, shows } = await openConsole({ url }, "page=attention");
-    await shows(".matters", /25 texts, of which 20 are kept[\s\S]*passes 20 texts[\s\S]*m19/);
+    await shows(".attention-items", /25 texts, of which 20 are kept[\s\S]*passes 20 texts[\s\S]*m19/);
     const places = () => Promise.all([first, second].map((each) => button(`Allow ${each}`).boundingBox()));
     const before = await places();
     await button(`Allow ${first}`).hover();
     phone.text({ from: third, text: "third" });
-    await shows(".matters", "third");
+    await shows(".attention-items", "third");
     await button(`Allow ${first}`).dblclick({ delay: 100 });
     await shows(".settled", "Allowed");
     expect(await places()).toEqual(before);
@@ -96,7 +96,7 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     await admin.retryMessages({ ids: [id] });
     await button("Drop").click();
     await shows(".toast", "its state has changed");
-    await shows(".matters", "like two machines");
+    await shows(".attention-items", "like two machines");
     await button(`Resume ${ADA}`).click();
     await expect.poll(() => fate(id)).toMatch(/^sent/);
   });

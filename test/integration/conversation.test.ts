@@ -253,7 +253,7 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
 
     it("never makes a reply wait for them", async () => {
       const { phone, said } = await startWorld({ provider });
-      phone.mannersHang = true;
+      phone.presenceHangs = true;
       phone.text({ from: ADA, text: "hello" });
       await expect.poll(said, { timeout: 15_000 }).toEqual(["You said: hello"]);
     });

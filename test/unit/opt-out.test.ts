@@ -1,9 +1,9 @@
 import { expect, it } from "vitest";
 import { accountSchema } from "../../src/config/schema.js";
-import { wishIn } from "../../src/conversations/opt-out.js";
+import { optOutKeyword } from "../../src/conversations/opt-out.js";
 
 const settings = { optOut: accountSchema.shape.optOut.parse({}) };
-const read = (text, optedOut = 0) => wishIn({ chat: { type: "dm" }, text }, settings, { optedOut });
+const read = (text, optedOut = 0) => optOutKeyword({ chat: { type: "dm" }, text }, settings, { optedOut });
 
 it.each([
   ...["STOP", "stopall", "Stop all", "UNSUBSCRIBE", "Cancel", "end.", "QUIT", "revoke", "OPT OUT", "opt-out", "OptOut"],

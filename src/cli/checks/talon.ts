@@ -2,7 +2,7 @@ import type { Directory } from "../../accounts/directory.js";
 import { readRefusals } from "../../accounts/refusals.js";
 import type { Resource } from "../../gen/talon/resources/resources_pb.js";
 import { ResourceService } from "../../gen/talon/v1/resources_pb.js";
-import type { Owner } from "../../store/bindings.js";
+import type { RegistrationKey } from "../../store/bindings.js";
 import { knownAgents } from "../../store/sessions.js";
 import { SECOND } from "../../support/time.js";
 import { TalonError } from "../../talon/failure.js";
@@ -11,7 +11,7 @@ import { keyExpiry, keyWarning, NOT_REGISTERED } from "../../talon/registration.
 import { type Check, failed, passed, warned } from "./check.js";
 import { checkTools } from "./tools.js";
 
-export async function checkTalon(directory: Directory, accountId: string, owner: Owner): Promise<Check[]> {
+export async function checkTalon(directory: Directory, accountId: string, owner: RegistrationKey): Promise<Check[]> {
   const link = directory.link(owner);
   const refusal = (await readRefusals(directory.store.journal.sql))(owner);
   if (!link || refusal) return [failed("registration", refusal ?? NOT_REGISTERED)];

@@ -1,7 +1,7 @@
 import type { Directory } from "../../accounts/directory.js";
 import type { Resource } from "../../gen/talon/resources/resources_pb.js";
 import { ResourceService } from "../../gen/talon/v1/resources_pb.js";
-import type { Owner } from "../../store/bindings.js";
+import type { RegistrationKey } from "../../store/bindings.js";
 import { messageOf } from "../../support/errors.js";
 import { SECOND } from "../../support/time.js";
 import { keysOf } from "../../talon/caller.js";
@@ -12,7 +12,7 @@ import { type Check, failed, passed } from "./check.js";
 /** `agents` are those that the account's Sessions run. */
 export async function checkTools(
   directory: Directory,
-  { link, owner }: { link: TalonLink; owner: Owner },
+  { link, owner }: { link: TalonLink; owner: RegistrationKey },
   agents: Resource[],
 ): Promise<Check> {
   const fails = (detail: string): Check => failed("tools", { detail, remedy: "Run `talon-imessage connect`." });

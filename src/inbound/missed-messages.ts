@@ -1,9 +1,9 @@
 /** What a turn begins with: what happened that the agent did not see, or for a Session that is new, a recap. */
 
 import { type Conversation, rulesOf } from "../conversations/conversation.js";
+import { formatForModel, isRemembered } from "../conversations/format-for-model.js";
 import { chatsIn } from "../conversations/joining.js";
 import { timeZoneOf } from "../conversations/local-time.js";
-import { isRemembered, retell } from "../conversations/retell.js";
 import type { ChatId } from "../store/ids.js";
 import { getMessage } from "../store/messages.js";
 import { pageEntries, type ShownEntry } from "../store/search.js";
@@ -18,16 +18,16 @@ const ON_A_SCREEN = new Set(["sent", "delivered", "read"]);
 
 type LastTurn = Pick<Turn, "madeAt" | "recaps">;
 
-export async function newsFor(
+export async function missedMessages(
   sql: Sql,
   conversation: Conversation,
   { talonChat, registeredAt }: { talonChat: ChatId; registeredAt: number },
-): Promise<{ news: string[]; recaps?: boolean }> {
+): Promise<{ missed: string[]; recaps?: boolean }> {
   const { binding, settings, subject } = conversation;
   const rules = await rulesOf(sql, conversation);
   const tellsAll = settings.briefing || rules.takeover !== null || (rules.mode ?? settings.mode) === "review";
   // Otherwise only a chat in which a person has stepped in can have anything to tell.
-  if (!tellsAll && Object.values(rules).every((rule) => rule === null)) return { news: [] };
+  if (!tellsAll && Object.values(rules).every((rule) => rule === null)) return { missed: [] };
   const chats = await chatsIn(sql, conversation);
   const latest = await pageEntries(sql, { binding: binding.id, chats, limit: LOOKED_AT });
   const recent = latest.filter((entry) => isRemembered(entry, rules));
@@ -41,17 +41,17 @@ export async function newsFor(
   const told = recent.filter(
     (entry) => (entry.text || entry.extras.files) && (isNews(entry) || (recaps && wasSeen(entry))),
   );
-  if (told.length === 0) return { news: [] };
+  if (told.length === 0) return { missed: [] };
 
-  const how = `${told.length > limits.retoldEntries ? ", of which this is only the end" : ""}. Lines that start with "|" are what was said`;
+  const how = `${told.length > limits.missedEntries ? ", of which this is only the end" : ""}. Lines that start with "|" are what was said`;
   const opening = recaps
     ? note("Recap of this chat", `, since your memory of it was lost${how}`)
     : note("Meanwhile in this chat", `, unseen by you${how}`);
   const lines = told
-    .slice(0, limits.retoldEntries)
+    .slice(0, limits.missedEntries)
     .reverse()
-    .map((entry) => retell(entry, { settings, timeZone: timeZoneOf(settings, subject) }));
-  return { news: [opening, ...lines], recaps: recaps || undefined };
+    .map((entry) => formatForModel(entry, { settings, timeZone: timeZoneOf(settings, subject) }));
+  return { missed: [opening, ...lines], recaps: recaps || undefined };
 }
 
 function wasUnseen({ author, state, reason }: ShownEntry): boolean {

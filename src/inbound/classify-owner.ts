@@ -2,12 +2,12 @@
 
 import type { Account, ProviderSide } from "../accounts/context.js";
 import { isShared } from "../config/account.js";
-import { type Command, commandIn, mayUse, obey } from "../conversations/commands.js";
+import { type Command, commandIn, mayUse, runCommand } from "../conversations/commands.js";
 import { conversationOf, conversationWith, subjectOf } from "../conversations/conversation.js";
 import { gate, type Standing } from "../conversations/gate.js";
 import { withoutContent } from "../conversations/inbox.js";
 import { ownerTakesOver } from "../conversations/modes.js";
-import { tell } from "../conversations/notices.js";
+import { sendNotice } from "../conversations/notices.js";
 import { spokenAndTyped } from "../conversations/record.js";
 import type { Message, OwnMessage } from "../provider/changes.js";
 import type { ChatId } from "../store/ids.js";
@@ -20,7 +20,7 @@ import { wakeWordPattern } from "./wake-words.js";
 type Context = Account & ProviderSide;
 
 /** For a message of the account's that is not ours, in a chat that is let in. */
-export async function judgeOwners(
+export async function classifyOwnMessage(
   tx: Sql,
   context: Context,
   change: Message | OwnMessage,
@@ -40,7 +40,7 @@ export async function judgeOwners(
   if (isTwin) return skipped(withoutContent(message), "twin");
   if (message.ignoredAs) return { ...onlyRecorded(message, message.ignoredAs), byOwner: true };
 
-  const command = await judgeCommand(tx, context, { message, byOwner: true });
+  const command = await classifyCommand(tx, context, { message, byOwner: true });
   if (command) return command;
   const { dms, groups, ownMessages } = settings;
   const callsAgent =
@@ -56,7 +56,7 @@ export async function judgeOwners(
 }
 
 /** Undefined unless the message is a command. While a person has the chat, only the owner's are. */
-export async function judgeCommand(
+export async function classifyCommand(
   tx: Sql,
   context: Context,
   { message, byOwner, standing = "agent" }: { message: Message; byOwner?: boolean; standing?: Standing },
@@ -70,7 +70,7 @@ export async function judgeCommand(
   const here = conversationOf(context, { chat: chat.id, subject: subjectOf(message) });
   if (!mayUse(command, { isOwner, inGroup: chat.type === "group" })) {
     const refuse = (): Promise<ChatId[]> =>
-      tell(tx, here, { key, text: "Only the owner can use that, over iMessage." });
+      sendNotice(tx, here, { key, text: "Only the owner can use that, over iMessage." });
     return { ...onlyRecorded(message, "command_refused"), effect: chat.type === "dm" ? refuse : undefined };
   }
   const ownersAddress = byOwner ? (chat.ownAddress ?? context.ownAddresses[0]) : sender;
@@ -80,7 +80,7 @@ export async function judgeCommand(
     ...onlyRecorded(message, "command"),
     ...restInTalon(command),
     byOwner,
-    effect: () => obey(tx, here, command, { key, isOwner, inPrivate }),
+    effect: () => runCommand(tx, here, command, { key, isOwner, inPrivate }),
   };
 }
 

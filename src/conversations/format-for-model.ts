@@ -33,7 +33,7 @@ const DECIDED: Record<string, string> = {
 };
 
 /** A line of ours on who said it and when, and then the words behind a fence. */
-export function retell(
+export function formatForModel(
   entry: ShownEntry,
   { settings, timeZone }: { settings: AccountSettings; timeZone: string },
 ): string {

@@ -5,8 +5,8 @@ import { openStore } from "../store/store.js";
 import { Sealer } from "../support/crypto.js";
 
 /** The directory, read from the store itself, which a running host need not be stopped for. */
-export async function openDirectory(config: Config): Promise<Directory> {
-  const store = await openStore(config, "visitor");
+export async function openReadOnly(config: Config): Promise<Directory> {
+  const store = await openStore(config, "read-only");
   const directory = new Directory(
     config,
     store,
@@ -18,7 +18,7 @@ export async function openDirectory(config: Config): Promise<Directory> {
 
 /** The admin API gives out no key, so those of tenants that were added at run time come from the store. */
 export async function withAddedTenants(config: Config): Promise<Config> {
-  const directory = await openDirectory(config);
+  const directory = await openReadOnly(config);
   await directory.store.close();
   return { ...config, tenants: directory.tenants };
 }

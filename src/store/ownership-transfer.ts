@@ -1,6 +1,13 @@
 /** What passes from a binding to the one that follows it, and what must not. */
 
-import { type Binding, endBinding, getBinding, type Owner, sameOwner, updateBinding } from "./bindings.js";
+import {
+  type Binding,
+  endBinding,
+  getBinding,
+  type RegistrationKey,
+  sameRegistration,
+  updateBinding,
+} from "./bindings.js";
 import type { BindingId } from "./ids.js";
 import { inboxScope } from "./messages.js";
 import { recheckSessions } from "./sessions.js";
@@ -8,7 +15,7 @@ import { query, run, type Sql } from "./sql.js";
 import { formerTenant } from "./tenant-data.js";
 
 /** For the same owner under a new name: everything passes, and the old binding ends empty. */
-export async function inheritEverything(tx: Sql, from: Binding, to: BindingId): Promise<void> {
+export async function moveToRenamedAccount(tx: Sql, from: Binding, to: BindingId): Promise<void> {
   await endBinding(tx, from.id);
   await run(tx, query.deleteFrom("cursors").where("binding", "=", to));
   const { notBefore, historyFrom, linesSeenAt } = from;
@@ -74,9 +81,9 @@ export async function giveUpIdentity(tx: Sql, id: BindingId): Promise<void> {
 }
 
 /** Zero if no other owner has had it. */
-async function lastHeldByAnother(tx: Sql, owner: Owner, identity: string): Promise<number> {
+async function lastHeldByAnother(tx: Sql, owner: RegistrationKey, identity: string): Promise<number> {
   const holders = await run(tx, query.selectFrom("bindings").selectAll().where("identity", "=", identity));
-  const others = holders.filter((each) => each.provider === owner.provider && !sameOwner(each, owner));
+  const others = holders.filter((each) => each.provider === owner.provider && !sameRegistration(each, owner));
   return Math.max(0, ...others.map(({ retiredAt }) => retiredAt ?? 0));
 }
 

@@ -34,7 +34,7 @@ class LatestCall {
 }
 
 /** Typing dots and read marks. They run beside the queues, so that neither can delay a message. */
-export class Manners {
+export class Presence {
   private readonly typingCalls = new LatestCall();
   private readonly readCalls = new LatestCall();
   /** What Talon last said of each chat, for as long as that holds. Dots that it never ends are ended then. */

@@ -2,7 +2,7 @@
 
 import type { Chat } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { admin } from "./api.js";
-import type { Deed } from "./feedback.js";
+import type { Action } from "./feedback.js";
 
 export interface Who {
   accountId: string;
@@ -13,11 +13,11 @@ export interface Who {
   decision?: string;
 }
 
-export function forgetting({ accountId, subject, title }: Who): Deed {
+export function forgetting({ accountId, subject, title }: Who): Action {
   return { run: () => admin.forgetDecision({ accountId, subject }), done: `Undid the decision on ${title}.` };
 }
 
-export function allowing(who: Who): Deed {
+export function allowing(who: Who): Action {
   const { accountId, subject, title } = who;
   return {
     run: () => admin.decideSender({ accountId, subject, allow: true }),
@@ -26,7 +26,7 @@ export function allowing(who: Who): Deed {
   };
 }
 
-export function blocking(who: Who): Deed {
+export function blocking(who: Who): Action {
   const { accountId, subject, title, decision } = who;
   return {
     ask: {
@@ -41,30 +41,30 @@ export function blocking(who: Who): Deed {
   };
 }
 
-export function settingMode({ accountId, id }: Chat, mode: string, answer = false): Deed {
+export function settingMode({ accountId, id }: Chat, mode: string, answer = false): Action {
   return { run: () => admin.setChatMode({ accountId, chat: id, mode, answer }) };
 }
 
-export function pausing({ accountId, id }: Chat, paused: boolean): Deed {
+export function pausing({ accountId, id }: Chat, paused: boolean): Action {
   return { run: () => admin.pauseChat({ accountId, chat: id, paused }) };
 }
 
-export function approving(id: string, text = ""): Deed {
+export function approving(id: string, text = ""): Action {
   return { run: () => admin.decideDraft({ id, approve: true, text }) };
 }
 
-export function discarding(id: string): Deed {
+export function discarding(id: string): Action {
   return {
     ask: { title: "Discard this draft?", detail: "It is never sent, and the agent is told so.", verb: "Discard" },
     run: () => admin.decideDraft({ id, approve: false }),
   };
 }
 
-export function retrying(id: string): Deed {
+export function retrying(id: string): Action {
   return { run: () => admin.retryMessages({ ids: [id] }), done: `Message ${id} is queued again.` };
 }
 
-export function dropping(id: string): Deed {
+export function dropping(id: string): Action {
   return {
     ask: { title: `Drop message ${id}?`, detail: "It can never be retried after that.", verb: "Drop" },
     run: () => admin.dropMessages({ ids: [id], state: "dead" }),

@@ -1,7 +1,6 @@
 /** Everything that waits for a person, in one shape. */
 
 import type { Chat, Draft, Message, Sender } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { admin } from "./api.js";
 import {
   allowing,
   approving,
@@ -12,11 +11,12 @@ import {
   retrying,
   settingMode,
   type Who,
-} from "./deeds.js";
-import type { Deed } from "./feedback.js";
+} from "./actions.js";
+import { admin } from "./api.js";
+import type { Action } from "./feedback.js";
 import { plain, plural, titleOf } from "./words.js";
 
-export interface Matter {
+export interface AttentionItem {
   key: string;
   kind: string;
   title: string;
@@ -28,7 +28,7 @@ export interface Matter {
   remedy: string;
   /** Other people's words. */
   texts: string[];
-  actions: { label: string; deed: Deed; outcome: string }[];
+  actions: { label: string; action: Action; outcome: string }[];
 }
 
 const LISTED = 200;
@@ -39,7 +39,7 @@ const REMEDIES: Record<string, string> = {
   model_error: "Check the agent's model.",
 };
 
-function ofChat(chat: Chat): Matter[] {
+function ofChat(chat: Chat): AttentionItem[] {
   const common = {
     key: `${chat.needs} ${chat.accountId} ${chat.id}`,
     title: titleOf(chat),
@@ -57,7 +57,7 @@ function ofChat(chat: Chat): Matter[] {
         ...common,
         ...waiting,
         remedy: "Open the chat and answer, then hand it back.",
-        actions: [{ label: "Hand back", deed: settingMode(chat, ""), outcome: "Handed back" }],
+        actions: [{ label: "Hand back", action: settingMode(chat, ""), outcome: "Handed back" }],
       },
     ];
   if (!chat.paused) return [];
@@ -69,12 +69,16 @@ function ofChat(chat: Chat): Matter[] {
       cause,
       remedy: "Its texts wait until you resume it.",
       texts: [],
-      actions: [{ label: "Resume", deed: pausing(chat, false), outcome: "Resumed" }],
+      actions: [{ label: "Resume", action: pausing(chat, false), outcome: "Resumed" }],
     },
   ];
 }
 
-function about(chats: Chat[], accountId: string, id: string): Pick<Matter, "title" | "isGroup" | "accountId" | "chat"> {
+function about(
+  chats: Chat[],
+  accountId: string,
+  id: string,
+): Pick<AttentionItem, "title" | "isGroup" | "accountId" | "chat"> {
   const chat = chats.find((each) => each.accountId === accountId && each.id === id);
   return {
     accountId,
@@ -84,7 +88,7 @@ function about(chats: Chat[], accountId: string, id: string): Pick<Matter, "titl
   };
 }
 
-function ofDraft({ id, accountId, chat, kind, text, files, overtaken }: Draft, chats: Chat[]): Matter {
+function ofDraft({ id, accountId, chat, kind, text, files, overtaken }: Draft, chats: Chat[]): AttentionItem {
   return {
     ...about(chats, accountId, chat),
     key: `draft ${id}`,
@@ -93,8 +97,8 @@ function ofDraft({ id, accountId, chat, kind, text, files, overtaken }: Draft, c
     remedy: "Open the chat to edit it.",
     texts: [kind === "text" ? text : `${plain(kind)}: ${text}`, ...files.map(({ name }) => `File: ${name}`)],
     actions: [
-      { label: "Approve", deed: approving(id), outcome: "Approved" },
-      { label: "Discard", deed: discarding(id), outcome: "Discarded" },
+      { label: "Approve", action: approving(id), outcome: "Approved" },
+      { label: "Discard", action: discarding(id), outcome: "Discarded" },
     ],
   };
 }
@@ -103,7 +107,7 @@ export function whoIs({ accountId, subject, name, isGroup, decision }: Sender): 
   return { accountId, subject, decision, title: isGroup ? `the group ${name || subject}` : subject };
 }
 
-function ofStranger(sender: Sender): Matter {
+function ofStranger(sender: Sender): AttentionItem {
   const { accountId, subject, name, isGroup, messages, held, texts } = sender;
   return {
     key: `stranger ${accountId} ${subject}`,
@@ -118,8 +122,8 @@ function ofStranger(sender: Sender): Matter {
         ? `Allowing them passes ${plural(held, "text")} to the agent.`
         : "Allowing them lets their next text in.",
     actions: [
-      { label: "Allow", deed: allowing(whoIs(sender)), outcome: "Allowed" },
-      { label: "Block", deed: blocking(whoIs(sender)), outcome: "Blocked" },
+      { label: "Allow", action: allowing(whoIs(sender)), outcome: "Allowed" },
+      { label: "Block", action: blocking(whoIs(sender)), outcome: "Blocked" },
     ],
   };
 }
@@ -127,7 +131,7 @@ function ofStranger(sender: Sender): Matter {
 function ofDeadLetter(
   { id, accountId, chat, direction, reason, detail, text, finishedAt }: Message,
   chats: Chat[],
-): Matter {
+): AttentionItem {
   return {
     ...about(chats, accountId, chat),
     key: `dead ${id} ${finishedAt}`,
@@ -137,13 +141,13 @@ function ofDeadLetter(
     remedy: REMEDIES[reason] ?? "Retry it once that is put right, or drop it.",
     texts: [text],
     actions: [
-      { label: "Retry", deed: retrying(id), outcome: "Queued again" },
-      { label: "Drop", deed: dropping(id), outcome: "Dropped" },
+      { label: "Retry", action: retrying(id), outcome: "Queued again" },
+      { label: "Drop", action: dropping(id), outcome: "Dropped" },
     ],
   };
 }
 
-export async function loadMatters(): Promise<Matter[]> {
+export async function loadAttentionItems(): Promise<AttentionItem[]> {
   const [{ chats }, { drafts }, { senders }, { messages }] = await Promise.all([
     admin.listChats({ only: "attention", limit: LISTED }),
     admin.listDrafts({ limit: LISTED }),

@@ -6,8 +6,8 @@ import { conversationOf, standingFrom, subjectOf } from "../conversations/conver
 import { gate } from "../conversations/gate.js";
 import { findReceived, withoutContent } from "../conversations/inbox.js";
 import { chatsIn } from "../conversations/joining.js";
-import { hint, tellOwners } from "../conversations/notices.js";
-import { optIn, optOut, wishIn } from "../conversations/opt-out.js";
+import { hint, notifyOwners } from "../conversations/notices.js";
+import { optIn, optOut, optOutKeyword } from "../conversations/opt-out.js";
 import { type Access, accessOf, listStranger } from "../conversations/people.js";
 import { entryIn } from "../conversations/record.js";
 import type { Incoming, Message, Reaction, Vote } from "../provider/changes.js";
@@ -19,16 +19,16 @@ import type { Sql } from "../store/sql.js";
 import { limits } from "../support/limits.js";
 import { inside } from "../text/notes.js";
 import { cameFromUs, isSelfChat } from "./authorship.js";
+import { classifyCommand, classifyOwnMessage } from "./classify-owner.js";
+import { classifyRevision } from "./classify-revision.js";
 import { isEcho } from "./echo.js";
-import { judgeCommand, judgeOwners } from "./judge-owner.js";
-import { judgeRevision } from "./judge-revision.js";
 import { asTapback } from "./sms-tapback.js";
 import { type Admitted, onlyRecorded, skipped } from "./verdict.js";
 
 type Context = Account & ProviderSide;
 
 /** Undefined for what is not stored at all: a repeat, our own message, and what an erased person wrote before. */
-export async function judge(tx: Sql, context: Context, change: Incoming): Promise<Admitted | undefined> {
+export async function classify(tx: Sql, context: Context, change: Incoming): Promise<Admitted | undefined> {
   const { binding, settings } = context;
   const isNoteToSelf = settings.selfChat && isSelfChat(context, change);
   const isOwn = change.kind === "own" || (change.kind === "message" && isNoteToSelf);
@@ -44,7 +44,7 @@ export async function judge(tx: Sql, context: Context, change: Incoming): Promis
   const { rules, ...found } = await accessOf(tx, context, change);
   const access = isNoteToSelf && found.access === "stranger" ? "allowed" : found.access;
   if (change.at <= (rules.erasedAt ?? -1)) return undefined;
-  if (isOwn) return access === "allowed" ? judgeOwners(tx, context, change) : undefined;
+  if (isOwn) return access === "allowed" ? classifyOwnMessage(tx, context, change) : undefined;
 
   const standing = standingFrom(rules, settings, { writtenAt: change.at });
   const notNew = change.kind === "message" && (await whyNotNew(tx, context, change));
@@ -52,22 +52,22 @@ export async function judge(tx: Sql, context: Context, change: Incoming): Promis
   if (change.kind === "message") {
     // An owner's `/stop` is the command. A customer's means what STOP does.
     const isOwnersCommand = settings.owner.includes(change.sender) && commandIn(change, settings);
-    const wish = !isOwnersCommand && wishIn(change, settings, rules);
-    if (wish) return judgeWish(tx, context, { change, wish, access });
-    const command = access === "allowed" && (await judgeCommand(tx, context, { message: change, standing }));
+    const keyword = !isOwnersCommand && optOutKeyword(change, settings, rules);
+    if (keyword) return classifyOptOut(tx, context, { change, keyword, access });
+    const command = access === "allowed" && (await classifyCommand(tx, context, { message: change, standing }));
     if (command) return command;
   }
-  const admitted = await judgeOthers(tx, context, change, access);
+  const admitted = await classifyContent(tx, context, change, access);
   // Decided now, so that it gets no read mark, and is not answered if the chat is handed back a moment later.
   const isHeldBack = admitted.state === "queued" && gate(standing, "person") === "withhold";
   return isHeldBack ? { ...admitted, state: "skipped", reason: standing } : admitted;
 }
 
 /** It holds whoever wishes it. But a stranger gets silence, unless we have written to them. */
-function judgeWish(
+function classifyOptOut(
   tx: Sql,
   context: Context,
-  { change, wish, access }: { change: Incoming; wish: "opt_out" | "opt_in"; access: Access },
+  { change, keyword, access }: { change: Incoming; keyword: "opt_out" | "opt_in"; access: Access },
 ): Admitted {
   const conversation = conversationOf(context, { chat: change.chat.id, subject: change.sender });
   const effect = async (): Promise<ChatId[]> => {
@@ -76,39 +76,42 @@ function judgeWish(
       chats: await chatsIn(tx, conversation),
       limit: 1,
     });
-    return (wish === "opt_in" ? optIn : optOut)(tx, conversation, said.length > 0 ? change.id : undefined);
+    return (keyword === "opt_in" ? optIn : optOut)(tx, conversation, said.length > 0 ? change.id : undefined);
   };
-  return { ...(access === "allowed" ? onlyRecorded(change, wish) : skipped(withoutContent(change), wish)), effect };
+  return {
+    ...(access === "allowed" ? onlyRecorded(change, keyword) : skipped(withoutContent(change), keyword)),
+    effect,
+  };
 }
 
-async function judgeOthers(tx: Sql, context: Context, change: Incoming, access: Access): Promise<Admitted> {
+async function classifyContent(tx: Sql, context: Context, change: Incoming, access: Access): Promise<Admitted> {
   if (change.kind === "unsupported") return { ...skipped(change, "unsupported"), detail: change.what };
   if (access === "blocked") return skipped(withoutContent(change), "blocked");
   if (change.kind === "edit" || change.kind === "unsend")
-    return judgeRevision(tx, context, change, access === "allowed");
+    return classifyRevision(tx, context, change, access === "allowed");
   if (change.kind === "message" && change.ignoredAs)
     return access === "allowed"
       ? onlyRecorded(change, change.ignoredAs)
       : skipped(withoutContent(change), change.ignoredAs);
-  if (access === "stranger") return judgeStrangers(tx, context, change);
+  if (access === "stranger") return classifyFromStranger(tx, context, change);
   if (change.kind === "message" && !change.text.trim() && !change.card && change.attachments.length === 0)
     return skipped(change, "empty");
   const tapback = change.kind === "message" && (await asTapback(tx, context.binding.id, change));
   if (tapback) return recorded(tapback, await reactionStartsTurn(tx, context, tapback));
-  if (change.kind === "vote") return judgeVote(tx, context, change);
+  if (change.kind === "vote") return classifyVote(tx, context, change);
   const startsTurn =
     change.kind === "message" || (change.kind === "reaction" && (await reactionStartsTurn(tx, context, change)));
   return recorded(change, startsTurn);
 }
 
-async function judgeStrangers(tx: Sql, context: Context, change: Incoming): Promise<Admitted> {
+async function classifyFromStranger(tx: Sql, context: Context, change: Incoming): Promise<Admitted> {
   const count = change.kind === "message" ? await listStranger(tx, context.binding.id, change) : Infinity;
   const isHeld = context.settings.keepStrangerTexts && count <= limits.heldPerSender;
   const who = inside(subjectOf(change), 200);
-  const news = `${change.chat.type === "group" ? "The group " : ""}${who} has written, and is not let in.${hint(context, `/allow ${who}`, `/block ${who}`)}`;
+  const missed = `${change.chat.type === "group" ? "The group " : ""}${who} has written, and is not let in.${hint(context, `/allow ${who}`, `/block ${who}`)}`;
   return {
     ...(isHeld ? { change, state: "held", reason: "not_allowed" } : skipped(withoutContent(change), "not_allowed")),
-    effect: count === 1 ? () => tellOwners(tx, context, "stranger", { text: news }) : undefined,
+    effect: count === 1 ? () => notifyOwners(tx, context, "stranger", { text: missed }) : undefined,
   };
 }
 
@@ -121,7 +124,7 @@ function recorded(change: Incoming, startsTurn: boolean): Admitted {
 }
 
 /** A vote names its option only by an id, so only a poll of ours can be understood. */
-async function judgeVote(tx: Sql, { binding }: Context, vote: Vote): Promise<Admitted> {
+async function classifyVote(tx: Sql, { binding }: Context, vote: Vote): Promise<Admitted> {
   const poll = await entryIn(tx, { binding: binding.id, chat: vote.chat.id }, vote.target);
   if (poll?.kind !== "poll") return { ...skipped(vote, "unsupported"), detail: "a vote in someone else's poll" };
   const options = poll.text.split("\n").slice(1);

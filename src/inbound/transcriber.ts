@@ -21,14 +21,14 @@ function isAudio(attachment: Attachment): boolean {
   return isVoiceNote(attachment) || /\.(m4a|qta|aac|mp3|wav|ogg|oga|opus|flac|aiff?)$/i.test(attachment.name ?? "");
 }
 
-export class Listener {
+export class Transcriber {
   constructor(
     private readonly context: Downloading & Ledger,
     private readonly how: () => Transcribe | undefined,
   ) {}
 
   /** Does the next voice note of these rows, and stores its words or why it has none. False when none is left. */
-  async hearNext(rows: InboxRow[]): Promise<boolean> {
+  async transcribeNext(rows: InboxRow[]): Promise<boolean> {
     const how = this.how();
     for (const row of rows) {
       const { change, unheard = {} } = row.body;
@@ -38,7 +38,7 @@ export class Listener {
         .find((each) => isAudio(each) && !each.transcript && !unheard[each.id]);
       if (!attachment) continue;
 
-      const heard = await this.hear(how, row, attachment);
+      const heard = await this.transcribeOne(how, row, attachment);
       const attachments = change.attachments.map((each) =>
         each === attachment && "words" in heard
           ? { ...each, voiceNote: isVoiceNote(each), transcript: heard.words }
@@ -62,7 +62,7 @@ export class Listener {
     return false;
   }
 
-  private async hear(
+  private async transcribeOne(
     how: Transcribe,
     row: InboxRow,
     attachment: Attachment,

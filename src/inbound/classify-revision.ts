@@ -7,7 +7,7 @@ import type { Sql } from "../store/sql.js";
 import { type Admitted, skipped } from "./verdict.js";
 
 /** Until a message's turn is fixed, an edit or an unsend just changes it. After that it is news of its own. */
-export async function judgeRevision(
+export async function classifyRevision(
   tx: Sql,
   { binding }: Account,
   change: Edit | Unsend,

@@ -3,7 +3,7 @@
 import { sql as raw } from "kysely";
 import { withoutService } from "../provider/imessage.js";
 import { shortHash } from "../support/crypto.js";
-import { blurInAudit } from "./audit.js";
+import { redactInAudit } from "./audit.js";
 import type { Binding } from "./bindings.js";
 import type { BindingId, ChatId, EntryId, MessageId, Subject } from "./ids.js";
 import type { Journal } from "./journal.js";
@@ -24,7 +24,7 @@ export interface Person {
   addresses: Subject[];
 }
 
-export interface Traces {
+export interface PersonalData {
   dms: ChatId[];
   /** Those that they have written in. */
   groups: ChatId[];
@@ -54,7 +54,7 @@ export async function bindingsOfAccount(sql: Sql, { accountId, tenant }: Binding
   return rows.map(({ id }) => id);
 }
 
-export async function tracesOf(sql: Sql, { bindings, addresses }: Person): Promise<Traces> {
+export async function personalDataOf(sql: Sql, { bindings, addresses }: Person): Promise<PersonalData> {
   const messages = await run(
     sql,
     query
@@ -113,7 +113,7 @@ export async function tracesOf(sql: Sql, { bindings, addresses }: Person): Promi
 }
 
 /** Their uploads stay listed, without a name or an address, until Talon has deleted each. */
-export async function deleteTraces(journal: Journal, person: Person, traces: Traces): Promise<void> {
+export async function deletePersonalData(journal: Journal, person: Person, traces: PersonalData): Promise<void> {
   const { tenant, bindings, addresses } = person;
   const mentions = await mentionsOf(journal.sql, person);
   for (const ids of inPieces([...traces.entries, ...mentions.map(({ id }) => id)]))
@@ -124,7 +124,7 @@ export async function deleteTraces(journal: Journal, person: Person, traces: Tra
     await journal.write((tx) => expireLinkedFiles(tx, tokens));
   await deleteExpiredFiles(journal);
   await journal.write(async (tx) => {
-    for (const address of addresses) await blurInAudit(tx, tenant, address);
+    for (const address of addresses) await redactInAudit(tx, tenant, address);
     for (const binding of bindings) await forgetSessions(tx, binding, traces.dms);
     await run(
       tx,

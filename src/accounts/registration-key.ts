@@ -1,7 +1,7 @@
 import type { AccountSettings } from "../config/account.js";
-import type { Owner } from "../store/bindings.js";
+import type { RegistrationKey } from "../store/bindings.js";
 import { registrationIdOf } from "../talon/registration.js";
 
-export function ownerOf({ provider, tenant, namespace, connectorClass }: AccountSettings): Owner {
+export function registrationKeyOf({ provider, tenant, namespace, connectorClass }: AccountSettings): RegistrationKey {
   return { provider, tenant, registrationId: registrationIdOf(namespace, connectorClass) };
 }

@@ -12,7 +12,7 @@ export interface Read {
  * message from a gap in the signal. The proof is a message that one unbroken connection should have announced:
  * the log was read to its end under that connection, the message came after, and no event followed.
  */
-export class Hearing {
+export class StreamWatchdog {
   private announced = false;
   /** Counts the signal's changes of state, so each value is one unbroken connection, or one gap. */
   private connection = 0;
