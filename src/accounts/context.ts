@@ -1,4 +1,3 @@
-/** The parts of a working account. A module names the ones that it uses. */
 import type { AccountSettings } from "../config/account.js";
 import type { Monitor } from "../monitor/monitor.js";
 import type { Connection } from "../provider/contract.js";
@@ -11,44 +10,39 @@ import type { LoopOptions } from "../support/loop.js";
 import type { TalonLink } from "../talon/link.js";
 import type { Health } from "./health.js";
 
+/** An account as any replica knows it. */
 export interface Account {
   binding: Binding;
   settings: AccountSettings;
 }
 
-/** The journal, under this account's lease. */
-export interface Ledger {
+/** Where files pass through, and how a link to one is made. */
+export interface FileSettings {
+  journal: Journal;
+  spoolDir: string;
+  publicUrl: string;
+  linkLifetimeMs: number;
+}
+
+/** An account that this process is working, under its lease. */
+export interface AccountContext extends Account, LoopOptions {
+  /** For reads. */
   sql: Sql;
-  /** Throws FencedError once the account is worked elsewhere, or by another owner. */
+  /** Throws FencedError once the account is worked elsewhere, or has moved to another registration. */
   write<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result>;
   /** Like `write`, but outlasts a failing store: for an outcome that is known only here. */
   writeWithRetry<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result>;
   /** False when the process was frozen for so long that another replica may have taken over. */
   holdsLease(): boolean;
   wake(direction: Direction, chat: ChatId): void;
-}
-
-export interface ProviderSide {
   connection: Connection;
   /** Addresses that the account sends from. */
   ownAddresses: string[];
-}
-
-export interface TalonSide {
   /** Undefined until Talon registers. */
   link(): TalonLink | undefined;
-}
-
-export interface Reporting {
   health: Health;
   monitor: Monitor;
-}
-
-export interface Running extends LoopOptions {
+  files: FileSettings;
   /** Fires when no new work should start. */
   stopping: AbortSignal;
-}
-
-export interface FileKeeping {
-  files: { journal: Journal; spoolDir: string; publicUrl: string; linkLifetimeMs: number };
 }

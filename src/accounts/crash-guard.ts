@@ -4,7 +4,7 @@ import { type Stored, setCrashes } from "../store/messages.js";
 import type { Next } from "../support/lanes.js";
 import { limits } from "../support/limits.js";
 import { atMost, SECOND } from "../support/time.js";
-import type { Account, Ledger, Reporting } from "./context.js";
+import type { AccountContext } from "./context.js";
 import { deadLetter } from "./dead-letters.js";
 
 const CRASHES = {
@@ -37,7 +37,7 @@ export class CrashGuard {
    */
   private readonly polling = new Set<MessageId>();
 
-  constructor(private readonly context: Account & Ledger & Reporting) {}
+  constructor(private readonly context: AccountContext) {}
 
   async watch(row: Stored, step: () => Promise<Next>): Promise<Next> {
     if (!this.wasHeadAtStart(row) || this.polling.has(row.id)) return step();

@@ -1,7 +1,7 @@
 import type { AccountSettings } from "../config/account.js";
 import { type Stored, updateMessage } from "../store/messages.js";
 import { type Cause, explain } from "../support/errors.js";
-import type { Account, Ledger, Reporting } from "./context.js";
+import type { AccountContext } from "./context.js";
 
 export const EXPIRED: Cause = {
   reason: "expired",
@@ -14,7 +14,7 @@ export function isExpired({ freshAt }: Stored, { maxAgeMs }: AccountSettings): b
 
 /** Makes a message a dead letter and tells the operator. Its chat moves on. */
 export async function deadLetter<Body, Progress>(
-  { monitor, writeWithRetry, settings }: Account & Ledger & Reporting,
+  { monitor, writeWithRetry, settings }: AccountContext,
   message: Stored<Body, Progress>,
   cause: Cause & { progress?: NoInfer<Progress> },
 ): Promise<"more"> {

@@ -1,5 +1,5 @@
 /** `joinDms`: Talon knows all of a person's DMs by the id of one, and the reply goes where they last wrote. */
-import type { Account, Ledger } from "../accounts/context.js";
+import type { Account, AccountContext } from "../accounts/context.js";
 import type { AccountSettings } from "../config/account.js";
 import type { Chat } from "../provider/changes.js";
 import { withoutService } from "../provider/imessage.js";
@@ -50,7 +50,10 @@ export async function whereToAnswer(
 }
 
 /** Undefined where Talon knows a chat by its own id. The first choice is kept, and is the chat that has their Session. */
-export async function joinedTo({ sql, write }: Ledger, conversation: Conversation): Promise<Joined | undefined> {
+export async function joinedTo(
+  { sql, write }: AccountContext,
+  conversation: Conversation,
+): Promise<Joined | undefined> {
   const { binding, chat } = conversation;
   const dms = await joinedDms(sql, conversation);
   let [anchor] = dms.filter(({ anchoredAt }) => anchoredAt).sort((a, b) => Number(b.anchoredAt) - Number(a.anchoredAt));

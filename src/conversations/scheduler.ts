@@ -1,4 +1,4 @@
-import type { Account, Ledger, Running } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { queuedIn } from "../store/queues.js";
 import { advanceSchedule, type PendingSchedule, pendingSchedules } from "../store/schedules.js";
 import type { Sql } from "../store/sql.js";
@@ -17,7 +17,7 @@ const FIRED_AT_ONCE = 100;
 const LONGEST_SLEEP_MS = MINUTE;
 
 /** Sleeps until the account's next schedule is due. Wake it when one is added. */
-export function scheduler(context: Account & Ledger & Running): Loop {
+export function scheduler(context: AccountContext): Loop {
   const { sql, wake, write } = context;
   const next = (limit: number): Promise<PendingSchedule[]> =>
     pendingSchedules(sql, { binding: context.binding.id, limit });

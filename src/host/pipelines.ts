@@ -1,4 +1,4 @@
-import type { Account, FileKeeping, Ledger, ProviderSide, Reporting, Running, TalonSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { CrashGuard } from "../accounts/crash-guard.js";
 import type { Config } from "../config/load.js";
 import { scheduler } from "../conversations/scheduler.js";
@@ -22,8 +22,6 @@ import type { Signal } from "../store/signals.js";
 import { Lanes, type Next } from "../support/lanes.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 
-export type WorkingAccount = Account & Ledger & ProviderSide & TalonSide & Reporting & Running & FileKeeping;
-
 /** Joins one account's way in and way out. */
 export class Pipelines {
   /** Wakes every chat that has something queued. */
@@ -39,7 +37,7 @@ export class Pipelines {
   private puller: Puller | undefined;
 
   constructor(
-    private readonly context: WorkingAccount,
+    private readonly context: AccountContext,
     transcribe: () => Config["transcribe"],
   ) {
     this.presence = new Presence(context);

@@ -1,4 +1,4 @@
-import type { Account, FileKeeping } from "../accounts/context.js";
+import type { Account, AccountContext, FileSettings } from "../accounts/context.js";
 import type { Directory } from "../accounts/directory.js";
 import { DISABLED, STARTING } from "../accounts/health.js";
 import { claimIdentity, connectTo } from "../accounts/identity.js";
@@ -17,9 +17,10 @@ import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { redactedJson } from "../support/redact.js";
 import { atMost, backoff, SECOND, sleep, type Timings } from "../support/time.js";
 import type { Registration } from "../talon/registration.js";
-import { Pipelines, type WorkingAccount } from "./pipelines.js";
+import { Pipelines } from "./pipelines.js";
 
-export interface WorkerHost extends FileKeeping {
+export interface WorkerHost {
+  files: FileSettings;
   directory: Directory;
   monitor: Monitor;
   timings: Timings;
@@ -33,7 +34,7 @@ export class Worker {
   private readonly stopped = new AbortController();
   private readonly reporter: StatusReporter;
   private readonly login: Loop;
-  private running: { context: WorkingAccount; pipelines: Pipelines } | undefined;
+  private running: { context: AccountContext; pipelines: Pipelines } | undefined;
   private registration: Registration | undefined | null = null;
 
   constructor(
@@ -111,14 +112,14 @@ export class Worker {
     return UNTIL_WOKEN;
   }
 
-  private async startPipelines(): Promise<{ context: WorkingAccount; pipelines: Pipelines }> {
+  private async startPipelines(): Promise<{ context: AccountContext; pipelines: Pipelines }> {
     const { directory, monitor, timings, files } = this.host;
     const { binding, settings } = this.account;
     const { dataDir } = directory.config;
     const connection = await connectTo(settings, { dataDir, log: monitor.log, signal: this.stopping.signal });
     if (this.stopping.signal.aborted) await connection.close();
     this.stopping.signal.throwIfAborted();
-    const context: WorkingAccount = {
+    const context: AccountContext = {
       binding,
       settings,
       connection,

@@ -1,4 +1,4 @@
-import type { Account, ProviderSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { commandIn } from "../conversations/commands.js";
 import { rememberChat, subjectOf } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
@@ -20,12 +20,10 @@ import { classify } from "./classify.js";
 import { isOwnAddress } from "./echo.js";
 import type { Admitted } from "./verdict.js";
 
-type Context = Account & ProviderSide;
-
 /** Stores each change that is new, with what is to become of it. `woken` are the chats that this gave other work. */
 export async function admit(
   tx: Sql,
-  context: Context,
+  context: AccountContext,
   changes: Incoming[],
 ): Promise<{ stored: Admitted[]; woken: ChatId[] }> {
   const { connection, settings } = context;
@@ -64,7 +62,7 @@ export async function admit(
  * Cuts a page into runs of changes that have no bearing on each other, as each has its own chat and writer. What can
  * reach further is a run by itself: a command, a note to self, and a text from someone with several addresses.
  */
-function runsOf(changes: Incoming[], context: Context): Incoming[][] {
+function runsOf(changes: Incoming[], context: AccountContext): Incoming[][] {
   const runs: Incoming[][] = [];
   let involved: Set<string> | undefined;
   for (const change of changes) {
@@ -86,7 +84,7 @@ function runsOf(changes: Incoming[], context: Context): Incoming[][] {
 
 async function store(
   tx: Sql,
-  context: Context,
+  context: AccountContext,
   { change, before, byOwner, command, state, reason, detail, recorded }: Admitted,
 ): Promise<void> {
   const binding = context.binding.id;
@@ -112,7 +110,7 @@ async function store(
   if (message && recorded) await recordIncoming(tx, { binding, message }, change, byOwner);
 }
 
-function normalised(change: Incoming, { settings }: Context): Incoming {
+function normalised(change: Incoming, { settings }: AccountContext): Incoming {
   const { kind, chat } = change;
   // The account's own message stands in a DM under the person that it went to.
   const sender = kind !== "own" ? change.sender : chat.type === "dm" ? peerOf(chat.guid) || change.sender : "";

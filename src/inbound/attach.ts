@@ -1,5 +1,5 @@
 import { toJson } from "@bufbuild/protobuf";
-import type { Ledger } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { type ObjectRefJson, ObjectRefSchema } from "../gen/talon/data/data_pb.js";
 import { convert } from "../media/convert.js";
 import { describeSize, safeFileName } from "../media/names.js";
@@ -14,7 +14,7 @@ import { type Upload, type Uploaded, uploadFile } from "../talon/files.js";
 import type { TalonLink } from "../talon/link.js";
 import { note, type Opening } from "../text/notes.js";
 import { cardsIn, textIn } from "./contents.js";
-import { type Downloaded, type Downloading, withDownload } from "./download.js";
+import { type Downloaded, withDownload } from "./download.js";
 import type { InboxRow } from "./turn.js";
 import type { Line } from "./turn-text.js";
 
@@ -30,7 +30,7 @@ const UPLOAD_TRIES = 3;
 
 /** Takes an account's attachments from the provider to Talon. */
 export class Attacher {
-  constructor(private readonly context: Downloading & Ledger) {}
+  constructor(private readonly context: AccountContext) {}
 
   /** Gives the lines that stand for the file in the turn's text. Throws while Talon cannot take files. */
   async attach(turn: Gathering, row: InboxRow, attachment: Attachment): Promise<Line[]> {

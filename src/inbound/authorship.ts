@@ -1,5 +1,5 @@
 /** Tells the owner's messages from ours. Both are the account's, and nothing in one says who wrote it. */
-import type { Account, ProviderSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { subjectOf } from "../conversations/conversation.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Incoming, Message } from "../provider/changes.js";
@@ -14,8 +14,6 @@ import { shortHash } from "../support/crypto.js";
 import { MINUTE, SECOND } from "../support/time.js";
 import { isOwnAddress } from "./echo.js";
 
-type Context = Account & ProviderSide;
-
 const LATEST_ATTEMPTS = 50;
 /** How far a provider's date may be from ours, for the same message. */
 const SKEW_MS = { exact: 2 * SECOND, before: MINUTE, repeat: 15 * MINUTE };
@@ -23,7 +21,7 @@ const SKEW_MS = { exact: 2 * SECOND, before: MINUTE, repeat: 15 * MINUTE };
 const PAIR_MS = MINUTE;
 
 /** An SMS from our own number can be forged. */
-export function isSelfChat(context: Context, { chat, sender }: Pick<Incoming, "chat" | "sender">): boolean {
+export function isSelfChat(context: AccountContext, { chat, sender }: Pick<Incoming, "chat" | "sender">): boolean {
   return chat.type === "dm" && !isCarriers(chat.service) && isOwnAddress(context, chat, sender);
 }
 
@@ -31,7 +29,7 @@ export function isSelfChat(context: Context, { chat, sender }: Pick<Incoming, "c
  * Ours is known for certain only by its GUID. But its row can be read before the send returns, a send in doubt has no
  * GUID, and a repeat has another. So whatever could be one of those counts as ours, at once.
  */
-export async function cameFromUs(tx: Sql, context: Context, message: Message): Promise<boolean> {
+export async function cameFromUs(tx: Sql, context: AccountContext, message: Message): Promise<boolean> {
   const { binding, settings, ownAddresses } = context;
   const { id, chat, sender, text, at } = message;
   if (await findEntry(tx, binding.id, id)) return true;

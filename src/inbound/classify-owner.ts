@@ -1,6 +1,6 @@
 /** What is to become of the owner's own messages, and of commands. */
 
-import type { Account, ProviderSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { isShared } from "../config/account.js";
 import { type Command, commandIn, mayUse, runCommand } from "../conversations/commands.js";
 import { conversationOf, conversationWith, subjectOf } from "../conversations/conversation.js";
@@ -17,12 +17,10 @@ import { isSelfChat, pairNoteToSelf } from "./authorship.js";
 import { type Admitted, onlyRecorded, skipped } from "./verdict.js";
 import { wakeWordPattern } from "./wake-words.js";
 
-type Context = Account & ProviderSide;
-
 /** For a message of the account's that is not ours, in a chat that is let in. */
 export async function classifyOwnMessage(
   tx: Sql,
-  context: Context,
+  context: AccountContext,
   change: Message | OwnMessage,
 ): Promise<Admitted | undefined> {
   const { binding, settings } = context;
@@ -58,7 +56,7 @@ export async function classifyOwnMessage(
 /** Undefined unless the message is a command. While a person has the chat, only the owner's are. */
 export async function classifyCommand(
   tx: Sql,
-  context: Context,
+  context: AccountContext,
   { message, byOwner, standing = "agent" }: { message: Message; byOwner?: boolean; standing?: Standing },
 ): Promise<Admitted | undefined> {
   const { id: key, chat, sender, ignoredAs } = message;

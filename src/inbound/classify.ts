@@ -1,6 +1,6 @@
 /** Decides what is to become of each change in a provider's log. */
 
-import type { Account, ProviderSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { commandIn } from "../conversations/commands.js";
 import { conversationOf, standingFrom, subjectOf } from "../conversations/conversation.js";
 import { gate } from "../conversations/gate.js";
@@ -25,10 +25,8 @@ import { isEcho } from "./echo.js";
 import { asTapback } from "./sms-tapback.js";
 import { type Admitted, onlyRecorded, skipped } from "./verdict.js";
 
-type Context = Account & ProviderSide;
-
 /** Undefined for what is not stored at all: a repeat, our own message, and what an erased person wrote before. */
-export async function classify(tx: Sql, context: Context, change: Incoming): Promise<Admitted | undefined> {
+export async function classify(tx: Sql, context: AccountContext, change: Incoming): Promise<Admitted | undefined> {
   const { binding, settings } = context;
   const isNoteToSelf = settings.selfChat && isSelfChat(context, change);
   const isOwn = change.kind === "own" || (change.kind === "message" && isNoteToSelf);
@@ -66,7 +64,7 @@ export async function classify(tx: Sql, context: Context, change: Incoming): Pro
 /** It holds whoever wishes it. But a stranger gets silence, unless we have written to them. */
 function classifyOptOut(
   tx: Sql,
-  context: Context,
+  context: AccountContext,
   { change, keyword, access }: { change: Incoming; keyword: "opt_out" | "opt_in"; access: Access },
 ): Admitted {
   const conversation = conversationOf(context, { chat: change.chat.id, subject: change.sender });
@@ -84,7 +82,7 @@ function classifyOptOut(
   };
 }
 
-async function classifyContent(tx: Sql, context: Context, change: Incoming, access: Access): Promise<Admitted> {
+async function classifyContent(tx: Sql, context: AccountContext, change: Incoming, access: Access): Promise<Admitted> {
   if (change.kind === "unsupported") return { ...skipped(change, "unsupported"), detail: change.what };
   if (access === "blocked") return skipped(withoutContent(change), "blocked");
   if (change.kind === "edit" || change.kind === "unsend")
@@ -104,7 +102,7 @@ async function classifyContent(tx: Sql, context: Context, change: Incoming, acce
   return recorded(change, startsTurn);
 }
 
-async function classifyFromStranger(tx: Sql, context: Context, change: Incoming): Promise<Admitted> {
+async function classifyFromStranger(tx: Sql, context: AccountContext, change: Incoming): Promise<Admitted> {
   const count = change.kind === "message" ? await listStranger(tx, context.binding.id, change) : Infinity;
   const isHeld = context.settings.keepStrangerTexts && count <= limits.heldPerSender;
   const who = inside(subjectOf(change), 200);
@@ -124,20 +122,20 @@ function recorded(change: Incoming, startsTurn: boolean): Admitted {
 }
 
 /** A vote names its option only by an id, so only a poll of ours can be understood. */
-async function classifyVote(tx: Sql, { binding }: Context, vote: Vote): Promise<Admitted> {
+async function classifyVote(tx: Sql, { binding }: AccountContext, vote: Vote): Promise<Admitted> {
   const poll = await entryIn(tx, { binding: binding.id, chat: vote.chat.id }, vote.target);
   if (poll?.kind !== "poll") return { ...skipped(vote, "unsupported"), detail: "a vote in someone else's poll" };
   const options = poll.text.split("\n").slice(1);
   return recorded({ ...vote, text: options[poll.extras.optionIds?.indexOf(vote.optionId) ?? -1] }, !vote.removed);
 }
 
-async function whyNotNew(tx: Sql, context: Context, message: Message): Promise<string | undefined> {
+async function whyNotNew(tx: Sql, context: AccountContext, message: Message): Promise<string | undefined> {
   if (message.ignoredAs === "before_start") return message.ignoredAs;
   if (message.fingerprint && (await hasFingerprint(tx, context.binding.id, message.fingerprint))) return "twin";
   return (await isEcho(tx, context, message)) ? "echo" : undefined;
 }
 
-async function reactionStartsTurn(tx: Sql, context: Context, reaction: Reaction): Promise<boolean> {
+async function reactionStartsTurn(tx: Sql, context: AccountContext, reaction: Reaction): Promise<boolean> {
   // In the note-to-self chat it may be our own, come back.
   if (!context.settings.tapbacksStartTurns || reaction.removed || isSelfChat(context, reaction)) return false;
   const target = await entryIn(tx, { binding: context.binding.id, chat: reaction.chat.id }, reaction.target);

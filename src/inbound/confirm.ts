@@ -1,6 +1,6 @@
 /** Asks Talon's transcripts what its answers do not say: whether an event arrived, and whether a turn is under way. */
 
-import type { Account, Ledger, Running } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { LONGEST_TURN_MS } from "../conversations/modes.js";
 import { agentsOf } from "../conversations/sessions.js";
 import type { ChatId } from "../store/ids.js";
@@ -20,7 +20,7 @@ const CLOCK_SLACK_MS = 60_000;
 
 export class Confirmer {
   constructor(
-    private readonly context: Account & Ledger & Running,
+    private readonly context: AccountContext,
     private readonly isTyping: (chat: string) => boolean,
   ) {}
 

@@ -1,6 +1,6 @@
 /** Writes a turn's text. In a Session the model sees nothing else, so whatever it must know is said here. */
 
-import type { Account, Ledger, ProviderSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { isShared } from "../config/account.js";
 import { findReceived, type Prompt } from "../conversations/inbox.js";
 import { localTime, timeZoneOf } from "../conversations/local-time.js";
@@ -28,7 +28,7 @@ interface Quote {
 
 export class Describer {
   constructor(
-    private readonly context: Account & Ledger & ProviderSide,
+    private readonly context: AccountContext,
     private readonly attacher: Attacher,
   ) {}
 

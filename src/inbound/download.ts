@@ -1,4 +1,4 @@
-import type { Account, FileKeeping, ProviderSide, Reporting, Running } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { isExpired } from "../accounts/dead-letters.js";
 import { type FileKind, kindOf } from "../media/file-kind.js";
 import { DISK_FULL, discard, isDiskFault, type Spooled, spool, TOO_LARGE, UnusableFileError } from "../media/spool.js";
@@ -8,7 +8,6 @@ import { limits } from "../support/limits.js";
 import { backoff, sleep } from "../support/time.js";
 import type { InboxRow } from "./turn.js";
 
-export type Downloading = Account & ProviderSide & Reporting & Running & FileKeeping;
 export type Downloaded = Spooled & FileKind & { sentName?: string };
 
 /**
@@ -16,7 +15,7 @@ export type Downloaded = Spooled & FileKind & { sentName?: string };
  * so this waits, for a bounded time.
  */
 export async function withDownload<Result>(
-  context: Downloading,
+  context: AccountContext,
   { row, attachment, original = false }: { row: InboxRow; attachment: Attachment; original?: boolean },
   use: (file: Downloaded) => Promise<Result>,
 ): Promise<Result | { missing: string } | "ignored"> {

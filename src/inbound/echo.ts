@@ -1,4 +1,4 @@
-import type { Account, ProviderSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Chat, Message } from "../provider/changes.js";
 import { bubbleUnderWay, wasSent } from "../store/entries.js";
@@ -9,16 +9,12 @@ const WINDOW_MS = 10 * SECOND;
 /** Someone else may well write "ok" just after we did. */
 const SHORTEST_FOREIGN_ECHO = 20;
 
-export function isOwnAddress({ ownAddresses }: ProviderSide, chat: Chat, address: string): boolean {
+export function isOwnAddress({ ownAddresses }: AccountContext, chat: Chat, address: string): boolean {
   return [chat.ownAddress, ...ownAddresses].some((own) => own && normaliseAddress(own) === normaliseAddress(address));
 }
 
 /** When the owner texts the account's own address, each of our replies comes back as incoming. */
-export async function isEcho(
-  tx: Sql,
-  context: Account & ProviderSide,
-  { chat, sender, text, at }: Message,
-): Promise<boolean> {
+export async function isEcho(tx: Sql, context: AccountContext, { chat, sender, text, at }: Message): Promise<boolean> {
   const fromOurselves = isOwnAddress(context, chat, sender);
   if (!fromOurselves && [...text].length < SHORTEST_FOREIGN_ECHO) return false;
   const words = { binding: context.binding.id, chat: chat.id, text: text.trim() };

@@ -1,4 +1,4 @@
-import type { Account, Ledger, Reporting, Running, TalonSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import type { CrashGuard } from "../accounts/crash-guard.js";
 import { deadLetter, EXPIRED, isExpired } from "../accounts/dead-letters.js";
 import { conversationOf, standingOf } from "../conversations/conversation.js";
@@ -58,7 +58,7 @@ export interface ForwardParts {
 /** Takes each chat's queue to Talon, one turn at a time. */
 export class Forwarder {
   constructor(
-    private readonly context: Account & Ledger & TalonSide & Reporting & Running,
+    private readonly context: AccountContext,
     private readonly parts: ForwardParts,
   ) {}
 

@@ -1,6 +1,6 @@
 /** The part of `/stop` and `/new` that is in Talon. The command heads its chat's queue, so later texts wait for it. */
 
-import type { Account, Ledger, Reporting, Running } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { type Conversation, conversationOf, rulesOf } from "../conversations/conversation.js";
 import { chatsIn } from "../conversations/joining.js";
 import { changeMode, LONGEST_TURN_MS } from "../conversations/modes.js";
@@ -25,7 +25,7 @@ const FORGOTTEN_KEPT = 5;
 
 export class Interrupter {
   constructor(
-    private readonly context: Account & Ledger & Reporting & Running,
+    private readonly context: AccountContext,
     private readonly confirmer: Confirmer,
   ) {}
 

@@ -1,4 +1,4 @@
-import type { Account, Ledger, Reporting } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { isSpent, payerOf, spendTurn, tellSpent } from "../conversations/allowance.js";
 import { conversationOf, standingOf } from "../conversations/conversation.js";
 import { findReceived, type Received, textOf } from "../conversations/inbox.js";
@@ -39,7 +39,7 @@ export class TurnMaker {
   private readonly wakeWords: Record<Chat["type"], RegExp | undefined>;
 
   constructor(
-    private readonly context: Account & Ledger & Reporting,
+    private readonly context: AccountContext,
     private readonly parts: TurnParts,
   ) {
     const patternOf = ({ wakeWords }: { wakeWords: string[] }): RegExp | undefined =>

@@ -1,4 +1,4 @@
-import type { Account, Ledger, ProviderSide, Reporting, Running } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { STARTING, STORE_FAILING } from "../accounts/health.js";
 import type { Change, Receipt } from "../provider/changes.js";
 import { checkPage } from "../provider/check-page.js";
@@ -20,8 +20,6 @@ export interface PullHooks {
   recovered(line: string): void;
 }
 
-type Context = Account & Ledger & ProviderSide & Reporting & Running;
-
 const LIVE_EVENTS_MISSING: Problem = {
   reason: "live_events_missing",
   detail: "A message came with no live event. Polling still finds every message, a few seconds late.",
@@ -35,7 +33,7 @@ export class Puller implements Observer {
   private listed: { lines: string[]; asOf: number } | undefined;
 
   constructor(
-    private readonly context: Context,
+    private readonly context: AccountContext,
     private readonly hooks: PullHooks,
   ) {
     this.inventory = new Loop(() => this.matchReadersToLines(), context);
@@ -110,7 +108,7 @@ class LineReader {
   readonly watchdog: StreamWatchdog;
 
   constructor(
-    private readonly context: Context,
+    private readonly context: AccountContext,
     private readonly hooks: PullHooks,
     private readonly position: { line: string; cursor: string | undefined; since: number },
   ) {

@@ -1,5 +1,5 @@
 /** Turns voice notes into words, before a turn is made: the words may be what calls the agent. */
-import type { Ledger } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import type { Transcribe } from "../config/schema.js";
 import { spokenAndTyped } from "../conversations/record.js";
 import { transcribe } from "../media/transcribe.js";
@@ -8,7 +8,7 @@ import { entryOf, rewriteEntry } from "../store/entries.js";
 import { updateMessage } from "../store/messages.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
-import { type Downloading, withDownload } from "./download.js";
+import { withDownload } from "./download.js";
 import type { InboxRow } from "./turn.js";
 
 /** Over SMS nothing marks a voice note but its format. */
@@ -23,7 +23,7 @@ function isAudio(attachment: Attachment): boolean {
 
 export class Transcriber {
   constructor(
-    private readonly context: Downloading & Ledger,
+    private readonly context: AccountContext,
     private readonly how: () => Transcribe | undefined,
   ) {}
 

@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import type { Account, FileKeeping, Reporting, TalonSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import type { ReplyFile } from "../conversations/outbox.js";
 import { spoolDecoded } from "../media/decode.js";
 import { DISK_FULL, isDiskFault, type Spooled, UnusableFileError } from "../media/spool.js";
@@ -15,10 +15,7 @@ import { NOT_REGISTERED } from "../talon/registration.js";
 export type FileOnDisk = Spooled & OutgoingFile;
 
 /** Brings a reply's file to local disk. */
-export async function fetchToDisk(
-  context: Account & TalonSide & Reporting & FileKeeping,
-  file: ReplyFile,
-): Promise<FileOnDisk | NotSent> {
+export async function fetchToDisk(context: AccountContext, file: ReplyFile): Promise<FileOnDisk | NotSent> {
   const { journal, spoolDir } = context.files;
   try {
     const spooled = await fetchReplyFile(file, { sql: journal.sql, spoolDir, link: context.link() });

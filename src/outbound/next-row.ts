@@ -1,4 +1,4 @@
-import type { Account, Ledger } from "../accounts/context.js";
+import type { Account, AccountContext } from "../accounts/context.js";
 import { conversationOf, standingOf } from "../conversations/conversation.js";
 import { isDraft } from "../conversations/drafts.js";
 import { causeOf, gate } from "../conversations/gate.js";
@@ -58,7 +58,7 @@ export async function halt(tx: Sql, row: OutboxRow, { reason, detail, forGood, d
  * The first row of a chat's queue that the gate lets through. One that only waits is passed by those that need not.
  * One in doubt is looked for whatever the gate says, and meets it again only if it is to be sent once more.
  */
-export async function nextRow(context: Account & Ledger, chat: ChatId): Promise<OutboxRow | { next: Next }> {
+export async function nextRow(context: AccountContext, chat: ChatId): Promise<OutboxRow | { next: Next }> {
   const { binding, sql, write } = context;
   let soonest = Number.POSITIVE_INFINITY;
   for await (const row of rowsIn(sql, { binding: binding.id, direction: "out", chat })) {

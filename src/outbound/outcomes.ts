@@ -1,4 +1,4 @@
-import type { Account, Ledger, ProviderSide, Reporting, Running } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { deadLetter } from "../accounts/dead-letters.js";
 import { entryIn, revise } from "../conversations/record.js";
 import type { Problem } from "../provider/problem.js";
@@ -23,7 +23,7 @@ export class Outcomes {
   private readonly failingReplies = new Set<MessageId>();
 
   constructor(
-    private readonly context: Account & Ledger & ProviderSide & Reporting & Running,
+    private readonly context: AccountContext,
     private readonly line: string,
     private readonly receiptAwaited: () => void,
   ) {}

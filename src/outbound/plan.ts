@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Account, Ledger, Reporting } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import type { Reply, ReplyFile } from "../conversations/outbox.js";
 import { addEntry, type Entry, entryOf, rewriteEntry } from "../store/entries.js";
 import { type Stored, updateMessage } from "../store/messages.js";
@@ -59,7 +59,7 @@ function planOf(parts: number, phase = FIRST_PHASE): Plan {
 }
 
 /** Renders the reply if that is still to do. Undefined when nothing is left of it. */
-export async function currentOf(context: Account & Ledger & Reporting, row: OutboxRow): Promise<Current | undefined> {
+export async function currentOf(context: AccountContext, row: OutboxRow): Promise<Current | undefined> {
   const { progress: plan, body } = row;
   const entry = await entryOf(context.sql, row.id, plan?.todo[0]);
   if (!entry) return undefined;
@@ -90,7 +90,7 @@ export async function currentOf(context: Account & Ledger & Reporting, row: Outb
 type Content = Pick<Entry, "text" | "extras">;
 
 async function save(
-  { monitor, settings, write }: Account & Ledger & Reporting,
+  { monitor, settings, write }: AccountContext,
   row: OutboxRow,
   { entry, first, others, progress }: { entry: Entry; first: Content; others: Content[]; progress: Plan },
 ): Promise<OutboxRow> {

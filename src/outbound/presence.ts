@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import type { Account, Ledger, ProviderSide, Running } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { conversationWith, standingOf } from "../conversations/conversation.js";
 import { gate } from "../conversations/gate.js";
 
@@ -40,7 +40,7 @@ export class Presence {
   /** What Talon last said of each chat, for as long as that holds. Dots that it never ends are ended then. */
   private readonly turns = new Map<string, { typing: boolean; timer: NodeJS.Timeout }>();
 
-  constructor(private readonly context: Account & Ledger & ProviderSide & Running) {}
+  constructor(private readonly context: AccountContext) {}
 
   isTyping(chat: string): boolean {
     return this.turns.get(chat)?.typing ?? false;

@@ -1,6 +1,7 @@
 /** Follows a sent reply to delivered, read, or a failure that the provider reports only later. */
+
 import { randomUUID } from "node:crypto";
-import type { Account, Ledger, ProviderSide, Reporting, Running } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import type { Receipt } from "../provider/changes.js";
 import {
   type Entry,
@@ -66,7 +67,7 @@ export class Receipts {
   readonly loop: Loop;
   private failuresInARow = 0;
 
-  constructor(private readonly context: Account & Ledger & ProviderSide & Reporting & Running) {
+  constructor(private readonly context: AccountContext) {
     this.loop = new Loop(() => this.askProvider(), { timings: context.timings, onError() {} });
   }
 

@@ -2,7 +2,7 @@
  * Talon posts a Session's reply once and never again, so any moment in which we are down loses some.
  * The transcripts still have them.
  */
-import type { Account, Ledger, Running, TalonSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import type { Conversation } from "../conversations/conversation.js";
 import { whereToAnswer } from "../conversations/joining.js";
 import { enqueue, outboxScope, type Reply } from "../conversations/outbox.js";
@@ -38,7 +38,7 @@ export class Recovery {
   private readonly startedAt = Date.now();
   private recheckedAll = false;
 
-  constructor(private readonly context: Account & Ledger & TalonSide & Running) {
+  constructor(private readonly context: AccountContext) {
     this.loop = new Loop(() => this.checkAwaited(), { timings: context.timings, onError() {} });
   }
 

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import type { Account, FileKeeping, Ledger, ProviderSide, Reporting, Running, TalonSide } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import type { CrashGuard } from "../accounts/crash-guard.js";
 import { deadLetter, EXPIRED, isExpired } from "../accounts/dead-letters.js";
 import { discard } from "../media/spool.js";
@@ -62,7 +62,7 @@ export class LineSender {
   private readonly paced = new Set<ChatId>();
 
   constructor(
-    private readonly context: Account & Ledger & ProviderSide & TalonSide & Reporting & Running & FileKeeping,
+    private readonly context: AccountContext,
     private readonly line: string,
     private readonly parts: SendParts,
   ) {

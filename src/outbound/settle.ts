@@ -1,5 +1,5 @@
 /** Decides what to do about a send whose outcome is unknown. Sending blindly again is how people get two answers. */
-import type { Account, Ledger, ProviderSide, Running } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import type { AccountSettings } from "../config/account.js";
 import type { DoubtfulSend, Finding, NotSent, Sent } from "../provider/sending.js";
 import { guidsAround } from "../store/entries.js";
@@ -31,7 +31,7 @@ export function settleWindowMs({ sendSettleMs }: AccountSettings, { file }: Curr
 }
 
 export async function settle(
-  { binding, connection, settings, sql, timings }: Account & Ledger & ProviderSide & Running,
+  { binding, connection, settings, sql, timings }: AccountContext,
   current: Current,
   doubt: Doubt,
 ): Promise<Verdict> {

@@ -1,5 +1,5 @@
 /** What time does to a message that has waited. */
-import type { Account, Ledger } from "../accounts/context.js";
+import type { AccountContext } from "../accounts/context.js";
 import { whyNotChange } from "../conversations/actions.js";
 import { localTime, timeZoneOf } from "../conversations/local-time.js";
 import { entryIn } from "../conversations/record.js";
@@ -15,7 +15,7 @@ const NO_OUTAGE = new Set([QUIET_HOURS, PACED]);
 
 /** Adds an apology to a scheduled text that missed its time. True if it did, and the row must be read again. */
 export async function sayIfLate(
-  { settings, write }: Account & Ledger,
+  { settings, write }: AccountContext,
   { row, plan, entry, file }: Current,
 ): Promise<boolean> {
   const { wantedAt, ...body } = row.body;
@@ -29,7 +29,7 @@ export async function sayIfLate(
   return true;
 }
 
-export async function tooLateFor({ sql }: Ledger, { row, entry }: Current): Promise<Cause | undefined> {
+export async function tooLateFor({ sql }: AccountContext, { row, entry }: Current): Promise<Cause | undefined> {
   const { action } = row.body;
   if (action?.type !== "edit" && action?.type !== "unsend") return undefined;
   const target = await entryIn(sql, entry, action.target);
