@@ -11,7 +11,7 @@ RUN ln -s /app/dist/src/main.js /usr/local/bin/talon-imessage && install -d -o n
 USER node
 # A talon-imessage.yaml that is mounted here is used. The variables below still win over it.
 WORKDIR /config
-ENV TALON_IMESSAGE_ENV_OVERRIDES=true TALON_IMESSAGE_LISTEN=0.0.0.0:8787 TALON_IMESSAGE_DATA_DIR=/data
+ENV  TALON_IMESSAGE_LISTEN=0.0.0.0:8787 TALON_IMESSAGE_DATA_DIR=/data
 VOLUME /data
 EXPOSE 8787
 HEALTHCHECK CMD ["node", "-e", "fetch('http://127.0.0.1:8787/readyz').then((r) => process.exit(r.ok ? 0 : 1))"]

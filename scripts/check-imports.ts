@@ -5,13 +5,17 @@ import { dirname, join, relative } from "node:path";
 /** The folders of src, lowest first. Each may import its own files and those of earlier rows. */
 const LAYERS = [
   ["gen", "support"],
-  ["provider"],
-  ["config"],
-  ["store", "media", "text", "testing"],
-  ["talon", "monitor"],
+  ["provider", "client"],
+  ["config", "text"],
+  ["store", "media", "testing"],
+  ["talon", "events", "policy"],
+  ["monitor"],
   ["accounts"],
   ["conversations"],
+  ["operations"],
+  ["text-commands"],
   ["inbound", "outbound"],
+  ["turns"],
   ["admin", "tools"],
   ["host"],
   ["cli"],
@@ -28,7 +32,8 @@ const layerOf = (path: string): number => LAYERS.findIndex((names) => names.incl
 function isAllowed(file: string, target: string): boolean {
   if (folderOf(file) === folderOf(target)) return true;
   // It is a client of the admin API, and of nothing else.
-  if (file.startsWith("src/console/")) return target.startsWith("src/gen/talon_imessage/");
+  if (file.startsWith("src/console/"))
+    return target.startsWith("src/gen/talon_imessage/") || target.startsWith("src/client/");
   if (file.startsWith("plugins/")) return target === PLUGIN_CONTRACT || file === "plugins/index.ts";
   if (!target.startsWith("src/")) return file === "src/main.ts" && target === "plugins/index.js";
   return layerOf(target) >= 0 && layerOf(target) < layerOf(file);

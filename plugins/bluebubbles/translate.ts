@@ -44,7 +44,7 @@ function chatOf({ chats: [chat] = [], handle }: WireMessage): Chat {
   };
 }
 
-function happening(row: WireMessage): Pick<Incoming, "id" | "chat" | "sender" | "at"> {
+function base(row: WireMessage): Pick<Incoming, "id" | "chat" | "sender" | "at"> {
   const chat = chatOf(row);
   const sender = row.handle?.address ?? peerOf(chat.guid);
   return { id: row.guid, chat, sender, at: row.dateCreated ?? 0 };
@@ -62,7 +62,7 @@ export function isUnsent(row: WireMessage): boolean {
 }
 
 export function unsupported(row: WireMessage, what: string): Incoming {
-  return { ...happening(row), kind: "unsupported", what };
+  return { ...base(row), kind: "unsupported", what };
 }
 
 /** What a row says when it is first read. Its time is still the Mac's. */
@@ -77,7 +77,7 @@ function whatItSays(row: WireMessage): Incoming {
   if (row.itemType) {
     const change = GROUP_CHANGES[`${row.itemType}/${row.groupActionType}`];
     if (!change) return unsupported(row, `item type ${row.itemType}/${row.groupActionType}`);
-    return { ...happening(row), kind: "group", change, subject: row.groupTitle ?? undefined };
+    return { ...base(row), kind: "group", change, subject: row.groupTitle ?? undefined };
   }
   // Types below 1000 tie an app's card, such as Apple Cash, to its earlier state. Those are messages.
   const associated = String(row.associatedMessageType ?? 0);
@@ -90,7 +90,7 @@ function whatItSays(row: WireMessage): Incoming {
   if (!text && !card && attachments.length === 0) return unsupported(row, row.balloonBundleId ?? "no content");
   const replyTo = row.threadOriginatorGuid ?? undefined;
   const message: Message = {
-    ...happening(row),
+    ...base(row),
     kind: "message",
     text,
     attachments,
@@ -107,7 +107,7 @@ export function revisionOf(row: WireMessage): Change | undefined {
   if (row.isFromMe) return receiptOf(row);
   if (!row.dateEdited) return undefined;
   const revision = {
-    ...happening(row),
+    ...base(row),
     id: `${row.guid}:edit:${row.dateEdited}`,
     at: row.dateEdited,
     target: row.guid,
@@ -125,7 +125,7 @@ function reactionOf(row: WireMessage, type: string): Incoming {
   const emoji = /\p{RGI_Emoji}/v.exec(row.text ?? "")?.[0] ?? "an emoji";
   const reaction = /^[23]006$/.test(type) ? emoji : /^[23]007$/.test(type) ? "sticker" : /^-?([a-z]+)$/.exec(type)?.[1];
   if (!target || !reaction) return unsupported(row, `associated message type ${type}`);
-  return { ...happening(row), kind: "reaction", target, reaction, removed: /^[-3]/.test(type) };
+  return { ...base(row), kind: "reaction", target, reaction, removed: /^[-3]/.test(type) };
 }
 
 /** The body names a message's files before their rows are linked to it. */

@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { definePlugin, safeEqual } from "../../src/provider/index.js";
+import { definePlugin, parseAppleChatId, safeEqual } from "../../src/provider/index.js";
 import { settings } from "./settings.js";
 
 const WEBHOOK_TOLERANCE_S = 300;
@@ -11,8 +11,8 @@ export default definePlugin({
   defaults: { pollMs: 15_000, sendSettleMs: 60_000 },
   voiceFormat: "m4a",
   matchFields: ["line"],
-  connect: async (own, host) =>
-    new (await import("./connection.js")).PhotonConnection({ ...own, agents: host?.agents }),
+  parseChatId: parseAppleChatId,
+  connect: async (own, host) => new (await import("./connection.js")).PhotonConnection({ ...own, agents: host.agents }),
 
   verifyWebhook({ webhookSecret }, { headers, body }) {
     const timestamp = String(headers["x-spectrum-timestamp"]);

@@ -47,16 +47,16 @@ export function translateMessage(line: string, chatGuid: string, message: Messag
 }
 
 function whatItSays(line: string, chatGuid: string, message: Message): Incoming {
-  const happening = {
+  const base = {
     id: message.guid,
     chat: chatOf(line, chatGuid, message.sender?.service),
     sender: message.sender?.address ?? peerOf(chatGuid),
     at: message.dateCreated.getTime(),
   };
   // Tapbacks and group changes also come as events of their own, which say more.
-  if (message.reactionTargetGuid) return { ...happening, kind: "unsupported", what: "a tapback's own row" };
+  if (message.reactionTargetGuid) return { ...base, kind: "unsupported", what: "a tapback's own row" };
   if (message.isSystemMessage || message.itemType !== "normal")
-    return { ...happening, kind: "unsupported", what: `system message (${message.itemType})` };
+    return { ...base, kind: "unsupported", what: `system message (${message.itemType})` };
 
   const attachments = attachmentsOf(message);
   const { balloonBundleId, miniApp, mentions: mentioned } = message.content;
@@ -66,11 +66,11 @@ function whatItSays(line: string, chatGuid: string, message: Message): Incoming 
     : [textOf(message.content)];
   const text = [...new Set([message.subject, ...words])].filter(Boolean).join("\n");
   if (!text && !card && attachments.length === 0)
-    return { ...happening, kind: "unsupported", what: message.content.balloonBundleId ?? "no content" };
+    return { ...base, kind: "unsupported", what: message.content.balloonBundleId ?? "no content" };
   const replyTo = message.replyTargetGuid ?? message.threadOriginatorGuid;
   const mentions = mentioned.map(({ address }) => address);
   const said = {
-    ...happening,
+    ...base,
     kind: "message",
     text,
     attachments,
@@ -113,7 +113,7 @@ export function translate(line: string, log: string, event: LiveEvent): Change[]
 }
 
 function happeningOf(line: string, log: string, event: LiveEvent): Incoming {
-  const happening: Pick<Incoming, "id" | "chat" | "sender" | "at"> = {
+  const base: Pick<Incoming, "id" | "chat" | "sender" | "at"> = {
     id: `${log}:${event.sequence}:${event.occurredAt.getTime()}`,
     chat: chatOf(line, event.chatGuid),
     sender: event.actor?.address ?? peerOf(event.chatGuid),
@@ -121,14 +121,14 @@ function happeningOf(line: string, log: string, event: LiveEvent): Incoming {
   };
   switch (event.type) {
     case "message.edited":
-      return { ...happening, kind: "edit", target: event.messageGuid, text: textOf(event.content) };
+      return { ...base, kind: "edit", target: event.messageGuid, text: textOf(event.content) };
     case "message.unsent":
-      return { ...happening, kind: "unsend", target: event.messageGuid };
+      return { ...base, kind: "unsend", target: event.messageGuid };
     case "message.reactionAdded":
     case "message.reactionRemoved": {
       const removed = event.type === "message.reactionRemoved";
       return {
-        ...happening,
+        ...base,
         kind: "reaction",
         target: event.messageGuid,
         reaction: event.reaction.emoji ?? event.reaction.kind,
@@ -137,9 +137,9 @@ function happeningOf(line: string, log: string, event: LiveEvent): Incoming {
     }
     case "poll.changed": {
       const { delta, pollMessageGuid: target } = event;
-      if (!("optionIdentifier" in delta)) return { ...happening, kind: "unsupported", what: `poll ${delta.type}` };
+      if (!("optionIdentifier" in delta)) return { ...base, kind: "unsupported", what: `poll ${delta.type}` };
       return {
-        ...happening,
+        ...base,
         kind: "vote",
         target,
         optionId: delta.optionIdentifier,
@@ -147,9 +147,9 @@ function happeningOf(line: string, log: string, event: LiveEvent): Incoming {
       };
     }
     case "group.changed":
-      return { ...happening, kind: "group", ...groupChangeOf(event) };
+      return { ...base, kind: "group", ...groupChangeOf(event) };
     default:
-      return { ...happening, kind: "unsupported", what: event.type };
+      return { ...base, kind: "unsupported", what: event.type };
   }
 }
 

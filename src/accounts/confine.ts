@@ -43,7 +43,7 @@ export async function confine({ own, plugin, confinedTo }: AccountSettings): Pro
   return agentsFor(lookup);
 }
 
-/** For a plugin that does not use the agents. */
+/** Names the fault when the account is added. It is also the only check for a plugin whose library takes no agent. */
 async function requirePublic({ hostname }: URL): Promise<void> {
   await promisify(guardedLookup(undefined, "public"))(hostname.replace(/^\[|\]$/g, ""), { all: true });
 }

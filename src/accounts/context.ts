@@ -2,12 +2,13 @@ import type { AccountSettings } from "../config/account.js";
 import type { Monitor } from "../monitor/monitor.js";
 import type { Connection } from "../provider/contract.js";
 import type { Binding } from "../store/bindings.js";
+import type { Tx } from "../store/events.js";
 import type { ChatId } from "../store/ids.js";
 import type { Journal, WriteOptions } from "../store/journal.js";
 import type { Sql } from "../store/sql.js";
-import type { Direction } from "../store/tables.js";
 import type { LoopOptions } from "../support/loop.js";
 import type { TalonLink } from "../talon/link.js";
+import type { CrashGuard } from "./crash-guard.js";
 import type { Health } from "./health.js";
 
 /** An account as any replica knows it. */
@@ -29,12 +30,16 @@ export interface AccountContext extends Account, LoopOptions {
   /** For reads. */
   sql: Sql;
   /** Throws FencedError once the account is worked elsewhere, or has moved to another registration. */
-  write<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result>;
+  write<Result>(work: (tx: Tx) => Promise<Result>, options?: WriteOptions): Promise<Result>;
   /** Like `write`, but outlasts a failing store: for an outcome that is known only here. */
-  writeWithRetry<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result>;
+  writeWithRetry<Result>(work: (tx: Tx) => Promise<Result>, options?: WriteOptions): Promise<Result>;
   /** False when the process was frozen for so long that another replica may have taken over. */
   holdsLease(): boolean;
-  wake(direction: Direction, chat: ChatId): void;
+  /** When this store was restored from a backup, or zero. What happened before then may have been dealt with already. */
+  restoredAt: number;
+  crashes: CrashGuard;
+  /** Whether this chat's line has read its provider's log to the end lately. */
+  isCaughtUp(chat: ChatId): boolean;
   connection: Connection;
   /** Addresses that the account sends from. */
   ownAddresses: string[];

@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import type { MessageId } from "../store/ids.js";
 import { type Stored, setCrashes } from "../store/messages.js";
-import type { Next } from "../support/lanes.js";
+import type { StepResult } from "../support/lanes.js";
 import { limits } from "../support/limits.js";
 import { atMost, SECOND } from "../support/time.js";
 import type { AccountContext } from "./context.js";
@@ -13,15 +13,12 @@ const CRASHES = {
   remedy: "Look in the log before retrying it.",
 };
 
-/** Across accounts, so that the message which is to blame takes no other with it. One that is merely slow is let off. */
+/** Across accounts, so that the message which is to blame takes no other with it. One that is merely slow makes way. */
 const oneSuspectAtATime = pLimit(1);
 const HANGING_MS = SECOND / 2;
 const ALONE_MS = 5 * SECOND;
 /** Other chats are served first, so that whatever else ends a host at its start blames no suspect. */
 const OTHERS_FIRST_MS = SECOND;
-/** A host that cannot stay up this long without the suspect has another trouble. */
-const BEFORE_LAST_TRY_MS = 15 * SECOND;
-
 /**
  * The last line of defence against a crash loop. A message that crashed the host is at the head of its chat at
  * the next start, so only those are counted: up before each step, and back when the step has ended.
@@ -37,35 +34,43 @@ export class CrashGuard {
    */
   private readonly polling = new Set<MessageId>();
 
-  constructor(private readonly context: AccountContext) {}
+  constructor(private readonly context: Pick<AccountContext, "write" | "writeWithRetry" | "timings">) {}
 
-  async watch(row: Stored, step: () => Promise<Next>): Promise<Next> {
+  async watch(row: Stored, step: () => Promise<StepResult>): Promise<StepResult> {
     if (!this.wasHeadAtStart(row) || this.polling.has(row.id)) return step();
     if (row.crashes >= limits.crashesPerMessage) return deadLetter(this.context, row, CRASHES);
     if (row.crashes === 0) return this.counted(row, step);
     const isLastTry = row.crashes + 1 === limits.crashesPerMessage;
-    const waitMs = this.startedAt + (isLastTry ? BEFORE_LAST_TRY_MS : OTHERS_FIRST_MS) - Date.now();
+    const waitMs = this.startedAt + (isLastTry ? this.context.timings.beforeLastTryMs : OTHERS_FIRST_MS) - Date.now();
     if (waitMs > 0) return { waitMs };
     return new Promise((resolve, reject) => {
       void oneSuspectAtATime(() => atMost(ALONE_MS, this.counted(row, step).then(resolve, reject)));
     });
   }
 
-  /** A send, or a look at a busy Session, can take minutes. Whatever ends the host meanwhile is not that message. */
-  async whileWaiting<Result>({ id }: Stored, waiting: Promise<Result>): Promise<Result> {
+  /**
+   * Waiting on the network is no evidence against a message, so whatever ends the host meanwhile is not counted.
+   * A call to a provider runs its plugin's code first, and so counts for a moment.
+   */
+  async whileWaiting<Result>(
+    { id }: Pick<Stored, "id">,
+    on: "talon" | "provider",
+    call: () => Promise<Result>,
+  ): Promise<Result> {
     const row = [...this.inHand].find((each) => each.id === id);
-    if (!row) return waiting;
+    if (!row) return call();
     const count = (crashes: number): Promise<void> =>
       this.context.write((tx) => setCrashes(tx, id, crashes)).catch(() => {});
-    let letOff: Promise<void> | undefined;
+    let uncounted = on === "talon" ? count(row.crashes) : undefined;
+    await uncounted;
     const timer = setTimeout(() => {
-      letOff = count(row.crashes);
+      uncounted ??= count(row.crashes);
     }, HANGING_MS);
     try {
-      return await waiting;
+      return await call();
     } finally {
       clearTimeout(timer);
-      await letOff?.then(() => count(row.crashes + 1));
+      await uncounted?.then(() => count(row.crashes + 1));
     }
   }
 
@@ -83,7 +88,7 @@ export class CrashGuard {
     return this.heads.get(queue) === id;
   }
 
-  private async counted(row: Stored, step: () => Promise<Next>): Promise<Next> {
+  private async counted(row: Stored, step: () => Promise<StepResult>): Promise<StepResult> {
     await this.context.write((tx) => setCrashes(tx, row.id, row.crashes + 1));
     this.inHand.add(row);
     try {

@@ -12,14 +12,15 @@ export function isExpired({ freshAt }: Stored, { maxAgeMs }: AccountSettings): b
   return Date.now() - freshAt > maxAgeMs;
 }
 
-/** Makes a message a dead letter and tells the operator. Its chat moves on. */
+/** Its chat moves on. The operator hears of it by the event. */
 export async function deadLetter<Body, Progress>(
-  { monitor, writeWithRetry, settings }: AccountContext,
+  { writeWithRetry }: Pick<AccountContext, "writeWithRetry">,
   message: Stored<Body, Progress>,
   cause: Cause & { progress?: NoInfer<Progress> },
 ): Promise<"more"> {
-  const { reason, progress = message.progress } = cause;
-  await writeWithRetry((tx) => updateMessage(tx, message, { state: "dead", reason, detail: explain(cause), progress }));
-  monitor.deadLetters(settings.id, { direction: message.direction, reason });
+  const { reason, progress } = cause;
+  await writeWithRetry((tx) =>
+    updateMessage(tx, message, { state: "dead", reason, detail: explain(cause), ...(progress && { progress }) }),
+  );
   return "more";
 }

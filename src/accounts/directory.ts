@@ -79,11 +79,11 @@ export class Directory {
     return [...this.links.values()].map((link) => link.registration);
   }
 
-  /** Gives each account of the config file its binding. Gives the dead letters that changes of owner made. */
-  async bindConfigAccounts({ accounts } = this.config): Promise<Map<string, number>> {
+  /** Gives each account of the config file its binding. */
+  async bindConfigAccounts({ accounts } = this.config): Promise<void> {
     return this.store.journal.write(async (tx) => {
       await globalLock(tx);
-      const abandoned = new Map<string, number>();
+
       const current = new Map((await activeBindings(tx)).map((binding) => [binding.accountId, binding]));
       for (const settings of accounts) {
         const old = current.get(settings.id);
@@ -94,10 +94,9 @@ export class Directory {
           );
         }
         if (old && sameRegistration(old, owner)) continue;
-        if (old) abandoned.set(settings.id, await retireBinding(tx, old.id, OWNER_CHANGED));
+        if (old) await retireBinding(tx, old.id, OWNER_CHANGED);
         await createBinding(tx, { ...owner, accountId: settings.id, record: null, identity: null }, old);
       }
-      return abandoned;
     });
   }
 

@@ -16,8 +16,8 @@ import {
   sameRegistration,
   updateBinding,
 } from "../store/bindings.js";
+import type { Tx } from "../store/events.js";
 import { takeIdentity } from "../store/ownership-transfer.js";
-import type { Sql } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
 import { atMost, backoff, SECOND, sleep, type Timings } from "../support/time.js";
@@ -57,7 +57,6 @@ type AccountEntry = Record<string, unknown>;
 interface Removal {
   binding: Binding;
   reason: string;
-  abandoned: number;
 }
 
 /** Or a tenant could have credentials that the operator entered sent to a server of its own. */
@@ -98,7 +97,7 @@ export class Enrolment {
         await updateBinding(tx, holder.id, { accountId, record });
         return undefined;
       }
-      const abandoned = holder ? await retireBinding(tx, holder.id, TRANSFERRED) : 0;
+      if (holder) await retireBinding(tx, holder.id, TRANSFERRED);
       const fresh = {
         ...registrationKeyOf(settings),
         accountId,
@@ -107,7 +106,7 @@ export class Enrolment {
         notBefore: holder ? Date.now() : 0,
       };
       await takeIdentity(tx, (await createBinding(tx, fresh, holder)).id, identity);
-      return holder && { binding: holder, reason: TRANSFERRED.reason, abandoned };
+      return holder && { binding: holder, reason: TRANSFERRED.reason };
     });
     await this.finish(removal);
     return accountId;
@@ -146,7 +145,7 @@ export class Enrolment {
     const leftTheConfig = !this.directory.account(id) && this.directory.bindings.find((each) => each.accountId === id);
     const binding = leftTheConfig || (await this.changeable(id)).binding;
     const abandoned = await this.directory.store.journal.write((tx) => retireBinding(tx, binding.id, REMOVED));
-    await this.finish({ binding, reason: REMOVED.reason, abandoned });
+    await this.finish({ binding, reason: REMOVED.reason });
     return abandoned;
   }
 
@@ -158,11 +157,7 @@ export class Enrolment {
       .filter(({ binding }) => binding.provider === provider && !binding.identity);
     await Promise.allSettled(
       unclaimed.map(async ({ binding, settings }) =>
-        claimIdentity(
-          { ...this.host, directory: this.directory },
-          binding,
-          await identify(settings, this.directory.config),
-        ),
+        claimIdentity(this.directory, binding, await identify(settings, this.directory.config)),
       ),
     );
   }
@@ -202,7 +197,7 @@ export class Enrolment {
   private async withRecord<Result>(
     entry: unknown,
     { tenant, confinedTo }: AccountSettings,
-    bind: (tx: Sql, record: string) => Promise<Result>,
+    bind: (tx: Tx, record: string) => Promise<Result>,
   ): Promise<Result> {
     const { store, sealer } = this.directory;
     const record = randomUUID();
@@ -221,8 +216,8 @@ export class Enrolment {
   private async finish(removal: Removal | undefined): Promise<void> {
     await this.directory.changed();
     if (!removal) return;
-    const { binding, reason, abandoned } = removal;
-    this.host.monitor.deadLetters(binding.accountId, { reason, count: abandoned });
+    const { binding, reason } = removal;
+
     void this.reportRemoval(binding, reason);
     if (binding.record) await this.directory.store.registry.put("accounts", binding.record, undefined);
   }

@@ -1,6 +1,5 @@
 import { join } from "node:path";
 import type { AccountSettings } from "../config/account.js";
-import type { Monitor } from "../monitor/monitor.js";
 import type { Connection, Identity, PluginHost } from "../provider/contract.js";
 import { ProviderError } from "../provider/problem.js";
 import {
@@ -11,9 +10,9 @@ import {
   retireBinding,
   sameRegistration,
 } from "../store/bindings.js";
+import type { Tx } from "../store/events.js";
 import { globalLock } from "../store/meta.js";
 import { giveUpIdentity, moveToRenamedAccount, takeIdentity } from "../store/ownership-transfer.js";
-import type { Sql } from "../store/sql.js";
 import type { Logger } from "../support/log.js";
 import { confine } from "./confine.js";
 import type { Directory } from "./directory.js";
@@ -56,7 +55,7 @@ const TAKEN = {
 export const REMOVED = { reason: "account_removed", detail: "The account was removed." };
 
 /** Who holds an identity. Other claims wait until this transaction ends. */
-export async function holderOf(tx: Sql, provider: string, identity: string): Promise<Binding | undefined> {
+export async function holderOf(tx: Tx, provider: string, identity: string): Promise<Binding | undefined> {
   await globalLock(tx);
   return bindingOfIdentity(tx, provider, identity);
 }
@@ -71,7 +70,7 @@ export function hasLeftConfig({ config }: Directory, { record, accountId }: Bind
  * One that was only renamed in the config goes on where it was. Gives the binding as it then is.
  */
 export async function claimIdentity(
-  { directory, monitor }: { directory: Directory; monitor: Monitor },
+  directory: Directory,
   known: Binding,
   { id: identity, provisional }: Identity,
 ): Promise<Binding> {
@@ -79,23 +78,22 @@ export async function claimIdentity(
   if (stored.identity === identity || (provisional && stored.identity)) return stored;
   const claim = await directory.store.journal.write(async (tx) => {
     const holder = await holderOf(tx, known.provider, identity);
-    if (holder?.id === known.id) return { binding: holder };
+    if (holder?.id === known.id) return holder;
     // Only the operator's config moves an identity between tenants. A server can claim to be anyone.
     if (holder && (!hasLeftConfig(directory, holder) || (known.record && holder.tenant !== known.tenant))) {
       await giveUpIdentity(tx, known.id);
       return undefined;
     }
-    let abandoned = 0;
+
     if (holder && sameRegistration(holder, known) && stored.identity === null) {
       await moveToRenamedAccount(tx, holder, known.id);
     } else if (holder) {
-      abandoned = await retireBinding(tx, holder.id, REMOVED);
+      await retireBinding(tx, holder.id, REMOVED);
       await handOverCursors(tx, holder.id, known.id);
     }
     await takeIdentity(tx, known.id, identity);
-    return { binding: await getBinding(tx, known.id), from: holder?.accountId, abandoned };
+    return getBinding(tx, known.id);
   });
   if (!claim) throw new ProviderError(TAKEN);
-  if (claim.from) monitor.deadLetters(claim.from, { reason: REMOVED.reason, count: claim.abandoned });
-  return claim.binding;
+  return claim;
 }

@@ -1,13 +1,14 @@
 /** When each of a tenant's previous keys was last presented, to any replica. */
 
 import type { Tenant } from "../config/schema.js";
+import type { Tx } from "../store/events.js";
 import { readMeta, writeMeta } from "../store/meta.js";
 import type { Sql } from "../store/sql.js";
 import { shortHash } from "../support/crypto.js";
 
 const keyOf = ({ id }: Tenant, apiKey: string): string => `used ${id} ${shortHash(apiKey).slice(0, 8)}`;
 
-export function noteKeyUse(tx: Sql, tenant: Tenant, apiKey: string): Promise<void> {
+export function noteKeyUse(tx: Tx, tenant: Tenant, apiKey: string): Promise<void> {
   return writeMeta(tx, keyOf(tenant, apiKey), String(Date.now()));
 }
 

@@ -1,5 +1,7 @@
 /** Talon says only that its registration was refused, and not why. So the reason is kept here. */
+
 import type { RegistrationKey } from "../store/bindings.js";
+import type { Tx } from "../store/events.js";
 import { writeMeta } from "../store/meta.js";
 import { query, run, type Sql } from "../store/sql.js";
 import type { Cause } from "../support/errors.js";
@@ -8,7 +10,7 @@ const keyOf = ({ tenant, provider, registrationId }: RegistrationKey): string =>
   `refusal ${tenant}/${provider}/${registrationId}`;
 
 /** Without a cause, it notes that the latest registration was taken. */
-export function noteRefusal(tx: Sql, key: RegistrationKey, cause?: Cause): Promise<void> {
+export function noteRefusal(tx: Tx, key: RegistrationKey, cause?: Cause): Promise<void> {
   return writeMeta(tx, keyOf(key), cause ? JSON.stringify(cause) : "");
 }
 

@@ -36,6 +36,7 @@ async function describeAccounts(directory: View): Promise<MessageInitShape<typeo
       queuedIn: queued.find(({ direction }) => direction === "in")?.count,
       queuedOut: queued.find(({ direction }) => direction === "out")?.count,
       oldestQueuedAt: queued.length > 0 ? Math.min(...queued.map(({ oldest }) => oldest)) : 0,
+      waitingSince: queued.flatMap(({ overdueSince }) => overdueSince ?? []).sort((a, b) => a - b)[0],
       deadLetters: allDead.reduce((sum, { accountId, count }) => sum + (accountId === id ? count : 0), 0),
     };
   });

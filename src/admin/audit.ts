@@ -1,7 +1,9 @@
 import { isMapping } from "../config/issues.js";
 import { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { Actor } from "../operations/operation.js";
 import { parseAddress } from "../provider/address.js";
 import { audit, auditRecords } from "../store/audit.js";
+import type { Tx } from "../store/events.js";
 import { everyBinding } from "../store/reports.js";
 import { formerTenant } from "../store/tenant-data.js";
 import { usageSince } from "../store/usage.js";
@@ -10,6 +12,7 @@ import { redact } from "../support/redact.js";
 import { oneLine, shorten } from "../support/text.js";
 import { DAY } from "../support/time.js";
 import type { Caller, MethodName } from "./access.js";
+import { ACCESS } from "./access.js";
 import { type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices, Reloaded } from "./services.js";
 import type { View } from "./view.js";
@@ -34,13 +37,16 @@ const NAMES_SOMETHING = [
 ];
 const DECIDES = ["allow", "approve", "paused", "disabled"];
 
-/** Call before the change, since afterwards its account may be gone. Gives a way to write it down. */
-export function auditing(
+/**
+ * The caller as the operations know them. An operation writes the audit record with its change. `finish` writes it
+ * for a call that ran none, such as a reload. Call before the change, since afterwards its account may be gone.
+ */
+export function actorFor(
   directory: View,
   caller: Caller,
   method: MethodName,
   request: Record<string, unknown>,
-): (response: unknown) => Promise<void> {
+): Actor & { finish(response: unknown): Promise<void> } {
   const { account: entry, tenant } = request;
   const named = isMapping(entry) ? entry : isMapping(tenant) ? tenant : { tenant };
   const fields: Record<string, unknown> = { ...request, id: named.id ?? request.id };
@@ -60,13 +66,26 @@ export function auditing(
     tenant:
       caller.tenant ??
       account?.binding.tenant ??
+      directory.bindings.find((binding) => binding.accountId === accountId)?.tenant ??
       (typeof named.tenant === "string" && named.tenant ? named.tenant : null),
     action: AdminService.method[method].name,
     target: method === "erasePerson" ? redact(target) : target,
   };
-  return (response) => {
-    const done = method === "reload" ? { ...record, target: changesIn(response as Reloaded) } : record;
-    return directory.store.journal.write((tx) => audit(tx, done));
+  let isWritten = !ACCESS[method].audited;
+  // One call can run several operations in a transaction.
+  const tenantsIn = new WeakMap<Tx, string[]>();
+  return {
+    scope: caller.scope,
+    async audit(tx, tenant) {
+      const done = tenantsIn.get(tx) ?? [];
+      tenantsIn.set(tx, [...done, tenant]);
+      isWritten = true;
+      if (!done.includes(tenant)) await audit(tx, { ...record, tenant: tenant || null });
+    },
+    async finish(response) {
+      const done = method === "reload" ? { ...record, target: changesIn(response as Reloaded) } : record;
+      if (!isWritten) await directory.store.journal.write((tx) => audit(tx, done));
+    },
   };
 }
 

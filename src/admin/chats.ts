@@ -1,29 +1,27 @@
-import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Account } from "../accounts/context.js";
-import { type Conversation, detailsOf, standingFrom, standingOf } from "../conversations/conversation.js";
-import { prompt } from "../conversations/inbox.js";
-import { handBack, takeOver } from "../conversations/modes.js";
-import { chatsNamed, conversationNamed, knownConversation } from "../conversations/naming.js";
-import type { ChatSchema, ListChatsRequest } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { subjectOfChat } from "../provider/imessage.js";
-import { chatNames, chatsOutOfTheOrdinary, getChat, listChats, type StoredChat } from "../store/chats.js";
+import { effectiveMode } from "../conversations/control.js";
+import { conversationOf, detailsOf, isListed } from "../conversations/conversation.js";
+import { conversationNamed, knownConversation } from "../conversations/naming.js";
+import type { ChatSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { handBack } from "../operations/hand-back.js";
+import { setPaused } from "../operations/pause.js";
+import { takeOver } from "../operations/take-over.js";
+import { agentsViewOf } from "../policy/reasons.js";
+import { chatNames, chatsThatMayNeedAttention, listChats } from "../store/chats.js";
 import { latestHandOff } from "../store/entries.js";
-import type { BindingId } from "../store/ids.js";
-import { rulesFor, saveMode } from "../store/rules.js";
+import type { BindingId, ChatId } from "../store/ids.js";
 import { pageEntries } from "../store/search.js";
 import type { Sql } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
 import { shorten } from "../support/text.js";
 import { describeEntry } from "./entries.js";
-import { accountNamed, accountsByBinding, type Methods, pageSize, placeIn, placeToken, wakeChats } from "./requests.js";
+import { accountNamed, accountsByBinding, type Methods, pageSize, placeIn, placeToken } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
 type Described = MessageInitShape<typeof ChatSchema>;
 
-const MOST_CHATS = 500;
 const MOST_MATCHES = 5000;
-const ANSWER_NOW = "This chat is yours again. Answer what is still open, or if nothing is, answer exactly [SILENT].";
 const FILTERS: Record<string, (chat: Described) => unknown> = {
   "": () => true,
   attention: ({ needs, paused }) => needs || paused,
@@ -31,36 +29,32 @@ const FILTERS: Record<string, (chat: Described) => unknown> = {
   group: ({ type }) => type === "group",
 };
 
-export async function describeChat(
-  sql: Sql,
-  { binding, settings }: Account,
-  chat: StoredChat,
-  hasDraft = false,
-): Promise<Described> {
-  const { id, type, subject, activeAt } = chat;
-  const rules = await rulesFor(sql, { binding: binding.id, chat: id, subject });
-  const isTaken = standingFrom({ ...rules, paused: null }, settings) === "human";
-  const isHandedOff = isTaken && rules.takeover === "hand_off";
+export async function describeChat(sql: Sql, account: Account, id: ChatId, hasDraft = false): Promise<Described> {
+  const conversation = await conversationOf(sql, account, { chat: id });
+  const { binding, settings, kind: type, subject, stored: chat } = conversation;
+  const isTaken = effectiveMode({ ...conversation, pausedFor: null }) === "human";
+  const isHandedOff = isTaken && conversation.takeover === "hand_off";
   const [last] = await pageEntries(sql, { binding: binding.id, chats: [id, String(subject)], limit: 1 });
   const needs = {
     hand_off: isHandedOff,
     draft: hasDraft,
-    loop: rules.paused === "loop",
-    unanswered: isTaken && rules.takeover === "operator" && last?.author === "person" && last.reason === "human",
+    loop: conversation.pausedFor === "loop",
+    unanswered:
+      isTaken && conversation.takeover === "operator" && last?.author === "person" && agentsViewOf(last) === "missed",
   };
   return {
     accountId: settings.id,
     id,
     type,
     subject,
-    activeAt,
-    name: settings.personAt.get(subject)?.name ?? chat.name ?? "",
+    activeAt: chat?.activeAt,
+    name: settings.personAt.get(subject)?.name ?? chat?.name ?? "",
     service: detailsOf(chat)?.chat.service,
-    mode: standingFrom(rules, settings),
-    paused: rules.paused ?? "",
-    decision: rules.decision ?? "",
+    mode: effectiveMode(conversation),
+    paused: conversation.pausedFor ?? "",
+    decision: conversation.decision ?? "",
     needs: Object.entries(needs).find(([, applies]) => applies)?.[0] ?? "",
-    ...(isTaken && { takeover: rules.takeover ?? "", takeoverUntil: rules.takeoverUntil ?? 0 }),
+    ...(isTaken && { takeover: conversation.takeover ?? "", takeoverUntil: conversation.takeoverUntil ?? 0 }),
     handOffReason: isHandedOff ? (await latestHandOff(sql, { binding: binding.id, chat: id }))?.text : "",
     last: last && describeEntry({ ...last, text: shorten(last.text, 200) }),
   };
@@ -71,80 +65,44 @@ async function subjectsLike(sql: Sql, accounts: Map<BindingId, Account>, typed: 
   const plain = (text: string): string => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
   const words = plain(typed.trim());
   const digits = /^[\d\s()+.-]+$/.test(words) && words.replace(/\D/g, "").replace(/^0+/, "");
-  const matches = (await chatNames(sql, [...accounts.keys()])).filter(({ binding, subject, name }) => {
+  const matches = (await chatNames(sql, [...accounts.keys()])).filter(({ binding, subject, name, type }) => {
     const called = accounts.get(binding)?.settings.personAt.get(subject)?.name ?? name;
-    return (called && plain(called).includes(words)) || (!subject.includes(";") && subject.includes(digits || words));
+    return (called && plain(called).includes(words)) || (type === "dm" && subject.includes(digits || words));
   });
   return matches.slice(0, MOST_MATCHES).map(({ subject }) => subject);
 }
 
-export function chatMethods({ directory }: AdminServices): Methods<"listChats" | "pauseChat" | "setChatMode"> {
-  const { journal, signals } = directory.store;
+export function chatMethods({ directory, actor }: AdminServices): Methods<"listChats" | "pauseChat" | "setChatMode"> {
+  const { journal } = directory.store;
   const { sql } = journal;
 
-  async function page(
-    { accountId, chat, query, only, before }: ListChatsRequest,
-    limit: number,
-  ): Promise<{ chats: Described[]; next: string }> {
-    const accounts = accountsByBinding(directory, accountId);
-    const bindings = [...accounts.keys()];
-    const keep = Object.hasOwn(FILTERS, only) && FILTERS[only];
-    if (!keep) throw new UserError("`only` must be attention, human or group.");
-    const unusual = await chatsOutOfTheOrdinary(sql, bindings, MOST_MATCHES / 2);
-    let among = ["attention", "human"].includes(only)
-      ? unusual.all.flatMap((id) => [id, subjectOfChat(id)])
-      : undefined;
-    if (query.trim()) among = await subjectsLike(sql, accounts, query);
-    const named = chat && (await conversationNamed(sql, accountNamed(directory, accountId), chat));
-    const after = before ? placeIn(before) : undefined;
-    const rows = named
-      ? [named.known].filter((row) => row !== undefined)
-      : await listChats(sql, { bindings, among, type: only === "group" ? only : undefined, after, limit: limit + 1 });
-    const chats: Described[] = [];
-    for (const row of rows.slice(0, limit))
-      chats.push(
-        await describeChat(
-          sql,
-          accounts.get(row.binding) as Account,
-          row,
-          unusual.withDrafts.has(`${row.binding} ${row.id}`),
-        ),
-      );
-    const last = rows.length > limit && rows[limit - 1];
-    return { chats: chats.filter(keep), next: last ? placeToken(last.lastAt, last.binding, last.id) : "" };
-  }
-
-  async function change(
-    accountId: string,
-    typed: string,
-    work: (tx: Sql, conversation: Conversation) => Promise<unknown>,
-  ): Promise<void> {
-    const account = accountNamed(directory, accountId);
-    const { subject, ...named } = await knownConversation(sql, account, typed);
-    const chats = await chatsNamed(sql, account, typed);
-    await journal.write(async (tx) => {
-      for (const chat of chats) await work(tx, { ...named, subject, chat });
-    });
-    wakeChats(
-      signals,
-      chats.map((chat) => ({ binding: account.binding.id, chat })),
-    );
-  }
-
   return {
-    async listChats(request) {
-      const { limit, before, query, only, chat } = request;
-      if (limit || before || query || only || chat) return page(request, pageSize(limit));
-      const first = await page({ ...request, only: "attention" }, MOST_CHATS);
-      const latest = await page(request, MOST_CHATS);
-      const chats = [...first.chats, ...latest.chats.filter(({ needs, paused }) => !needs && !paused)];
-      return { chats: chats.slice(0, MOST_CHATS) };
+    async listChats({ accountId, chat, query, only, before, limit: asked }) {
+      const accounts = accountsByBinding(directory, accountId);
+      const bindings = [...accounts.keys()];
+      const limit = pageSize(asked);
+      const keep = Object.hasOwn(FILTERS, only) && FILTERS[only];
+      if (!keep) throw new UserError("`only` must be attention, human or group.");
+      const unusual = await chatsThatMayNeedAttention(sql, bindings, MOST_MATCHES / 2);
+      let among = ["attention", "human"].includes(only) ? unusual.all : undefined;
+      if (query.trim()) among = await subjectsLike(sql, accounts, query);
+      const named = chat && (await conversationNamed(sql, accountNamed(directory, accountId), chat));
+      const after = before ? placeIn(before) : undefined;
+      const rows = named
+        ? [named].filter(isListed).map(({ binding, chat: id }) => ({ binding: binding.id, id, lastAt: 0 }))
+        : await listChats(sql, { bindings, among, type: only === "group" ? only : undefined, after, limit: limit + 1 });
+      const chats: Described[] = [];
+      for (const { binding, id } of rows.slice(0, limit))
+        chats.push(
+          await describeChat(sql, accounts.get(binding) as Account, id, unusual.withDrafts.has(`${binding} ${id}`)),
+        );
+      const last = rows.length > limit && rows[limit - 1];
+      return { chats: chats.filter(keep), next: last ? placeToken(last.lastAt, last.binding, last.id) : "" };
     },
 
-    async pauseChat({ accountId, chat: typed, paused }) {
-      await change(accountId, typed, (tx, { binding, chat }) =>
-        saveMode(tx, binding.id, chat, { paused: paused ? "operator" : null }),
-      );
+    async pauseChat({ accountId, chat, paused }) {
+      const account = accountNamed(directory, accountId);
+      await journal.write(async (tx) => setPaused(tx, actor, await knownConversation(tx, account, chat), paused));
       return { count: 1 };
     },
 
@@ -153,19 +111,17 @@ export function chatMethods({ directory }: AdminServices): Methods<"listChats" |
         (each) => each === wanted.trim().toLowerCase(),
       );
       if (mode === undefined) throw new UserError("The modes are agent, review, human and paused.");
-      const account = accountNamed(directory, accountId);
-      const named = await knownConversation(sql, account, typed);
       if (answer && (mode === "human" || mode === "paused"))
         throw new UserError("`answer` is for handing a chat back.");
-      await change(accountId, typed, async (tx, conversation) => {
-        await saveMode(tx, account.binding.id, conversation.chat, { paused: mode === "paused" ? "operator" : null });
-        if (mode === "paused") return;
-        const wasTaken = (await standingOf(tx, conversation)) === "human";
-        await (mode === "human" ? takeOver(tx, conversation) : handBack(tx, conversation, mode || undefined));
-        if (answer && wasTaken && conversation.chat === named.chat)
-          await prompt(tx, conversation, "operator", { key: `handback-${randomUUID()}`, note: ANSWER_NOW });
+      const account = accountNamed(directory, accountId);
+      const chat = await journal.write(async (tx) => {
+        const conversation = await knownConversation(tx, account, typed);
+        if (mode === "paused") await setPaused(tx, actor, conversation, true);
+        else if (mode === "human") await takeOver(tx, actor, conversation);
+        else await handBack(tx, actor, conversation, { mode: mode || undefined, answer });
+        return conversation.chat;
       });
-      return describeChat(sql, account, (await getChat(sql, account.binding.id, named.chat)) as StoredChat);
+      return describeChat(sql, account, chat);
     },
   };
 }

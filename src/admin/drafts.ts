@@ -1,18 +1,17 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Account } from "../accounts/context.js";
 import { conversationOf } from "../conversations/conversation.js";
-import { approve, type DraftRow, discardDraft, isDraft, isOvertaken, rewrite } from "../conversations/drafts.js";
+import { type DraftRow, isOvertaken } from "../conversations/drafts.js";
 import { chatsNamed } from "../conversations/naming.js";
 import type { DraftSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { decideDraft } from "../operations/decide-draft.js";
 import { contentFault } from "../outbound/accept.js";
-import { entriesOf, entryOf } from "../store/entries.js";
-import { getMessage } from "../store/messages.js";
-import { DRAFT } from "../store/queues.js";
+import { entriesOf } from "../store/entries.js";
 import { listMessages } from "../store/reports.js";
 import type { Sql } from "../store/sql.js";
 import { refusal, UserError } from "../support/errors.js";
 import { messageNamed } from "./messages.js";
-import { accountNamed, accountsByBinding, type Methods, pageSize, rowId, wakeChats } from "./requests.js";
+import { accountNamed, accountsByBinding, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
 async function describeDraft(sql: Sql, account: Account, row: DraftRow): Promise<MessageInitShape<typeof DraftSchema>> {
@@ -25,12 +24,12 @@ async function describeDraft(sql: Sql, account: Account, row: DraftRow): Promise
     text: unsent[0]?.extras.source ?? unsent.map(({ text }) => text).join("\n\n"),
     files: row.body.files.map(({ name, voiceNote }) => ({ name, voiceNote })),
     createdAt: row.createdAt,
-    overtaken: await isOvertaken(sql, conversationOf(account, row), row),
+    overtaken: await isOvertaken(sql, await conversationOf(sql, account, { chat: row.chat }), row),
   };
 }
 
-export function draftMethods({ directory }: AdminServices): Methods<"listDrafts" | "decideDraft"> {
-  const { journal, signals } = directory.store;
+export function draftMethods({ directory, actor }: AdminServices): Methods<"listDrafts" | "decideDraft"> {
+  const { journal } = directory.store;
   const { sql } = journal;
   return {
     async listDrafts({ accountId, chat, limit, after }) {
@@ -38,7 +37,7 @@ export function draftMethods({ directory }: AdminServices): Methods<"listDrafts"
       const rows = await listMessages(sql, {
         bindings: [...accounts.keys()],
         state: "queued",
-        reason: DRAFT,
+        hold: "review",
         afterId: rowId(after) ?? 0,
         limit: pageSize(limit),
         chats: chat ? await chatsNamed(sql, accountNamed(directory, accountId), chat) : undefined,
@@ -56,17 +55,7 @@ export function draftMethods({ directory }: AdminServices): Methods<"listDrafts"
       if (text && !isApproved) throw new UserError("`text` goes with `approve`.");
       const fault = text && contentFault({ text, attachments: [], externalConversationId: named.chat });
       if (fault) throw refusal(fault);
-      await journal.write(async (tx) => {
-        const draft = (await getMessage(tx, named.id)) as DraftRow;
-        if (!isDraft(draft))
-          throw new UserError(`Message ${id} is no draft now. It is ${draft.state} (${draft.reason}).`, {
-            kind: "wrong_state",
-          });
-        if (!isApproved) return discardDraft(tx, draft);
-        const isEdited = text && text !== (await entryOf(tx, draft.id))?.text;
-        return isEdited ? rewrite(tx, conversationOf(account, draft), draft, text) : approve(tx, draft);
-      });
-      wakeChats(signals, [named]);
+      await journal.write((tx) => decideDraft(tx, actor, account, { id: named.id, approve: isApproved, text }));
       return { count: 1 };
     },
   };

@@ -1,11 +1,10 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { identityOf } from "../conversations/chat-id.js";
 import { type Received, textOf } from "../conversations/inbox.js";
 import type { Reply } from "../conversations/outbox.js";
 import { wordsOf } from "../conversations/record.js";
 import type { MessageSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { headOfTurn } from "../inbound/turn.js";
 import { parseAddress } from "../provider/address.js";
-import { subjectOfChat } from "../provider/imessage.js";
 import { type Entry, entriesOf, isOurs, latestEntries } from "../store/entries.js";
 import type { MessageId } from "../store/ids.js";
 import { getMessage } from "../store/messages.js";
@@ -13,6 +12,7 @@ import { everyBinding, type Listed, listMessages, type MessageFilter } from "../
 import type { Sql } from "../store/sql.js";
 import { MESSAGE_STATES } from "../store/tables.js";
 import { UserError } from "../support/errors.js";
+import { headOfTurn } from "../turns/turn.js";
 import { keyPrefixOf } from "./access.js";
 import { accountNamed, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
@@ -95,7 +95,11 @@ export function messageMethods({ directory, caller }: AdminServices): Methods<"l
     const regions = [undefined, ...accounts.map(({ settings }) => settings.region)];
     const address = regions.map((region) => parseAddress(typed, region)).find(Boolean);
     if (address) return { subject: address };
-    return /^[^|]*;\+;/.test(typed) ? { subject: subjectOfChat(typed) } : { chat: typed };
+    // A group's own id means all of its chats, whatever they were called at the time.
+    const group = accounts
+      .map(({ settings }) => identityOf(settings, typed))
+      .find(({ type, key, subject }) => type === "group" && key === subject);
+    return group ? { subject: group.subject } : { chat: typed };
   }
 
   return {

@@ -1,15 +1,19 @@
 import type { Account, Registration } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { describeDuration, MINUTE } from "../support/time.js";
 
 /** A few are a wrong number or two. So many mean that messages are not getting through. */
 const MANY_DEAD_LETTERS = 10;
 
-type Facts = { ready: boolean; accounts: Account[]; registrations: Registration[] };
+const LONG_WAIT_MS = 5 * MINUTE;
+
+type StatusFacts = { ready: boolean; accounts: Account[]; registrations: Registration[] };
 
 /** One state for everything, with its gravest cause. */
-export function overallOf({ ready, accounts, registrations }: Facts): { overall: string; summary: string } {
+export function overallOf({ ready, accounts, registrations }: StatusFacts): { overall: string; summary: string } {
   const working = accounts.filter(({ status }) => status !== "disabled");
   const down = working.filter(({ status }) => status !== "connected");
   const cutOff = working.find(({ talon }) => talon)?.talon;
+  const isBehind = working.some(({ waitingSince }) => waitingSince > 0 && Date.now() - waitingSince > LONG_WAIT_MS);
   const dead = accounts.reduce((sum, { deadLetters }) => sum + deadLetters, 0);
   const deadLetters = `${dead} message${dead === 1 ? "" : "s"} failed`;
   const causes: [overall: string, summary: unknown][] = [
@@ -25,6 +29,7 @@ export function overallOf({ ready, accounts, registrations }: Facts): { overall:
     ],
     ["failing", dead >= MANY_DEAD_LETTERS && deadLetters],
     ["warning", dead > 0 && deadLetters],
+    ["warning", isBehind && `Messages have been waiting for over ${describeDuration(LONG_WAIT_MS)}`],
     ["warning", registrations.some(({ warning }) => warning) && "A key needs attention"],
     ["warning", working.length === 0 && "No account is running"],
   ];

@@ -1,10 +1,9 @@
-/** What the methods share: reading what a request names, and waking what it changed. */
+/** What the methods share: reading what a request names. */
 
 import type { ServiceImpl } from "@connectrpc/connect";
 import type { Account } from "../accounts/context.js";
 import type { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import type { BindingId, ChatId } from "../store/ids.js";
-import type { Signals } from "../store/signals.js";
+import type { BindingId } from "../store/ids.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import type { View } from "./view.js";
@@ -48,10 +47,4 @@ export function placeIn(token: string): [at: number, binding: BindingId, key: st
   const [, at, binding, key] = /^(\d{1,15}) (\d{1,15}) (.*)$/s.exec(Buffer.from(token, "base64url").toString()) ?? [];
   if (key === undefined) throw new UserError("`before` must be the `next` of an earlier answer.");
   return [Number(at), Number(binding), key];
-}
-
-export function wakeChats(signals: Signals, rows: { binding: BindingId | null; chat: ChatId }[]): void {
-  for (const { binding, chat } of new Map(rows.map((row) => [`${row.binding} ${row.chat}`, row])).values())
-    if (binding)
-      for (const direction of ["in", "out"] as const) signals.publish({ kind: "queued", binding, direction, chat });
 }

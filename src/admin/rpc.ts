@@ -17,7 +17,7 @@ import { redact } from "../support/redact.js";
 import { atMost, SECOND } from "../support/time.js";
 import { ACCESS, type Caller, type MethodName, requireAccess } from "./access.js";
 import { accountMethods } from "./accounts.js";
-import { auditing, reportMethods } from "./audit.js";
+import { actorFor, reportMethods } from "./audit.js";
 import { chatMethods } from "./chats.js";
 import { deadLetterMethods } from "./dead-letters.js";
 import { draftMethods } from "./drafts.js";
@@ -77,13 +77,13 @@ const GROUPS = [
 export async function invoke(host: HostServices, caller: Caller, name: MethodName, request: object): Promise<unknown> {
   requireAccess(caller, ACCESS[name]);
   const directory = new View(host.directory, caller.tenant);
+  const actor = actorFor(directory, caller, name, { ...request });
   const methods: Record<MethodName, (request: object) => unknown> = Object.assign(
     {},
-    ...GROUPS.map((group) => group({ ...host, directory, caller })),
+    ...GROUPS.map((group) => group({ ...host, directory, caller, actor })),
   );
-  const record = ACCESS[name].audited ? auditing(directory, caller, name, { ...request }) : undefined;
   const response = await methods[name](request);
-  await record?.(response);
+  await actor.finish(response);
   return response;
 }
 

@@ -3,7 +3,9 @@ import { chatsNamed } from "../conversations/naming.js";
 import { wordsOf } from "../conversations/record.js";
 import { contentOf } from "../conversations/schedules.js";
 import type { ScheduleSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { endSchedules, getSchedule, type PendingSchedule, pendingSchedules } from "../store/schedules.js";
+import { cancelSchedule } from "../operations/cancel-schedule.js";
+import { getBinding } from "../store/bindings.js";
+import { getSchedule, type PendingSchedule, pendingSchedules } from "../store/schedules.js";
 import { UserError } from "../support/errors.js";
 import { keyPrefixOf } from "./access.js";
 import { accountNamed, type Methods, pageSize, rowId } from "./requests.js";
@@ -24,7 +26,11 @@ export function describeSchedule(
   };
 }
 
-export function scheduleMethods({ directory, caller }: AdminServices): Methods<"listSchedules" | "cancelSchedule"> {
+export function scheduleMethods({
+  directory,
+  caller,
+  actor,
+}: AdminServices): Methods<"listSchedules" | "cancelSchedule"> {
   const { journal } = directory.store;
   return {
     async listSchedules({ accountId, chat, limit: asked, after: place }) {
@@ -47,14 +53,11 @@ export function scheduleMethods({ directory, caller }: AdminServices): Methods<"
       const found = await getSchedule(journal.sql, rowId(id.replace(/^r/, "")) ?? 0);
       if (caller.scope === "send" && !found?.key.startsWith(keyPrefixOf(caller)))
         throw new UserError("A token with the scope send can cancel only what it scheduled.", { kind: "forbidden" });
-      if (!found || (directory.tenant && !directory.bindings.some((each) => each.id === found.binding)))
+      const binding = found && (await getBinding(journal.sql, found.binding));
+      if (!found || !binding || !directory.sees(binding))
         throw new UserError(`There is no schedule ${id}.`, { kind: "not_found" });
-      return journal.write(async (tx) => {
-        const count = await endSchedules(tx, { binding: found.binding, id: found.id });
-        if (count === 0)
-          throw new UserError(`Schedule ${id} has already fired or been cancelled.`, { kind: "wrong_state" });
-        return { count };
-      });
+      await journal.write((tx) => cancelSchedule(tx, actor, { binding }, found.id));
+      return { count: 1 };
     },
   };
 }

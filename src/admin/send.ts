@@ -1,32 +1,33 @@
-import { randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { extname } from "node:path";
 import type { Account } from "../accounts/context.js";
-import { type Conversation, standingOf } from "../conversations/conversation.js";
-import { causeOf, gate } from "../conversations/gate.js";
-import { findReceived, prompt } from "../conversations/inbox.js";
-import { quietUntil } from "../conversations/local-time.js";
+import { identityOf } from "../conversations/chat-id.js";
+import { requireOpen } from "../conversations/control.js";
+import { type Conversation, conversationOf } from "../conversations/conversation.js";
+import { findReceived } from "../conversations/inbox.js";
 import { conversationNamed } from "../conversations/naming.js";
-import { enqueue, outboxScope, type ReplyFile } from "../conversations/outbox.js";
-import { contentOf, type Scheduled, schedule } from "../conversations/schedules.js";
+import { outboxScope, type ReplyFile } from "../conversations/outbox.js";
+import { contentOf } from "../conversations/schedules.js";
 import { storeForSending } from "../conversations/stored-files.js";
 import type { SendRequest } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { kindOf } from "../media/file-kind.js";
 import { safeFileName } from "../media/names.js";
 import { discard, spool, TOO_LARGE } from "../media/spool.js";
+import { send } from "../operations/send.js";
 import { contentFault } from "../outbound/accept.js";
-import { QUIET_HOURS } from "../outbound/status.js";
 import { parseAddress } from "../provider/address.js";
-import { peerOf } from "../provider/imessage.js";
+import type { Stored } from "../store/messages.js";
 import { findMessage } from "../store/messages.js";
 import { globalLock } from "../store/meta.js";
 import { findSchedule, type StoredSchedule } from "../store/schedules.js";
 import type { Sql } from "../store/sql.js";
+import { shortHash } from "../support/crypto.js";
 import { refusal, UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { MINUTE } from "../support/time.js";
 import { keyPrefixOf } from "./access.js";
 import { type Described, describeMessage } from "./messages.js";
-import { accountNamed, type Methods, wakeChats } from "./requests.js";
+import { accountNamed, type Methods } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
 /** A program that means "now" may have a slow clock. */
@@ -43,19 +44,17 @@ function check({ to, text, prompt: note, file, key }: SendRequest): void {
 
 async function recipient(sql: Sql, account: Account, to: string): Promise<Conversation> {
   const conversation = await conversationNamed(sql, account, to);
-  const isChatId = /[;:|]/.test(to) && !/^(tel|mailto):/i.test(to) && !peerOf(to);
-  if (conversation.known || isChatId || parseAddress(peerOf(to) || to, account.settings.region)) return conversation;
+  // An id that the plugin does not read is taken on trust. One that names a person must name a real address.
+  const { type, subject, isOpaque } = identityOf(account.settings, to);
+  const isChatId = isOpaque ? /[;:|]/.test(to) && !/^(tel|mailto):/i.test(to) : type === "group";
+  if (conversation.stored || isChatId || parseAddress(subject)) return conversation;
   throw new UserError(
     "The recipient must be a complete number with + and its country code, an e-mail address, or a chat's id.",
   );
 }
 
 /** What a key was first used for. */
-async function madeWith(
-  sql: Sql,
-  { binding }: Account,
-  key: string,
-): Promise<{ id: number } | StoredSchedule | undefined> {
+async function madeWith(sql: Sql, { binding }: Account, key: string): Promise<Stored | StoredSchedule | undefined> {
   return (
     (await findMessage(sql, outboxScope(binding), key)) ??
     (await findReceived(sql, binding.id, key)) ??
@@ -63,20 +62,16 @@ async function madeWith(
   );
 }
 
-async function queue(
-  tx: Sql,
-  to: Conversation,
-  { key, sendAt, now, ...content }: Scheduled & Pick<SendRequest, "key" | "sendAt" | "now">,
-): Promise<void> {
-  const at = sendAt > Date.now() ? sendAt : content.prompt && !now && quietUntil(to.settings, to.subject);
-  if (at) await schedule(tx, to, { origin: "operator", key, when: { at }, ...content });
-  else if (content.prompt) await prompt(tx, to, "operator", { key, note: content.prompt });
-  // Whoever has taken a chat over is answering it.
-  else await enqueue(tx, to, "operator", { key, ...content, unasked: !now && (await standingOf(tx, to)) !== "human" });
+/** The same for a repeat of a request, however its recipient is spelt. */
+function fingerprintOfRequest(
+  { subject }: Conversation,
+  { text, prompt, sendAt, file, fileName }: SendRequest,
+): string {
+  return `request:${shortHash(JSON.stringify([subject, text, prompt, Math.round(sendAt), fileName, hash("sha256", file)]))}`;
 }
 
-export function sendMethods({ directory, spoolDir, caller }: AdminServices): Methods<"send"> {
-  const { journal, signals } = directory.store;
+export function sendMethods({ directory, spoolDir, caller, actor }: AdminServices): Methods<"send"> {
+  const { journal } = directory.store;
   const { sql } = journal;
 
   async function stored({ file: bytes, fileName, sendAt }: SendRequest): Promise<ReplyFile> {
@@ -97,7 +92,7 @@ export function sendMethods({ directory, spoolDir, caller }: AdminServices): Met
     const { text, prompt: note } = contentOf(made);
     const isHeld = note && account.settings.quietHours && dueAt !== Math.round(sendAt);
     const fate = dueAt
-      ? { state: "scheduled", dueAt, reason: isHeld ? QUIET_HOURS : "" }
+      ? { state: "scheduled", dueAt, reason: isHeld ? "quiet_hours" : "" }
       : { state: "skipped", reason: "cancelled" };
     return {
       ...fate,
@@ -115,24 +110,37 @@ export function sendMethods({ directory, spoolDir, caller }: AdminServices): Met
       const account = accountNamed(directory, request.accountId);
       check(request);
       const key = keyPrefixOf(caller) + (request.key ? `${account.settings.id}:${request.key}` : randomUUID());
-      const earlier = request.key && (await describe(account, key, request));
-      if (earlier) return earlier;
-
-      const { sendAt, text, prompt: note } = request;
-      if (sendAt !== 0 && !(sendAt > Date.now() - SLACK_MS))
-        throw new UserError("That time is in the past. In the API, send_at counts milliseconds since 1970.");
       const to = await recipient(sql, account, request.to);
-      const standing = await standingOf(sql, to);
-      if (gate(standing, "operator") === "refuse" || (note && gate(standing, "agent") === "withhold"))
-        throw refusal(causeOf(standing), "wrong_state");
-      const files = request.file.length > 0 ? [await stored(request)] : [];
-      await journal.write(async (tx) => {
-        if (request.key) await globalLock(tx);
-        if (!(await madeWith(tx, account, key)))
-          await queue(tx, to, { key, sendAt, now: request.now, ...(note ? { prompt: note } : { text, files }) });
-      });
-      wakeChats(signals, [{ binding: account.binding.id, chat: to.chat }]);
-      signals.publish({ kind: "scheduled", binding: account.binding.id });
+      const fingerprint = fingerprintOfRequest(to, request);
+      const isRepeat = async (within: Sql): Promise<boolean> => {
+        const earlier = request.key ? await madeWith(within, account, key) : undefined;
+        if (earlier?.fingerprint && earlier.fingerprint !== fingerprint)
+          throw new UserError(
+            "This key was already used with another recipient, text, file or time. Nothing was sent.",
+            { kind: "exists" },
+          );
+        return Boolean(earlier);
+      };
+      if (!(await isRepeat(sql))) {
+        const { sendAt, text, prompt, now } = request;
+        if (sendAt !== 0 && !(sendAt > Date.now() - SLACK_MS))
+          throw new UserError("That time is in the past. In the API, send_at counts milliseconds since 1970.");
+        // Before its file is stored.
+        requireOpen(to, "operator");
+        const files = request.file.length > 0 ? [await stored(request)] : [];
+        await journal.write(async (tx) => {
+          if (request.key) await globalLock(tx);
+          if (await isRepeat(tx)) return;
+          const conversation = await conversationOf(tx, account, { chat: to.chat });
+          await send(tx, actor, conversation, {
+            key,
+            fingerprint,
+            sendAt,
+            now,
+            ...(prompt ? { prompt } : { text, files }),
+          });
+        });
+      }
       return (await describe(account, key, request)) ?? {};
     },
   };

@@ -2,6 +2,7 @@ import type { Directory } from "../accounts/directory.js";
 import type { Enrolment } from "../accounts/enrol.js";
 import type { Tenancy } from "../accounts/tenants.js";
 import type { Monitor } from "../monitor/monitor.js";
+import type { Actor } from "../operations/operation.js";
 import type { Connection } from "../provider/contract.js";
 import type { BindingId } from "../store/ids.js";
 import type { Caller } from "./access.js";
@@ -41,4 +42,5 @@ export interface HostServices {
 export interface AdminServices extends Omit<HostServices, "directory"> {
   directory: View;
   caller: Caller;
+  actor: Actor;
 }

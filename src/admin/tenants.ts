@@ -34,9 +34,7 @@ export function tenantMethods({
     },
     addTenant: async ({ tenant }) => describeTenant(directory, await tenancy.add(tenant)),
     updateTenant: async ({ tenant = {} }) => describeTenant(directory, await tenancy.update(tenant)),
-    removeTenant: async ({ id, tenant, purge: purges }) => ({
-      count: await tenancy.remove(id || String(tenant?.id ?? ""), { purges }),
-    }),
+    removeTenant: async ({ id, purge: purges }) => ({ count: await tenancy.remove(id, { purges }) }),
     reload: () => reloader.reload(),
     reseal: async () => ({ count: await directory.reseal() }),
 

@@ -5,7 +5,10 @@ import { SCOPES, TOKEN_PREFIX } from "./access.js";
 import type { Methods } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
-export function tokenMethods({ directory }: AdminServices): Methods<"createToken" | "listTokens" | "revokeToken"> {
+export function tokenMethods({
+  directory,
+  actor,
+}: AdminServices): Methods<"createToken" | "listTokens" | "revokeToken"> {
   const { journal } = directory.store;
   return {
     async createToken({ name, scope: typed, tenant: wanted }) {
@@ -46,9 +49,12 @@ export function tokenMethods({ directory }: AdminServices): Methods<"createToken
     },
 
     async revokeToken({ id }) {
-      if (!(await tokensOf(journal.sql, directory.tenant)).some((token) => token.id === id))
-        throw new UserError("There is no token with that id.", { kind: "not_found" });
-      await journal.write((tx) => deleteToken(tx, id));
+      const token = (await tokensOf(journal.sql, directory.tenant)).find((each) => each.id === id);
+      if (!token) throw new UserError("There is no token with that id.", { kind: "not_found" });
+      await journal.write(async (tx) => {
+        await deleteToken(tx, id);
+        await actor.audit?.(tx, token.tenant ?? "");
+      });
       return { count: 1 };
     },
   };

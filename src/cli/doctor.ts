@@ -50,7 +50,7 @@ async function allChecks(run: Invocation): Promise<Check[]> {
     );
   }
 
-  if (status?.configFingerprint) checks.push(checkRunningConfig(config, status));
+  if (status) checks.push(checkRunningConfig(config, status));
   const wrongKey = status?.registrations.find(({ warning }) => warning?.reason === "api_key_refused")?.warning;
   if (wrongKey) checks.push(warned("API key", wrongKey));
 

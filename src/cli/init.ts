@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import * as prompts from "@clack/prompts";
 import type { AccountSettings } from "../config/account.js";
+import { variableName } from "../config/environment.js";
 import { SettingsError, suggest } from "../config/issues.js";
 import { parseConfig } from "../config/load.js";
 import { describeSettings } from "../config/plugins.js";
@@ -71,7 +72,14 @@ export async function init(run: Invocation, given: Options): Promise<void> {
     ask: isGuided && plugin.usesAppleId && "Whose Apple ID is signed in to Messages?",
     usual: "agent",
   });
-  const options: Answers = { allow: use === "business" ? "*" : undefined, ...(given as Answers), use, appleId };
+  const fromVariables = describeSettings(plugin).map(({ key }) => [key, process.env[variableName(plugin.name, key)]]);
+  const options: Answers = {
+    allow: use === "business" ? "*" : undefined,
+    ...Object.fromEntries(fromVariables),
+    ...given,
+    use,
+    appleId,
+  };
   const useQuestions = USES[use]?.questions ?? [];
   const providerQuestions = describeSettings(plugin)
     .filter(({ required }) => required)

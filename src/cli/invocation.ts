@@ -56,8 +56,7 @@ export class Invocation {
   }
 
   printJson(data: unknown): void {
-    const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-    process.stdout.write(`${JSON.stringify(data, null, 2).replace(DRIVES_TERMINAL, escaped)}\n`);
+    process.stdout.write(`${escapedForTerminal(JSON.stringify(data, null, 2))}\n`);
   }
 
   /** Asks on a terminal. Elsewhere nobody can say yes, so it refuses, and names the flags that do. */
@@ -87,4 +86,9 @@ export function withExamples(command: Command, ...examples: string[]): Command {
     "after",
     `\nExamples:\n${examples.map((example) => `  talon-imessage ${example}`).join("\n")}`,
   );
+}
+
+/** The same JSON, without the characters that a terminal would act on. */
+export function escapedForTerminal(json: string): string {
+  return json.replace(DRIVES_TERMINAL, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }

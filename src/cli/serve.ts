@@ -1,4 +1,3 @@
-import { ignoredVariables } from "../config/environment.js";
 import { type Runtime, startRuntime } from "../host/runtime.js";
 import { messageOf } from "../support/errors.js";
 import { createLogger } from "../support/log.js";
@@ -19,8 +18,6 @@ export async function serve(run: Invocation): Promise<void> {
     process.exit(1);
   });
 
-  const ignored = file && ignoredVariables(config.written, process.env);
-  if (ignored) log.warn(ignored);
   starting = startRuntime(config, log, { reread: () => run.readConfig(file) });
   const runtime = await starting;
   log.info({ signal: await signalled }, "stopping: calls in flight get up to 20 s");

@@ -44,13 +44,15 @@ export function addSetupCommands(program: Command, run: Invocation): void {
     .option("--skip-check", "do not test the provider")
     .option("--force", "replace an existing config; its keys are kept")
     .action(async (options) => (await withStore()).init(run, options));
-  for (const plugin of run.builtIn) {
+  // Providers may share a setting's name, and then share its flag.
+  const providerFlags = new Map<string, string[]>();
+  for (const plugin of run.builtIn)
     for (const { key, description } of describeSettings(plugin)) {
-      init.addOption(
-        new Option(`${flagFor(key)} <value>`, `${plugin.title}: ${description}`).env(variableName(plugin.name, key)),
-      );
+      const help = `${plugin.title}: ${description} (env: ${variableName(plugin.name, key)})`;
+      providerFlags.set(flagFor(key), [...(providerFlags.get(flagFor(key)) ?? []), help]);
     }
-  }
+  for (const [flag, helps] of providerFlags)
+    if (!init.options.some(({ long }) => long === flag)) init.option(`${flag} <value>`, helps.join("\n"));
   const [example] = run.builtIn;
   const exampleFlags = example
     ? describeSettings(example)

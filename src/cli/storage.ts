@@ -23,7 +23,7 @@ export async function backup(run: Invocation, folder: string, { withConfig }: { 
     throw new UserError(`${folder} is not empty. Name a new folder.`);
   const messages = await using(openStore(config, "read-only"), (from) =>
     using(openStore({ dataDir }, { create: from.format }), async (to) => {
-      const count = await copyStore(from, to, prepareForRestore);
+      const count = await copyStore(from, to, (tx) => prepareForRestore(tx, from.format));
       await emptyLog(to.database);
       return count;
     }),

@@ -1,6 +1,5 @@
 import type { z } from "zod";
 import type { ProviderPlugin } from "../provider/contract.js";
-import { flag } from "../provider/settings.js";
 import { UserError } from "../support/errors.js";
 import type { Source } from "./document.js";
 import { isMapping } from "./issues.js";
@@ -21,30 +20,18 @@ export function hasEnvironmentConfig(env: NodeJS.ProcessEnv): boolean {
   return Boolean(env[variableName(PREFIX, "apiKey")]);
 }
 
-const OVERRIDE = variableName(PREFIX, "envOverrides");
 const NOT_FROM_VARIABLES = ["tenants", "accounts", "plugins", "transcribe"];
 
-function hostKeysIn(env: NodeJS.ProcessEnv): string[] {
-  return Object.keys(hostSchema.shape).filter(
+/** A variable wins over the file, so that an image can say where it listens and where its volume is. */
+export function withOverrides(source: Source, env: NodeJS.ProcessEnv): Source {
+  if (!isMapping(source.value)) return source;
+  const keys = Object.keys(hostSchema.shape).filter(
     (key) => !NOT_FROM_VARIABLES.includes(key) && env[variableName(PREFIX, key)],
   );
-}
-
-/** An image says where it listens and where its volume is, whatever file is mounted into it. */
-export function withOverrides(source: Source, env: NodeJS.ProcessEnv): Source {
-  if (!flag().safeParse(env[OVERRIDE]).data || !isMapping(source.value)) return source;
-  const keys = hostKeysIn(env);
   return {
     value: { ...source.value, ...Object.fromEntries(keys.map((key) => [key, { env: variableName(PREFIX, key) }])) },
     placeOf: (path) => (keys.includes(String(path[0])) ? variableName(PREFIX, ...path) : source.placeOf(path)),
   };
-}
-
-/** Says so if a variable is set and a config file has the last word. */
-export function ignoredVariables(written: Record<string, unknown>, env: NodeJS.ProcessEnv): string | undefined {
-  const ignored = hostKeysIn(env).filter((key) => String(written[key]) !== env[variableName(PREFIX, key)]);
-  if (ignored.length === 0) return undefined;
-  return `The config file is used, and not ${ignored.map((key) => variableName(PREFIX, key)).join(", ")}. Set ${OVERRIDE}=true to have variables win.`;
 }
 
 /** One tenant and one account, from variables: TALON_IMESSAGE_<KEY>, and <PROVIDER>_<KEY> for the provider's own. */

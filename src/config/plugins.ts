@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { messageOf } from "../support/errors.js";
 import { SettingsError } from "./issues.js";
-import { reservedKeys } from "./schema.js";
+import { accountSchema } from "./schema.js";
 
 export type Plugins = ReadonlyMap<string, ProviderPlugin>;
 
@@ -30,8 +30,8 @@ export async function loadPlugins(builtIn: ProviderPlugin[], modules: string[], 
       throw new Error(`its default export is not a provider plugin:\n${z.prettifyError(checked.error)}`);
     const { name, settings } = checked.data;
     if (plugins.has(name)) throw new Error(`there is already a provider named "${name}"`);
-    const clash = Object.keys(settings.shape).find((key) => key in reservedKeys.shape);
-    if (clash) throw new Error(`its setting "${clash}" is one that every account already has`);
+    const clash = Object.keys(settings.shape).find((key) => key in accountSchema.shape);
+    if (clash) throw new Error(`its setting "${clash}" is one that every account already has. Give it another name.`);
     plugins.set(name, candidate as ProviderPlugin);
   };
   for (const plugin of builtIn) add(plugin);

@@ -162,8 +162,8 @@ const personSchema = z.strictObject({
   timeZone: timeZone().optional().describe("Theirs, if it is not the account's."),
 });
 
-/** No plugin may have a setting of one of these names. */
-export const reservedKeys = z.strictObject({
+/** The keys that every account has. No plugin may have a setting of one of these names. */
+export const accountSchema = z.strictObject({
   id: name().describe("The account's name, and its `accountId` match field."),
   provider: text()
     .transform((value) => value.trim().toLowerCase())
@@ -207,10 +207,6 @@ export const reservedKeys = z.strictObject({
     .default("Sorry, something went wrong on my side. Please send that again.")
     .describe("What the person gets when the model fails."),
   recoverReplies: flag().default(true).describe("Read Session transcripts for replies that Talon failed to post."),
-});
-
-/** The keys that every account has. A plugin that already had one of the later ones keeps it for itself. */
-export const accountSchema = reservedKeys.extend({
   timeZone: timeZone()
     .optional()
     .describe("The zone of reminders and quiet hours, such as `America/New_York`. Defaults to the host's."),

@@ -1,6 +1,6 @@
-import { toJsonString } from "@bufbuild/protobuf";
 import type { JSX } from "preact";
-import { type Chat, ExportPersonResponseSchema, type Schedule } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { exportAsJson } from "../client/export-person.js";
+import type { Chat, Schedule } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { blocking, forgetting, settingMode } from "./actions.js";
 import { admin, download, PATIENTLY } from "./api.js";
 import { type Action, ActionButton } from "./feedback.js";
@@ -11,11 +11,11 @@ export function Details({ chat, schedules }: { chat: Chat; schedules: Schedule[]
   const who = { ...chat, title: type === "group" ? `the group ${titleOf(chat)}` : titleOf(chat) };
   const person = { accountId, address: subject };
   const exporting: Action = {
-    run: async () =>
-      download(
-        `${subject}.json`,
-        toJsonString(ExportPersonResponseSchema, await admin.exportPerson(person, PATIENTLY), { prettySpaces: 2 }),
-      ),
+    async run() {
+      const pieces: string[] = [];
+      for await (const piece of exportAsJson(admin, person, PATIENTLY)) pieces.push(piece);
+      download(`${subject}.json`, pieces.join(""));
+    },
   };
   const erasing: Action = {
     ask: {

@@ -1,35 +1,34 @@
-/** `turnsPerDay`: what one sender can cost. */
+/** The counts behind `turnsPerDay`. They go by the person, over all of their addresses and in their own day. */
+
 import type { Account } from "../accounts/context.js";
-import type { ChatId } from "../store/ids.js";
+import { localDate, timeZoneOf } from "../policy/local-time.js";
+import { addToCounter, countOf } from "../store/counters.js";
+import type { Tx } from "../store/events.js";
+import type { Subject } from "../store/ids.js";
 import type { Sql } from "../store/sql.js";
-import { countTurn, turnsOn } from "../store/tallies.js";
-import type { Conversation } from "./conversation.js";
-import type { Received } from "./inbox.js";
-import { localTime, timeZoneOf } from "./local-time.js";
-import { sendNotice } from "./notices.js";
+import type { CounterName } from "../store/tables.js";
+import { addressesOf } from "./chat-id.js";
 
-const NOTICE = "You have reached today's limit of messages. Please write again tomorrow.";
-
-function tallyOf({ binding, settings }: Account, sender: string): Parameters<typeof countTurn>[1] {
-  return { binding: binding.id, sender, day: localTime(Date.now(), timeZoneOf(settings, sender)).split(" ")[1] ?? "" };
+export interface Allowance {
+  day: string;
+  /** How much of today's has been used. */
+  used: number;
+  spend(tx: Tx): Promise<unknown>;
 }
 
-/** Undefined for a message that no limit applies to. */
-export function payerOf({ settings }: Account, { change, byOwner }: Received): string | undefined {
-  const isFree =
-    byOwner || settings.owner.includes(change.sender) || (change.kind === "prompt" && change.by !== "agent");
-  return settings.turnsPerDay > 0 && !isFree ? change.sender || undefined : undefined;
-}
-
-export async function isSpent(sql: Sql, account: Account, sender: string): Promise<boolean> {
-  return (await turnsOn(sql, tallyOf(account, sender))) >= account.settings.turnsPerDay;
-}
-
-export function spendTurn(tx: Sql, account: Account, sender: string): Promise<void> {
-  return countTurn(tx, tallyOf(account, sender));
-}
-
-/** Once a day. */
-export function tellSpent(tx: Sql, conversation: Conversation, sender: string): Promise<ChatId[]> {
-  return sendNotice(tx, conversation, { key: `spent ${sender} ${tallyOf(conversation, sender).day}`, text: NOTICE });
+/** Undefined for someone whom no cap applies to. */
+export async function allowanceOf(
+  sql: Sql,
+  { binding, settings }: Account,
+  name: CounterName,
+  subject: Subject,
+): Promise<Allowance | undefined> {
+  const subjects = addressesOf(settings, subject);
+  if (settings.turnsPerDay === 0 || !subject || settings.owner.includes(subject)) return undefined;
+  const counter = { binding: binding.id, name, day: localDate(Date.now(), timeZoneOf(settings, subject)) };
+  return {
+    day: counter.day,
+    used: await countOf(sql, { ...counter, subjects }),
+    spend: (tx) => addToCounter(tx, { ...counter, subject, count: 1 }),
+  };
 }

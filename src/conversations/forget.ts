@@ -1,11 +1,13 @@
 /** `historyDays`: texts go when their time is up, and ids stay for as long as they weed out repeats. */
+
 import { sql as raw } from "kysely";
 import { wipeEntries } from "../store/entries.js";
+import type { Tx } from "../store/events.js";
 import type { Journal } from "../store/journal.js";
 import { expireLinkedFiles } from "../store/linked-files.js";
 import { decode, type Stored, updateMessage } from "../store/messages.js";
 import { inBatches } from "../store/prune.js";
-import { query, run, type Sql } from "../store/sql.js";
+import { query, run } from "../store/sql.js";
 import { emptyLog } from "../store/sqlite.js";
 import { type Received, withoutContent } from "./inbox.js";
 import type { Reply } from "./outbox.js";
@@ -33,7 +35,7 @@ export async function forgetTexts(journal: Journal, before: number): Promise<voi
   if (count > 0) await emptyLog(journal.sql);
 }
 
-async function wipeFinished(tx: Sql, before: number, limit: number): Promise<number> {
+async function wipeFinished(tx: Tx, before: number, limit: number): Promise<number> {
   const turnIsOpen = raw<boolean>`exists (select 1 from messages turn where turn.id = messages.parent and turn.state in ('queued', 'dead'))`;
   const finished = query
     .selectFrom("messages")
@@ -49,7 +51,7 @@ async function wipeFinished(tx: Sql, before: number, limit: number): Promise<num
 
 /** Takes the words out of a message, and out of what the record has of it. */
 export async function wipe<Row extends Stored>(
-  tx: Sql,
+  tx: Tx,
   row: Row,
   patch: { state?: Row["state"]; reason?: string } = {},
 ): Promise<void> {

@@ -1,15 +1,15 @@
 /** Puts entries of the record into words for a model. */
 
 import type { AccountSettings } from "../config/account.js";
-import { isOurs, NOTICE } from "../store/entries.js";
-import { DRAFT } from "../store/queues.js";
-import type { Rules } from "../store/rules.js";
+import { localTime } from "../policy/local-time.js";
+import type { DropReason } from "../policy/reasons.js";
+import { agentsViewOf } from "../policy/reasons.js";
+import { isOurs } from "../store/entries.js";
 import type { ShownEntry } from "../store/search.js";
+import type { HoldReason } from "../store/tables.js";
 import { shorten } from "../support/text.js";
 import { fenced, inside, person } from "../text/notes.js";
-import { DISCARDED, REWRITTEN } from "./drafts.js";
-import { localTime } from "./local-time.js";
-import { FORGOTTEN } from "./outbox.js";
+import type { Conversation } from "./conversation.js";
 
 const LONGEST_WORDS = 2000;
 const AUTHORS = {
@@ -26,11 +26,11 @@ const UNSENT: Record<string, string> = {
   failed: "never arrived",
 };
 
-const DECIDED: Record<string, string> = {
-  [DRAFT]: "a draft that waits for approval",
-  [DISCARDED]: "a draft that the operator discarded",
-  [REWRITTEN]: "a draft that the operator edited, so it was not sent like this",
-};
+const DECIDED: Partial<Record<string, string>> = {
+  review: "a draft that waits for approval",
+  discarded: "a draft that the operator discarded",
+  rewritten: "a draft that the operator edited, so it was not sent like this",
+} satisfies Partial<Record<DropReason | HoldReason, string>>;
 
 /** A line of ours on who said it and when, and then the words behind a fence. */
 export function formatForModel(
@@ -54,7 +54,6 @@ export function formatForModel(
 }
 
 /** Whether the agent may be told of it: it is no command or notice, and no `/new` has come since. */
-export function isRemembered({ at, reason, origin }: ShownEntry, { forgottenAt }: Rules): boolean {
-  const isNotice = origin === "system" || reason === NOTICE;
-  return at > (forgottenAt ?? -1) && !isNotice && reason !== FORGOTTEN.reason && !reason?.startsWith("command");
+export function isRemembered(entry: ShownEntry, { forgottenAt }: Conversation): boolean {
+  return entry.at > (forgottenAt ?? -1) && entry.origin !== "system" && agentsViewOf(entry) !== "hidden";
 }

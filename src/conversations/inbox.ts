@@ -1,16 +1,14 @@
-/** The rows of the inbox. What happens to them is in `inbound`: pull → admit → merge → describe → forward. */
+/** The rows of the inbox. `inbound` stores them, and `turns` takes them to Talon. */
 
+import type { Facts } from "../policy/facts.js";
 import type { Chat, Incoming } from "../provider/changes.js";
-import { isGroupId } from "../provider/imessage.js";
-import { getChat } from "../store/chats.js";
+import { updateChat } from "../store/chats.js";
+import type { Tx } from "../store/events.js";
 import type { BindingId, MessageId, Subject } from "../store/ids.js";
-import { findMessage, inboxScope, insertMessage, type Stored, updateMessage } from "../store/messages.js";
-import { waitingWith } from "../store/queues.js";
+import { findMessage, inboxScope, insertMessage, type Stored } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
-import { refusal } from "../support/errors.js";
-import { type Conversation, detailsOf, standingOf } from "./conversation.js";
-import { causeOf, gate } from "./gate.js";
-import type { OutboundOrigin } from "./outbox.js";
+import { type Conversation, detailsOf, saveConversation } from "./conversation.js";
+import type { OutboundOrigin, Outgoing } from "./outbox.js";
 import { recordIncoming } from "./record.js";
 
 /** Starts a turn that no text of the person's did. */
@@ -24,6 +22,8 @@ export interface Prompt {
   text: string;
   /** Who asked for it. */
   by: OutboundOrigin;
+  /** For a reminder: whose turn it was set in. */
+  setBy?: Subject;
 }
 
 export interface Received {
@@ -40,6 +40,8 @@ export interface Received {
   command?: "new" | "stop";
   /** It mentions the account. */
   mentionsUs?: boolean;
+  /** It started no turn, and was merged into a later one. */
+  wasContext?: boolean;
   /** The event ids that earlier turns of this message have used up. */
   usedIds?: number;
 }
@@ -63,62 +65,50 @@ export function withoutContent<Change extends Received["change"]>(change: Change
   return "text" in change ? { ...change, text: "" } : change;
 }
 
-/**
- * The one way to start a turn without a text from the person. Gives the new row's id, or undefined for a repeat of
- * the key. Throws if the gate refuses. Wake the chat once it is committed.
- */
-export async function prompt(
-  tx: Sql,
-  conversation: Conversation,
-  origin: OutboundOrigin,
-  {
-    key,
-    note,
-    by = origin,
-    wantedAt = Date.now(),
-  }: { key: string; note: string; by?: OutboundOrigin; wantedAt?: number },
-): Promise<MessageId | undefined> {
-  const { binding, chat: id, subject } = conversation;
-  const standing = await standingOf(tx, conversation);
-  if (gate(standing, origin) === "refuse") throw refusal(causeOf(standing), "wrong_state");
-
-  const chat = detailsOf(await getChat(tx, binding.id, id))?.chat ?? {
-    id,
-    guid: id,
-    type: isGroupId(id) ? "group" : "dm",
-  };
-  const change: Prompt = {
-    kind: "prompt",
-    id: key,
-    chat,
-    sender: chat.type === "dm" ? subject : "",
-    at: wantedAt,
-    text: note,
-    by,
-  };
-  const row = {
-    scope: inboxScope(binding.id),
-    key,
-    direction: "in",
-    binding: binding.id,
-    chat: id,
-    subject,
-    origin,
-  } as const;
-  const message = await insertMessage<Received>(tx, { ...row, kind: "prompt", state: "queued", body: { change } });
-  if (message) await recordIncoming(tx, { binding: binding.id, message }, change);
-  return message;
+/** The person behind a turn. Empty for the account's owner. */
+export function starterOf({ change, byOwner }: Received): Subject {
+  return byOwner ? "" : change.kind === "prompt" ? (change.setBy ?? change.sender) : change.sender;
 }
 
-/** Sets aside the texts that have not begun to go to Talon. The record keeps them. */
-export async function skipWaiting(
-  tx: Sql,
-  binding: BindingId,
-  subjects: Subject[],
-  { reason, before = Infinity }: { reason: string; before?: number },
-): Promise<void> {
-  for (const row of await waitingWith<Received, unknown>(tx, { binding, state: "queued", direction: "in" }, subjects)) {
-    const isWaiting = subjects.includes(row.subject) && row.freshAt < before && !row.phase?.startsWith("in_");
-    if (isWaiting && !row.body.command) await updateMessage(tx, row, { state: "skipped", reason });
-  }
+/** What the policy needs to know of a message in the inbox. */
+export function turnFacts(
+  conversation: Conversation,
+  { body, origin, freshAt }: Pick<Stored<Received>, "body" | "origin" | "freshAt">,
+): Facts {
+  return { conversation, origin, at: freshAt, now: Date.now(), byOwner: body.byOwner };
+}
+
+export interface NewPrompt
+  extends Pick<Outgoing, "key" | "wantedAt" | "fingerprint" | "mayHaveGone">,
+    Partial<Pick<Prompt, "by" | "setBy">> {
+  note: string;
+}
+
+/** The one way to start a turn without a text from the person. Gives the new row's id, or undefined for a repeat of the key. */
+export async function enqueuePrompt(
+  tx: Tx,
+  to: Conversation,
+  origin: OutboundOrigin,
+  { key, note: text, by = origin, setBy, wantedAt: at = Date.now(), fingerprint, mayHaveGone }: NewPrompt,
+): Promise<MessageId | undefined> {
+  const { binding, chat: id, subject, kind: type, stored } = await saveConversation(tx, to);
+  const chat = detailsOf(stored)?.chat ?? { id, guid: id, type };
+  const change: Prompt = { kind: "prompt", id: key, chat, sender: type === "dm" ? subject : "", at, text, by, setBy };
+  const message = await insertMessage<Received>(tx, {
+    ...{
+      scope: inboxScope(binding.id),
+      key,
+      direction: "in",
+      binding: binding.id,
+      chat: id,
+      subject,
+      origin,
+      fingerprint,
+    },
+    ...{ kind: "prompt", state: mayHaveGone ? "dead" : "queued", body: { change }, ...mayHaveGone },
+  });
+  if (!message) return undefined;
+  await recordIncoming(tx, { binding: binding.id, message }, change);
+  await updateChat(tx, binding.id, id, { lastAt: Date.now() });
+  return message;
 }

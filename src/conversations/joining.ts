@@ -1,73 +1,92 @@
-/** `joinDms`: Talon knows all of a person's DMs by the id of one, and the reply goes where they last wrote. */
+/** Joins each person's DMs into one conversation, or parts them again, when `joinDms` or `people` has changed. */
+
 import type { Account, AccountContext } from "../accounts/context.js";
-import type { AccountSettings } from "../config/account.js";
-import type { Chat } from "../provider/changes.js";
-import { withoutService } from "../provider/imessage.js";
-import { chatsWith, type StoredChat, updateChat } from "../store/chats.js";
-import type { ChatId, Subject } from "../store/ids.js";
-import { latestSession } from "../store/sessions.js";
-import type { Sql } from "../store/sql.js";
-import { type Conversation, conversationOf, conversationWith, detailsOf } from "./conversation.js";
+import { getBinding, updateBinding } from "../store/bindings.js";
+import type { StoredChat } from "../store/chats.js";
+import { dmsOf } from "../store/chats.js";
+import {
+  CONTROL_COLUMNS,
+  getConversations,
+  insertConversation,
+  moveChats,
+  updateConversation,
+} from "../store/conversations.js";
+import type { Tx } from "../store/events.js";
+import { columnsOf } from "../store/sql.js";
+import { shortHash } from "../support/crypto.js";
+import { joinedSubjects } from "./chat-id.js";
+import { siblingOf } from "./conversation.js";
 
-export interface Joined {
-  chat: Chat;
-  sender: string;
+export async function applyJoinDms({
+  binding,
+  settings,
+  sql,
+  write,
+}: Pick<AccountContext, "binding" | "settings" | "sql" | "write">): Promise<void> {
+  const joinedBy = shortHash(JSON.stringify(settings.joinDms && settings.people.map(({ addresses }) => addresses)));
+  if ((await getBinding(sql, binding.id)).joinedBy === joinedBy) return;
+  const account = { binding, settings };
+  for (const chats of grouped(await dmsOf(sql, binding.id), ({ conversation }) => conversation))
+    await write((tx) => part(tx, account, chats));
+  const personOf = ({ subject }: StoredChat): unknown => joinedSubjects(settings, subject)[0];
+  for (const chats of settings.joinDms ? grouped(await dmsOf(sql, binding.id), personOf) : [])
+    await write((tx) => join(tx, chats));
+  await write((tx) => updateBinding(tx, binding.id, { joinedBy }));
 }
 
-/** The addresses that are one conversation with this one. */
-export function joinedSubjects({ joinDms, personAt }: AccountSettings, subject: Subject): Subject[] {
-  return (joinDms && personAt.get(subject)?.addresses) || [subject];
+/** Only the groups of more than one. */
+function grouped(chats: StoredChat[], keyOf: (chat: StoredChat) => unknown): StoredChat[][] {
+  const groups = new Map<unknown, StoredChat[]>();
+  for (const chat of chats) groups.set(keyOf(chat), [...(groups.get(keyOf(chat)) ?? []), chat]);
+  return [...groups.values()].filter(({ length }) => length > 1);
 }
 
-/** The one that was last written in comes first. Empty unless they are joined. */
-async function joinedDms(sql: Sql, { binding, settings, subject }: Conversation): Promise<StoredChat[]> {
-  const chats = settings.joinDms ? await chatsWith(sql, binding.id, ...joinedSubjects(settings, subject)) : [];
-  return chats.filter(({ type, activeAt }) => type === "dm" && activeAt > 0);
-}
-
-/** Every id under which what the agent may know of this conversation is recorded. */
-export async function chatsIn(sql: Sql, conversation: Conversation): Promise<ChatId[]> {
-  const { binding, chat, subject } = conversation;
-  // An SMS sender can be forged, so unless they are joined, such a chat does not see the same person's iMessages.
-  const isRenamed = (id: string): boolean =>
-    withoutService(id) === withoutService(chat) && ![id, chat].some((each) => /^(SMS|RCS);-/.test(each));
-  const renamed = (await chatsWith(sql, binding.id, subject)).map(({ id }) => id).filter(isRenamed);
-  const joined = (await joinedDms(sql, conversation)).map(({ id }) => id);
-  // What opened a chat was sent to the bare address.
-  const address: string = subject;
-  return [...new Set([chat, ...renamed, ...joined, ...(isRenamed(chat) ? [address] : [])])];
-}
-
-/** For what the agent says in the conversation that Talon knows by this id. */
-export async function whereToAnswer(
-  sql: Sql,
-  account: Account,
-  talonChat: string,
-): ReturnType<typeof conversationWith> {
-  const named = await conversationWith(sql, account, talonChat);
-  const [known] = await joinedDms(sql, named);
-  return known ? { ...conversationOf(account, { chat: known.id, subject: known.subject }), known } : named;
-}
-
-/** Undefined where Talon knows a chat by its own id. The first choice is kept, and is the chat that has their Session. */
-export async function joinedTo(
-  { sql, write }: AccountContext,
-  conversation: Conversation,
-): Promise<Joined | undefined> {
-  const { binding, chat } = conversation;
-  const dms = await joinedDms(sql, conversation);
-  let [anchor] = dms.filter(({ anchoredAt }) => anchoredAt).sort((a, b) => Number(b.anchoredAt) - Number(a.anchoredAt));
-  if (!anchor && dms.length > 0) {
-    const written = await Promise.all(
-      dms.map(async (dm) => ({
-        dm,
-        at: (await latestSession(sql, binding.id, dm.id))?.writtenAt ?? Number(dm.id !== chat),
-      })),
-    );
-    const { dm } = written.reduce((latest, each) => (each.at > latest.at ? each : latest));
-    await write((tx) => updateChat(tx, binding.id, dm.id, { anchoredAt: Date.now() }));
-    anchor = dm;
+/** The Session stays with the chat that Talon knows it by. Each other chat finds its own earlier one again. */
+async function part(tx: Tx, { binding, settings }: Account, chats: StoredChat[]): Promise<void> {
+  const [conversation] = await getConversations(
+    tx,
+    chats.map((chat) => chat.conversation),
+  );
+  const anchor = chats.find(({ id }) => id === conversation?.talonId) ?? chats[0];
+  if (!conversation?.joinedAt || !anchor) return;
+  const placed = [anchor];
+  const isAddress = ({ id, subject }: StoredChat): boolean => String(id) === subject;
+  for (const chat of chats.filter((each) => each !== anchor)) {
+    const theirs = placed.filter(({ subject }) => joinedSubjects(settings, chat.subject).includes(subject));
+    const sibling = settings.joinDms || isAddress(chat) ? theirs[0] : siblingOf(settings, chat.id, theirs);
+    const control = { ...columnsOf(conversation, CONTROL_COLUMNS), binding: binding.id, joinedAt: null };
+    const id = sibling?.conversation ?? (await insertConversation(tx, control));
+    if (!sibling) await updateConversation(tx, id, columnsOf(conversation, ["authenticated", "forgottenAt"]));
+    if (id !== chat.conversation) await moveChats(tx, [chat], id);
+    placed.push({ ...chat, conversation: id });
   }
-  if (!anchor || anchor.id === chat) return undefined;
-  return { chat: detailsOf(anchor)?.chat ?? { id: anchor.id, guid: anchor.id, type: "dm" }, sender: anchor.subject };
+  if (!settings.joinDms) await updateConversation(tx, conversation.id, { joinedAt: null });
+}
+
+/** They keep the Session that they were joined in before, or else the one that they last used. */
+async function join(tx: Tx, chats: StoredChat[]): Promise<void> {
+  const ids = [...new Set(chats.map(({ conversation }) => conversation))];
+  const conversations = await getConversations(tx, ids);
+  const [kept] = conversations.sort(
+    (a, b) =>
+      (b.joinedAt ?? 0) - (a.joinedAt ?? 0) ||
+      Number(!a.talonId) - Number(!b.talonId) ||
+      ids.indexOf(a.id) - ids.indexOf(b.id),
+  );
+  if (!kept || ids.length === 1) return;
+  const most = (column: "authenticated" | "forgottenAt"): number =>
+    Math.max(...conversations.map((each) => each[column] ?? 0));
+  // Who is in charge goes by the chat that was last written in.
+  const control = columnsOf(conversations.find(({ id }) => id === ids[0]) ?? kept, CONTROL_COLUMNS);
+  await updateConversation(tx, kept.id, {
+    ...control,
+    joinedAt: Date.now(),
+    authenticated: most("authenticated"),
+    forgottenAt: most("forgottenAt") || null,
+  });
+  await moveChats(
+    tx,
+    chats.filter(({ conversation }) => conversation !== kept.id),
+    kept.id,
+  );
 }

@@ -1,39 +1,46 @@
-/** Texts of the connector's own. Each function gives the chats to wake once it is committed. */
+/** Texts of the connector's own. */
+
 import type { Account } from "../accounts/context.js";
-import type { ChatId } from "../store/ids.js";
-import type { Sql } from "../store/sql.js";
+import type { Tx } from "../store/events.js";
 import { shortHash } from "../support/crypto.js";
 import { limits } from "../support/limits.js";
 import { HOUR } from "../support/time.js";
-import { type Conversation, conversationWith } from "./conversation.js";
-import { enqueue, type Outgoing } from "./outbox.js";
+import type { Conversation } from "./conversation.js";
+import { conversationWith, saveConversation } from "./conversation.js";
+import type { Outgoing } from "./outbox.js";
+import { enqueue } from "./outbox.js";
 
-export async function sendNotice(tx: Sql, to: Conversation, notice: Outgoing): Promise<ChatId[]> {
+/** False if one with this key was sent before. */
+export async function sendNotice(tx: Tx, to: Conversation, notice: Outgoing): Promise<boolean> {
   // Outbox keys are unique for a whole tenant, and are shown, so this one has the binding and no address.
   const key = `notice-${to.binding.id}-${shortHash(notice.key)}`;
-  return (await enqueue(tx, to, "system", { ...notice, key, asItIs: true })) ? [to.chat] : [];
+  return (await enqueue(tx, to, "system", { ...notice, key, asItIs: true })) !== undefined;
 }
 
-/** Each kind has a few keys an hour, and a key is used once, so the limit holds across restarts and replicas. */
+/**
+ * Each kind has a few keys an hour, and a key is used once, so the limit holds across restarts and replicas.
+ * Gives whether any owner gets this one.
+ */
 export async function notifyOwners(
-  tx: Sql,
+  tx: Tx,
   account: Account,
   kind: "stranger" | "hand_off",
   { text, owners = account.settings.owner }: { text: string; owners?: string[] },
-): Promise<ChatId[]> {
-  const chats: ChatId[] = [];
+): Promise<boolean> {
+  let isAnyTold = false;
   for (const owner of owners) {
-    const to = await conversationWith(tx, account, owner);
-    for (let slot = 0; slot < limits.noticesPerHour && !chats.includes(to.chat); slot++)
-      chats.push(
-        ...(await sendNotice(tx, to, {
-          key: `${kind} ${owner} ${Math.floor(Date.now() / HOUR)} ${slot}`,
-          text,
-          unasked: true,
-        })),
-      );
+    const to = await saveConversation(tx, await conversationWith(tx, account, owner));
+    // After a hand-off someone is waiting for the owner, so that notice does not wait for the end of quiet hours.
+    const notice = { text, unasked: kind !== "hand_off" };
+    let isTold = false;
+    for (let slot = 0; slot < limits.noticesPerHour && !isTold; slot++)
+      isTold = await sendNotice(tx, to, {
+        ...notice,
+        key: `${kind} ${owner} ${Math.floor(Date.now() / HOUR)} ${slot}`,
+      });
+    isAnyTold ||= isTold;
   }
-  return chats;
+  return isAnyTold;
 }
 
 /** What an owner can text about it, if they have commands. */

@@ -1,20 +1,27 @@
-/** The one way into the outbox. What happens next is in `outbound`: plan → gate → pace → send (with settle) → receipts. */
+/** The one way into the outbox. What happens next is in `outbound`. */
 
+import type { Decision, Facts } from "../policy/facts.js";
+import { localTime, timeZoneOf } from "../policy/local-time.js";
+import { maySend } from "../policy/policy.js";
+import type { DropReason } from "../policy/reasons.js";
+import { causeOf, HOLD_REASONS, holdFor } from "../policy/reasons.js";
 import type { Action, Effect } from "../provider/sending.js";
 import type { RegistrationKey } from "../store/bindings.js";
-import { touchChat } from "../store/chats.js";
+import { updateChat } from "../store/chats.js";
+import { changeConversations } from "../store/conversations.js";
 import { addEntry, type NewEntry } from "../store/entries.js";
-import type { BindingId, ChatId, MessageId, Subject } from "../store/ids.js";
-import { insertMessage, type NewMessage, updateMessage } from "../store/messages.js";
-import { waitingWith } from "../store/queues.js";
-import { saveMode } from "../store/rules.js";
+import type { Tx } from "../store/events.js";
+import type { MessageId } from "../store/ids.js";
+import type { Stored } from "../store/messages.js";
+import { insertMessage, latestWithFingerprint, type NewMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
-import type { Author, Origin } from "../store/tables.js";
-import { refusal } from "../support/errors.js";
+import type { Author, HoldReason, Origin } from "../store/tables.js";
+import { shortHash } from "../support/crypto.js";
+import type { Cause } from "../support/errors.js";
 import type { SessionRef } from "../talon/transcript.js";
 import { isSilence, modelText } from "../text/model-text.js";
-import { type Conversation, rulesOf, standingFrom } from "./conversation.js";
-import { causeOf, gate, type Standing, type Voice } from "./gate.js";
+import { type Conversation, saveConversation } from "./conversation.js";
+import { currentTurn } from "./current-turn.js";
 
 export interface ReplyFile {
   name: string;
@@ -29,21 +36,21 @@ export interface ReplyFile {
 }
 
 /** What is to be sent, but for its words: those are in the record, so that a row stays small however long they are. */
-export interface Reply {
+export interface Reply extends Pick<Facts, "byAgent" | "needsApproval" | "approved" | "confirmsOptOut" | "unasked"> {
   registrationId: string;
   files: ReplyFile[];
   replyTo?: string;
   effect?: Effect;
   /** In place of bubbles. */
   action?: Action;
-  /** The Session whose transcript holds it, under the delivery's id, and the id by which Talon knows its chat. */
-  session?: SessionRef & { chat?: ChatId };
-  /** The gate takes it for this, as it does an approved draft for the operator's. */
-  passesAs?: Voice;
+  /** The Session whose transcript holds it, under the delivery's id. */
+  session?: SessionRef;
+  /** For what a tool sent: the message at the head of the turn that called it. */
+  turn?: MessageId;
+  /** It was rejected for that. After a rename, Talon posts the replies of older Sessions to the old account id. */
+  forUnknownAccount?: boolean;
   /** It is no Markdown. */
   asItIs?: boolean;
-  /** Nobody asked for it, so it waits for the end of quiet hours. */
-  unasked?: boolean;
   /** When a schedule wanted it to go. */
   wantedAt?: number;
   /** Set when it is a model's failure, which the person is spared. */
@@ -52,13 +59,15 @@ export interface Reply {
 
 export interface Outgoing
   extends Partial<Omit<Reply, "registrationId">>,
-    Pick<NewMessage<never>, "reason" | "position" | "freshAt"> {
+    Pick<NewMessage<never>, "reason" | "position" | "freshAt" | "fingerprint"> {
   /** The same key is never queued twice. */
   key: string;
   /** Markdown. */
   text?: string;
-  /** It is what a turn of the agent ends with. */
+  /** It is what a turn of the agent ends with. Without `turn`, that is the conversation's latest. */
   endsTurn?: boolean;
+  /** It may have gone already, so it is stored as a dead letter for the operator to decide on. */
+  mayHaveGone?: Cause;
 }
 
 export type OutboundOrigin = Exclude<Origin, "person">;
@@ -67,8 +76,6 @@ export function outboxScope({ tenant, provider }: Omit<RegistrationKey, "registr
   return `out:${tenant}/${provider}`;
 }
 
-export const FORGOTTEN = { reason: "forgotten", detail: "The conversation was started afresh." };
-
 const AUTHORS: Record<OutboundOrigin, Author> = {
   agent: "agent",
   schedule: "system",
@@ -76,44 +83,80 @@ const AUTHORS: Record<OutboundOrigin, Author> = {
   system: "system",
 };
 
-/** Gives the new row's id, or undefined for a repeat. Throws if the gate refuses. Wake the chat once it is committed. */
-export async function enqueue(
-  tx: Sql,
+/** What the policy needs to know of a message in the outbox. */
+export function sendFacts(
   conversation: Conversation,
+  { body, origin, createdAt, hold }: Pick<Stored<Reply>, "body" | "origin" | "createdAt" | "hold">,
+): Facts {
+  // A draft stays one until someone has read it, whatever becomes of the mode.
+  return {
+    ...body,
+    needsApproval: body.needsApproval || hold === "review",
+    conversation,
+    origin,
+    at: createdAt,
+    now: Date.now(),
+  };
+}
+
+/** Whether someone is waiting for it, as for an answer. */
+export function isAwaited({ body, origin }: Pick<Stored<Reply>, "body" | "origin">): boolean {
+  return origin !== "schedule" && !body.unasked;
+}
+
+/** The columns of a message that the policy has just held. */
+export function heldBy(
+  { hold, until }: Extract<Decision, { hold: HoldReason }>,
+  { settings, subject }: Conversation,
+  body: Reply,
+): ReturnType<typeof holdFor> & { body: Reply; freshAt?: number } {
+  const held = {
+    ...holdFor(hold, until),
+    body: HOLD_REASONS[hold].isIntended ? { ...body, wantedAt: undefined } : body,
+  };
+  if (!until) return held;
+  const zone = timeZoneOf(settings, subject);
+  return { ...held, freshAt: until, detail: `${held.detail} That is on ${localTime(until, zone)} in ${zone}.` };
+}
+
+/** Gives the new row's id, or undefined for a repeat. What the policy drops is stored too, with its reason. */
+export async function enqueue(
+  tx: Tx,
+  to: Conversation,
   origin: OutboundOrigin,
   outgoing: Outgoing,
 ): Promise<MessageId | undefined> {
+  const conversation = await saveConversation(tx, to);
   const { binding, chat, subject } = conversation;
-  const { key, text: written = "", reason, position, freshAt, endsTurn, ...content } = outgoing;
-  const isSilent = origin === "agent" && isSilence(written);
-  const text = isSilent ? "" : origin === "agent" ? modelText(written) : written;
-  const rules = await rulesOf(tx, conversation);
-  const isForgotten = content.session && rules.forgotten?.split(" ").includes(content.session.id);
-  const standing = isForgotten
-    ? "stopped"
-    : standingFrom(rules, conversation.settings, origin === "agent" ? { queuedAt: Date.now() } : {});
-  const verdict = gate(standing, content.passesAs ?? origin);
-  if (verdict === "refuse") throw refusal(causeOf(standing), "wrong_state");
-
-  const body: Reply = { ...content, files: content.files ?? [], registrationId: binding.registrationId };
-  const saysNothing = isSilent && body.files.length === 0;
-  const id = await insertMessage(tx, {
-    scope: outboxScope(binding),
+  const {
     key,
-    direction: "out",
-    binding: binding.id,
-    chat,
-    subject,
-    origin,
+    text: written = "",
+    reason,
     position,
     freshAt,
-    body,
+    fingerprint,
+    endsTurn,
+    mayHaveGone,
+    ...content
+  } = outgoing;
+  const body: Reply = { ...content, files: content.files ?? [], registrationId: binding.registrationId };
+  const { text, unsaid } =
+    origin === "agent" ? await agentsWords(tx, conversation, outgoing) : { text: written, unsaid: undefined };
+  const decision = maySend(sendFacts(conversation, { body, origin, createdAt: Date.now(), hold: null }));
+  const message: NewMessage<Reply> = {
+    ...{ scope: outboxScope(binding), key, direction: "out", binding: binding.id, chat, subject, origin },
+    ...{ position, freshAt, fingerprint, body, reason },
     kind: body.action ? "action" : "reply",
-    state: verdict === "withhold" ? "withheld" : "queued",
-    ...(verdict === "pass" ? { reason } : isForgotten ? FORGOTTEN : causeOf(standing)),
-    ...(saysNothing && { state: "skipped", reason: "silent", detail: "The agent chose to say nothing." }),
-  });
-  if (id && !saysNothing)
+    state: "queued",
+    isAwaited: isAwaited({ body, origin }),
+  };
+  if (unsaid) Object.assign(message, { state: "skipped" }, causeOf(unsaid));
+  else if ("drop" in decision) Object.assign(message, { state: "withheld" }, causeOf(decision.drop));
+  else if (mayHaveGone) Object.assign(message, { state: "dead", phase: "unknown" }, mayHaveGone);
+  else if ("hold" in decision) Object.assign(message, heldBy(decision, conversation, body));
+  const id = await insertMessage(tx, message);
+  if (!id) return undefined;
+  if (!unsaid)
     await addEntry(tx, {
       binding: binding.id,
       chat,
@@ -122,28 +165,33 @@ export async function enqueue(
       at: Date.now(),
       ...entryFor(body, text),
     });
-  if (id && (origin !== "agent" || verdict === "draft" || content.unasked))
-    await touchChat(tx, { binding: binding.id, id: chat, subject });
-  if (id && endsTurn && (rules.partingUntil ?? 0) > Date.now())
-    await saveMode(tx, binding.id, chat, { partingUntil: Date.now() });
+  if (origin !== "agent" || message.hold === "review" || body.unasked)
+    await updateChat(tx, binding.id, chat, { lastAt: Date.now() });
+  if (endsTurn && (conversation.partingUntil ?? 0) > Date.now())
+    await changeConversations(tx, binding.id, [subject], { partingUntil: Date.now() });
   return id;
 }
 
-/**
- * Ends what the gate now withholds from a person or a group, so that it is not sent if the gate opens before its lane
- * has looked. One that is in doubt is left to that lane, which must find out whether it went.
- */
-export async function withholdQueued(
-  tx: Sql,
-  binding: BindingId,
-  subjects: Subject[],
-  standing: Standing,
-): Promise<void> {
-  for (const row of await waitingWith<Reply, unknown>(tx, { binding, state: "queued", direction: "out" }, subjects)) {
-    const isStopped = ["withhold", "refuse"].includes(gate(standing, row.body.passesAs ?? row.origin));
-    if (isStopped && !row.phase?.startsWith("in_"))
-      await updateMessage(tx, row, { state: "withheld", ...causeOf(standing) });
-  }
+/** By which a turn's answer finds that a tool has sent the same words. */
+export function fingerprintOfWords({ id }: Conversation, text: string): string {
+  return `said:${id}:${shortHash(text.replace(/[\s\p{P}]/gu, "").toLowerCase())}`;
+}
+
+/** What is left for the person of what a model wrote, or why nothing is. */
+async function agentsWords(
+  sql: Sql,
+  conversation: Conversation,
+  { text: written = "", files = [], endsTurn, turn }: Outgoing,
+): Promise<{ text: string; unsaid?: DropReason }> {
+  const without = (reason: DropReason) => ({ text: "", unsaid: files.length > 0 ? undefined : reason });
+  if (isSilence(written)) return without("silent");
+  const text = modelText(written);
+  if (!endsTurn || !text || !conversation.settings.tools.includes("send")) return { text };
+  const sent = await latestWithFingerprint<Reply>(sql, conversation.binding.id, fingerprintOfWords(conversation, text));
+  if (!sent || sent.state === "dead" || sent.state === "withheld") return { text };
+  return sent.body.turn === (turn ?? (await currentTurn(sql, conversation))?.message)
+    ? without("already_sent")
+    : { text };
 }
 
 function entryFor(

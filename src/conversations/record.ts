@@ -1,14 +1,16 @@
 /** Keeps the record true to what was said. */
+
 import type { Message } from "../provider/changes.js";
-import { withoutService } from "../provider/imessage.js";
+import { areOneConversation } from "../store/chats.js";
 import { addEntry, type Entry, findEntry, type NewEntry, rewriteEntry, settleEntry } from "../store/entries.js";
+import type { Tx } from "../store/events.js";
 import type { BindingId, ChatId, MessageId } from "../store/ids.js";
 import type { Sql } from "../store/sql.js";
 import type { Received } from "./inbox.js";
 
 /** An edit or an unsend gets no entry of its own: see `revise`. */
 export async function recordIncoming(
-  tx: Sql,
+  tx: Tx,
   row: { binding: BindingId; message: MessageId },
   change: Received["change"],
   byOwner = false,
@@ -54,18 +56,18 @@ function contentOf(change: Received["change"]): (Pick<NewEntry, "kind" | "text">
   }
 }
 
-/** An entry by its GUID, if it is in this chat. One chat's words must never show in another. */
+/** An entry by its GUID, if it is in this chat's conversation. One conversation's words must never show in another. */
 export async function entryIn(
   sql: Sql,
   { binding, chat }: { binding: BindingId; chat: ChatId },
   guid: string,
 ): Promise<Entry | undefined> {
   const entry = await findEntry(sql, binding, guid);
-  return entry && withoutService(entry.chat) === withoutService(chat) ? entry : undefined;
+  return entry && (await areOneConversation(sql, binding, entry.chat, chat)) ? entry : undefined;
 }
 
 /** An edit keeps what was said before. An unsend, which has no text, keeps nothing. */
-export async function revise(tx: Sql, entry: Entry, { text, at }: { text?: string; at: number }): Promise<void> {
+export async function revise(tx: Tx, entry: Entry, { text, at }: { text?: string; at: number }): Promise<void> {
   if (text === undefined) {
     await rewriteEntry(tx, entry.id, { text: "", extras: {} });
     await settleEntry(tx, { ...entry, state: "unsent", checkAt: null });

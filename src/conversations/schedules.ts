@@ -1,13 +1,13 @@
 /** What is to be sent, or to start a turn, at a later time. */
+
 import { Cron } from "croner";
+import { localTime, timeZoneOf } from "../policy/local-time.js";
+import type { Tx } from "../store/events.js";
 import { insertSchedule, type StoredSchedule } from "../store/schedules.js";
-import type { Sql } from "../store/sql.js";
-import { refusal, UserError } from "../support/errors.js";
+import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { DAY, MINUTE, SECOND } from "../support/time.js";
-import { type Conversation, standingOf } from "./conversation.js";
-import { causeOf, gate } from "./gate.js";
-import { localTime, timeZoneOf } from "./local-time.js";
+import { type Conversation, saveConversation } from "./conversation.js";
 import type { ReplyFile } from "./outbox.js";
 
 /** What fires later than this says that it is late. */
@@ -18,6 +18,8 @@ export interface Scheduled {
   text?: string;
   files?: ReplyFile[];
   prompt?: string;
+  /** The agent set it while its chat was in review. */
+  needsApproval?: boolean;
 }
 
 export type When = { at: number } | { every: string };
@@ -26,28 +28,21 @@ export function contentOf({ content }: StoredSchedule): Scheduled {
   return JSON.parse(content);
 }
 
-/** Undefined for a repeat of the key. Publish `scheduled` once it is committed. */
-export async function schedule(
-  tx: Sql,
-  conversation: Conversation,
-  {
-    origin,
-    key,
-    when,
-    timeZone = timeZoneOf(conversation.settings, conversation.subject),
-    ...content
-  }: Scheduled & { origin: "agent" | "operator"; key: string; when: When; timeZone?: string },
-): Promise<StoredSchedule | undefined> {
-  const { binding, chat, subject } = conversation;
-  const standing = await standingOf(tx, conversation, { queuedAt: Date.now() });
-  const verdict = gate(standing, origin);
-  if (verdict === "refuse" || verdict === "withhold") throw refusal(causeOf(standing), "wrong_state");
+export interface NewSchedule extends Scheduled, Partial<Pick<StoredSchedule, "timeZone" | "setBy" | "fingerprint">> {
+  origin: "agent" | "operator";
+  key: string;
+  when: When;
+}
 
+/** Undefined for a repeat of the key. */
+export async function addSchedule(tx: Tx, to: Conversation, wanted: NewSchedule): Promise<StoredSchedule | undefined> {
+  const { binding, chat, subject, settings } = await saveConversation(tx, to);
+  const { origin, key, when, setBy, fingerprint, timeZone = timeZoneOf(settings, subject), ...content } = wanted;
   const [every, dueAt] = "every" in when ? [when.every, firstRun(when.every, timeZone)] : [null, Math.round(when.at)];
   if (!(dueAt < Date.now() + limits.scheduleYears * 366 * DAY))
     throw new UserError(`That is more than ${limits.scheduleYears} years away.`);
-  const row = { binding: binding.id, chat, subject, key, origin, every, timeZone, dueAt, createdAt: Date.now() };
-  return insertSchedule(tx, { ...row, content: JSON.stringify(content) });
+  const row = { binding: binding.id, chat, subject, key, origin, setBy, fingerprint, every, timeZone, dueAt };
+  return insertSchedule(tx, { ...row, createdAt: Date.now(), content: JSON.stringify(content) });
 }
 
 /** By the wall clock in its zone. Undefined for one that does not repeat. */

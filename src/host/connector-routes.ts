@@ -3,7 +3,7 @@ import type { Account } from "../accounts/context.js";
 import type { Directory } from "../accounts/directory.js";
 import { noteRefusal } from "../accounts/refusals.js";
 import type { Tenant } from "../config/schema.js";
-import { whereToAnswer } from "../conversations/joining.js";
+import { whereToAnswer } from "../conversations/conversation.js";
 import {
   ConnectorActivityRequestSchema,
   ConnectorDeliveryRequestSchema,
@@ -13,7 +13,7 @@ import type { Monitor } from "../monitor/monitor.js";
 import { ACCEPTED, type Acceptor, type Endpoint, rejected } from "../outbound/accept.js";
 import { deliveryStatus } from "../outbound/status.js";
 import type { ProviderPlugin } from "../provider/contract.js";
-import { noteCaller } from "../store/sessions.js";
+import { noteCaller } from "../store/turns.js";
 import { UserError } from "../support/errors.js";
 import { canonicalRegistrationId, keyWarning, type Registration, registrationIdOf } from "../talon/registration.js";
 import type { Authenticator } from "./auth.js";
@@ -141,16 +141,16 @@ export function connectorRoutes(
     const account = await inTime(acceptor.accountFor(endpointOf(request), activity));
     if ("reason" in account) return rejected(account);
     const session = activity.labels["talon.session"];
+    const to = await inTime(whereToAnswer(journal.sql, account, chat));
     // A tool can be called before the answer to our own call has named the Session, and on another replica.
     // A Session can be pinned for several accounts, so those without tools are noted too.
     const hasTools = ({ binding, settings }: Account): boolean =>
       binding.tenant === account.binding.tenant && settings.tools.length > 0;
-    if (session && phase === "start" && directory.accounts().some(hasTools))
-      await inTime(
-        journal.write((tx) => noteCaller(tx, { session, binding: account.binding.id, chat, at: Date.now() })),
-      );
+    if (session && phase === "start" && directory.accounts().some(hasTools)) {
+      const caller = { session, binding: account.binding.id, conversation: to.id, at: Date.now() };
+      await inTime(journal.write((tx) => noteCaller(tx, caller)));
+    }
     if (kind !== "typing") return ACCEPTED;
-    const to = await inTime(whereToAnswer(journal.sql, account, chat));
     signals.publish({
       kind,
       binding: account.binding.id,

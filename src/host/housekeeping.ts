@@ -53,22 +53,17 @@ async function warnOfExpiringKeys({ directory, monitor }: Host): Promise<void> {
   }
 }
 
-async function expireQueued({ directory, monitor }: Host): Promise<void> {
+async function expireQueued({ directory }: Host): Promise<void> {
   const { journal } = directory.store;
   const waiting = new Set((await backlog(journal.sql, "queued")).map(({ accountId }) => accountId));
   for (const { id: binding, accountId } of directory.bindings.filter((each) => waiting.has(each.accountId))) {
     const freshBefore = Date.now() - (directory.account(accountId)?.settings.maxAgeMs ?? DAY);
     for (let count = EXPIRED_AT_ONCE; count === EXPIRED_AT_ONCE; ) {
       count = await journal.write((tx) => abandonQueued(tx, { binding, freshBefore, limit: EXPIRED_AT_ONCE }, EXPIRED));
-      monitor.deadLetters(accountId, { reason: EXPIRED.reason, count });
     }
   }
   // A delivery can be accepted in the moment in which its account changes owner.
-  for (const { id: binding, accountId } of await queuedForRetired(journal.sql)) {
-    const cause = { reason: "owner_changed", detail: "The account had just left this registration." };
-    monitor.deadLetters(accountId, {
-      ...cause,
-      count: await journal.write((tx) => abandonQueued(tx, { binding }, cause)),
-    });
-  }
+  const cause = { reason: "owner_changed", detail: "The account had just left this registration." };
+  for (const { id: binding } of await queuedForRetired(journal.sql))
+    await journal.write((tx) => abandonQueued(tx, { binding }, cause));
 }

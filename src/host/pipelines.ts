@@ -1,36 +1,37 @@
 import type { AccountContext } from "../accounts/context.js";
-import { CrashGuard } from "../accounts/crash-guard.js";
 import type { Config } from "../config/load.js";
 import { scheduler } from "../conversations/scheduler.js";
-import { Attacher } from "../inbound/attach.js";
-import { LoopBreaker } from "../inbound/breaker.js";
-import { Confirmer } from "../inbound/confirm.js";
-import { Describer } from "../inbound/describe.js";
-import { Forwarder } from "../inbound/forward.js";
-import { Interrupter } from "../inbound/interrupt.js";
-import { TurnMaker } from "../inbound/make-turn.js";
 import { Puller } from "../inbound/pull.js";
-import { Transcriber } from "../inbound/transcriber.js";
 import { Presence } from "../outbound/presence.js";
 import { Receipts } from "../outbound/receipts.js";
-import { Recovery } from "../outbound/recover.js";
 import { LineSender } from "../outbound/send.js";
 import { ONLY_LINE } from "../provider/contract.js";
+import type { ChatId } from "../store/ids.js";
 import { StaleError } from "../store/journal.js";
 import { busyQueues } from "../store/queues.js";
 import type { Signal } from "../store/signals.js";
+import type { Direction } from "../store/tables.js";
 import { Lanes, type Next } from "../support/lanes.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
+import { Attacher } from "../turns/attach.js";
+import { LoopBreaker } from "../turns/breaker.js";
+import { TurnBuilder } from "../turns/build.js";
+import { Canceller } from "../turns/cancel.js";
+import { Confirmer } from "../turns/confirm.js";
+import { Describer } from "../turns/describe.js";
+import { Forwarder } from "../turns/forward.js";
+import { Transcriber } from "../turns/transcriber.js";
+import { TurnWatcher } from "../turns/watch.js";
 
 /** Joins one account's way in and way out. */
 export class Pipelines {
   /** Wakes every chat that has something queued. */
   readonly scan: Loop;
   readonly schedules: Loop;
-  readonly crashes: CrashGuard;
+
   private readonly breaker: LoopBreaker;
   private readonly presence: Presence;
-  private readonly recovery: Recovery;
+  private readonly watcher: TurnWatcher;
   private readonly receipts: Receipts;
   private readonly inbound: Lanes;
   private readonly outboundByLine = new Map<string, Lanes>();
@@ -41,43 +42,38 @@ export class Pipelines {
     transcribe: () => Config["transcribe"],
   ) {
     this.presence = new Presence(context);
-    this.recovery = new Recovery(context);
+    this.watcher = new TurnWatcher(context);
     this.receipts = new Receipts(context);
-    this.crashes = new CrashGuard(context);
+
     this.breaker = new LoopBreaker(context.settings.turnsPerMinute);
     const confirmer = new Confirmer(context, (chat) => this.presence.isTyping(chat));
     const forwarder = new Forwarder(context, {
-      turns: new TurnMaker(context, {
+      turns: new TurnBuilder(context, {
         describer: new Describer(context, new Attacher(context)),
         transcriber: new Transcriber(context, transcribe),
         breaker: this.breaker,
         pullWithin: (ms) => this.puller?.pullWithin(ms),
       }),
       confirmer,
-      interrupter: new Interrupter(context, confirmer),
-      crashes: this.crashes,
-      answerAwaited: () => this.recovery.loop.wake(context.timings.recoveryMs),
+      canceller: new Canceller(context, confirmer),
     });
     this.inbound = this.lanes((chat) => forwarder.step(chat));
     this.scan = new Loop(async () => {
-      for (const { direction, chat } of await busyQueues(context.sql, context.binding.id))
-        context.wake(direction, chat);
+      for (const { direction, chat } of await busyQueues(context.sql, context.binding.id)) this.wake(direction, chat);
       return UNTIL_WOKEN;
     }, context);
     this.schedules = scheduler(context);
     this.schedules.wake();
     this.scan.wake();
-    this.recovery.loop.wake();
+    this.watcher.loop.wake();
   }
 
   loggedIn(): void {
     const { connection, health } = this.context;
     this.puller = new Puller(this.context, {
       applyReceipts: (tx, receipts) => this.receipts.apply(tx, receipts),
-      admitted: (chat) => {
-        this.inbound.wake(chat);
-        this.presence.markRead(chat);
-      },
+      admitted: (chat) => this.presence.markRead(chat),
+      caughtUp: () => this.scan.wake(),
       recovered: (line) => {
         const trouble = health.get("send", line);
         if (trouble?.down || trouble?.revoked) health.set("send", line, undefined);
@@ -86,41 +82,52 @@ export class Pipelines {
     });
     connection.watch(this.puller);
     // Logging in may have brought work: what was held, or queued under the account's former name.
-    for (const loop of [this.scan, this.schedules, this.recovery.loop, this.receipts.loop]) loop.wake();
+    for (const loop of [this.scan, this.schedules, this.watcher.loop, this.receipts.loop]) loop.wake();
     for (const lanes of this.outboundByLine.values()) lanes.resume();
   }
 
   registered(): void {
     this.inbound.resume();
-    this.recovery.loop.retryNow();
+    this.watcher.loop.retryNow();
   }
 
   signal(signal: Exclude<Signal, { kind: "directory" }>): void {
     if (this.context.stopping.aborted) return;
     if (signal.kind === "webhook") this.puller?.wakeAll();
-    else if (signal.kind === "scheduled") this.schedules.wake();
     else if (signal.kind === "typing") this.presence.setTyping(signal.chat, signal.typing);
-    else if (signal.direction === "out") this.outboundFor(signal.chat).wake(signal.chat);
-    else {
-      this.inbound.wake(signal.chat);
-      this.presence.reconsider(signal.chat);
-    }
+    else if (signal.kind === "queued") this.wake(signal.direction, signal.chat, signal.isAwaited);
+    else if (signal.kind === "scheduled") this.schedules.wake();
+    else this.watcher.loop.wake(this.context.timings.recoveryMs);
+  }
+
+  isCaughtUp(chat: ChatId): boolean {
+    return this.puller?.isCaughtUp(this.lineOf(chat)) ?? false;
+  }
+
+  private wake(direction: Direction, chat: ChatId, isUrgent?: boolean): void {
+    if (direction === "in") this.presence.reconsider(chat);
+    (direction === "in" ? this.inbound : this.outboundFor(chat)).wake(chat, { isUrgent });
+  }
+
+  private lineOf(chat: ChatId): string {
+    return this.context.connection.lineOf?.(chat) ?? ONLY_LINE;
   }
 
   /** Waits for calls that change something. Reads are simply left behind. */
   async stop(): Promise<void> {
-    for (const reader of [this.puller, this.scan, this.schedules, this.recovery.loop, this.receipts.loop])
+    for (const reader of [this.puller, this.scan, this.schedules, this.watcher.loop, this.receipts.loop])
       void reader?.stop();
     await Promise.all([this.inbound, this.presence, ...this.outboundByLine.values()].map((part) => part.stop()));
   }
 
   private outboundFor(chat: string): Lanes {
-    const line = this.context.connection.lineOf?.(chat) ?? ONLY_LINE;
+    const line = this.lineOf(chat);
     let lanes = this.outboundByLine.get(line);
     if (!lanes) {
       const sender = new LineSender(this.context, line, {
-        recovery: this.recovery,
-        crashes: this.crashes,
+        checkReply: (row, conversation) => this.watcher.checkReply(row, conversation),
+        wake: (each) => this.wake("out", each),
+
         receiptAwaited: () => this.receipts.loop.wake(this.context.timings.receiptsMs),
         sending: (each) => this.breaker.sending(each),
       });

@@ -100,8 +100,7 @@ export class Reloader {
     const sealer = await sealerFor(config, directory.store);
     const adminToken = await adminTokenFor(config);
     await this.tryKeys(new Directory(config, directory.store, sealer), adminToken);
-    for (const [account, count] of await directory.bindConfigAccounts(config))
-      monitor.deadLetters(account, { reason: "owner_changed", count });
+    await directory.bindConfigAccounts(config);
     Object.assign(directory, { config, sealer });
     authenticator.adminToken = adminToken;
     monitor.log.level = config.logLevel;

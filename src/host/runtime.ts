@@ -6,10 +6,11 @@ import { Directory } from "../accounts/directory.js";
 import { Enrolment } from "../accounts/enrol.js";
 import { Tenancy } from "../accounts/tenants.js";
 import { type Config, localUrl } from "../config/load.js";
+import { wakeUps } from "../events/wake.js";
 import { Monitor } from "../monitor/monitor.js";
 import { Acceptor } from "../outbound/accept.js";
 import { audit } from "../store/audit.js";
-import { RESTORED_AT, readMeta, writeMeta } from "../store/meta.js";
+import { timeOfRestore } from "../store/copy.js";
 import { openStore, type Store } from "../store/store.js";
 import { messageOf, systemCodeOf, UserError } from "../support/errors.js";
 import type { Logger } from "../support/log.js";
@@ -62,9 +63,10 @@ async function serve(
   const { config, store } = directory;
   const monitor = new Monitor(
     log,
-    { alertTarget: () => directory.config, tenantOf: (id) => directory.account(id)?.binding.tenant ?? "" },
+    { store, alertTarget: () => directory.config, tenantOf: (id) => directory.account(id)?.binding.tenant ?? "" },
     timings,
   );
+  for (const subscriber of [monitor, wakeUps(store.signals)]) store.journal.subscribe(subscriber);
   // Opens every sealed record, so that a wrong key stops us before anything is changed.
   await directory.refresh();
   const stopping = new AbortController();
@@ -82,7 +84,8 @@ async function serve(
       return directory.config.retentionDays * DAY;
     },
   };
-  const supervisor = new Supervisor({ directory, monitor, timings, files }, () => reloader.followOthers());
+  const workerHost = { directory, monitor, timings, files, restoredAt: await timeOfRestore(store.journal) };
+  const supervisor = new Supervisor(workerHost, () => reloader.followOthers());
   const app = buildServer({
     spoolDir,
     timings,
@@ -97,10 +100,7 @@ async function serve(
     isReady: readiness(store),
   });
 
-  if ((await readMeta(store.journal.sql, RESTORED_AT)) === "")
-    await store.journal.write((tx) => writeMeta(tx, RESTORED_AT, String(Date.now())));
-  for (const [account, count] of await directory.bindConfigAccounts())
-    monitor.deadLetters(account, { reason: "owner_changed", count });
+  await directory.bindConfigAccounts();
   await directory.changed();
   await reloader.followOthers();
   const url: string = await listen(app, config.listen);
@@ -109,7 +109,7 @@ async function serve(
     monitor.log.warn("adminToken is not set, so each replica has its own. Set one, and it opens them all.");
 
   supervisor.start();
-  const housekeeping = startHousekeeping({ directory, monitor, timings, files });
+  const housekeeping = startHousekeeping(workerHost);
   monitor.log.info(
     { url, console: `${url}/console`, accounts: directory.accounts().length },
     "talon-imessage is listening",

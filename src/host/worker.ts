@@ -1,17 +1,19 @@
 import type { Account, AccountContext, FileSettings } from "../accounts/context.js";
+import { CrashGuard } from "../accounts/crash-guard.js";
 import type { Directory } from "../accounts/directory.js";
 import { DISABLED, STARTING } from "../accounts/health.js";
 import { claimIdentity, connectTo } from "../accounts/identity.js";
 import { StatusReporter } from "../accounts/status-reporter.js";
-import { admitStranger, newlyAllowed } from "../conversations/people.js";
+import { applyJoinDms } from "../conversations/joining.js";
+import { newlyAllowed, releaseHeld } from "../conversations/people.js";
 import type { Monitor } from "../monitor/monitor.js";
 import type { Connection } from "../provider/contract.js";
 import { problemOf } from "../provider/problem.js";
 import { updateBinding } from "../store/bindings.js";
+import type { Tx } from "../store/events.js";
 import { type Fence, FencedError, StaleError, type WriteOptions } from "../store/journal.js";
 import { readMeta, writeMeta } from "../store/meta.js";
 import type { Signal } from "../store/signals.js";
-import type { Sql } from "../store/sql.js";
 import { messageOf } from "../support/errors.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { redactedJson } from "../support/redact.js";
@@ -24,6 +26,7 @@ export interface WorkerHost {
   directory: Directory;
   monitor: Monitor;
   timings: Timings;
+  restoredAt: number;
   holdsLeases(): boolean;
 }
 
@@ -92,7 +95,7 @@ export class Worker {
     this.stopping.abort();
     void this.login.stop();
     await atMost(this.host.timings.drainMs, Promise.all([this.running?.pipelines.stop(), this.reporter.stop()]));
-    await atMost(SECOND, Promise.resolve(this.running?.pipelines.crashes.stop()));
+    await atMost(SECOND, Promise.resolve(this.running?.context.crashes.stop()));
     this.stopped.abort();
     await this.running?.context.connection.close();
   }
@@ -102,9 +105,11 @@ export class Worker {
     const { context, pipelines } = this.running ?? (await this.startPipelines());
     const identity = await context.connection.identify();
     this.stopping.signal.throwIfAborted();
-    context.binding = await claimIdentity(this.host, context.binding, identity);
+    context.binding = await claimIdentity(this.host.directory, context.binding, identity);
+    // A renamed account has only now got its chats.
+    await applyJoinDms(context);
     for (const subject of await newlyAllowed(context.sql, context))
-      await this.write((tx) => admitStranger(tx, context.binding.id, subject));
+      await this.write((tx) => releaseHeld(tx, context, subject));
     this.stopping.signal.throwIfAborted();
     context.ownAddresses = identity.addresses ?? [];
     pipelines.loggedIn();
@@ -113,9 +118,15 @@ export class Worker {
   }
 
   private async startPipelines(): Promise<{ context: AccountContext; pipelines: Pipelines }> {
-    const { directory, monitor, timings, files } = this.host;
+    const { directory, monitor, timings, files, restoredAt } = this.host;
     const { binding, settings } = this.account;
     const { dataDir } = directory.config;
+    const leased: Pick<AccountContext, "sql" | "write" | "writeWithRetry"> = {
+      sql: directory.store.journal.sql,
+      write: (work, options) => this.write(work, options),
+      writeWithRetry: (work, options) => this.writeWithRetry(work, options),
+    };
+    await applyJoinDms({ ...leased, binding, settings });
     const connection = await connectTo(settings, { dataDir, log: monitor.log, signal: this.stopping.signal });
     if (this.stopping.signal.aborted) await connection.close();
     this.stopping.signal.throwIfAborted();
@@ -129,12 +140,13 @@ export class Worker {
       ownAddresses: [],
       health: this.reporter.health,
       stopping: this.stopping.signal,
-      sql: directory.store.journal.sql,
-      write: (work, options) => this.write(work, options),
-      writeWithRetry: (work, options) => this.writeWithRetry(work, options),
+      ...leased,
+      restoredAt,
+      crashes: new CrashGuard({ ...leased, timings }),
+      isCaughtUp: (chat) => this.running?.pipelines.isCaughtUp(chat) ?? false,
       holdsLease: () => this.host.holdsLeases(),
       link: () => directory.link(binding),
-      wake: (direction, chat) => this.signal({ kind: "queued", binding: binding.id, direction, chat }),
+
       onError: (error) => {
         if (!(error instanceof FencedError))
           monitor.log.error({ account: settings.id, error: messageOf(error) }, "a step failed and will be retried");
@@ -144,11 +156,11 @@ export class Worker {
     return this.running;
   }
 
-  private write<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result> {
+  private write<Result>(work: (tx: Tx) => Promise<Result>, options?: WriteOptions): Promise<Result> {
     return this.host.directory.store.journal.write(work, { ...options, fence: this.fence });
   }
 
-  private async writeWithRetry<Result>(work: (tx: Sql) => Promise<Result>, options?: WriteOptions): Promise<Result> {
+  private async writeWithRetry<Result>(work: (tx: Tx) => Promise<Result>, options?: WriteOptions): Promise<Result> {
     for (let failures = 1; ; failures++) {
       try {
         return await this.write(work, options);

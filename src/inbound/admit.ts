@@ -1,61 +1,44 @@
 import type { AccountContext } from "../accounts/context.js";
-import { commandIn } from "../conversations/commands.js";
-import { rememberChat, subjectOf } from "../conversations/conversation.js";
+import { identityOf, subjectOf } from "../conversations/chat-id.js";
+import type { Conversation } from "../conversations/conversation.js";
+import { noteMessage, saveConversation } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
-import { joinedSubjects } from "../conversations/joining.js";
 import { trimWaitingList } from "../conversations/people.js";
 import { recordIncoming } from "../conversations/record.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Incoming } from "../provider/changes.js";
-import { peerOf } from "../provider/imessage.js";
 import { updateChat } from "../store/chats.js";
-import type { ChatId } from "../store/ids.js";
+import type { Tx } from "../store/events.js";
 import { inboxScope, insertMessage } from "../store/messages.js";
 import { trimContext } from "../store/queues.js";
-import { type Sql, sideBySide } from "../store/sql.js";
+import { sideBySide } from "../store/sql.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
+import { commandIn } from "../text-commands/commands.js";
 import { isSelfChat } from "./authorship.js";
 import { classify } from "./classify.js";
 import { isOwnAddress } from "./echo.js";
 import type { Admitted } from "./verdict.js";
 
-/** Stores each change that is new, with what is to become of it. `woken` are the chats that this gave other work. */
-export async function admit(
-  tx: Sql,
-  context: AccountContext,
-  changes: Incoming[],
-): Promise<{ stored: Admitted[]; woken: ChatId[] }> {
-  const { connection, settings } = context;
+/** Stores each change that is new, with what is to become of it. */
+export async function admit(tx: Tx, context: AccountContext, changes: Incoming[]): Promise<Admitted[]> {
   const binding = context.binding.id;
   const stored: Admitted[] = [];
-  const woken: ChatId[] = [];
   const page = changes.map((change) => normalised(change, context));
   for (const run of runsOf(page, context)) {
     const verdicts = await sideBySide(tx, run, (change) => classify(tx, context, change));
     const admitted = verdicts.filter((verdict) => verdict !== undefined);
-    await sideBySide(tx, admitted, (each) => store(tx, context, each));
-    for (const { effect } of admitted) woken.push(...((await effect?.()) ?? []));
+    await sideBySide(tx, admitted, async (each) => {
+      if (each.recorded || each.state === "queued") each.conversation = await saveConversation(tx, each.conversation);
+      await store(tx, context, each);
+    });
+    for (const { effect, conversation } of admitted) await effect?.(conversation);
     stored.push(...admitted);
   }
-
-  const latestByChat = (keep: (admitted: Admitted) => unknown): Incoming[] => [
-    ...new Map(stored.filter(keep).map(({ change }) => [change.chat.id, change])).values(),
-  ];
-  const written = latestByChat(({ recorded, change }) => recorded && change.kind === "message" && !change.ignoredAs);
-  await sideBySide(tx, written, (change) =>
-    rememberChat(tx, binding, change, {
-      can: connection.can?.(change.chat),
-      joinedWith: settings.joinDms ? joinedSubjects(settings, change.sender) : undefined,
-    }),
-  );
-  for (const { recorded, change } of stored)
-    if (recorded && change.kind === "group" && change.change === "renamed")
-      await updateChat(tx, binding, change.chat.id, { name: change.subject || null });
-  for (const { chat } of latestByChat(({ state }) => state === "context"))
-    await trimContext(tx, { binding, direction: "in", chat: chat.id }, limits.earlierLines);
-  if (stored.some(({ reason }) => reason === "not_allowed")) await trimWaitingList(tx, binding);
-  return { stored, woken };
+  const withContext = new Set(stored.filter(({ state }) => state === "context").map(({ change }) => change.chat.id));
+  for (const chat of withContext) await trimContext(tx, { binding, direction: "in", chat }, limits.earlierLines);
+  if (stored.some(({ change, recorded }) => change.kind === "message" && !recorded)) await trimWaitingList(tx, binding);
+  return stored;
 }
 
 /**
@@ -66,7 +49,7 @@ function runsOf(changes: Incoming[], context: AccountContext): Incoming[][] {
   const runs: Incoming[][] = [];
   let involved: Set<string> | undefined;
   for (const change of changes) {
-    const parties = [subjectOf(change), change.sender, change.id];
+    const parties = [subjectOf(context.settings, change), change.sender, change.id];
     const reachesFurther =
       ((change.kind === "message" || change.kind === "own") &&
         commandIn({ ...change, kind: "message" }, context.settings)) ||
@@ -83,9 +66,19 @@ function runsOf(changes: Incoming[], context: AccountContext): Incoming[][] {
 }
 
 async function store(
-  tx: Sql,
+  tx: Tx,
   context: AccountContext,
-  { change, before, byOwner, command, state, reason, detail, recorded }: Admitted,
+  {
+    change,
+    before,
+    byOwner,
+    command,
+    state,
+    reason,
+    detail,
+    recorded,
+    conversation,
+  }: Admitted & { conversation: Conversation },
 ): Promise<void> {
   const binding = context.binding.id;
   const said = change.kind === "message" ? change : undefined;
@@ -98,7 +91,8 @@ async function store(
     chat: change.chat.id,
     kind: change.kind,
     origin: "person",
-    subject: subjectOf(change),
+    subject: subjectOf(context.settings, change),
+    isAwaited: true,
     sender: change.sender,
     state,
     reason,
@@ -107,13 +101,19 @@ async function store(
     fingerprint: said?.fingerprint,
     body: { change: said ? { ...said, mentions: undefined } : change, before, byOwner, command, mentionsUs },
   });
-  if (message && recorded) await recordIncoming(tx, { binding, message }, change, byOwner);
+  if (!message || !recorded) return;
+  await recordIncoming(tx, { binding, message }, change, byOwner);
+  const { chat } = change;
+  if (said && !said.ignoredAs) await noteMessage(tx, conversation, { chat, can: context.connection.can?.(chat) });
+  if (change.kind === "group" && change.change === "renamed")
+    await updateChat(tx, binding, chat.id, { name: change.subject || null });
 }
 
 function normalised(change: Incoming, { settings }: AccountContext): Incoming {
   const { kind, chat } = change;
   // The account's own message stands in a DM under the person that it went to.
-  const sender = kind !== "own" ? change.sender : chat.type === "dm" ? peerOf(chat.guid) || change.sender : "";
+  const peer = kind === "own" ? identityOf(settings, chat.guid) : undefined;
+  const sender = !peer ? change.sender : chat.type === "group" ? "" : peer.isOpaque ? change.sender : peer.subject;
   const common = {
     sender: normaliseAddress(sender, settings.region),
     at: Number.isSafeInteger(Math.round(change.at)) ? Math.round(change.at) : Date.now(),

@@ -1,15 +1,15 @@
 /** Tells the owner's messages from ours. Both are the account's, and nothing in one says who wrote it. */
+
 import type { AccountContext } from "../accounts/context.js";
-import { subjectOf } from "../conversations/conversation.js";
+import { subjectOf } from "../conversations/chat-id.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Incoming, Message } from "../provider/changes.js";
 import { isCarriers } from "../provider/imessage.js";
 import { chatsWith } from "../store/chats.js";
 import { type Attempt, bubbleUnderWay, type Entry, findEntry, latestAttempts } from "../store/entries.js";
+import type { Tx } from "../store/events.js";
 import type { BindingId, ChatId, MessageId } from "../store/ids.js";
 import { hasFingerprint, withFingerprint } from "../store/messages.js";
-import { RESTORED_AT, readMeta } from "../store/meta.js";
-import type { Sql } from "../store/sql.js";
 import { shortHash } from "../support/crypto.js";
 import { MINUTE, SECOND } from "../support/time.js";
 import { isOwnAddress } from "./echo.js";
@@ -29,7 +29,7 @@ export function isSelfChat(context: AccountContext, { chat, sender }: Pick<Incom
  * Ours is known for certain only by its GUID. But its row can be read before the send returns, a send in doubt has no
  * GUID, and a repeat has another. So whatever could be one of those counts as ours, at once.
  */
-export async function cameFromUs(tx: Sql, context: AccountContext, message: Message): Promise<boolean> {
+export async function cameFromUs(tx: Tx, context: AccountContext, message: Message): Promise<boolean> {
   const { binding, settings, ownAddresses } = context;
   const { id, chat, sender, text, at } = message;
   if (await findEntry(tx, binding.id, id)) return true;
@@ -40,13 +40,13 @@ export async function cameFromUs(tx: Sql, context: AccountContext, message: Mess
   };
   if (await isUnderWayIn(chat.id)) return true;
   // The journal knows nothing of what was sent before it was ours, or since the backup that it came from.
-  if (at < Math.max(binding.createdAt, binding.historyFrom, Number(await readMeta(tx, RESTORED_AT)) || 0)) return true;
+  if (at < Math.max(binding.createdAt, binding.historyFrom, context.restoredAt)) return true;
 
   // What we send to one of our own addresses comes back in the chat with another.
   const inSelfChat = isSelfChat(context, message);
   const subjects = inSelfChat
     ? [sender, chat.ownAddress ?? sender, ...ownAddresses].map((each) => normaliseAddress(each))
-    : [subjectOf(message)];
+    : [subjectOf(settings, message)];
   const known = (await chatsWith(tx, binding.id, ...subjects)).map((each) => each.id);
   for (const each of new Set([chat.id, ...subjects, ...known])) {
     const attempts = await latestAttempts(tx, { binding: binding.id, chat: each }, LATEST_ATTEMPTS);
@@ -88,7 +88,7 @@ function couldBe({ kind, text, extras }: Entry, message: Message): boolean {
  * and whether it is itself the other half of an earlier one.
  */
 export async function pairNoteToSelf(
-  tx: Sql,
+  tx: Tx,
   binding: BindingId,
   { text, attachments, at }: Message,
   wasSent: boolean,

@@ -2,13 +2,13 @@ import type { Account } from "../accounts/context.js";
 import { findReceived, textOf, withoutContent } from "../conversations/inbox.js";
 import { entryIn, revise } from "../conversations/record.js";
 import type { Edit, Unsend } from "../provider/changes.js";
+import type { Tx } from "../store/events.js";
 import { replaceBody, updateMessage } from "../store/messages.js";
-import type { Sql } from "../store/sql.js";
 import { type Admitted, skipped } from "./verdict.js";
 
 /** Until a message's turn is fixed, an edit or an unsend just changes it. After that it is news of its own. */
 export async function classifyRevision(
-  tx: Sql,
+  tx: Tx,
   { binding }: Account,
   change: Edit | Unsend,
   allowed: boolean,

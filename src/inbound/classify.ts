@@ -1,37 +1,64 @@
 /** Decides what is to become of each change in a provider's log. */
 
 import type { AccountContext } from "../accounts/context.js";
-import { commandIn } from "../conversations/commands.js";
-import { conversationOf, standingFrom, subjectOf } from "../conversations/conversation.js";
-import { gate } from "../conversations/gate.js";
-import { findReceived, withoutContent } from "../conversations/inbox.js";
-import { chatsIn } from "../conversations/joining.js";
+import { subjectOf } from "../conversations/chat-id.js";
+import type { Conversation } from "../conversations/conversation.js";
+import { chatsIn, conversationOf } from "../conversations/conversation.js";
+import { withoutContent } from "../conversations/inbox.js";
 import { hint, notifyOwners } from "../conversations/notices.js";
-import { optIn, optOut, optOutKeyword } from "../conversations/opt-out.js";
-import { type Access, accessOf, listStranger } from "../conversations/people.js";
+import { type Access, accessOf } from "../conversations/people.js";
 import { entryIn } from "../conversations/record.js";
+import { IN_OWN_CHAT } from "../operations/operation.js";
+import { setOptOut } from "../operations/set-opt-out.js";
+import { mayStartTurn } from "../policy/policy.js";
+import type { SkipReason } from "../policy/reasons.js";
 import type { Incoming, Message, Reaction, Vote } from "../provider/changes.js";
+import type { Admission } from "../store/admission.js";
+import { readAdmission } from "../store/admission.js";
+import { flagsOf } from "../store/contact-flags.js";
 import { isOurs } from "../store/entries.js";
-import type { ChatId } from "../store/ids.js";
-import { hasFingerprint } from "../store/messages.js";
+import type { Tx } from "../store/events.js";
 import { pageEntries } from "../store/search.js";
-import type { Sql } from "../store/sql.js";
+import { noteStranger } from "../store/senders.js";
 import { limits } from "../support/limits.js";
 import { inside } from "../text/notes.js";
+import { commandIn } from "../text-commands/commands.js";
 import { cameFromUs, isSelfChat } from "./authorship.js";
 import { classifyCommand, classifyOwnMessage } from "./classify-owner.js";
 import { classifyRevision } from "./classify-revision.js";
-import { isEcho } from "./echo.js";
+import { ECHO_WINDOW_MS, isEcho } from "./echo.js";
+import { optOutKeyword } from "./opt-out-keyword.js";
 import { asTapback } from "./sms-tapback.js";
 import { type Admitted, onlyRecorded, skipped } from "./verdict.js";
 
 /** Undefined for what is not stored at all: a repeat, our own message, and what an erased person wrote before. */
-export async function classify(tx: Sql, context: AccountContext, change: Incoming): Promise<Admitted | undefined> {
+export async function classify(
+  tx: Tx,
+  context: AccountContext,
+  change: Incoming,
+): Promise<(Admitted & { conversation: Conversation }) | undefined> {
+  const { binding, settings } = context;
+  const said = change.kind === "message" ? change : undefined;
+  const known = { chat: change.chat.id, subject: subjectOf(settings, change), kind: change.chat.type };
+  const admission = await readAdmission(tx, {
+    ...{ ...known, binding: binding.id, key: change.id, fingerprint: said?.fingerprint },
+    ...{ text: said?.text.trim() ?? "", since: change.at - ECHO_WINDOW_MS },
+  });
+  if (admission.isRepeat) return undefined;
+  const conversation = await conversationOf(tx, context, { ...known, state: admission.state });
+  const admitted = await classifyNew(tx, context, { change, conversation, admission });
+  return admitted && { ...admitted, conversation };
+}
+
+async function classifyNew(
+  tx: Tx,
+  context: AccountContext,
+  { change, conversation, admission }: { change: Incoming; conversation: Conversation; admission: Admission },
+): Promise<Admitted | undefined> {
   const { binding, settings } = context;
   const isNoteToSelf = settings.selfChat && isSelfChat(context, change);
   const isOwn = change.kind === "own" || (change.kind === "message" && isNoteToSelf);
   if (isOwn && (await cameFromUs(tx, context, { ...change, kind: "message" }))) return undefined;
-  if (await findReceived(tx, binding.id, change.id)) return undefined;
   if (change.at < binding.notBefore) {
     const chat = { id: "", guid: "", type: change.chat.type };
     return skipped(
@@ -39,50 +66,48 @@ export async function classify(tx: Sql, context: AccountContext, change: Incomin
       "before_transfer",
     );
   }
-  const { rules, ...found } = await accessOf(tx, context, change);
-  const access = isNoteToSelf && found.access === "stranger" ? "allowed" : found.access;
-  if (change.at <= (rules.erasedAt ?? -1)) return undefined;
-  if (isOwn) return access === "allowed" ? classifyOwnMessage(tx, context, change) : undefined;
+  const writer = conversation.kind === "group" ? await flagsOf(tx, binding.id, change.sender) : conversation;
+  if (change.at <= (writer.erasedAt ?? -1)) return undefined;
+  const found = writer.decision === "blocked" ? "blocked" : accessOf(conversation);
+  const access = isNoteToSelf && found === "stranger" ? "allowed" : found;
+  if (isOwn) return access === "allowed" ? classifyOwnMessage(tx, context, change, conversation) : undefined;
 
-  const standing = standingFrom(rules, settings, { writtenAt: change.at });
-  const notNew = change.kind === "message" && (await whyNotNew(tx, context, change));
-  if (notNew) return skipped(withoutContent(change), notNew);
+  const decision = mayStartTurn({ conversation, origin: "person", at: change.at, now: Date.now() });
   if (change.kind === "message") {
+    const notNew = await whyNotNew(tx, context, change, admission);
+    if (notNew) return skipped(withoutContent(change), notNew);
     // An owner's `/stop` is the command. A customer's means what STOP does.
     const isOwnersCommand = settings.owner.includes(change.sender) && commandIn(change, settings);
-    const keyword = !isOwnersCommand && optOutKeyword(change, settings, rules);
+    const keyword = !isOwnersCommand && optOutKeyword(change, settings, conversation);
     if (keyword) return classifyOptOut(tx, context, { change, keyword, access });
-    const command = access === "allowed" && (await classifyCommand(tx, context, { message: change, standing }));
+    const asked = { message: change, conversation, onlyOwners: "drop" in decision };
+    const command = access === "allowed" && (await classifyCommand(tx, context, asked));
     if (command) return command;
   }
   const admitted = await classifyContent(tx, context, change, access);
   // Decided now, so that it gets no read mark, and is not answered if the chat is handed back a moment later.
-  const isHeldBack = admitted.state === "queued" && gate(standing, "person") === "withhold";
-  return isHeldBack ? { ...admitted, state: "skipped", reason: standing } : admitted;
+  return admitted.state === "queued" && "drop" in decision
+    ? { ...admitted, state: "skipped", reason: decision.drop }
+    : admitted;
 }
 
-/** It holds whoever wishes it. But a stranger gets silence, unless we have written to them. */
+/** It holds whoever writes it. But a stranger gets silence, unless we have written to them. */
 function classifyOptOut(
-  tx: Sql,
-  context: AccountContext,
+  tx: Tx,
+  { binding, restoredAt }: AccountContext,
   { change, keyword, access }: { change: Incoming; keyword: "opt_out" | "opt_in"; access: Access },
 ): Admitted {
-  const conversation = conversationOf(context, { chat: change.chat.id, subject: change.sender });
-  const effect = async (): Promise<ChatId[]> => {
-    const said = await pageEntries(tx, {
-      binding: context.binding.id,
-      chats: await chatsIn(tx, conversation),
-      limit: 1,
-    });
-    return (keyword === "opt_in" ? optIn : optOut)(tx, conversation, said.length > 0 ? change.id : undefined);
-  };
   return {
     ...(access === "allowed" ? onlyRecorded(change, keyword) : skipped(withoutContent(change), keyword)),
-    effect,
+    async effect(conversation) {
+      const said = await pageEntries(tx, { binding: binding.id, chats: await chatsIn(tx, conversation), limit: 1 });
+      const confirmWith = said.length > 0 && change.at >= restoredAt ? change.id : undefined;
+      await setOptOut(tx, IN_OWN_CHAT, conversation, { optedOut: keyword === "opt_out", confirmWith });
+    },
   };
 }
 
-async function classifyContent(tx: Sql, context: AccountContext, change: Incoming, access: Access): Promise<Admitted> {
+async function classifyContent(tx: Tx, context: AccountContext, change: Incoming, access: Access): Promise<Admitted> {
   if (change.kind === "unsupported") return { ...skipped(change, "unsupported"), detail: change.what };
   if (access === "blocked") return skipped(withoutContent(change), "blocked");
   if (change.kind === "edit" || change.kind === "unsend")
@@ -102,14 +127,22 @@ async function classifyContent(tx: Sql, context: AccountContext, change: Incomin
   return recorded(change, startsTurn);
 }
 
-async function classifyFromStranger(tx: Sql, context: AccountContext, change: Incoming): Promise<Admitted> {
-  const count = change.kind === "message" ? await listStranger(tx, context.binding.id, change) : Infinity;
+async function classifyFromStranger(tx: Tx, context: AccountContext, change: Incoming): Promise<Admitted> {
+  const { chat, sender } = change;
+  const key = subjectOf(context.settings, change);
+  const stranger = {
+    binding: context.binding.id,
+    key,
+    subject: chat.type === "group" ? chat.guid : sender,
+    name: chat.name,
+  };
+  const count = change.kind === "message" ? await noteStranger(tx, stranger) : Infinity;
   const isHeld = context.settings.keepStrangerTexts && count <= limits.heldPerSender;
-  const who = inside(subjectOf(change), 200);
-  const missed = `${change.chat.type === "group" ? "The group " : ""}${who} has written, and is not let in.${hint(context, `/allow ${who}`, `/block ${who}`)}`;
+  const who = inside(key, 200);
+  const text = `${chat.type === "group" ? "The group " : ""}${who} has written, and is not let in.${hint(context, `/allow ${who}`, `/block ${who}`)}`;
   return {
     ...(isHeld ? { change, state: "held", reason: "not_allowed" } : skipped(withoutContent(change), "not_allowed")),
-    effect: count === 1 ? () => notifyOwners(tx, context, "stranger", { text: missed }) : undefined,
+    effect: count === 1 ? () => notifyOwners(tx, context, "stranger", { text }) : undefined,
   };
 }
 
@@ -122,20 +155,25 @@ function recorded(change: Incoming, startsTurn: boolean): Admitted {
 }
 
 /** A vote names its option only by an id, so only a poll of ours can be understood. */
-async function classifyVote(tx: Sql, { binding }: AccountContext, vote: Vote): Promise<Admitted> {
+async function classifyVote(tx: Tx, { binding }: AccountContext, vote: Vote): Promise<Admitted> {
   const poll = await entryIn(tx, { binding: binding.id, chat: vote.chat.id }, vote.target);
   if (poll?.kind !== "poll") return { ...skipped(vote, "unsupported"), detail: "a vote in someone else's poll" };
   const options = poll.text.split("\n").slice(1);
   return recorded({ ...vote, text: options[poll.extras.optionIds?.indexOf(vote.optionId) ?? -1] }, !vote.removed);
 }
 
-async function whyNotNew(tx: Sql, context: AccountContext, message: Message): Promise<string | undefined> {
+async function whyNotNew(
+  tx: Tx,
+  context: AccountContext,
+  message: Message,
+  { isTwin, mayBeEcho }: Admission,
+): Promise<SkipReason | undefined> {
   if (message.ignoredAs === "before_start") return message.ignoredAs;
-  if (message.fingerprint && (await hasFingerprint(tx, context.binding.id, message.fingerprint))) return "twin";
-  return (await isEcho(tx, context, message)) ? "echo" : undefined;
+  if (isTwin) return "twin";
+  return mayBeEcho && (await isEcho(tx, context, message)) ? "echo" : undefined;
 }
 
-async function reactionStartsTurn(tx: Sql, context: AccountContext, reaction: Reaction): Promise<boolean> {
+async function reactionStartsTurn(tx: Tx, context: AccountContext, reaction: Reaction): Promise<boolean> {
   // In the note-to-self chat it may be our own, come back.
   if (!context.settings.tapbacksStartTurns || reaction.removed || isSelfChat(context, reaction)) return false;
   const target = await entryIn(tx, { binding: context.binding.id, chat: reaction.chat.id }, reaction.target);

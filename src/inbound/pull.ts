@@ -5,20 +5,27 @@ import { checkPage } from "../provider/check-page.js";
 import type { Observer, Page } from "../provider/contract.js";
 import { type Problem, problemOf } from "../provider/problem.js";
 import { cursorsOf, noteLines, saveCursor } from "../store/bindings.js";
-import type { Sql } from "../store/sql.js";
+import type { Tx } from "../store/events.js";
 import { UnavailableError } from "../store/sql.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
+import { MINUTE } from "../support/time.js";
 import { admit } from "./admit.js";
 import { StreamWatchdog } from "./stream-watchdog.js";
 import type { Admitted } from "./verdict.js";
 
 export interface PullHooks {
   /** Runs in the page's transaction, and gives what to do once that has committed. */
-  applyReceipts(tx: Sql, receipts: Receipt[]): Promise<() => void>;
+  applyReceipts(tx: Tx, receipts: Receipt[]): Promise<() => void>;
+  /** A person's text is to start a turn. */
   admitted(chat: string): void;
   /** A line that could not be read can be read again. */
   recovered(line: string): void;
+  /** A line that was behind has read to the end of its log. */
+  caughtUp(): void;
 }
+
+/** A line that has not read for so much longer than `pollMs` has been asleep, as a laptop can be. */
+const ASLEEP_MS = MINUTE;
 
 const LIVE_EVENTS_MISSING: Problem = {
   reason: "live_events_missing",
@@ -64,6 +71,11 @@ export class Puller implements Observer {
     else reader?.loop.wake();
   }
 
+  isCaughtUp(line: string): boolean {
+    // A line that the account no longer has will never be read, and its sends must be left to fail.
+    return this.readers.get(line)?.isCaughtUp ?? (this.listed !== undefined && !this.listed.lines.includes(line));
+  }
+
   /** Reads once more by this time, without counting as a live event. */
   pullWithin(ms: number): void {
     for (const reader of this.readers.values()) reader.loop.wake(ms);
@@ -106,6 +118,8 @@ export class Puller implements Observer {
 class LineReader {
   readonly loop: Loop;
   readonly watchdog: StreamWatchdog;
+  /** When the last read began that reached the end of the log. */
+  private readToEndAt = 0;
 
   constructor(
     private readonly context: AccountContext,
@@ -124,6 +138,10 @@ class LineReader {
     this.loop.wake();
   }
 
+  get isCaughtUp(): boolean {
+    return Date.now() - this.readToEndAt < this.context.settings.pollMs + ASLEEP_MS;
+  }
+
   heard(): void {
     this.watchdog.heard();
     // Only an event shows that events come. Being connected again does not.
@@ -140,16 +158,19 @@ class LineReader {
     const { connection, health, settings, stopping } = this.context;
     const { line } = this.position;
     const read = this.watchdog.beginRead();
+    const startedAt = Date.now();
     let page: Page;
     try {
       page = checkPage(settings.provider, await connection.pull({ ...this.position }));
     } catch (error) {
+      this.readToEndAt = 0;
       this.watchdog.readFailed(read);
       if (!stopping.aborted) health.set("pull", line, problemOf(error));
       throw error;
     }
 
     const stored = await this.store(page).catch((error: unknown) => {
+      this.readToEndAt = 0;
       this.watchdog.readFailed(read);
       this.context.onError(error);
       health.set("pull", line, error instanceof UnavailableError ? STORE_FAILING : problemOf(error));
@@ -161,19 +182,23 @@ class LineReader {
     }
     const dates = stored.flatMap(({ change, byOwner }) => (change.kind === "message" && !byOwner ? change.at : []));
     this.watchdog.endRead(read, { dates, more: Boolean(page.more) });
-    return page.more ? 0 : settings.pollMs;
+    if (page.more) return 0;
+    const wasBehind = !this.isCaughtUp;
+    this.readToEndAt = startedAt;
+    if (wasBehind) this.hooks.caughtUp();
+    return settings.pollMs;
   }
 
   /** Rows and cursor commit together, so a crash repeats a page and never skips one. */
   private async store({ changes, cursor, notice }: Page): Promise<Admitted[]> {
     if (changes.length === 0 && cursor === this.position.cursor) return [];
     const { binding, monitor, settings } = this.context;
-    const { stored, woken, afterCommit } = await this.context.write(async (tx) => {
+    const { stored, afterCommit } = await this.context.write(async (tx) => {
       await saveCursor(tx, { binding: binding.id, line: this.position.line, cursor });
       const incoming = changes.filter((change) => change.kind !== "receipt");
       const receipts = changes.filter((change: Change) => change.kind === "receipt");
       return {
-        ...(await admit(tx, this.context, incoming)),
+        stored: await admit(tx, this.context, incoming),
         afterCommit: await this.hooks.applyReceipts(tx, receipts),
       };
     });
@@ -183,11 +208,8 @@ class LineReader {
     if (notice) monitor.alert({ kind: "provider_notice", subject: settings.id, ...notice });
     for (const { state, change, byOwner } of stored) {
       if (state !== "queued") monitor.count(settings.id, "in", state);
-      else if (byOwner) this.context.wake("in", change.chat.id);
-      else this.hooks.admitted(change.chat.id);
+      else if (!byOwner) this.hooks.admitted(change.chat.id);
     }
-    for (const chat of new Set(woken))
-      for (const direction of ["in", "out"] as const) this.context.wake(direction, chat);
     return stored;
   }
 }

@@ -1,8 +1,8 @@
 import type { Message, Reaction } from "../provider/changes.js";
 import { isCarriers } from "../provider/imessage.js";
 import { latestEntries } from "../store/entries.js";
+import type { Tx } from "../store/events.js";
 import type { BindingId } from "../store/ids.js";
-import type { Sql } from "../store/sql.js";
 import { oneLine } from "../support/text.js";
 
 const RECENT = 50;
@@ -18,7 +18,7 @@ const WORDS = {
 const WITH_EMOJI = /^(?:Reacted (\p{RGI_Emoji}) to|Removed (\p{RGI_Emoji}) from)$/v;
 
 /** Over SMS a tapback comes as a sentence. It is one only if what it quotes is a recent bubble of that chat. */
-export async function asTapback(tx: Sql, binding: BindingId, message: Message): Promise<Reaction | undefined> {
+export async function asTapback(tx: Tx, binding: BindingId, message: Message): Promise<Reaction | undefined> {
   const { id, chat, sender, at, text, attachments } = message;
   if (!isCarriers(chat.service) || attachments.length > 0) return undefined;
   const [, verb = "", quote] =

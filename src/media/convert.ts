@@ -50,7 +50,7 @@ export async function convert(
     const jpeg = await oneAtATime(() => fitInIsolation(job));
     return jpeg ? { content: jpeg, mediaType: "image/jpeg", extension: "jpg" } : { mediaType, extension };
   } catch (error) {
-    return asFile(causeOf(error));
+    return asFile(whyUndecodable(error));
   }
 }
 
@@ -62,13 +62,13 @@ export async function toVoiceNote(
   if (mediaType === VOICE_TYPES.m4a) return { mediaType, extension: "m4a" };
   const content = await soundsInTurn(() => voiceNoteInIsolation({ path, mediaType, format })).catch(
     (error: unknown) => {
-      throw new UnusableFileError(causeOf(error));
+      throw new UnusableFileError(whyUndecodable(error));
     },
   );
   return { content, mediaType: VOICE_TYPES[format], extension: format };
 }
 
 /** Our own causes can follow "because". A decoder's words mean nothing to a model. */
-export function causeOf(error: unknown): string {
+export function whyUndecodable(error: unknown): string {
   return /^(it|at) /.test(messageOf(error)) ? messageOf(error) : "it could not be decoded";
 }

@@ -10,7 +10,7 @@ import { isolated } from "../support/isolate.js";
 import { limits, MIB } from "../support/limits.js";
 import { oneLine } from "../support/text.js";
 import { MINUTE, SECOND } from "../support/time.js";
-import { causeOf, convert, soundsInTurn } from "./convert.js";
+import { convert, soundsInTurn, whyUndecodable } from "./convert.js";
 import type { FileKind } from "./file-kind.js";
 import { discard, type Spooled, UnusableFileError } from "./spool.js";
 import type toWav from "./wav-job.js";
@@ -43,7 +43,7 @@ export async function transcribe(
 ): Promise<string> {
   const wav = await soundsInTurn(() => wavInIsolation({ path: file.path, mediaType: file.mediaType, folder })).catch(
     // An endpoint decodes other formats itself.
-    (error: unknown) => (how.command ? soundsInTurn(() => wavByFfmpeg(file, causeOf(error))) : undefined),
+    (error: unknown) => (how.command ? soundsInTurn(() => wavByFfmpeg(file, whyUndecodable(error))) : undefined),
   );
   const timeout = Math.round(patienceMs + (wav?.seconds ?? file.bytes / LOW_BYTES_PER_SECOND) * SECOND);
   // Recognisers go by the ending.
@@ -83,7 +83,7 @@ async function wavByFfmpeg({ path, extension = "" }: Spooled & FileKind, cause: 
   } catch (error) {
     await discard({ path: wav });
     const isMissing = systemCodeOf(error) === "ENOENT";
-    throw new UnusableFileError(isMissing ? "its format needs ffmpeg, which is not installed" : causeOf(error));
+    throw new UnusableFileError(isMissing ? "its format needs ffmpeg, which is not installed" : whyUndecodable(error));
   }
 }
 

@@ -1,24 +1,44 @@
+import { type Alert, Alerts, type AlertTarget } from "../events/alerts.js";
+import type { EventAlert } from "../events/event-alerts.js";
+import { alertsFor } from "../events/event-alerts.js";
+import type { Event, Subscriber } from "../store/events.js";
+import type { Sql } from "../store/sql.js";
+import type { Store } from "../store/store.js";
 import type { Direction } from "../store/tables.js";
 import type { Logger } from "../support/log.js";
 import type { Timings } from "../support/time.js";
-import { type Alert, Alerts, type AlertTarget } from "./alerts.js";
 import { Metrics } from "./metrics.js";
 import { WrongKeys } from "./wrong-keys.js";
 
 /** The one place that tells the operator what happened: in the log, in metrics and by alert. */
-export class Monitor {
+export class Monitor implements Subscriber {
   readonly wrongKeys: WrongKeys;
   readonly metrics = new Metrics();
   private readonly alerts: Alerts;
+  private readonly uncommitted = new WeakMap<Event[], EventAlert[]>();
 
   constructor(
     readonly log: Logger,
-    /** Asked each time, since a reload can change both. */
-    private readonly host: { alertTarget(): AlertTarget; tenantOf(account: string): string },
+    /** The two functions are asked each time, since a reload can change their answers. */
+    private readonly host: { store: Store; alertTarget(): AlertTarget; tenantOf(account: string): string },
     timings: Timings,
   ) {
     this.wrongKeys = new WrongKeys(log);
-    this.alerts = new Alerts(host.alertTarget, timings, log);
+    this.alerts = new Alerts(host.store, { target: host.alertTarget, timings, log });
+  }
+
+  async store(tx: Sql, events: Event[]): Promise<void> {
+    const alerts = await alertsFor(tx, events);
+    for (const { alert, count } of alerts) await this.alerts.add(tx, alert, count);
+    this.uncommitted.set(events, alerts);
+  }
+
+  committed(events: Event[]): void {
+    for (const { alert, event, count } of this.uncommitted.get(events) ?? []) {
+      if (event.type === "message.dead") this.count(alert.subject, event.direction, "dead", count);
+      this.logAlert(alert);
+      this.alerts.wake();
+    }
   }
 
   count(account: string, direction: Direction, outcome: string, count = 1): void {
@@ -43,22 +63,14 @@ export class Monitor {
     this.log.debug({ account, message: id, reason }, "an attempt failed");
   }
 
-  /** The alert gives the reason alone: the detail is another system's words, which could quote the message. */
-  deadLetters(
-    account: string,
-    { direction, reason, count = 1 }: { direction?: Direction; reason: string; count?: number },
-  ): void {
-    if (count === 0) return;
-    if (direction) this.count(account, direction, "dead", count);
-    const detail = `${count === 1 ? "A message" : `${count} messages`} could not be handed on (${reason}).`;
-    const remedy = "See `talon-imessage messages list --state dead`, then retry or drop.";
-    this.alert({ kind: "dead_letter", subject: account, reason, detail, remedy }, count);
+  /** For what is no change in the journal, such as a provider that is down. */
+  alert(alert: Alert): void {
+    this.logAlert(alert);
+    void this.alerts.raise(alert);
   }
 
-  alert(alert: Alert, count = 1): void {
-    const { kind, subject, reason, detail, remedy } = alert;
+  private logAlert({ kind, subject, reason, detail, remedy }: Alert): void {
     this.log[kind === "account_recovered" ? "info" : "warn"]({ kind, subject, reason, remedy }, detail);
-    this.alerts.raise(alert, count);
   }
 
   async stop(): Promise<void> {

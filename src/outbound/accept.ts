@@ -1,8 +1,7 @@
 import type { Account } from "../accounts/context.js";
 import type { Directory } from "../accounts/directory.js";
-import { conversationWith, rulesOf } from "../conversations/conversation.js";
-import { keyOfRewrite, REWRITTEN } from "../conversations/drafts.js";
-import { whereToAnswer } from "../conversations/joining.js";
+import { conversationWith, isListed, whereToAnswer } from "../conversations/conversation.js";
+import { keyOfRewrite } from "../conversations/drafts.js";
 import { enqueue, type Outgoing, outboxScope, type ReplyFile } from "../conversations/outbox.js";
 import type { ObjectRef } from "../gen/talon/data/data_pb.js";
 import type { ConnectorDeliveryRequest } from "../gen/talon/external/connectors_pb.js";
@@ -30,6 +29,12 @@ export interface Answer {
 /** The longer a full queue is, the less often it is counted, so that counting stays a small share of the time. */
 const RECOUNT_MS_PER_ROW = 0.01;
 
+const NO_SUCH_ACCOUNT: Cause = {
+  reason: "unknown_account",
+  detail: "No account with this accountId is bound to this registration.",
+};
+const NO_ACCOUNT: Cause = { reason: "unknown_account", detail: "No account is bound to this registration." };
+
 export const ACCEPTED: Answer = { accepted: true, disposition: "accepted", error: "" };
 
 export function rejected({ reason, detail }: Cause): Answer {
@@ -46,11 +51,12 @@ export class Acceptor {
 
   async accept(endpoint: Endpoint, request: ConnectorDeliveryRequest): Promise<Answer> {
     const { deliveryId: key } = request;
-    const { journal, signals } = this.directory.store;
+    const { journal } = this.directory.store;
     const target = contentFault(request) ?? (await this.accountFor(endpoint, request));
     if ("reason" in target) {
       const registrationId = canonicalRegistrationId(request.registrationId) ?? request.registrationId;
-      const nowhere = { binding: null, chat: "", subject: "", kind: "reply", body: { registrationId, files: [] } };
+      const body = { registrationId, files: [], forUnknownAccount: [NO_SUCH_ACCOUNT, NO_ACCOUNT].includes(target) };
+      const nowhere = { binding: null, chat: "", subject: "", kind: "reply", body };
       const row = {
         ...nowhere,
         ...target,
@@ -69,19 +75,15 @@ export class Acceptor {
         detail: `This tenant has ${this.directory.config.maxQueuedPerTenant} unsent deliveries.`,
       });
     }
-    const conversation = await whereToAnswer(journal.sql, target, request.externalConversationId);
-    // The answer of a turn that was running when its person was erased would put them back in the record.
-    if (
-      !conversation.known &&
-      request.labels["talon.sessionMessage"] &&
-      (await rulesOf(journal.sql, conversation)).erasedAt
-    )
-      return ACCEPTED;
-    if (!(await journal.write((tx) => enqueue(tx, conversation, "agent", outgoingOf(request)), ONE_MESSAGE)))
-      return this.repeat(endpoint, key);
+    const isNew = await journal.write(async (tx) => {
+      const conversation = await whereToAnswer(tx, target, request.externalConversationId);
+      // The answer of a turn that was running when its person was erased would put them back in the record.
+      if (!conversation.stored && conversation.erasedAt && request.labels["talon.sessionMessage"]) return true;
+      return enqueue(tx, conversation, "agent", outgoingOf(request));
+    }, ONE_MESSAGE);
+    if (!isNew) return this.repeat(endpoint, key);
     const depth = this.depths.get(endpoint.tenant);
     if (depth) depth.count++;
-    signals.publish({ kind: "queued", binding: target.binding.id, direction: "out", chat: conversation.chat });
     return ACCEPTED;
   }
 
@@ -92,7 +94,7 @@ export class Acceptor {
   /** A draft that the operator edited has the fate of what went in its place. */
   async fateOf(endpoint: Endpoint, deliveryId: string): Promise<OutboxRow | undefined> {
     const row = await this.find(endpoint, deliveryId);
-    return (row?.reason === REWRITTEN && (await this.find(endpoint, keyOfRewrite(row)))) || row;
+    return (row?.state === "withheld" && (await this.find(endpoint, keyOfRewrite(row)))) || row;
   }
 
   /** The account that a delivery or an activity is for. It never guesses. */
@@ -116,20 +118,18 @@ export class Acceptor {
     const { accountId } = request.matchFields;
     if (accountId) {
       const named = accounts.find(({ settings }) => settings.id === accountId);
-      return (
-        named ?? { reason: "unknown_account", detail: "No account with this accountId is bound to this registration." }
-      );
+      return named ?? NO_SUCH_ACCOUNT;
     }
     const [only, ...others] = accounts;
-    if (!only) return { reason: "unknown_account", detail: "No account is bound to this registration." };
+    if (!only) return NO_ACCOUNT;
     if (others.length === 0) return only;
 
     const { sql } = this.directory.store.journal;
     const found = await Promise.all(
       accounts.map((account) => conversationWith(sql, account, request.externalConversationId)),
     );
-    const [owning, ...alsoOwning] = accounts.filter((_account, index) => found[index]?.known);
-    if (owning && alsoOwning.length === 0) return owning;
+    const [owning, ...alsoOwning] = found.filter(isListed);
+    if (owning && alsoOwning.length === 0) return { binding: owning.binding, settings: owning.settings };
     return {
       reason: "ambiguous_account",
       detail: "Several accounts could send this. Add accountId to the Connector's matchFields.",
@@ -187,10 +187,7 @@ function outgoingOf(request: ConnectorDeliveryRequest): Outgoing {
     files: request.attachments.map(fileOf),
     // A Session's reply id names the conversation's first message, for ever.
     replyTo: sessionMessage === undefined ? request.replyToExternalMessageId || undefined : undefined,
-    session:
-      sessionMessage && id && agent
-        ? { id, agent, namespace: request.namespace, chat: request.externalConversationId }
-        : undefined,
+    session: sessionMessage && id && agent ? { id, agent, namespace: request.namespace } : undefined,
   };
 }
 

@@ -1,19 +1,21 @@
 import type { AccountContext } from "../accounts/context.js";
 import { deadLetter } from "../accounts/dead-letters.js";
 import { entryIn, revise } from "../conversations/record.js";
+import { holdFor } from "../policy/reasons.js";
 import type { Problem } from "../provider/problem.js";
 import type { NotSent, Sent } from "../provider/sending.js";
 import { rewriteEntry, settleEntry } from "../store/entries.js";
+import type { Tx } from "../store/events.js";
 import type { MessageId } from "../store/ids.js";
 import { ONE_MESSAGE, StaleError } from "../store/journal.js";
 import { updateMessage } from "../store/messages.js";
-import type { Sql } from "../store/sql.js";
+import type { HoldReason } from "../store/tables.js";
 import type { Cause } from "../support/errors.js";
-import type { Next } from "../support/lanes.js";
+import type { Next, StepResult } from "../support/lanes.js";
 import { backoff } from "../support/time.js";
 import { type Current, type OutboxRow, type Plan, planAfter } from "./plan.js";
 import { reflectReceipts } from "./receipts.js";
-import { FAILING_REPLIES, RATE_LIMITED } from "./status.js";
+import { FAILING_REPLIES } from "./status.js";
 
 /** Quotas run by the hour or the day, so the wait grows to this many times the first. */
 const LONGEST_QUOTA_HOLD = 32;
@@ -28,19 +30,20 @@ export class Outcomes {
     private readonly receiptAwaited: () => void,
   ) {}
 
-  async sent(current: Current, result: Sent, reason = "sent"): Promise<Next> {
+  async sent(current: Current, result: Sent, { found = false } = {}): Promise<StepResult> {
+    const reason = found ? "found_in_history" : "sent";
     const { connection, health, monitor, writeWithRetry, settings, timings } = this.context;
     const { row, plan } = current;
     const todo = plan.todo.slice(1);
     const done = todo.length === 0;
-    const wasInDoubt = plan.phase.name !== "in_flight" || plan.phase.earlier || reason !== "sent";
+    const wasInDoubt = plan.phase.name !== "in_flight" || plan.phase.earlier || found;
     const mayRepeat = Boolean(plan.mayRepeat || result.mayRepeat || !result.guid || wasInDoubt) || undefined;
     const progress = { ...planAfter(plan, { type: "sent", more: !done }), todo, mayRepeat };
     const checkAt = result.guid && connection.receipts && !row.body.action ? Date.now() + timings.receiptsMs : null;
-    const failedMeanwhile = await writeWithRetry(async (tx) => {
+    await writeWithRetry(async (tx) => {
       await this.putOnRecord(tx, current, result, checkAt);
       const updated = await updateMessage(tx, row, { state: done ? "sent" : "queued", reason, progress });
-      return done && plan.parts > 1 && (await reflectReceipts(tx, updated));
+      if (done && plan.parts > 1) await reflectReceipts(tx, updated);
     }, ONE_MESSAGE).catch(async (error: unknown) => {
       // It was dropped in flight, and is on the person's screen all the same.
       if (error instanceof StaleError) await writeWithRetry((tx) => this.putOnRecord(tx, current, result, null));
@@ -49,9 +52,9 @@ export class Outcomes {
     this.failingReplies.clear();
     health.set("send", this.line, undefined);
     if (done) monitor.handedOn(settings.id, row);
-    if (failedMeanwhile) monitor.deadLetters(settings.id, { direction: "out", reason: "delivery_failed" });
+
     if (checkAt) this.receiptAwaited();
-    return "more";
+    return done ? "done" : "more";
   }
 
   async failed(
@@ -72,7 +75,7 @@ export class Outcomes {
         retryBaseMs: timings.quotaHoldMs,
         retryCapMs: LONGEST_QUOTA_HOLD * timings.quotaHoldMs,
       });
-      return this.again(row, { ...problem, reason: RATE_LIMITED }, progress, holdMs);
+      return this.again(row, { ...holdFor("rate_limited"), detail: problem.detail }, progress, holdMs);
     }
     await this.again(row, problem, progress, retry === "soon" ? backoff(strikes + 2, timings) : 0);
     return retry === "outage" ? "outage" : "more";
@@ -91,7 +94,7 @@ export class Outcomes {
   }
 
   private async putOnRecord(
-    tx: Sql,
+    tx: Tx,
     { row, entry }: Current,
     { guid, at = Date.now(), optionIds }: Sent,
     checkAt: number | null,
@@ -104,11 +107,16 @@ export class Outcomes {
     if (target) await revise(tx, target, { text: action.type === "edit" ? action.text : undefined, at });
   }
 
-  private async again(row: OutboxRow, { reason, detail }: Cause, progress: Plan, waitMs: number): Promise<Next> {
+  private async again(
+    row: OutboxRow,
+    { reason, detail, hold }: Cause & { hold?: HoldReason },
+    progress: Plan,
+    waitMs: number,
+  ): Promise<Next> {
     const { monitor, writeWithRetry, settings } = this.context;
     monitor.failedAttempt(settings.id, row, reason);
     await writeWithRetry((tx) =>
-      updateMessage(tx, row, { reason, detail, progress, dueAt: waitMs ? Date.now() + waitMs : null }),
+      updateMessage(tx, row, { reason, detail, hold, progress, dueAt: waitMs ? Date.now() + waitMs : null }),
     );
     return "more";
   }

@@ -4,12 +4,13 @@ import { MINUTE } from "../support/time.js";
 /**
  * Spaces out a line's sends. A tenth of the allowance may go at once, so that a short reply is not slowed, and no
  * minute ever holds more than the whole. Chats stand in line for one slot at a time, so a long reply takes turns
- * with the others. A slot is spent only when it is taken, so one that leaves the line costs nobody anything.
+ * with the others, and those in which someone waits for an answer stand first. A slot is spent only when it is taken, so one that leaves the line costs nobody anything.
  */
 export class Pacer {
   private readonly burst: number;
   private readonly intervalMs: number;
-  private readonly waiting = new Set<ChatId>();
+  private readonly awaited = new Set<ChatId>();
+  private readonly others = new Set<ChatId>();
   /** When the next send would be due if there were no burst. */
   private dueAt = Number.NEGATIVE_INFINITY;
   private timer: NodeJS.Timeout | undefined;
@@ -22,25 +23,38 @@ export class Pacer {
     this.intervalMs = perMinute > 0 ? MINUTE / (perMinute - this.burst + 1) : 0;
   }
 
+  /** Counts a send that left before this pacer began, so that a restart or a reload gives no new allowance. */
+  countEarlier(msAgo: number): void {
+    this.dueAt = Math.max(this.dueAt, performance.now() - Math.max(msAgo, 0)) + this.intervalMs;
+  }
+
   /** Zero if the chat may send now. Otherwise it is woken for its turn, and this gives about how long that takes. */
-  take(chat: ChatId): number {
+  take(chat: ChatId, { isAwaited = true } = {}): number {
     if (this.intervalMs === 0) return 0;
-    const [first = chat] = this.waiting;
+    (isAwaited ? this.others : this.awaited).delete(chat);
+    (isAwaited ? this.awaited : this.others).add(chat);
+    const isFirst = this.first() === chat;
     const waitMs = this.untilFree();
-    if (first === chat && waitMs === 0) {
+    if (isFirst && waitMs === 0) {
       this.dueAt = Math.max(this.dueAt, performance.now()) + this.intervalMs;
       this.leave(chat);
       return 0;
     }
-    this.waiting.add(chat);
-    if (first === chat) this.callFirst();
-    return Math.max(1, waitMs + (first === chat ? 0 : this.waiting.size - 1) * this.intervalMs);
+    this.callFirst();
+    const ahead = isFirst ? 0 : this.awaited.size + (isAwaited ? 0 : this.others.size) - 1;
+    return Math.max(1, waitMs + ahead * this.intervalMs);
   }
 
   /** For a chat that has, after all, nothing to send just now. */
   leave(chat: ChatId): void {
-    const [first] = this.waiting;
-    if (this.waiting.delete(chat) && first === chat) this.callFirst();
+    const wasFirst = this.first() === chat;
+    for (const line of [this.awaited, this.others]) line.delete(chat);
+    if (wasFirst) this.callFirst();
+  }
+
+  private first(): ChatId | undefined {
+    const [first] = this.awaited.size > 0 ? this.awaited : this.others;
+    return first;
   }
 
   private untilFree(): number {
@@ -49,7 +63,7 @@ export class Pacer {
 
   private callFirst(): void {
     clearTimeout(this.timer);
-    const [first] = this.waiting;
+    const first = this.first();
     if (first !== undefined) this.timer = setTimeout(() => this.wake(first), this.untilFree()).unref();
   }
 }

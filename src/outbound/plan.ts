@@ -17,6 +17,8 @@ export interface Plan {
   /** With a part's number, its idempotency key. */
   keyBase: string;
   phase: SendPhase;
+  /** The provider took it, and later marked a bubble as not delivered. */
+  failedLater?: boolean;
   /** A bubble may be in the provider's log under a GUID that we do not know. */
   mayRepeat?: boolean;
 }
@@ -43,11 +45,11 @@ export function planAfter(plan: Plan, outcome: SendOutcome): Plan {
   return { ...plan, phase: next(plan.phase, outcome) };
 }
 
-/** A dead letter's plan, ready to go again. One from a backup may have gone since, whatever its phase says. */
-export function retriedPlan({ progress, reason, createdAt }: OutboxRow): Plan | null {
-  const doubtSince = reason === "restored" ? createdAt : undefined;
+/** A dead letter's plan, ready to go again. One from a backup may have gone since, whatever its plan says. */
+export function retriedPlan({ progress, phase, createdAt, body }: OutboxRow): Plan | null {
+  const doubtSince = phase === "unknown" ? (body.wantedAt ?? createdAt) : undefined;
   const plan = progress ?? (doubtSince === undefined ? null : planOf(0));
-  return plan && planAfter(plan, { type: "retried", doubtSince });
+  return plan && planAfter({ ...plan, failedLater: undefined }, { type: "retried", doubtSince });
 }
 
 export function keyOf({ plan, entry }: Current): string {
@@ -59,9 +61,14 @@ function planOf(parts: number, phase = FIRST_PHASE): Plan {
 }
 
 /** Renders the reply if that is still to do. Undefined when nothing is left of it. */
-export async function currentOf(context: AccountContext, row: OutboxRow): Promise<Current | undefined> {
+export async function prepareBubble(
+  context: AccountContext,
+  row: OutboxRow,
+  firstEntry?: Entry,
+): Promise<Current | undefined> {
   const { progress: plan, body } = row;
-  const entry = await entryOf(context.sql, row.id, plan?.todo[0]);
+  const part = plan?.todo[0] ?? 0;
+  const entry = (part === 0 && firstEntry) || (await entryOf(context.sql, row.id, part));
   if (!entry) return undefined;
   if (plan?.parts) return { row, plan, entry, file: body.files[entry.part - (plan.parts - body.files.length)] };
   if (body.action) return { row, plan: planOf(1, plan?.phase), entry };
@@ -84,18 +91,19 @@ export async function currentOf(context: AccountContext, row: OutboxRow): Promis
   // Most replies are one bubble as they stand, and cost no write here.
   if (others.length === 0 && first.text === entry.text && !body.modelError)
     return { row, plan: progress, entry, file: body.files[0] };
-  return currentOf(context, await save(context, row, { entry, first, others, progress }));
+  return prepareBubble(context, await save(context, row, { entry, first, others, progress }));
 }
 
 type Content = Pick<Entry, "text" | "extras">;
 
 async function save(
-  { monitor, settings, write }: AccountContext,
+  { binding, write }: AccountContext,
   row: OutboxRow,
   { entry, first, others, progress }: { entry: Entry; first: Content; others: Content[]; progress: Plan },
 ): Promise<OutboxRow> {
   const { modelError } = row.body;
-  const saved = await write(async (tx) => {
+  return write(async (tx) => {
+    if (modelError) tx.emit({ type: "turn.failed", binding: binding.id, message: row.id });
     await rewriteEntry(tx, entry.id, {
       text: first.text,
       extras: { ...first.extras, ...(modelError ? { error: redact(modelError) } : { source: entry.text }) },
@@ -104,15 +112,4 @@ async function save(
       await addEntry(tx, { ...entry, ...bubble, part: index + 1, target: null });
     return updateMessage(tx, row, { progress, ...(modelError && { reason: "model_error", detail: modelError }) });
   });
-  if (modelError) {
-    const remedy = `Read the error in full with \`talon-imessage messages trace ${row.id}\`.`;
-    monitor.alert({
-      kind: "model_error",
-      subject: settings.id,
-      reason: "model_error",
-      detail: "The agent's model failed.",
-      remedy,
-    });
-  }
-  return saved;
 }

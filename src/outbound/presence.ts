@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import type { AccountContext } from "../accounts/context.js";
-import { conversationWith, standingOf } from "../conversations/conversation.js";
-import { gate } from "../conversations/gate.js";
+import { conversationWith } from "../conversations/conversation.js";
+import { maySend } from "../policy/policy.js";
 
 /** A backlog in a thousand chats must not make a thousand requests at once. */
 const CALLS_AT_ONCE = 8;
@@ -69,15 +69,10 @@ export class Presence {
       );
   }
 
-  /** Dots must not promise an answer that the gate will stop. */
+  /** Dots must not promise an answer that the policy will stop. */
   private async willAnswer(chat: string): Promise<boolean> {
-    const { sql } = this.context;
-    return (
-      gate(
-        await standingOf(sql, await conversationWith(sql, this.context, chat), { queuedAt: Date.now() }),
-        "agent",
-      ) === "pass"
-    );
+    const conversation = await conversationWith(this.context.sql, this.context, chat);
+    return "go" in maySend({ conversation, origin: "agent", at: Date.now(), now: Date.now() });
   }
 
   markRead(chat: string): void {

@@ -12,8 +12,9 @@ import {
   scheduleReceiptCheck,
   settleEntry,
 } from "../store/entries.js";
+import type { Tx } from "../store/events.js";
 import { getMessage, updateMessage } from "../store/messages.js";
-import { type Sql, sideBySide } from "../store/sql.js";
+import { sideBySide } from "../store/sql.js";
 import type { BubbleStatus } from "../store/tables.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { DAY, HOUR } from "../support/time.js";
@@ -35,8 +36,8 @@ function rankOf({ state }: Pick<Entry, "state">): number {
 }
 
 /** Sets a finished reply's state from its bubbles'. True if that made it a dead letter. */
-export async function reflectReceipts(tx: Sql, row: OutboxRow): Promise<boolean> {
-  const lateFailure = row.state === "dead" && row.reason === "delivery_failed";
+export async function reflectReceipts(tx: Tx, row: OutboxRow): Promise<boolean> {
+  const lateFailure = row.state === "dead" && row.progress?.failedLater;
   if (!row.progress || !(lateFailure || row.state === "sent" || row.state === "delivered")) return false;
   const bubbles = await entriesOf(tx, [row.id]);
   const todo = bubbles.filter(({ state }) => state === "failed").map(({ part }) => part);
@@ -46,6 +47,7 @@ export async function reflectReceipts(tx: Sql, row: OutboxRow): Promise<boolean>
       ...row.progress,
       todo,
       keyBase: randomUUID(),
+      failedLater: true,
       phase: { ...row.progress.phase, name: "failed" as const },
     };
     const detail = "The provider took the message, and later marked it as not delivered.";
@@ -72,8 +74,8 @@ export class Receipts {
   }
 
   /** Gives what to do once the transaction has committed. */
-  async apply(tx: Sql, receipts: Receipt[]): Promise<() => void> {
-    const { binding, health, monitor, settings } = this.context;
+  async apply(tx: Tx, receipts: Receipt[]): Promise<() => void> {
+    const { binding, health } = this.context;
     let count = 0;
     let delivered = false;
     for (const { guid, status } of receipts) {
@@ -85,7 +87,6 @@ export class Receipts {
       if (row && (await reflectReceipts(tx, row))) count++;
     }
     return () => {
-      monitor.deadLetters(settings.id, { direction: "out", reason: "delivery_failed", count });
       this.failuresInARow = delivered ? 0 : this.failuresInARow + count;
       health.set("delivery", "", this.failuresInARow >= FAILING_REPLIES ? NOT_ARRIVING : undefined);
     };

@@ -1,36 +1,37 @@
 import pLimit from "p-limit";
 import type { AccountContext } from "../accounts/context.js";
-import type { CrashGuard } from "../accounts/crash-guard.js";
 import { deadLetter, EXPIRED, isExpired } from "../accounts/dead-letters.js";
+import type { Conversation } from "../conversations/conversation.js";
+import { conversationOf, saveConversation } from "../conversations/conversation.js";
+import { heldBy, isAwaited } from "../conversations/outbox.js";
 import { discard } from "../media/spool.js";
 import { parseAddress } from "../provider/address.js";
+import { ONLY_LINE } from "../provider/contract.js";
 import { problemOf } from "../provider/problem.js";
 import type { Bubble, NotSent, SendResult } from "../provider/sending.js";
-import { touchChat } from "../store/chats.js";
-import { moveEntries } from "../store/entries.js";
+import { updateChat } from "../store/chats.js";
+import { moveEntries, sentSince } from "../store/entries.js";
 import type { ChatId } from "../store/ids.js";
 import { ONE_MESSAGE } from "../store/journal.js";
 import { UNPLACED, updateMessage } from "../store/messages.js";
 import { queuedIn } from "../store/queues.js";
-import { copyMode } from "../store/rules.js";
-import type { Next } from "../support/lanes.js";
-import { MIB } from "../support/limits.js";
-import { SECOND } from "../support/time.js";
+import type { Next, StepResult } from "../support/lanes.js";
+import { nextAfter } from "../support/lanes.js";
+import { limits, MIB } from "../support/limits.js";
+import { MINUTE, SECOND } from "../support/time.js";
 import { type FileOnDisk, fetchToDisk } from "./fetch.js";
-import { halt, nextRow, stopFor } from "./next-row.js";
+import type { NextRow } from "./next-row.js";
+import { nextRow, stop } from "./next-row.js";
 import { Outcomes } from "./outcomes.js";
 import { Pacer } from "./pace.js";
 import { type Doubt, doubtIn } from "./phase.js";
-import { BEGUN, type Current, currentOf, isInDoubt, keyOf, type OutboxRow, planAfter } from "./plan.js";
-import type { Recovery } from "./recover.js";
+import { BEGUN, type Current, isInDoubt, keyOf, type OutboxRow, planAfter, prepareBubble } from "./plan.js";
 import { type SendAgain, settle, settleWindowMs } from "./settle.js";
-import { PACED, QUIET_HOURS } from "./status.js";
 import { sayIfLate, tooLateFor } from "./timeliness.js";
 
 const MOVED_AT_ONCE = 100;
 /** Some providers only take a file whole, so larger ones take turns. */
 const LARGE_FILE_BYTES = 8 * MIB;
-const WAITS_ITS_TURN = { reason: PACED, detail: "It waits for its turn under sendsPerMinute." };
 const NOTHING_LEFT = { reason: "nothing_to_send", detail: "Nothing was left of it once it was rendered." };
 const LEASE_LAPSED: NotSent = {
   outcome: "failed",
@@ -42,16 +43,16 @@ const CANNOT_ACT: NotSent = {
   retry: "never",
   problem: { reason: "unsupported", detail: "This provider only sends messages." },
 };
-/** The end of such a wait is shown, and decided elsewhere. */
-const OTHERS_WAITS = new Set<unknown>([PACED, QUIET_HOURS]);
-
 export interface SendParts {
-  recovery: Recovery;
-  crashes: CrashGuard;
+  /** Looks in a Session's transcript before its reply is sent. False means that the reply should wait. */
+  checkReply(row: OutboxRow, conversation: Conversation): Promise<boolean>;
+  wake(chat: ChatId): void;
   receiptAwaited(): void;
   /** A bubble is leaving. Gives a way to say when it went. */
   sending(chat: ChatId): (at: number) => void;
 }
+
+type Sending = NextRow & Current;
 
 /** Takes the queues of one line's chats to the provider, one bubble at a time. */
 export class LineSender {
@@ -60,55 +61,63 @@ export class LineSender {
   private readonly fewInMemory = pLimit(2);
   /** The chats whose step has just ended in the pacer's line. */
   private readonly paced = new Set<ChatId>();
+  private earlierSendsCounted: Promise<void> | undefined;
 
   constructor(
     private readonly context: AccountContext,
     private readonly line: string,
     private readonly parts: SendParts,
   ) {
-    this.pacer = new Pacer(context.settings.sendsPerMinute, (chat) => context.wake("out", chat));
+    this.pacer = new Pacer(context.settings.sendsPerMinute, parts.wake);
     this.outcomes = new Outcomes(context, line, parts.receiptAwaited);
   }
 
   async step(chat: ChatId): Promise<Next> {
-    const { health, settings } = this.context;
+    const { crashes, health, settings } = this.context;
     try {
-      const row = await nextRow(this.context, chat);
-      if ("next" in row) return row.next;
+      const next = await nextRow(this.context, chat);
+      if ("next" in next) return next.next;
+      const { row } = next;
       if (!isInDoubt(row) && isExpired(row, settings)) return await deadLetter(this.context, row, EXPIRED);
-      const waitMs = OTHERS_WAITS.has(row.reason) ? 0 : (row.dueAt ?? 0) - Date.now();
+      // The end of any other hold is only shown. The policy and the pacer decide on it.
+      const waitMs = row.hold && row.hold !== "rate_limited" ? 0 : (row.dueAt ?? 0) - Date.now();
       if (waitMs > 0) return { waitMs };
       const trouble = health.get("pull", this.line);
       if ((trouble?.down || trouble?.revoked) && !isExpired(row, settings)) return "outage";
-      return await this.parts.crashes.watch(row, () => this.advance(row));
+      return nextAfter(await crashes.watch(row, () => this.advance(next)), next);
     } finally {
       if (!this.paced.delete(chat)) this.pacer.leave(chat);
     }
   }
 
-  private async advance(queued: OutboxRow): Promise<Next> {
-    let row = queued;
-    if (!row.progress && row.body.session && row.position === UNPLACED) {
-      if (!(await this.parts.recovery.vet(row))) return { waitMs: SECOND };
-      const vetted = await nextRow(this.context, row.chat);
-      if ("next" in vetted || vetted.id !== row.id) return "more";
-      row = vetted;
+  private async advance(queued: NextRow): Promise<StepResult> {
+    let next = queued;
+    if (!next.row.progress && next.row.body.session && next.row.position === UNPLACED) {
+      const check = (): Promise<boolean> => this.parts.checkReply(queued.row, queued.conversation);
+      if (!(await this.context.crashes.whileWaiting(queued.row, "talon", check))) return { waitMs: SECOND };
+      const checked = await nextRow(this.context, next.row.chat);
+      if ("next" in checked || checked.row.id !== next.row.id) return "more";
+      next = checked;
     }
-    const current = await currentOf(this.context, row);
-    if (!current) return deadLetter(this.context, row, NOTHING_LEFT);
+    const { row } = next;
+    const bubble = await prepareBubble(this.context, row, next.entry);
+    if (!bubble) return deadLetter(this.context, row, NOTHING_LEFT);
+    const current = { ...next, ...bubble };
     const doubt = doubtIn(current.plan.phase);
     if (doubt) return this.resolveDoubt(current, doubt);
     const tooLate = await tooLateFor(this.context, current);
-    if (tooLate) return deadLetter(this.context, row, tooLate);
+    if (tooLate) return deadLetter(this.context, current.row, tooLate);
     if (await sayIfLate(this.context, current)) return "more";
-    return (await this.moveToFoundChat(row.chat)) ?? this.attempt(current);
+    return (await this.moveToFoundChat(current)) ?? this.attempt(current);
   }
 
   /** Replies to a bare address join the queue of that person's chat, as soon as there is one. */
-  private async moveToFoundChat(address: ChatId): Promise<Next | undefined> {
-    const { binding, connection, sql, wake, write } = this.context;
-    if (!connection.findChat || parseAddress(address) !== address) return undefined;
-    const chat = await connection.findChat(address).catch(() => null);
+  private async moveToFoundChat({ row: head }: Sending): Promise<Next | undefined> {
+    const { binding, connection, crashes, sql, write } = this.context;
+    const { chat: address, subject } = head;
+    const findChat = connection.findChat?.bind(connection);
+    if (!findChat || parseAddress(address) !== address) return undefined;
+    const chat = await crashes.whileWaiting(head, "provider", () => findChat(address)).catch(() => null);
     if (chat === null) return "outage";
     if (chat === undefined || chat === address) return undefined;
     const rows: OutboxRow[] = await queuedIn(
@@ -117,23 +126,22 @@ export class LineSender {
       MOVED_AT_ONCE,
     );
     await write(async (tx) => {
-      await touchChat(tx, { binding: binding.id, id: chat, subject: String(address) });
-      await copyMode(tx, binding.id, address, chat);
+      await saveConversation(tx, await conversationOf(tx, this.context, { chat, subject, kind: "dm" }));
+      await updateChat(tx, binding.id, chat, { lastAt: Date.now() });
       for (const row of rows) {
         await updateMessage(tx, row, { chat, position: row.position === BEGUN ? BEGUN + 1 : row.position });
         await moveEntries(tx, row.id, chat);
       }
     });
-    wake("out", chat);
     return "more";
   }
 
-  private async resolveDoubt(current: Current, doubt: Doubt): Promise<Next> {
+  private async resolveDoubt(current: Sending, doubt: Doubt): Promise<StepResult> {
     const { row, plan } = current;
     const verdict = await settle(this.context, current, doubt);
     switch (verdict.outcome) {
       case "sent":
-        return this.outcomes.sent(current, verdict, "found_in_history");
+        return this.outcomes.sent(current, verdict, { found: true });
       case "failed":
         return this.outcomes.failed(current, verdict, { found: true });
       case "look_again":
@@ -149,28 +157,58 @@ export class LineSender {
         return deadLetter(this.context, row, { ...cause, progress: planAfter(plan, { type: "gave_up" }) });
       }
       case "send_again":
-        return isExpired(row, this.context.settings)
-          ? deadLetter(this.context, row, EXPIRED)
-          : this.attempt(current, verdict);
+        if (isExpired(row, this.context.settings)) return deadLetter(this.context, row, EXPIRED);
+        return "go" in current.decision
+          ? this.attempt(current, verdict)
+          : stop(this.context, current).then(() => "more");
     }
   }
 
-  private async attempt(current: Current, again?: SendAgain): Promise<Next> {
-    const { row, plan, file } = current;
-    const paceMs = this.pacer.take(row.chat);
-    if (paceMs > 0) {
-      const waiting = { ...WAITS_ITS_TURN, dueAt: Math.round(Date.now() + paceMs), progress: plan };
-      if (row.reason !== PACED) await this.context.write((tx) => updateMessage(tx, row, waiting));
-      this.paced.add(row.chat);
-      return "idle";
-    }
+  /** Whether the chat must wait for its turn under `sendsPerMinute`. The pacer then wakes it. */
+  private async isPaced({ row, plan, conversation, isLast }: Sending): Promise<boolean> {
+    const { binding, settings, sql, write } = this.context;
+    if (settings.sendsPerMinute === 0) return false;
+    this.earlierSendsCounted ??= this.countEarlierSends();
+    await this.earlierSendsCounted;
+    // An answer behind a scheduled text takes that along to the front, as a chat keeps its order.
+    const behind = (): Promise<OutboxRow[]> =>
+      queuedIn(sql, { binding: binding.id, direction: "out", chat: row.chat }, limits.pageSize);
+    const paceMs = this.pacer.take(row.chat, {
+      isAwaited: isAwaited(row) || (!isLast && (await behind()).some(isAwaited)),
+    });
+    if (paceMs === 0) return false;
+    const waiting = {
+      ...heldBy({ hold: "paced" }, conversation, row.body),
+      dueAt: Math.round(Date.now() + paceMs),
+      progress: plan,
+    };
+    if (row.hold !== "paced") await write((tx) => updateMessage(tx, row, waiting));
+    this.paced.add(row.chat);
+    return true;
+  }
 
-    const onDisk = file && (await fetchToDisk(this.context, file));
+  private async countEarlierSends(): Promise<void> {
+    const { binding, connection, sql } = this.context;
+    const sent = await sentSince(sql, binding.id, Date.now() - MINUTE).catch((error: unknown) => {
+      this.earlierSendsCounted = undefined;
+      throw error;
+    });
+    for (const { chat, at } of sent)
+      if ((connection.lineOf?.(chat) ?? ONLY_LINE) === this.line) this.pacer.countEarlier(Date.now() - at);
+  }
+
+  private async attempt(current: Sending, again?: SendAgain): Promise<StepResult> {
+    const { row, file } = current;
+    if (await this.isPaced(current)) return "idle";
+
+    const onDisk =
+      file && (await this.context.crashes.whileWaiting(row, "talon", () => fetchToDisk(this.context, file)));
     // That is not the provider's failure, and says nothing about the line.
     if (onDisk && "outcome" in onDisk) return this.outcomes.failed(current, onDisk);
     try {
       const bubble = this.bubbleFor(current, onDisk);
-      const prepare = (): ReturnType<LineSender["prepare"]> => this.prepare(current, bubble);
+      const prepare = (): ReturnType<LineSender["prepare"]> =>
+        this.context.crashes.whileWaiting(row, "provider", () => this.prepare(current, bubble));
       const prepared = await ((onDisk?.bytes ?? 0) > LARGE_FILE_BYTES ? this.fewInMemory(prepare) : prepare());
       if (prepared.outcome === "failed") return await this.providerFailed(current, prepared);
       return await this.send(current, { ...bubble, memo: prepared.memo, doubt: again?.doubt }, again?.keyed ?? false);
@@ -197,27 +235,22 @@ export class LineSender {
       .catch((error: unknown) => ({ outcome: "failed", retry: "outage", problem: problemOf(error) }));
   }
 
-  /** The doubt goes on disk first. Wherever we die after that, the next start looks in the history before sending. */
-  private async send(before: Current, bubble: Bubble, keyed: boolean): Promise<Next> {
+  /** Before the call, we record that it may have happened. After a crash, the next start looks in the history before sending. */
+  private async send(before: Sending, bubble: Bubble, keyed: boolean): Promise<StepResult> {
     const { holdsLease, stopping, write } = this.context;
     if (!holdsLease() || stopping.aborted) return { waitMs: SECOND };
     const plan = planAfter(before.plan, { type: "call", at: Date.now(), keyed, memo: bubble.memo });
-    const row = await write(async (tx) => {
-      // In the same transaction, so that nothing which was decided before it can be missed.
-      const stop = await stopFor(tx, this.context, before.row);
-      return stop
-        ? halt(tx, before.row, stop)
-        : updateMessage(tx, before.row, { reason: "in_flight", position: BEGUN, progress: plan });
-    }, ONE_MESSAGE);
-    if (!row) return "more";
+    // It fails if the conversation has changed since the policy decided, so that no block or takeover can be missed.
+    const marked = { reason: "in_flight", position: BEGUN, progress: plan };
+    const row = await write((tx) => updateMessage(tx, before.row, marked, before.conversation), ONE_MESSAGE);
 
     const current = { ...before, row, plan };
     if (!holdsLease()) return this.outcomes.failed(current, LEASE_LAPSED);
     // Later than what is on disk by as long as the write took, and the wait for this send counts from here.
     const begunAt = Date.now();
     const went = this.parts.sending(row.chat);
-    const result = await this.parts.crashes
-      .whileWaiting(row, this.handOver(row, bubble))
+    const result = await this.context.crashes
+      .whileWaiting(row, "provider", () => this.handOver(row, bubble))
       .catch((error: unknown): SendResult => ({ outcome: "unknown", problem: problemOf(error) }));
     if (result.outcome === "unknown") return this.outcomes.unknown(current, result.problem, begunAt);
     if (result.outcome === "failed") return this.providerFailed(current, result);

@@ -31,7 +31,7 @@ export function settleWindowMs({ sendSettleMs }: AccountSettings, { file }: Curr
 }
 
 export async function settle(
-  { binding, connection, settings, sql, timings }: AccountContext,
+  { binding, connection, crashes, settings, sql, timings }: AccountContext,
   current: Current,
   doubt: Doubt,
 ): Promise<Verdict> {
@@ -50,7 +50,7 @@ export async function settle(
   const lookedAt = Date.now();
   let finding: Finding;
   try {
-    finding = await connection.settle(doubtful);
+    finding = await crashes.whileWaiting(row, "provider", () => connection.settle(doubtful));
   } catch {
     return lookedAt - Math.max(doubt.since, row.freshAt) > settings.maxAgeMs
       ? { outcome: "give_up", detail: "The provider stayed out of reach, so its history could not be read." }

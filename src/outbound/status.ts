@@ -1,8 +1,5 @@
 import { isInDoubt, type OutboxRow } from "./plan.js";
 
-export const RATE_LIMITED = "rate_limited";
-export const PACED = "paced";
-export const QUIET_HOURS = "quiet_hours";
 /** When this many replies in a row fail, it is not their recipients. */
 export const FAILING_REPLIES = 3;
 
@@ -10,8 +7,8 @@ export type DeliveryStatus = "accepted" | "rate_limited" | "sent" | "delivered" 
 
 /** What Talon is told of a delivery. */
 export function deliveryStatus(row: OutboxRow): DeliveryStatus {
-  const { state, reason } = row;
-  if (state === "queued") return reason === RATE_LIMITED ? "rate_limited" : "accepted";
+  const { state, hold, phase } = row;
+  if (state === "queued") return hold === "rate_limited" ? "rate_limited" : "accepted";
   if (state === "sent" || state === "delivered" || state === "read") return state;
-  return isInDoubt(row) || reason === "restored" ? "unknown" : "undeliverable";
+  return isInDoubt(row) || phase === "unknown" ? "unknown" : "undeliverable";
 }

@@ -1,17 +1,13 @@
 /** What time does to a message that has waited. */
 import type { AccountContext } from "../accounts/context.js";
 import { whyNotChange } from "../conversations/actions.js";
-import { localTime, timeZoneOf } from "../conversations/local-time.js";
 import { entryIn } from "../conversations/record.js";
 import { ON_TIME_MS } from "../conversations/schedules.js";
+import { localTime, timeZoneOf } from "../policy/local-time.js";
 import { rewriteEntry } from "../store/entries.js";
 import { updateMessage } from "../store/messages.js";
 import type { Cause } from "../support/errors.js";
 import type { Current } from "./plan.js";
-import { PACED, QUIET_HOURS } from "./status.js";
-
-/** These waits are wanted. */
-const NO_OUTAGE = new Set([QUIET_HOURS, PACED]);
 
 /** Adds an apology to a scheduled text that missed its time. True if it did, and the row must be read again. */
 export async function sayIfLate(
@@ -20,7 +16,7 @@ export async function sayIfLate(
 ): Promise<boolean> {
   const { wantedAt, ...body } = row.body;
   if (!wantedAt || file || Date.now() - wantedAt < ON_TIME_MS || entry.part > 0) return false;
-  if (row.journey.some(({ outcome }) => NO_OUTAGE.has(outcome))) return false;
+
   const text = `${entry.text}\n(Sorry, this is late. It was due on ${localTime(wantedAt, timeZoneOf(settings, row.subject))}.)`;
   await write(async (tx) => {
     await rewriteEntry(tx, entry.id, { ...entry, text });

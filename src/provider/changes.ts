@@ -4,7 +4,7 @@ export type Change = Incoming | Receipt;
 export type Incoming = Message | Edit | Unsend | Reaction | Vote | GroupChange | OwnMessage | Unsupported;
 
 export interface Chat {
-  /** Talon's conversation id. It must be enough, alone, to send a reply. */
+  /** It must be enough, alone, to send a reply. Talon knows a conversation by the id of its first chat. */
   id: string;
   /** The provider's own name for the chat: what `groups.allow` and the `chatGuid` match field use. */
   guid: string;
@@ -18,7 +18,17 @@ export interface Chat {
   matchFields?: Record<string, string>;
 }
 
-interface Happening {
+export interface ChatIdentity {
+  /** The same for ids that are one conversation, as when an upgrade of macOS changes their prefix. */
+  key: string;
+  type: Chat["type"];
+  /** For a DM, the other person's address. For a group, its `guid` in the one spelling that decisions are kept under. */
+  subject: string;
+  /** Where the id says. A DM over SMS or RCS is kept apart from one over iMessage, since its sender can be forged. */
+  service?: string;
+}
+
+interface ChangeBase {
   /** The same each time this change is read, and unique in the account. For a message, its GUID. */
   id: string;
   chat: Chat;
@@ -27,7 +37,7 @@ interface Happening {
   at: number;
 }
 
-export interface Message extends Happening {
+export interface Message extends ChangeBase {
   kind: "message";
   text: string;
   attachments: Attachment[];
@@ -52,18 +62,18 @@ export interface Attachment {
   transcript?: string;
 }
 
-export interface Edit extends Happening {
+export interface Edit extends ChangeBase {
   kind: "edit";
   target: string;
   text: string;
 }
 
-export interface Unsend extends Happening {
+export interface Unsend extends ChangeBase {
   kind: "unsend";
   target: string;
 }
 
-export interface Reaction extends Happening {
+export interface Reaction extends ChangeBase {
   kind: "reaction";
   target: string;
   /** A tapback's name, such as `love`, or an emoji. */
@@ -72,7 +82,7 @@ export interface Reaction extends Happening {
 }
 
 /** Someone's choice in a poll. */
-export interface Vote extends Happening {
+export interface Vote extends ChangeBase {
   kind: "vote";
   /** The poll's GUID. */
   target: string;
@@ -87,7 +97,7 @@ export interface OwnMessage extends Omit<Message, "kind"> {
   kind: "own";
 }
 
-export interface GroupChange extends Happening {
+export interface GroupChange extends ChangeBase {
   kind: "group";
   change: "renamed" | "added" | "removed" | "left" | "icon";
   /** The new name, or the member's address, where known. */
@@ -95,7 +105,7 @@ export interface GroupChange extends Happening {
 }
 
 /** Kept with its reason, so that nothing vanishes, and never forwarded. */
-export interface Unsupported extends Happening {
+export interface Unsupported extends ChangeBase {
   kind: "unsupported";
   what: string;
 }

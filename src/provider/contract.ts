@@ -1,6 +1,6 @@
 import type { Agent } from "node:http";
 import type { z } from "zod";
-import type { Attachment, Change, Chat, Receipt } from "./changes.js";
+import type { Attachment, Change, Chat, ChatIdentity, Receipt } from "./changes.js";
 import type { Problem } from "./problem.js";
 import type { ActionRequest, Bubble, Can, DoubtfulSend, Finding, NotSent, SendResult } from "./sending.js";
 
@@ -19,6 +19,11 @@ export interface ProviderPlugin<Schema extends z.ZodObject = z.ZodObject> {
   voiceFormat?: "caf" | "m4a";
   /** Match fields beyond the core's, given in each `Chat.matchFields`. */
   matchFields?: string[];
+  /**
+   * Says what a `Chat.id` or a `Chat.guid` means, since the core does not read them. Undefined for anything else. It must
+   * make no request. The default is `parseAppleChatId`, for which any other id is a conversation of its own.
+   */
+  parseChatId?(id: string): ChatIdentity | undefined;
   /** Makes no request. Import heavy modules here, so that a provider nobody uses costs nothing. */
   connect(settings: z.output<Schema>, host: PluginHost): Connection | Promise<Connection>;
   /** Whether a webhook is genuine. One that is wakes the account; its content is not used. */

@@ -1,7 +1,8 @@
 /** What is true of iMessage itself, whichever provider reports it. */
+
 import { shortHash } from "../support/crypto.js";
 import { normaliseAddress, parseAddress } from "./address.js";
-import type { Chat, Message, Receipt } from "./changes.js";
+import type { Chat, ChatIdentity, Message, Receipt } from "./changes.js";
 import { type Ability, type Action, type Can, TAPBACKS } from "./sending.js";
 
 export function isGroupId(chatId: string): boolean {
@@ -22,6 +23,16 @@ export function withoutService(chatId: string): string {
     /[^;|]*;([-+]);(.*)$/s,
     (_guid, style: string, name: string) => `any;${style};${style === "-" ? normaliseAddress(name) : name}`,
   );
+}
+
+/** Reads a GUID such as `iMessage;-;+15555550101`, which may have a line and a `|` before it. */
+export function parseAppleChatId(id: string): ChatIdentity | undefined {
+  const [, service, style, name = ""] = /([^;|]*);([-+]);(.*)$/s.exec(id) ?? [];
+  if (!style) return undefined;
+  const common = { key: withoutService(id), service: service === "any" ? undefined : service };
+  return style === "+"
+    ? { ...common, type: "group", subject: `any;+;${name}` }
+    : { ...common, type: "dm", subject: name };
 }
 
 /** iCloud can write a message a second time, under another GUID. Undefined while too little of it is known. */

@@ -1,4 +1,5 @@
 import type { Selectable, Updateable } from "kysely";
+import type { Tx } from "./events.js";
 import type { BindingId } from "./ids.js";
 import { abandonQueued } from "./queues.js";
 import { endSchedules } from "./schedules.js";
@@ -34,7 +35,7 @@ export function bindingOfIdentity(sql: Sql, provider: string, identity: string):
 export type NewBinding = RegistrationKey & Pick<Binding, "accountId" | "record" | "identity"> & { notBefore?: number };
 
 /** `predecessor` hands over its cursors, and nothing else. */
-export async function createBinding(tx: Sql, binding: NewBinding, predecessor?: Binding): Promise<Binding> {
+export async function createBinding(tx: Tx, binding: NewBinding, predecessor?: Binding): Promise<Binding> {
   const now = Date.now();
   const times = { createdAt: now, linesSeenAt: now, historyFrom: predecessor ? now : 0 };
   const insert = query.insertInto("bindings").values({ ...binding, ...times });
@@ -43,7 +44,7 @@ export async function createBinding(tx: Sql, binding: NewBinding, predecessor?: 
   return created;
 }
 
-async function addCursorIfNew(tx: Sql, row: Tables["cursors"]): Promise<void> {
+async function addCursorIfNew(tx: Tx, row: Tables["cursors"]): Promise<void> {
   await run(
     tx,
     query
@@ -53,27 +54,23 @@ async function addCursorIfNew(tx: Sql, row: Tables["cursors"]): Promise<void> {
   );
 }
 
-export async function handOverCursors(tx: Sql, from: BindingId, to: BindingId): Promise<void> {
+export async function handOverCursors(tx: Tx, from: BindingId, to: BindingId): Promise<void> {
   for (const cursor of await cursorsOf(tx, from)) {
     await addCursorIfNew(tx, { ...cursor, binding: to, since: Date.now() });
   }
 }
 
-export async function updateBinding(tx: Sql, id: BindingId, change: Updateable<BindingsTable>): Promise<void> {
+export async function updateBinding(tx: Tx, id: BindingId, change: Updateable<BindingsTable>): Promise<void> {
   await run(tx, query.updateTable("bindings").set(change).where("id", "=", id));
 }
 
 /** Frees a binding's name and identity, and fences its worker out. */
-export function endBinding(tx: Sql, id: BindingId): Promise<void> {
+export function endBinding(tx: Tx, id: BindingId): Promise<void> {
   return updateBinding(tx, id, { retiredAt: Date.now(), holder: null, lease: null });
 }
 
 /** Ends an ownership. Its queued work becomes dead letters, which are counted. */
-export async function retireBinding(
-  tx: Sql,
-  id: BindingId,
-  cause: { reason: string; detail: string },
-): Promise<number> {
+export async function retireBinding(tx: Tx, id: BindingId, cause: { reason: string; detail: string }): Promise<number> {
   await endBinding(tx, id);
   await endSchedules(tx, { binding: id });
   return abandonQueued(tx, { binding: id }, cause);
@@ -84,7 +81,7 @@ export function cursorsOf(sql: Sql, binding: BindingId): Promise<Tables["cursors
 }
 
 /** A line not seen before is ours from the last time that the list was seen without it. */
-export async function noteLines(tx: Sql, binding: BindingId, lines: string[], asOf: number): Promise<void> {
+export async function noteLines(tx: Tx, binding: BindingId, lines: string[], asOf: number): Promise<void> {
   const seen = await first(tx, query.selectFrom("bindings").select("linesSeenAt").where("id", "=", binding));
   for (const line of lines) {
     await addCursorIfNew(tx, { binding, line, cursor: null, since: seen?.linesSeenAt ?? asOf });

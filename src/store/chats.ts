@@ -1,88 +1,70 @@
 import { sql as raw, type Selectable } from "kysely";
-import { isGroupId } from "../provider/imessage.js";
-import type { BindingId, ChatId, Subject } from "./ids.js";
+import { shortHash } from "../support/crypto.js";
+import type { Tx } from "./events.js";
+import type { BindingId, ChatId, ConversationId, Subject } from "./ids.js";
 import { inState } from "./messages.js";
-import { DRAFT } from "./queues.js";
 import { columnsOf, prepared, preparedOne, query, run, type Sql } from "./sql.js";
 import type { ChatsTable } from "./tables.js";
 
 export type StoredChat = Selectable<ChatsTable>;
 
-type Heard = Omit<StoredChat, "thread" | "anchoredAt" | "lastAt">;
+const insertRow = preparedOne(
+  (chat: Pick<StoredChat, "binding" | "id" | "conversation" | "type" | "subject" | "person">) =>
+    query
+      .insertInto("chats")
+      .values({
+        ...columnsOf(chat, ["binding", "id", "conversation", "type", "subject", "person"]),
+        activeAt: 0,
+        lastAt: 0,
+      })
+      .onConflict((conflict) => conflict.doNothing())
+      .returning("id"),
+);
 
-/** Gives nothing for a chat in which nobody has written to us before. */
-export const noteChatAgain = preparedOne(({ binding, id, name, route, activeAt }: Heard) =>
+/** False if another transaction stored it first. */
+export async function insertChat(tx: Tx, chat: Omit<Parameters<typeof insertRow>[1], "person">): Promise<boolean> {
+  return (await insertRow(tx, { ...chat, person: shortHash(chat.subject) })) !== undefined;
+}
+
+/** Someone has written in it. */
+export const noteWritten = prepared((chat: Pick<StoredChat, "binding" | "id" | "name" | "details" | "activeAt">) =>
   query
     .updateTable("chats")
-    .set({ activeAt, route, lastAt: activeAt, name: raw`coalesce(${name}, name)` })
-    .where("binding", "=", binding)
-    .where("id", "=", id)
-    .where("activeAt", ">", 0)
-    .returning("id"),
-);
-
-export const noteChat = prepared((chat: Heard) =>
-  query
-    .insertInto("chats")
-    .values({
-      ...columnsOf(chat, ["binding", "id", "type", "name", "peer", "subject", "route", "activeAt"]),
+    .set({
+      activeAt: chat.activeAt,
       lastAt: chat.activeAt,
+      details: chat.details,
+      name: raw`coalesce(${chat.name}, name)`,
     })
-    .onConflict((conflict) =>
-      conflict.columns(["binding", "id"]).doUpdateSet({
-        ...columnsOf(chat, ["activeAt", "route"]),
-        lastAt: chat.activeAt,
-        name: raw`coalesce(excluded.name, chats.name)`,
-      }),
-    ),
+    .where("binding", "=", chat.binding)
+    .where("id", "=", chat.id),
 );
 
-/** For a chat in which we speak first. */
-export async function touchChat(
-  tx: Sql,
-  { binding, id, subject }: Pick<StoredChat, "binding" | "id" | "subject">,
-): Promise<void> {
-  const isGroup = isGroupId(id);
-  const lastAt = Date.now();
-  const insert = query.insertInto("chats").values({
-    binding,
-    id,
-    subject,
-    type: isGroup ? "group" : "dm",
-    peer: isGroup ? null : subject,
-    activeAt: 0,
-    lastAt,
-  });
-  await run(
-    tx,
-    insert.onConflict((conflict) => conflict.columns(["binding", "id"]).doUpdateSet({ lastAt })),
-  );
+export async function updateChat(tx: Tx, binding: BindingId, id: ChatId, change: Partial<StoredChat>): Promise<void> {
+  await run(tx, query.updateTable("chats").set(change).where("binding", "=", binding).where("id", "=", id));
 }
 
 const chatsOf = (binding: BindingId) => query.selectFrom("chats").selectAll().where("binding", "=", binding);
-const selectChat = preparedOne(({ binding, id }: { binding: BindingId; id: ChatId }) =>
-  chatsOf(binding).where("id", "=", id),
-);
+/** The one that was last written in comes first, and a bare address last. */
+const latestFirst = (chats: ReturnType<typeof chatsOf>) => chats.orderBy("activeAt", "desc").orderBy(raw`id = subject`);
 
-export function getChat(sql: Sql, binding: BindingId, id: ChatId): Promise<StoredChat | undefined> {
-  return selectChat(sql, { binding, id });
-}
-
-/** A person's DMs, or a group under each of its ids. The one that was last written in comes first. */
+/** A person's DMs, or a group under each of its ids. */
 export function chatsWith(sql: Sql, binding: BindingId, ...subjects: Subject[]): Promise<StoredChat[]> {
-  return run(
-    sql,
-    chatsOf(binding).where("subject", "in", subjects).orderBy("activeAt", "desc").orderBy(raw`id = subject`),
-  );
+  return run(sql, latestFirst(chatsOf(binding).where("subject", "in", subjects)));
 }
 
-export async function updateChat(
-  tx: Sql,
-  binding: BindingId,
-  id: ChatId,
-  change: Partial<Pick<StoredChat, "thread" | "anchoredAt" | "name">>,
-): Promise<void> {
-  await run(tx, query.updateTable("chats").set(change).where("binding", "=", binding).where("id", "=", id));
+export function chatsOfConversation(sql: Sql, binding: BindingId, id: ConversationId): Promise<StoredChat[]> {
+  return run(sql, latestFirst(chatsOf(binding).where("conversation", "=", id)));
+}
+
+export function dmsOf(sql: Sql, binding: BindingId): Promise<StoredChat[]> {
+  return run(sql, latestFirst(chatsOf(binding).where("type", "=", "dm")));
+}
+
+export async function areOneConversation(sql: Sql, binding: BindingId, ...ids: [ChatId, ChatId]): Promise<boolean> {
+  if (ids[0] === ids[1]) return true;
+  const [one, other] = await run(sql, chatsOf(binding).where("id", "in", ids));
+  return other !== undefined && one?.conversation === other.conversation;
 }
 
 export function groupsOf(sql: Sql, binding: BindingId): Promise<StoredChat[]> {
@@ -93,7 +75,7 @@ export interface ChatFilter {
   bindings: BindingId[];
   /** Only chats with one of these as their id or subject. */
   among?: string[];
-  type?: string;
+  type?: StoredChat["type"];
   after?: [lastAt: number, binding: BindingId, id: string];
   limit: number;
 }
@@ -104,8 +86,9 @@ export function listChats(sql: Sql, { bindings, among, type, after, limit }: Cha
     .selectFrom("chats")
     .selectAll()
     .where("binding", "in", [0, ...bindings])
+    .where("lastAt", ">", 0)
     .where(raw<boolean>`not (id = subject and exists
-    (select 1 from chats other where other.binding = chats.binding and other.subject = chats.subject and other.id != chats.id))`);
+    (select 1 from chats other where other.binding = chats.binding and other.subject = chats.subject and other.id != chats.id and other."lastAt" > 0))`);
   if (among)
     select = select.where((is) => is.or([is("id", "in", ["", ...among]), is("subject", "in", ["", ...among])]));
   if (type) select = select.where("type", "=", type);
@@ -116,32 +99,33 @@ export function listChats(sql: Sql, { bindings, among, type, after, limit }: Cha
 export function chatNames(
   sql: Sql,
   bindings: BindingId[],
-): Promise<Pick<StoredChat, "binding" | "subject" | "name">[]> {
+): Promise<Pick<StoredChat, "binding" | "subject" | "name" | "type">[]> {
   return run(
     sql,
     query
       .selectFrom("chats")
-      .select(["binding", "subject", "name"])
+      .select(["binding", "subject", "name", "type"])
       .where("binding", "in", [0, ...bindings])
       .orderBy("lastAt", "desc"),
   );
 }
 
-/** The ids, in some spelling, of the chats that are paused, taken over or have a draft. */
-export async function chatsOutOfTheOrdinary(
+/** The ids of the chats that are paused, taken over or have a draft. */
+export async function chatsThatMayNeedAttention(
   sql: Sql,
   bindings: BindingId[],
   limit: number,
 ): Promise<{ withDrafts: Set<string>; all: ChatId[] }> {
   const among = [0, ...bindings];
   const isTaken = raw<boolean>`takeover is not null and coalesce("takeoverUntil", ${Number.MAX_SAFE_INTEGER}) > ${Date.now()}`;
-  const modes = await run(
+  const controlled = await run(
     sql,
     query
-      .selectFrom("modes")
-      .select("chat")
-      .where("binding", "in", among)
-      .where((is) => is.or([is("paused", "is not", null), isTaken]))
+      .selectFrom("conversations")
+      .innerJoin("chats", "chats.conversation", "conversations.id")
+      .select("chats.id as chat")
+      .where("conversations.binding", "in", among)
+      .where((is) => is.or([is("pausedFor", "is not", null), isTaken]))
       .limit(limit),
   );
   const drafts = await run(
@@ -152,11 +136,11 @@ export async function chatsOutOfTheOrdinary(
       .distinct()
       .where(inState("queued"))
       .where("binding", "in", among)
-      .where("reason", "=", DRAFT)
+      .where("hold", "=", "review")
       .limit(limit),
   );
   return {
     withDrafts: new Set(drafts.map(({ binding, chat }) => `${binding} ${chat}`)),
-    all: [...modes, ...drafts].map(({ chat }) => chat),
+    all: [...controlled, ...drafts].map(({ chat }) => chat),
   };
 }

@@ -1,5 +1,6 @@
 import { sql as raw } from "kysely";
 import { UserError } from "../support/errors.js";
+import type { Journal } from "./journal.js";
 import { globalLock, RESTORED_AT, readMeta, USAGE_UP_TO, writeMeta } from "./meta.js";
 import { tablesOf } from "./migrations.js";
 import { putRecord, type RegistryContents } from "./registry.js";
@@ -49,7 +50,7 @@ export async function copyStore(from: Store, to: Store, adjust?: (tx: Sql) => Pr
  * For a backup, of any format. By the time it is restored, what is under way now will have been sent, and the
  * transcripts will hold replies that it knows nothing of. Neither may go out again by itself.
  */
-export async function prepareForRestore(tx: Sql): Promise<void> {
+export async function prepareForRestore(tx: Sql, format: number): Promise<void> {
   const detail =
     "It was under way when the backup was made, and may have gone since. Look at the chat before retrying it.";
   const underWay = query
@@ -57,7 +58,12 @@ export async function prepareForRestore(tx: Sql): Promise<void> {
     .where("state", "=", "queued")
     .where((is) => is.or([is("direction", "=", "out"), is("progress", "is not", null)]));
   await run(tx, underWay.set({ state: "dead", reason: "restored", detail, finishedAt: Date.now() }));
-  await run(tx, query.deleteFrom("sessions"));
+  await tx.execute(`delete from ${format < 3 ? "sessions" : "turns"}`, []);
+  if (format >= 3)
+    await tx.execute(
+      "update messages set phase = 'unknown', hold = null where state = 'dead' and reason = 'restored' and direction = 'out'",
+      [],
+    );
   await writeMeta(tx, RESTORED_AT, "");
 }
 
@@ -88,4 +94,11 @@ async function copyTable(
     copied += rows.length;
     last = rows.at(-1);
   }
+}
+
+/** Zero for a store that never came from a backup. A restore counts from when a host first runs on it. */
+export async function timeOfRestore(journal: Journal): Promise<number> {
+  if ((await readMeta(journal.sql, RESTORED_AT)) === "")
+    await journal.write((tx) => writeMeta(tx, RESTORED_AT, String(Date.now())));
+  return Number((await readMeta(journal.sql, RESTORED_AT)) ?? 0);
 }

@@ -1,6 +1,8 @@
 /** The rows of the record. */
+
 import { sql as raw, type Selectable } from "kysely";
 import type { Style } from "../provider/sending.js";
+import type { Tx } from "./events.js";
 import type { BindingId, ChatId, EntryId, MessageId } from "./ids.js";
 import { inState } from "./messages.js";
 import { columnsOf, first, prepared, preparedOne, query, run, type Sql } from "./sql.js";
@@ -39,9 +41,6 @@ export type Entry = Omit<Row, "extras" | "terms"> & { extras: Extras };
 export type NewEntry = Pick<Entry, "binding" | "chat" | "message" | "kind" | "author" | "text" | "at"> &
   Partial<Pick<Entry, "part" | "sender" | "guid" | "target" | "extras">>;
 
-/** The reason on a text of the connector's own, once the message that said so is pruned. */
-export const NOTICE = "notice";
-
 /** Whether it left through the outbox. */
 export function isOurs({ author }: Pick<Entry, "author">): boolean {
   return author !== "person" && author !== "owner";
@@ -78,11 +77,19 @@ const INSERTED = [
   "extras",
   "at",
 ] as const;
+export const ENTRY_COLUMNS = [
+  ...INSERTED.filter((column) => column !== "terms"),
+  "id",
+  "state",
+  "reason",
+  "checkAt",
+] as const;
+
 const insert = prepared((row: Omit<NewEntry, "extras"> & Pick<Row, "part" | "sender" | "terms" | "extras">) =>
   query.insertInto("entries").values(columnsOf(row, INSERTED)),
 );
 
-export async function addEntry(tx: Sql, entry: NewEntry): Promise<void> {
+export async function addEntry(tx: Tx, entry: NewEntry): Promise<void> {
   await insert(tx, { part: 0, sender: "", ...entry, ...encoded(entry) });
 }
 
@@ -93,7 +100,7 @@ const updateContent = prepared((row: Pick<Row, "id" | "text" | "terms" | "extras
     .where("id", "=", row.id),
 );
 
-export async function rewriteEntry(tx: Sql, id: EntryId, content: Pick<Entry, "text" | "extras">): Promise<void> {
+export async function rewriteEntry(tx: Tx, id: EntryId, content: Pick<Entry, "text" | "extras">): Promise<void> {
   await updateContent(tx, { id, ...encoded(content) });
 }
 
@@ -105,12 +112,12 @@ export const settleEntry = prepared((row: Pick<Entry, "id" | "guid" | "state" | 
     .where("id", "=", row.id),
 );
 
-export async function moveEntries(tx: Sql, message: MessageId, chat: ChatId): Promise<void> {
+export async function moveEntries(tx: Tx, message: MessageId, chat: ChatId): Promise<void> {
   await run(tx, query.updateTable("entries").set({ chat }).where("message", "=", message));
 }
 
 /** Their ids, and what became of them, stay. */
-export async function wipeEntries(tx: Sql, messages: MessageId[]): Promise<void> {
+export async function wipeEntries(tx: Tx, messages: MessageId[]): Promise<void> {
   await run(
     tx,
     query.updateTable("entries").set({ text: "", terms: "", extras: null }).where("message", "in", messages),
@@ -227,6 +234,16 @@ export async function latestAttempts(sql: Sql, { binding, chat }: InChat, limit:
     .where("direction", "=", "out")
     .where("progress", "is not", null);
   return (await run(sql, attempts.orderBy("at", "desc").limit(limit))).map(decodeEntry);
+}
+
+/** When, and in which chat, each of our bubbles since this time left. */
+export function sentSince(sql: Sql, binding: BindingId, since: number): Promise<Pick<Entry, "chat" | "at">[]> {
+  const recent = query
+    .selectFrom("entries")
+    .select(["chat", "at"])
+    .where("binding", "=", binding)
+    .where("at", ">=", since);
+  return run(sql, recent.where("author", "not in", ["person", "owner"]).where("state", "is not", null).orderBy("at"));
 }
 
 /** The GUIDs of our bubbles that a send which began at this time could be taken for. */

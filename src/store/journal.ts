@@ -1,9 +1,18 @@
 import { randomBytes } from "node:crypto";
-import { UserError } from "../support/errors.js";
 import { atMost, SECOND } from "../support/time.js";
+import type { Event, Subscriber, Tx } from "./events.js";
 import type { BindingId } from "./ids.js";
 import { writeMeta } from "./meta.js";
-import { AbortedError, type Database, preparedOne, query, type Sql, sideBySide, UnreachableError } from "./sql.js";
+import {
+  AbortedError,
+  type Database,
+  preparedOne,
+  query,
+  type Sql,
+  sideBySide,
+  UnavailableError,
+  UnreachableError,
+} from "./sql.js";
 
 /** The right to work an account. Writes made under it fail once another holder has taken over. */
 export interface Fence {
@@ -26,7 +35,7 @@ export interface WriteOptions {
 export const ONE_MESSAGE = { oneMessage: true };
 
 interface Write extends WriteOptions {
-  work(tx: Sql): Promise<unknown>;
+  work(tx: Tx): Promise<unknown>;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
@@ -42,6 +51,8 @@ export class Journal {
   private readonly waiting: Write[] = [];
   private flushing: Promise<void> | undefined;
   private failing = false;
+  private recheck: NodeJS.Timeout | undefined;
+  private readonly subscribers: Subscriber[] = [];
 
   constructor(private readonly database: Database) {}
 
@@ -55,8 +66,12 @@ export class Journal {
     return this.failing;
   }
 
+  subscribe(subscriber: Subscriber): void {
+    this.subscribers.push(subscriber);
+  }
+
   /** Resolves when the work is on disk, all or nothing. It may run twice, so it must touch nothing but `tx`. */
-  write<Result>(work: (tx: Sql) => Promise<Result>, options: WriteOptions = {}): Promise<Result> {
+  write<Result>(work: (tx: Tx) => Promise<Result>, options: WriteOptions = {}): Promise<Result> {
     return new Promise((resolve, reject) => {
       this.waiting.push({ work, ...options, resolve, reject });
       this.flushing ??= this.flush();
@@ -67,12 +82,23 @@ export class Journal {
   async canWrite(): Promise<boolean> {
     const filler = randomBytes(this.failing ? PROBE_BYTES / 2 : 8).toString("hex");
     const written = this.write((tx) => writeMeta(tx, "probe", filler)).then(() => true);
-    this.failing = !(await atMost(PROBE_MS, written).catch(() => false));
+    if (await atMost(PROBE_MS, written).catch(() => false)) this.failing = false;
+    else this.noteFailure();
     return !this.failing;
+  }
+
+  /** It keeps checking by itself, or the store would count as failing until someone happened to ask. */
+  private noteFailure(): void {
+    this.failing = true;
+    this.recheck ??= setTimeout(async () => {
+      this.recheck = undefined;
+      await this.canWrite();
+    }, SECOND).unref();
   }
 
   async close(): Promise<void> {
     await this.flushing;
+    clearTimeout(this.recheck);
     await this.database.close();
   }
 
@@ -94,8 +120,14 @@ export class Journal {
           if (write.fence && !leases.has(write.fence.lease))
             return settle.push(() => write.reject(new FencedError("this account is no longer worked here")));
           try {
-            const result = await write.work(tx);
-            return settle.push(() => write.resolve(result));
+            const events: Event[] = [];
+            const result = await write.work({ ...tx, emit: (event) => events.push(event) });
+            const subscribers = events.length > 0 ? this.subscribers : [];
+            for (const subscriber of subscribers) await subscriber.store?.(tx, events);
+            return settle.push(() => {
+              write.resolve(result);
+              for (const subscriber of subscribers) subscriber.committed(events);
+            });
           } catch (error) {
             if (!(error instanceof AbortedError)) fault ??= { write, error };
             throw error;
@@ -107,7 +139,7 @@ export class Journal {
       for (const settle of outcomes) settle();
     } catch (thrown) {
       const { write: culprit, error } = fault ?? { error: thrown };
-      if (!(error instanceof StaleError || error instanceof UserError)) this.failing = true;
+      if (error instanceof UnavailableError || !culprit) this.noteFailure();
       if (error instanceof UnreachableError) {
         for (const write of [...batch, ...this.waiting.splice(0)]) write.reject(error);
         return;

@@ -1,5 +1,6 @@
 import { createReadStream } from "node:fs";
 import { randomToken } from "../support/crypto.js";
+import type { Tx } from "./events.js";
 import type { Journal } from "./journal.js";
 import { first, query, run, type Sql } from "./sql.js";
 import type { Tables } from "./tables.js";
@@ -40,7 +41,7 @@ export async function* readLinkedFile(sql: Sql, token: string): AsyncGenerator<U
 }
 
 /** The next pruning deletes them. */
-export async function expireLinkedFiles(tx: Sql, tokens: string[]): Promise<void> {
+export async function expireLinkedFiles(tx: Tx, tokens: string[]): Promise<void> {
   if (tokens.length > 0) await run(tx, query.updateTable("files").set({ expiresAt: 0 }).where("token", "in", tokens));
 }
 

@@ -2,10 +2,12 @@ import { type Insertable, sql as raw, type Selectable } from "kysely";
 import { limits } from "../support/limits.js";
 import { redact } from "../support/redact.js";
 import { shorten } from "../support/text.js";
-import type { BindingId, ChatId, MessageId, Subject } from "./ids.js";
+import type { StoredConversation } from "./conversations.js";
+import type { Tx } from "./events.js";
+import type { BindingId, ChatId, ConversationId, MessageId, Subject } from "./ids.js";
 import { StaleError } from "./journal.js";
-import { columnsOf, preparedOne, query, run, type Sql } from "./sql.js";
-import type { Direction, MessageState, MessagesTable, Origin } from "./tables.js";
+import { columnsOf, first, preparedOne, query, run, type Sql } from "./sql.js";
+import type { Direction, HoldReason, MessageState, MessagesTable, Origin } from "./tables.js";
 
 /** One thing that happened to a message. */
 export interface Step {
@@ -34,6 +36,11 @@ export function inboxScope(binding: BindingId): string {
   return `in:${binding}`;
 }
 
+/** A call for it is under way, or may have arrived. Only its lane can find out what became of it. */
+export function isUnderWay({ phase }: Pick<Row, "phase">): boolean {
+  return phase === "in_flight" || phase === "in_doubt";
+}
+
 export function decode<Body, Progress>(row: Row): Stored<Body, Progress> {
   const progress = row.progress === null ? null : JSON.parse(row.progress);
   return { ...row, body: JSON.parse(row.body), progress, journey: JSON.parse(row.journey) };
@@ -57,14 +64,20 @@ export interface NewMessage<Body> {
   fingerprint?: string;
   state: MessageState;
   body: Body;
+  hold?: HoldReason;
   dueAt?: number;
   reason?: string;
   detail?: string;
   freshAt?: number;
   position?: number;
+  phase?: string;
+  /** Someone is waiting for it, so its chat goes before others. */
+  isAwaited?: boolean;
 }
 
 const INSERTED = [
+  "hold",
+  "phase",
   "scope",
   "key",
   "direction",
@@ -96,7 +109,7 @@ const insertRow = preparedOne((row: Insertable<MessagesTable>) =>
 );
 
 /** Gives the new row's id, or undefined if the key was taken. */
-export async function insertMessage<Body>(tx: Sql, message: NewMessage<Body>): Promise<MessageId | undefined> {
+export async function insertMessage<Body>(tx: Tx, message: NewMessage<Body>): Promise<MessageId | undefined> {
   const now = Date.now();
   const inserted = await insertRow(tx, {
     ...message,
@@ -108,7 +121,23 @@ export async function insertMessage<Body>(tx: Sql, message: NewMessage<Body>): P
     body: JSON.stringify(message.body),
     journey: JSON.stringify([{ at: now, outcome: message.reason ?? "stored" }]),
   });
+  if (inserted) announce(tx, message);
   return inserted?.id;
+}
+
+function announce(
+  tx: Tx,
+  {
+    binding,
+    direction,
+    chat,
+    state,
+    reason,
+    isAwaited,
+  }: Pick<Row, "binding" | "direction" | "chat" | "state"> & { reason?: string | null; isAwaited?: boolean },
+): void {
+  if (binding && state === "queued") tx.emit({ type: "message.queued", binding, direction, chat, isAwaited });
+  if (binding && state === "dead") tx.emit({ type: "message.dead", binding, direction, reason: reason ?? "" });
 }
 
 export interface Patch<Body, Progress> {
@@ -122,7 +151,8 @@ export interface Patch<Body, Progress> {
   position?: number;
   parent?: MessageId | null;
   freshAt?: number;
-  /** Any change of reason ends a wait, unless this gives a new one. */
+  /** Any change of reason ends a wait, unless these give a new one. */
+  hold?: HoldReason | null;
   dueAt?: number | null;
   crashes?: number;
   wiped?: number;
@@ -130,6 +160,7 @@ export interface Patch<Body, Progress> {
 }
 
 const CHANGEABLE = [
+  "hold",
   "state",
   "phase",
   "dueAt",
@@ -146,20 +177,29 @@ const CHANGEABLE = [
   "progress",
   "journey",
 ] as const;
-const updates = new Map<string, (sql: Sql, row: Partial<Row>) => Promise<unknown>>();
+/** The conversation as it was when the policy decided on the message. */
+export type DecidedOn = Pick<StoredConversation, "id" | "version">;
+type Update = (sql: Sql, row: Partial<Row> & { conversation?: ConversationId; version?: number }) => Promise<unknown>;
+
+const updates = new Map<string, Update>();
 
 /** One statement for each set of columns: a column that is written unchanged still costs its index an update. */
-function updateOf(columns: string[]): (sql: Sql, row: Partial<Row>) => Promise<unknown> {
-  const shape = columns.join();
+function updateOf(columns: string[], checksVersion: boolean): Update {
+  const shape = `${columns}/${checksVersion}`;
   let update = updates.get(shape);
   if (!update) {
-    update = preparedOne((row: Partial<Row>) =>
+    update = preparedOne((row: Parameters<Update>[1]) =>
       query
         .updateTable("messages")
         .set(Object.fromEntries(columns.map((column) => [column, row[column as keyof Row]])))
         .set("revision", raw`"revision" + 1`)
         .where("id", "=", row.id as number)
         .where("revision", "=", row.revision as number)
+        .$if(checksVersion, (unchanged) =>
+          unchanged.where(
+            raw<boolean>`(select version from conversations where id = ${row.conversation}) = ${row.version}`,
+          ),
+        )
         .returning("id"),
     );
     updates.set(shape, update);
@@ -167,18 +207,21 @@ function updateOf(columns: string[]): (sql: Sql, row: Partial<Row>) => Promise<u
   return update;
 }
 
-/** Gives the message as it now is. Throws StaleError if someone else changed it since it was read. */
+/** Gives the message as it now is. Throws StaleError if it, or `decidedOn`, has changed since it was read. */
 export async function updateMessage<Body, Progress>(
-  tx: Sql,
+  tx: Tx,
   message: Stored<Body, Progress>,
   patch: NoInfer<Patch<Body, Progress>>,
+  decidedOn?: DecidedOn,
 ): Promise<Stored<Body, Progress>> {
   const now = Date.now();
   const next = { ...message, ...patch, reason: patch.reason ?? message.reason };
   const stays = next.state === message.state || (SENT.includes(next.state) && SENT.includes(message.state));
   next.finishedAt = next.state === "queued" ? null : stays ? message.finishedAt : now;
-  next.phase = (next.progress as { phase?: { name: string } } | null)?.phase?.name ?? null;
+  if (patch.progress !== undefined)
+    next.phase = (next.progress as { phase?: { name: string } } | null)?.phase?.name ?? null;
   if (patch.reason) {
+    next.hold = patch.hold ?? null;
     next.dueAt = patch.dueAt ?? null;
     const detail = safeDetail(patch.detail);
     next.detail = detail ?? null;
@@ -189,17 +232,23 @@ export async function updateMessage<Body, Progress>(
     const value = next[column];
     if (value !== message[column]) row[column] = typeof value === "object" && value ? JSON.stringify(value) : value;
   }
-  const updated = await updateOf(Object.keys(row))(
+  const updated = await updateOf(Object.keys(row), Boolean(decidedOn))(
     tx,
-    Object.assign(row, { id: message.id, revision: message.revision }),
+    Object.assign(row, {
+      id: message.id,
+      revision: message.revision,
+      conversation: decidedOn?.id,
+      version: decidedOn?.version,
+    }),
   );
   if (!updated) throw new StaleError(`message ${message.id} was changed by someone else`);
   next.revision++;
+  if (next.state !== message.state || next.chat !== message.chat) announce(tx, next);
   return next;
 }
 
 /** Does not count as an update, so a lane that is working on the message is not disturbed. */
-export async function replaceBody(tx: Sql, id: MessageId, body: unknown): Promise<void> {
+export async function replaceBody(tx: Tx, id: MessageId, body: unknown): Promise<void> {
   await run(
     tx,
     query
@@ -210,11 +259,17 @@ export async function replaceBody(tx: Sql, id: MessageId, body: unknown): Promis
 }
 
 /** Nor does this. */
-export async function setCrashes(tx: Sql, id: MessageId, crashes: number): Promise<void> {
+export async function setCrashes(tx: Tx, id: MessageId, crashes: number): Promise<void> {
   await run(tx, query.updateTable("messages").set({ crashes }).where("id", "=", id));
 }
 
-export async function deleteMessage(tx: Sql, id: MessageId): Promise<void> {
+/** Keeps it from being deleted until this transaction ends. False if it is gone. */
+export async function lockMessage(tx: Tx, id: MessageId): Promise<boolean> {
+  const select = query.selectFrom("messages").select("id").where("id", "=", id);
+  return (await first(tx, tx.dialect === "postgres" ? select.forShare() : select)) !== undefined;
+}
+
+export async function deleteMessage(tx: Tx, id: MessageId): Promise<void> {
   await run(tx, query.deleteFrom("messages").where("id", "=", id));
 }
 
@@ -227,6 +282,8 @@ function extend(journey: Step[], step: Step): Step[] {
   const steps = [...journey, step];
   return steps.length > limits.journeySteps ? steps.toSpliced(limits.journeySteps / 2, 1) : steps;
 }
+
+export const MESSAGE_COLUMNS = [...new Set([...INSERTED, ...CHANGEABLE, "id", "revision"] as const)];
 
 const selectByKey = preparedOne(({ scope, key }: { scope: string; key: string }) =>
   query.selectFrom("messages").selectAll().where("key", "=", key).where("scope", "=", scope),
@@ -250,12 +307,18 @@ export async function getMessage<Body, Progress>(sql: Sql, id: MessageId): Promi
   return row && decode(row);
 }
 
-const selectTwin = preparedOne(({ binding, fingerprint }: { binding: BindingId; fingerprint: string }) =>
-  query.selectFrom("messages").select("id").where("fingerprint", "=", fingerprint).where("binding", "=", binding),
+const selectLatestAlike = preparedOne(({ binding, fingerprint }: { binding: BindingId; fingerprint: string }) =>
+  query
+    .selectFrom("messages")
+    .selectAll()
+    .where("fingerprint", "=", fingerprint)
+    .where("binding", "=", binding)
+    .orderBy("id", "desc")
+    .limit(1),
 );
 
 export async function hasFingerprint(sql: Sql, binding: BindingId, fingerprint: string): Promise<boolean> {
-  return (await selectTwin(sql, { binding, fingerprint })) !== undefined;
+  return (await selectLatestAlike(sql, { binding, fingerprint })) !== undefined;
 }
 
 export function withFingerprint(
@@ -274,4 +337,13 @@ export function withFingerprint(
 export async function mergedInto<Body, Progress>(sql: Sql, parent: MessageId): Promise<Stored<Body, Progress>[]> {
   const rows = await run(sql, query.selectFrom("messages").selectAll().where("parent", "=", parent).orderBy("id"));
   return rows.map((row) => decode(row));
+}
+
+export async function latestWithFingerprint<Body>(
+  sql: Sql,
+  binding: BindingId,
+  fingerprint: string,
+): Promise<Stored<Body> | undefined> {
+  const row = await selectLatestAlike(sql, { binding, fingerprint });
+  return row && decode(row);
 }

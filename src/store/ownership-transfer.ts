@@ -1,5 +1,7 @@
 /** What passes from a binding to the one that follows it, and what must not. */
 
+import { sql as raw } from "kysely";
+import { ACCOUNT_TABLES } from "./account-tables.js";
 import {
   type Binding,
   endBinding,
@@ -8,45 +10,29 @@ import {
   sameRegistration,
   updateBinding,
 } from "./bindings.js";
+import type { Tx } from "./events.js";
 import type { BindingId } from "./ids.js";
 import { inboxScope } from "./messages.js";
-import { recheckSessions } from "./sessions.js";
-import { query, run, type Sql } from "./sql.js";
+import { compilable, query, run } from "./sql.js";
 import { formerTenant } from "./tenant-data.js";
+import { recheckSessions } from "./turns.js";
 
 /** For the same owner under a new name: everything passes, and the old binding ends empty. */
-export async function moveToRenamedAccount(tx: Sql, from: Binding, to: BindingId): Promise<void> {
+export async function moveToRenamedAccount(tx: Tx, from: Binding, to: BindingId): Promise<void> {
   await endBinding(tx, from.id);
-  await run(tx, query.deleteFrom("cursors").where("binding", "=", to));
   const { notBefore, historyFrom, linesSeenAt } = from;
-  await updateBinding(tx, to, { notBefore, historyFrom, linesSeenAt });
-
-  // A decision that was made under the new name is the newer one.
-  for (const [table, key] of [
-    ["senders", "key"],
-    ["modes", "chat"],
-    ["schedules", "key"],
-    ["tallies", "sender"],
-  ] as const) {
-    const decided = query.selectFrom(table).select(key).where("binding", "=", to);
-    await run(tx, query.deleteFrom(table).where("binding", "=", from.id).where(key, "in", decided));
-  }
+  await updateBinding(tx, to, { notBefore, historyFrom, linesSeenAt, joinedBy: null });
   const inbox = query.updateTable("messages").where("scope", "=", inboxScope(from.id));
   await run(tx, inbox.set({ scope: inboxScope(to) }));
-  for (const table of [
-    "cursors",
-    "messages",
-    "entries",
-    "chats",
-    "modes",
-    "sessions",
-    "senders",
-    "schedules",
-    "uploads",
-    "callers",
-    "tallies",
-  ] as const)
+  for (const [table, { onClash }] of ACCOUNT_TABLES) {
+    if (onClash) {
+      const [kept, dropped] = onClash.keep === "newer" ? [to, from.id] : [from.id, to];
+      const [name, key] = [raw.table(table), raw.join(onClash.by.map((column) => raw.ref(column)))];
+      const clashing = raw`delete from ${name} where binding = ${dropped} and (${key}) in (select ${key} from ${name} where binding = ${kept})`;
+      await run(tx, compilable(clashing));
+    }
     await run(tx, query.updateTable(table).set({ binding: to }).where("binding", "=", from.id));
+  }
   await recheckSessions(tx, to, 0);
 }
 
@@ -54,7 +40,7 @@ export async function moveToRenamedAccount(tx: Sql, from: Binding, to: BindingId
  * Gives a binding its identity, without that identity's past if it was someone else's. The cursors stay even when
  * the identity changes, since a Mac can report another one for the same log.
  */
-export async function takeIdentity(tx: Sql, id: BindingId, identity: string): Promise<void> {
+export async function takeIdentity(tx: Tx, id: BindingId, identity: string): Promise<void> {
   const binding = await getBinding(tx, id);
   const now = Date.now();
   const changed = binding.identity !== null && binding.identity !== identity;
@@ -64,31 +50,31 @@ export async function takeIdentity(tx: Sql, id: BindingId, identity: string): Pr
     historyFrom: changed ? now : Math.max(binding.historyFrom, leftAt),
     ...(changed && { linesSeenAt: now, notBefore: Math.max(binding.notBefore, leftAt) }),
   });
-  await carryMarks(tx, binding, identity);
+  await carryFlags(tx, binding, identity);
   if (!changed) return;
   await run(tx, query.updateTable("cursors").set({ since: now }).where("binding", "=", binding.id));
   // A retired copy records who had the old identity, and until when.
   const { id: _id, ...former } = binding;
   const insert = query.insertInto("bindings").values({ ...former, retiredAt: now, holder: null, lease: null });
-  for (const copy of await run(tx, insert.returning("id"))) await copyMarks(tx, binding.id, copy.id);
+  for (const copy of await run(tx, insert.returning("id"))) await copyFlags(tx, binding.id, copy.id);
 }
 
 /** For a binding whose credentials have led elsewhere. Two that swapped would otherwise wait for each other. */
-export async function giveUpIdentity(tx: Sql, id: BindingId): Promise<void> {
+export async function giveUpIdentity(tx: Tx, id: BindingId): Promise<void> {
   const { identity } = await getBinding(tx, id);
   const none = `none, for binding ${id}`;
   if (identity !== null && identity !== none) await takeIdentity(tx, id, none);
 }
 
 /** Zero if no other owner has had it. */
-async function lastHeldByAnother(tx: Sql, owner: RegistrationKey, identity: string): Promise<number> {
+async function lastHeldByAnother(tx: Tx, owner: RegistrationKey, identity: string): Promise<number> {
   const holders = await run(tx, query.selectFrom("bindings").selectAll().where("identity", "=", identity));
   const others = holders.filter((each) => each.provider === owner.provider && !sameRegistration(each, owner));
   return Math.max(0, ...others.map(({ retiredAt }) => retiredAt ?? 0));
 }
 
 /** Someone who opted out of a line has done so for as long as the same tenant has it. */
-async function carryMarks(tx: Sql, { id, tenant }: Binding, identity: string): Promise<void> {
+async function carryFlags(tx: Tx, { id, tenant }: Binding, identity: string): Promise<void> {
   const former = query
     .selectFrom("bindings")
     .select("id")
@@ -97,21 +83,21 @@ async function carryMarks(tx: Sql, { id, tenant }: Binding, identity: string): P
     .where("id", "!=", id)
     .orderBy("id", "desc")
     .limit(1);
-  for (const each of await run(tx, former)) await copyMarks(tx, each.id, id);
+  for (const each of await run(tx, former)) await copyFlags(tx, each.id, id);
 }
 
-async function copyMarks(tx: Sql, from: BindingId, to: BindingId): Promise<void> {
+async function copyFlags(tx: Tx, from: BindingId, to: BindingId): Promise<void> {
   const columns = ["person", "optedOut", "decision", "erasedAt"] as const;
-  const marks = query
-    .selectFrom("marks")
+  const flags = query
+    .selectFrom("contactFlags")
     .select((is) => [is.lit(to).as("binding"), ...columns])
     .where("binding", "=", from);
   await run(
     tx,
     query
-      .insertInto("marks")
+      .insertInto("contactFlags")
       .columns(["binding", ...columns])
-      .expression(marks)
+      .expression(flags)
       .onConflict((conflict) => conflict.doNothing()),
   );
 }

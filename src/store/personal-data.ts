@@ -1,178 +1,170 @@
 /** Finds, and deletes, everything that the journal holds on one person. */
 
-import { sql as raw } from "kysely";
-import { withoutService } from "../provider/imessage.js";
+import type { Selectable } from "kysely";
+import { type RawBuilder, sql as raw } from "kysely";
 import { shortHash } from "../support/crypto.js";
+import type { AccountTable } from "./account-tables.js";
+import { ACCOUNT_TABLES, deleteRows, idsOf } from "./account-tables.js";
 import { redactInAudit } from "./audit.js";
-import type { Binding } from "./bindings.js";
-import type { BindingId, ChatId, EntryId, MessageId, Subject } from "./ids.js";
+import type { StoredChat } from "./chats.js";
+import type { BindingId, ChatId, Subject } from "./ids.js";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles, expireLinkedFiles, storedIn } from "./linked-files.js";
 import { updateMessage } from "./messages.js";
-import { listMessages } from "./reports.js";
-import type { StoredSchedule } from "./schedules.js";
-import type { StoredSender } from "./senders.js";
-import { forgetSessions } from "./sessions.js";
-import { query, run, type Sql } from "./sql.js";
+import { everyBinding, listMessages } from "./reports.js";
+import { deletingManyEntries } from "./search.js";
+import type { Sql } from "./sql.js";
+import { compilable, inPieces, query, run } from "./sql.js";
 import type { Tables } from "./tables.js";
 import { noteUpload } from "./uploads.js";
 
 export interface Person {
   tenant: string;
-  /** The account's own, and the tenant's retired ones, which no other request could name. */
+  /** All of the tenant's, also those of accounts that are gone. */
   bindings: BindingId[];
   addresses: Subject[];
+  dms: StoredChat[];
 }
 
-export interface PersonalData {
-  dms: ChatId[];
-  /** Those that they have written in. */
-  groups: ChatId[];
-  messages: MessageId[];
-  entries: EntryId[];
-  schedules: StoredSchedule[];
-  senders: StoredSender[];
-  uploads: Tables["uploads"][];
-  /** Files in the journal that were to be sent to them. */
-  stored: string[];
+export async function personAt(sql: Sql, tenant: string, addresses: Subject[]): Promise<Person> {
+  const bindings = (await everyBinding(sql, tenant)).map(({ id }) => id);
+  const dms = await run(
+    sql,
+    query.selectFrom("chats").selectAll().where("binding", "in", bindings).where("subject", "in", addresses),
+  );
+  return { tenant, bindings, addresses, dms };
 }
 
-const AT_ONCE = 200;
+export function chatIdsOf({ addresses, dms }: Person): ChatId[] {
+  return [...new Set([...addresses.map(String), ...dms.map(({ id }) => id)])];
+}
 
-export function inPieces<Item>(items: Item[]): Item[][] {
-  return Array.from({ length: Math.ceil(items.length / AT_ONCE) }, (_unused, index) =>
-    items.slice(index * AT_ONCE, (index + 1) * AT_ONCE),
+/** The condition for a table's rows that are this person's. */
+export function rowsOf(person: Person, table: AccountTable): RawBuilder<boolean> {
+  const { address = [], chat, conversation } = ACCOUNT_TABLES.find(([name]) => name === table)?.[1].person ?? {};
+  const among = (column: string, values: unknown[]) => raw`${raw.ref(column)} in (${raw.join(values)})`;
+  const any = [
+    ...address.map((column) => among(column, person.addresses)),
+    ...(chat ? [among(chat, chatIdsOf(person))] : []),
+    ...(conversation ? [among(conversation, [0, ...person.dms.map((dm) => dm.conversation)])] : []),
+  ];
+  return raw`${among("binding", person.bindings)} and (${raw.join([raw`false`, ...any], raw` or `)})`;
+}
+
+export function theirRows<Table extends AccountTable>(
+  sql: Sql,
+  person: Person,
+  table: Table,
+): Promise<Selectable<Tables[Table]>[]> {
+  return run(
+    sql,
+    compilable(raw<Selectable<Tables[Table]>>`select * from ${raw.table(table)} where ${rowsOf(person, table)}`),
   );
 }
 
-export async function bindingsOfAccount(sql: Sql, { accountId, tenant }: Binding): Promise<BindingId[]> {
-  const tenants = query.selectFrom("bindings").select("id").where("tenant", "=", tenant);
-  const rows = await run(
-    sql,
-    tenants.where((is) => is.or([is("accountId", "=", accountId), is("retiredAt", "is not", null)])),
-  );
-  return rows.map(({ id }) => id);
+/** What they sent. After an erasure that could not reach Talon, those files are listed under a hash of the address. */
+export function uploadsOf(sql: Sql, person: Person): Promise<Tables["uploads"][]> {
+  return theirRows(sql, { ...person, addresses: [...person.addresses, ...person.addresses.map(shortHash)] }, "uploads");
 }
 
-export async function personalDataOf(sql: Sql, { bindings, addresses }: Person): Promise<PersonalData> {
-  const messages = await run(
+/** The tokens of the files in the journal that were to be sent to them. */
+export async function storedFilesOf(sql: Sql, person: Person): Promise<string[]> {
+  const tokens = (await theirRows(sql, person, "schedules")).flatMap(({ content }) => storedIn(content));
+  for await (const ids of idsOf(
     sql,
-    query
-      .selectFrom("messages")
-      .select([
-        "id",
-        "chat",
-        "subject",
-        raw<string | null>`case when direction = 'out' and body like '%"stored"%' then body end`.as("body"),
-      ])
-      .where("binding", "in", bindings)
-      .where((is) => is.or([is("subject", "in", addresses), is("sender", "in", addresses)]))
-      .orderBy("id"),
-  );
-  const chats = await run(
-    sql,
-    query.selectFrom("chats").select("id").where("binding", "in", bindings).where("subject", "in", addresses),
-  );
-  const theirs = messages.filter(({ subject }) => addresses.includes(subject));
-  const dms = [...new Set([...addresses.map(String), ...chats.map(({ id }) => id), ...theirs.map(({ chat }) => chat)])];
-  const entries = await run(
-    sql,
-    query
-      .selectFrom("entries")
-      .select(["id", "chat"])
-      .where("binding", "in", bindings)
-      .where((is) => is.or([is("chat", "in", dms), is("sender", "in", addresses)]))
-      .orderBy("at")
-      .orderBy("id"),
-  );
-  const schedules = await run(
-    sql,
-    query.selectFrom("schedules").selectAll().where("binding", "in", bindings).where("subject", "in", addresses),
-  );
-  const outgoing = [...theirs.map(({ body }) => body), ...schedules.map(({ content }) => content)];
-  return {
-    dms,
-    groups: [...new Set(entries.map(({ chat }) => chat))].filter((chat) => !dms.includes(chat)),
-    messages: messages.map(({ id }) => id),
-    entries: entries.map(({ id }) => id),
-    schedules,
-    senders: await run(
-      sql,
-      query.selectFrom("senders").selectAll().where("binding", "in", bindings).where("key", "in", addresses),
-    ),
-    uploads: await run(
-      sql,
-      query
-        .selectFrom("uploads")
-        .selectAll()
-        .where("binding", "in", bindings)
-        .where("sender", "in", [...addresses, ...addresses.map(shortHash)]),
-    ),
-    stored: outgoing.flatMap(storedIn),
-  };
+    "messages",
+    raw`${rowsOf(person, "messages")} and direction = 'out' and body like '%"stored"%'`,
+  ))
+    for (const { body } of await run(sql, query.selectFrom("messages").select("body").where("id", "in", ids)))
+      tokens.push(...storedIn(body));
+  return tokens;
+}
+
+export interface Erased {
+  entries: number;
+  messages: number;
+  schedules: number;
+  files: number;
+  /** How many groups they wrote in. */
+  groups: number;
 }
 
 /** Their uploads stay listed, without a name or an address, until Talon has deleted each. */
-export async function deletePersonalData(journal: Journal, person: Person, traces: PersonalData): Promise<void> {
-  const { tenant, bindings, addresses } = person;
-  const mentions = await mentionsOf(journal.sql, person);
-  for (const ids of inPieces([...traces.entries, ...mentions.map(({ id }) => id)]))
-    await journal.write((tx) => run(tx, query.deleteFrom("entries").where("id", "in", ids)));
-  for (const ids of inPieces([...traces.messages, ...mentions.flatMap(({ message }) => message ?? [])]))
-    await journal.write((tx) => run(tx, query.deleteFrom("messages").where("id", "in", ids)));
-  for (const tokens of inPieces([...traces.stored, ...traces.uploads.map(({ ref }) => ref)]))
-    await journal.write((tx) => expireLinkedFiles(tx, tokens));
+export async function deletePersonalData(journal: Journal, person: Person): Promise<Erased> {
+  const { sql } = journal;
+  const stored = await storedFilesOf(sql, person);
+  const groups = await groupsWrittenIn(sql, person);
+  const counts: Partial<Record<AccountTable, number>> = {};
+  await deletingManyEntries(journal, async () => {
+    await deleteMentions(journal, person);
+    for (const [table, traits] of ACCOUNT_TABLES) {
+      // After their messages have gone, so that no lane can add another.
+      if (table === "uploads") await anonymiseUploads(journal, person);
+      if (traits.person) counts[table] = await deleteRows(journal, table, rowsOf(person, table));
+    }
+  });
+  for (const tokens of inPieces(stored)) await journal.write((tx) => expireLinkedFiles(tx, tokens));
   await deleteExpiredFiles(journal);
   await journal.write(async (tx) => {
-    for (const address of addresses) await redactInAudit(tx, tenant, address);
-    for (const binding of bindings) await forgetSessions(tx, binding, traces.dms);
-    await run(
-      tx,
-      query.deleteFrom("modes").where("binding", "in", bindings).where("chat", "in", traces.dms.map(withoutService)),
-    );
-    await run(tx, query.deleteFrom("chats").where("binding", "in", bindings).where("subject", "in", addresses));
-    await run(tx, query.deleteFrom("schedules").where("binding", "in", bindings).where("subject", "in", addresses));
-    await run(tx, query.deleteFrom("senders").where("binding", "in", bindings).where("key", "in", addresses));
-    await run(tx, query.deleteFrom("tallies").where("binding", "in", bindings).where("sender", "in", addresses));
-    await run(tx, query.deleteFrom("uploads").where("binding", "in", bindings).where("sender", "in", addresses));
-    for (const { binding, sender, ref } of traces.uploads.filter((each) => addresses.includes(each.sender)))
-      await noteUpload(tx, { binding, chat: "", sender: shortHash(sender), ref, name: "" });
+    for (const address of person.addresses) await redactInAudit(tx, person.tenant, address);
   });
+  await blankTurnsIn(journal, person.bindings, groups);
+  const { entries = 0, messages = 0, schedules = 0 } = counts;
+  return { entries, messages, schedules, files: stored.length, groups: groups.length };
+}
+
+async function anonymiseUploads(journal: Journal, person: Person): Promise<void> {
+  for (const { binding, sender, ref } of await theirRows(journal.sql, person, "uploads"))
+    await journal.write(async (tx) => {
+      await expireLinkedFiles(tx, [ref]);
+      await noteUpload(tx, { binding, chat: "", sender: shortHash(sender), ref, name: "" });
+    });
+}
+
+async function groupsWrittenIn(sql: Sql, person: Person): Promise<ChatId[]> {
+  const groups = new Set<ChatId>();
+  for await (const ids of idsOf(
+    sql,
+    "entries",
+    raw`${rowsOf(person, "entries")} and chat not in (${raw.join(chatIdsOf(person))})`,
+  ))
+    for (const { chat } of await run(sql, query.selectFrom("entries").select("chat").distinct().where("id", "in", ids)))
+      groups.add(chat);
+  return [...groups];
 }
 
 /** Our notices about them, and their being added to a group. */
-function mentionsOf(sql: Sql, { bindings, addresses }: Person): Promise<{ id: EntryId; message: MessageId | null }[]> {
+async function deleteMentions(journal: Journal, { bindings, addresses }: Person): Promise<void> {
   const spaced = raw`' ' || replace(replace(text, ':', ' '), '. ', ' ') || ' '`;
   const named = addresses.map(
-    (address) => raw<boolean>`replace(${spaced}, ${` ${address} `}, '') != ${spaced} or text like ${`% ${address}.`}`,
+    (address) => raw`replace(${spaced}, ${` ${address} `}, '') != ${spaced} or text like ${`% ${address}.`}`,
   );
-  return run(
-    sql,
-    query
-      .selectFrom("entries")
-      .select(["id", "message"])
-      .where("binding", "in", bindings)
-      .where((is) => is.or([is("author", "=", "system"), is("kind", "=", "group")]))
-      .where(raw<boolean>`(${raw.join(named, raw` or `)})`),
-  );
+  const mentions = raw`binding in (${raw.join(bindings)}) and (author = 'system' or kind = 'group') and (${raw.join(named, raw` or `)})`;
+  for await (const ids of idsOf(journal.sql, "entries", mentions))
+    await journal.write(async (tx) => {
+      const gone = await run(tx, query.deleteFrom("entries").where("id", "in", ids).returning("message"));
+      await run(
+        tx,
+        query.deleteFrom("messages").where(
+          "id",
+          "in",
+          gone.map(({ message }) => message ?? 0),
+        ),
+      );
+    });
 }
 
 /** Any turn in a group may quote them. One that has not gone yet is made again. */
-export async function blankTurnsIn(journal: Journal, bindings: BindingId[], groups: ChatId[]): Promise<void> {
-  const turns = query
-    .selectFrom("messages")
-    .select("id")
-    .where("binding", "in", bindings)
-    .where("direction", "=", "in")
-    .where("chat", "in", ["", ...groups])
-    .where("progress", "is not", null);
-  for (const piece of inPieces(await run(journal.sql, turns))) {
-    await journal.write(async (tx) => {
-      for (const row of await listMessages(tx, { ids: piece.map(({ id }) => id), limit: AT_ONCE })) {
-        const body =
-          row.state === "queued" || row.state === "dead" ? { ...(row.body as object), revised: true } : row.body;
-        await updateMessage(tx, row, { body, progress: { ...(row.progress as object), text: "", attachments: [] } });
-      }
-    });
-  }
+async function blankTurnsIn(journal: Journal, bindings: BindingId[], groups: ChatId[]): Promise<void> {
+  if (groups.length === 0) return;
+  const turns = raw`binding in (${raw.join(bindings)}) and direction = 'in' and chat in (${raw.join(groups)}) and progress is not null`;
+  for await (const page of idsOf(journal.sql, "messages", turns))
+    for (const ids of inPieces(page))
+      await journal.write(async (tx) => {
+        for (const row of await listMessages(tx, { ids, limit: ids.length })) {
+          const body =
+            row.state === "queued" || row.state === "dead" ? { ...(row.body as object), revised: true } : row.body;
+          await updateMessage(tx, row, { body, progress: { ...(row.progress as object), text: "", attachments: [] } });
+        }
+      });
 }

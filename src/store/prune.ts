@@ -1,20 +1,22 @@
 import { sql as raw } from "kysely";
 import { limits } from "../support/limits.js";
 import { DAY } from "../support/time.js";
-import { NOTICE } from "./entries.js";
+import { ACCOUNT_TABLES } from "./account-tables.js";
+import { recountChats } from "./conversations.js";
+import type { Tx } from "./events.js";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles } from "./linked-files.js";
-import { query, run, type Sql } from "./sql.js";
+import { compilable, inPieces, query, run } from "./sql.js";
 
 /** Small enough that no write waits long behind it. */
 const BATCH = 200;
 /** A dead letter needs a person, who may be away. */
 const DEAD_LETTER_MS = 30 * DAY;
-/** A quiet chat's record is small, and says which account and line the person uses. */
+/** A quiet chat's row is small, and says which account and line the person uses. */
 const QUIET_CHAT_MS = 365 * DAY;
 
 /** Does the work in batches until one is not full, and gives how many rows it came to. */
-export async function inBatches(journal: Journal, work: (tx: Sql, limit: number) => Promise<number>): Promise<number> {
+export async function inBatches(journal: Journal, work: (tx: Tx, limit: number) => Promise<number>): Promise<number> {
   for (let total = 0; ; ) {
     const count = await journal.write((tx) => work(tx, BATCH));
     total += count;
@@ -29,29 +31,48 @@ export async function prune(journal: Journal, retentionMs: number, now = Date.no
   await inBatches(journal, (tx, limit) => pruneMessages(tx, { before, deadBefore, limit }));
 
   await deleteExpiredFiles(journal, now);
+  const { sql } = journal;
+  const bindings = await run(sql, query.selectFrom("bindings").select(["id", "retiredAt"]));
+  const gone = [0, ...bindings.filter(({ retiredAt }) => retiredAt && retiredAt < deadBefore).map(({ id }) => id)];
+  for (const [table, { expiresBy, outlastsAccount, isLarge }] of ACCOUNT_TABLES) {
+    const conditions = [
+      ...(expiresBy ? [raw`binding in (select id from bindings) and ${raw.ref(expiresBy)} < ${before}`] : []),
+      ...(outlastsAccount || gone.length === 1 ? [] : [raw`binding in (${raw.join(gone)})`]),
+    ];
+    for (const condition of conditions)
+      await inBatches(journal, async (tx, limit) => {
+        const name = raw.table(table);
+        const some = isLarge ? raw`id in (select id from ${name} where ${condition} limit ${limit})` : condition;
+        return (await run(tx, compilable(raw`delete from ${name} where ${some} returning binding`))).length;
+      });
+  }
   await journal.write(async (tx) => {
-    await run(tx, query.deleteFrom("sessions").where("writtenAt", "<", before));
-    await run(tx, query.deleteFrom("callers").where("at", "<", before));
     await run(tx, query.deleteFrom("audit").where("at", "<", now - limits.auditDays * DAY));
-    await run(tx, query.deleteFrom("tallies").where("day", "<", new Date(before).toISOString()));
-    await run(tx, query.deleteFrom("schedules").where("endedAt", "<", before));
+    await run(tx, query.deleteFrom("counters").where("day", "<", new Date(before).toISOString()));
     await run(tx, query.deleteFrom("senders").where("decision", "=", "waiting").where("lastAt", "<", before));
-    const stillUsed = raw<boolean>`exists (select 1 from entries where binding = chats.binding and chat = chats.id)
-      or exists (select 1 from schedules where binding = chats.binding and subject = chats.subject and "dueAt" is not null)`;
-    const quiet = query
-      .deleteFrom("chats")
-      .where("lastAt", "<", now - QUIET_CHAT_MS)
-      .where("thread", "is", null)
-      .where("anchoredAt", "is", null);
-    await run(tx, quiet.where(raw<boolean>`not (${stillUsed})`));
-    const retired = query.selectFrom("bindings").select("id").where("retiredAt", "<", deadBefore);
-    for (const table of ["cursors", "chats", "modes", "senders", "uploads"] as const)
-      await run(tx, query.deleteFrom(table).where("binding", "in", retired));
+    await pruneQuietChats(tx, now);
   });
 }
 
+/** A conversation is kept for as long as it knows something that could not be worked out again. */
+async function pruneQuietChats(tx: Tx, now: number): Promise<void> {
+  const unused = raw<boolean>`not exists (select 1 from entries where binding = chats.binding and chat = chats.id)
+    and not exists (select 1 from schedules where binding = chats.binding and subject = chats.subject and "dueAt" is not null)
+    and exists (select 1 from conversations where id = chats.conversation and "chatCount" = 1 and coalesce(thread, mode, "pausedFor") is null
+      and (takeover is null or "takeoverUntil" < ${now}) and coalesce("talonId", chats.id) = chats.id)`;
+  const quiet = query
+    .deleteFrom("chats")
+    .where("lastAt", "<", now - QUIET_CHAT_MS)
+    .where(unused);
+  for (const piece of inPieces(await run(tx, quiet.returning("conversation"))))
+    await recountChats(
+      tx,
+      piece.map(({ conversation }) => conversation),
+    );
+}
+
 async function pruneMessages(
-  tx: Sql,
+  tx: Tx,
   { before, deadBefore, limit }: { before: number; deadBefore: number; limit: number },
 ): Promise<number> {
   const old = query
@@ -60,14 +81,15 @@ async function pruneMessages(
     .where("wiped", "in", [0, 1])
     .where("finishedAt", "<", before)
     .where((is) => is.or([is("state", "!=", "dead"), is("finishedAt", "<", deadBefore)]));
-  const ids = (await run(tx, old.limit(limit))).map(({ id }) => id);
+  // Locked, so that a dead letter which is being retried just now is not deleted.
+  const ids = (await run(tx, (tx.dialect === "postgres" ? old.forUpdate() : old).limit(limit))).map(({ id }) => id);
   if (ids.length === 0) return 0;
   // The record may outlast them, so it takes over what became of each.
   const fate = (column: string) => raw<string>`case when entries.state is not null then entries.${raw.ref(column)} else
     (select coalesce(turn.${raw.ref(column)}, own.${raw.ref(column)}) from messages own
       left join messages turn on turn.id = own.parent where own.id = entries.message) end`;
   const isNotice = raw`(select origin from messages own where own.id = entries.message) = 'system'`;
-  const reason = raw<string>`case when ${isNotice} then ${raw.lit(NOTICE)} else ${fate("reason")} end`;
+  const reason = raw<string>`case when ${isNotice} then 'notice' else ${fate("reason")} end`;
   await run(
     tx,
     query

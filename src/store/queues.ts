@@ -1,16 +1,22 @@
 /** Reads and sweeps of the messages that wait. */
+
+import type { Selectable } from "kysely";
 import { sql as raw } from "kysely";
 import type { Cause } from "../support/errors.js";
+import type { ChatState } from "./conversations.js";
+import { CHAT_STATE, chatStateIn, chatStateJoins } from "./conversations.js";
+import type { Entry } from "./entries.js";
+import { decodeEntry, ENTRY_COLUMNS } from "./entries.js";
+import type { Tx } from "./events.js";
 import type { BindingId, ChatId, Subject } from "./ids.js";
-import { decode, inState, type Stored, updateMessage } from "./messages.js";
-import { prepared, preparedOne, query, run, type Sql } from "./sql.js";
-import type { Direction } from "./tables.js";
+import { decode, inState, MESSAGE_COLUMNS, type Stored, updateMessage } from "./messages.js";
+import { columnsOf, compilable, prefixed, prepared, preparedOne, query, run, type Sql, unprefixed } from "./sql.js";
+import type { Direction, EntriesTable, MessagesTable } from "./tables.js";
 
 type Waiting = "held" | "context" | "queued";
 
-/** A draft is queued, with this reason. It waits for a person, so it is no backlog and does not expire. */
-export const DRAFT = "review";
-export const NO_DRAFT = raw<boolean>`coalesce(reason, '') != ${raw.lit(DRAFT)}`;
+/** A draft waits for a person, so it is no backlog and does not expire. */
+export const NO_DRAFT = raw<boolean>`coalesce(hold, '') != 'review'`;
 
 export interface Queue {
   binding: BindingId;
@@ -30,22 +36,56 @@ const inQueue = (state: Waiting, { binding, direction, chat }: Queue) =>
     .orderBy("id");
 
 const selectQueued = prepared((input: Queue & { limit: number }) => inQueue("queued", input).limit(input.limit));
-const selectHead = preparedOne((input: Queue) => inQueue("queued", input).limit(1));
 const selectContext = prepared((input: Queue) => inQueue("context", input));
-const selectAnyContext = preparedOne((input: Queue) => inQueue("context", input).limit(1));
 
 export async function queuedIn<Body, Progress>(
   sql: Sql,
   queue: Queue,
   limit: number,
 ): Promise<Stored<Body, Progress>[]> {
-  const rows = limit === 1 ? [await selectHead(sql, queue)] : await selectQueued(sql, { ...queue, limit });
-  return rows.filter((row) => row !== undefined).map((row) => decode(row));
+  return (await selectQueued(sql, { ...queue, limit })).map((row) => decode(row));
 }
 
 export async function contextIn<Body, Progress>(sql: Sql, queue: Queue): Promise<Stored<Body, Progress>[]> {
-  // There is nearly always none, which is cheaper to ask.
-  return (await selectAnyContext(sql, queue)) ? (await selectContext(sql, queue)).map((row) => decode(row)) : [];
+  return (await selectContext(sql, queue)).map((row) => decode(row));
+}
+
+export interface QueueHead<Body, Progress> {
+  row: Stored<Body, Progress>;
+  state: ChatState;
+  /** Its first entry in the record. */
+  entry?: Entry;
+  /** Nothing else is queued. */
+  isLast: boolean;
+  hasContext: boolean;
+}
+
+const selectHead = preparedOne((queue: Queue) => {
+  const others = (state: Waiting) => inQueue(state, queue).clearSelect().clearOrderBy().select("id");
+  return compilable(raw<Selectable<MessagesTable> & { others: number; context: number }>`
+    select head.*, ${CHAT_STATE}, ${prefixed("entries", ENTRY_COLUMNS)},
+      (select count(*) from ${others("queued").limit(2)} as two) - 1 as others,
+      (select count(*) from ${others("context").limit(1)} as one) as context
+    from ${inQueue("queued", queue).limit(1)} as head
+    ${chatStateJoins({ binding: queue.binding, chat: queue.chat, subject: "", person: "" })}
+    left join entries on entries.message = head.id and entries.part = 0`);
+});
+
+/** All that a lane needs for its next step, in one read. */
+export async function queueHead<Body, Progress>(
+  sql: Sql,
+  queue: Queue,
+): Promise<QueueHead<Body, Progress> | undefined> {
+  const found = await selectHead(sql, queue);
+  if (!found) return undefined;
+  const entry = unprefixed<Selectable<EntriesTable>>(found, "entries", ENTRY_COLUMNS);
+  return {
+    row: decode(columnsOf(found, MESSAGE_COLUMNS)),
+    state: chatStateIn(found),
+    entry: entry.id === null ? undefined : decodeEntry(entry),
+    isLast: found.others === 0,
+    hasContext: found.context > 0,
+  };
 }
 
 const waitingIn = (binding: BindingId, state: Waiting, direction: Direction) =>
@@ -76,7 +116,7 @@ export async function heldSubjects(
 }
 
 /** Keeps only the newest of what is to ride along with a chat's next turn. */
-export async function trimContext(tx: Sql, queue: Queue, keep: number): Promise<void> {
+export async function trimContext(tx: Tx, queue: Queue, keep: number): Promise<void> {
   for (const row of (await contextIn(tx, queue)).slice(0, -keep)) await updateMessage(tx, row, { state: "skipped" });
 }
 
@@ -95,7 +135,7 @@ export function busyQueues(sql: Sql, binding: BindingId): Promise<{ direction: D
 
 /** Makes dead letters of what a binding has queued, or of the part that is older than `freshBefore`. */
 export async function abandonQueued(
-  tx: Sql,
+  tx: Tx,
   { binding, freshBefore, limit }: { binding: BindingId; freshBefore?: number; limit?: number },
   cause: Cause,
 ): Promise<number> {

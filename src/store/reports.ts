@@ -6,7 +6,7 @@ import type { BindingId, ChatId, MessageId, Subject } from "./ids.js";
 import { decode, inState, type Stored } from "./messages.js";
 import { NO_DRAFT } from "./queues.js";
 import { first, query, run, type Sql } from "./sql.js";
-import type { Direction, MessageState } from "./tables.js";
+import type { Direction, HoldReason, MessageState } from "./tables.js";
 
 export interface Backlog {
   accountId: string;
@@ -14,6 +14,8 @@ export interface Backlog {
   direction: Direction;
   count: number;
   oldest: number;
+  /** Since when the oldest has waited that no rule or person is holding. */
+  overdueSince: number | null;
 }
 
 /** Counts the queued messages, or the dead letters, of each account. */
@@ -29,6 +31,9 @@ export function backlog(sql: Sql, state: "queued" | "dead"): Promise<Backlog[]> 
         "direction",
         raw<number>`count(*)`.as("count"),
         raw<number>`min(messages."createdAt")`.as("oldest"),
+        raw<number | null>`min(case when hold in ('paused', 'quiet_hours') then null else "freshAt" end)`.as(
+          "overdueSince",
+        ),
       ])
       .where(inState(state))
       .where(NO_DRAFT)
@@ -91,6 +96,7 @@ export interface MessageFilter {
   tenant?: string;
   direction?: Direction;
   state?: MessageState;
+  hold?: HoldReason;
   reason?: string;
   chat?: ChatId;
   chats?: ChatId[];
@@ -104,7 +110,7 @@ export interface MessageFilter {
 }
 
 /** `accountId` is null for a rejected delivery. `retiredAt` is set when the account has since changed owner. */
-export type Listed = Stored & { accountId: string | null; retiredAt: number | null };
+export type Listed = Stored & { accountId: string | null; tenant: string | null; retiredAt: number | null };
 
 /** Newest first. */
 export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Listed[]> {
@@ -112,7 +118,7 @@ export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Lis
     .selectFrom("messages")
     .leftJoin("bindings", "bindings.id", "messages.binding")
     .selectAll("messages")
-    .select(["accountId", "retiredAt"]);
+    .select(["accountId", "tenant", "retiredAt"]);
   if (filter.id !== undefined) select = select.where("messages.id", "=", filter.id);
   if (filter.ids) select = select.where("messages.id", "in", [0, ...filter.ids]);
   if (filter.bindings) select = select.where("binding", "in", [0, ...filter.bindings]);
@@ -120,7 +126,7 @@ export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Lis
   if (filter.beforeId) select = select.where("messages.id", "<", filter.beforeId);
   if (filter.afterId) select = select.where("messages.id", ">", filter.afterId);
   if (filter.state) select = select.where(inState(filter.state));
-  for (const column of ["key", "accountId", "tenant", "direction", "reason", "chat", "subject"] as const) {
+  for (const column of ["key", "accountId", "tenant", "direction", "hold", "reason", "chat", "subject"] as const) {
     const value = filter[column];
     if (value) select = select.where(column, "=", value);
   }
@@ -128,7 +134,12 @@ export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Lis
     sql,
     select.orderBy("messages.id", filter.afterId === undefined ? "desc" : "asc").limit(filter.limit),
   );
-  return rows.map((row) => ({ ...decode(row), accountId: row.accountId, retiredAt: row.retiredAt }));
+  return rows.map((row) => ({
+    ...decode(row),
+    accountId: row.accountId,
+    tenant: row.tenant,
+    retiredAt: row.retiredAt,
+  }));
 }
 
 /** Also those of accounts that were removed, whose messages are still listed. */

@@ -1,15 +1,20 @@
 import type { Insertable, Selectable } from "kysely";
+import type { Tx } from "./events.js";
 import type { BindingId, ChatId, ScheduleId, Subject } from "./ids.js";
 import { expireLinkedFiles, storedIn } from "./linked-files.js";
-import { first, query, run, type Sql } from "./sql.js";
+import { first, inPieces, query, run, type Sql } from "./sql.js";
 import type { Origin, SchedulesTable } from "./tables.js";
 
 export type StoredSchedule = Selectable<SchedulesTable>;
 export type PendingSchedule = StoredSchedule & { dueAt: number };
 
 /** Undefined if the key was taken. */
-export function insertSchedule(tx: Sql, schedule: Insertable<SchedulesTable>): Promise<StoredSchedule | undefined> {
+export async function insertSchedule(
+  tx: Tx,
+  schedule: Insertable<SchedulesTable>,
+): Promise<StoredSchedule | undefined> {
   const insert = query.insertInto("schedules").values(schedule);
+  tx.emit({ type: "schedule.added", binding: schedule.binding });
   return first(tx, insert.onConflict((conflict) => conflict.columns(["binding", "key"]).doNothing()).returningAll());
 }
 
@@ -48,7 +53,7 @@ export function pendingSchedules(
 
 /** Gives a schedule its next time, or ends it. False if it was cancelled or has fired since it was read. */
 export async function advanceSchedule(
-  tx: Sql,
+  tx: Tx,
   { id, dueAt }: PendingSchedule,
   nextAt: number | undefined,
 ): Promise<boolean> {
@@ -56,19 +61,39 @@ export async function advanceSchedule(
   return (await run(tx, update.where("id", "=", id).where("dueAt", "=", dueAt).returning("id"))).length > 0;
 }
 
-/** Ends one schedule, a person's, or all of a binding's, with their files. Gives how many were pending. */
+/** Ends one schedule, those for or by a person, or all of a binding's, with their files. Gives how many were pending. */
 export async function endSchedules(
-  tx: Sql,
+  tx: Tx,
   { binding, subject, id }: { binding: BindingId; subject?: Subject; id?: ScheduleId },
 ): Promise<number> {
-  let select = query.selectFrom("schedules").where("binding", "=", binding).where("dueAt", "is not", null);
-  if (subject !== undefined) select = select.where("subject", "=", subject);
-  if (id !== undefined) select = select.where("id", "=", id);
-  const withFiles = await run(tx, select.select("content").where("content", "like", '%"stored"%'));
-  for (const { content } of withFiles) await expireLinkedFiles(tx, storedIn(content));
-  return (
-    await run(tx, query.updateTable("schedules").set(ended()).where("id", "in", select.select("id")).returning("id"))
-  ).length;
+  // The condition is the update's own. PostgreSQL checks that again after waiting for a row, and not a subquery's.
+  let update = query
+    .updateTable("schedules")
+    .set({ dueAt: null })
+    .where("binding", "=", binding)
+    .where("dueAt", "is not", null);
+  if (subject !== undefined)
+    update = update.where((is) => is.or([is("subject", "=", subject), is("setBy", "=", subject)]));
+  if (id !== undefined) update = update.where("id", "=", id);
+  const rows = await run(tx, update.returning(["id", "content"]));
+  for (const piece of inPieces(rows)) {
+    await expireLinkedFiles(
+      tx,
+      piece.flatMap(({ content }) => storedIn(content)),
+    );
+    await run(
+      tx,
+      query
+        .updateTable("schedules")
+        .set(ended())
+        .where(
+          "id",
+          "in",
+          piece.map((row) => row.id),
+        ),
+    );
+  }
+  return rows.length;
 }
 
 /** Its key stays, to weed out a repeat, and its words go. */

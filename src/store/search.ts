@@ -22,6 +22,7 @@ export type ShownEntry = Entry & { state: string; settledAt: number; origin: Ori
 
 /** A write waits about 20 ms behind so many. */
 const INDEXED_AT_ONCE = 2000;
+const MERGED_PAGES = 200;
 /** A word that is common fills a page from so many of the newest entries. */
 const RECENT = 2000;
 
@@ -119,5 +120,30 @@ export async function indexNewEntries(journal: Journal): Promise<void> {
       ]);
       await tx.execute(`update "searchProgress" set "upTo" = $1`, [to]);
     });
+  }
+}
+
+/**
+ * SQLite's index removes a deleted entry's words at once, at a cost that grows with the index. For many entries it is
+ * far cheaper to mark them, and to merge the index afterwards, which drops the words just the same.
+ */
+export async function deletingManyEntries(journal: Journal, work: () => Promise<void>): Promise<void> {
+  if (journal.sql.dialect !== "sqlite") return work();
+  const command = (tx: Sql, name: string, value: number) =>
+    tx.execute(`insert into search (search, rank) values ('${name}', ${value})`, []);
+  const changes = async (tx: Sql): Promise<number> =>
+    ((await tx.executeOne("select total_changes() as count", [])) as { count: number }).count;
+  await journal.write((tx) => command(tx, "secure-delete", 0));
+  try {
+    await work();
+  } finally {
+    // A merge that had nothing left to do changes one row at most.
+    for (let changed = 2; changed > 1; )
+      changed = await journal.write(async (tx) => {
+        const before = await changes(tx);
+        await command(tx, "merge", -MERGED_PAGES);
+        return (await changes(tx)) - before;
+      });
+    await journal.write((tx) => command(tx, "secure-delete", 1));
   }
 }

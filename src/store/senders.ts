@@ -1,12 +1,14 @@
 import { sql as raw, type Selectable } from "kysely";
 import { shortHash } from "../support/crypto.js";
+import { decisionOn } from "./contact-flags.js";
+import type { Tx } from "./events.js";
 import type { BindingId, Subject } from "./ids.js";
-import { decisionOn } from "./rules.js";
 import { columnsOf, preparedOne, query, run, type Sql } from "./sql.js";
-import type { Decision, SendersTable } from "./tables.js";
+import type { SenderDecision, SendersTable } from "./tables.js";
 
 export type StoredSender = Selectable<SendersTable>;
-type Named = Pick<StoredSender, "binding" | "subject" | "key">;
+export type SenderName = Pick<StoredSender, "subject" | "key">;
+type Named = SenderName & { binding: BindingId };
 
 const countMessage = preparedOne((stranger: Named & { name?: string; lastAt: number }) =>
   query
@@ -25,7 +27,7 @@ const countMessage = preparedOne((stranger: Named & { name?: string; lastAt: num
 );
 
 /** Lists a stranger, and gives how many messages they have now written. */
-export async function noteStranger(tx: Sql, stranger: Named & { name?: string }): Promise<number> {
+export async function noteStranger(tx: Tx, stranger: Named & { name?: string }): Promise<number> {
   return (await countMessage(tx, { ...stranger, lastAt: Date.now() }))?.messages ?? 1;
 }
 
@@ -33,7 +35,7 @@ const waiting = (binding: BindingId) =>
   query.deleteFrom("senders").where("binding", "=", binding).where("decision", "=", "waiting");
 
 /** Unlists all but the newest strangers, and gives those that went. */
-export async function trimStrangers(tx: Sql, binding: BindingId, keep: number): Promise<Subject[]> {
+export async function trimStrangers(tx: Tx, binding: BindingId, keep: number): Promise<Subject[]> {
   const newest = query
     .selectFrom("senders")
     .select("key")
@@ -44,11 +46,11 @@ export async function trimStrangers(tx: Sql, binding: BindingId, keep: number): 
   return (await run(tx, waiting(binding).where("key", "not in", newest).returning("key"))).map(({ key }) => key);
 }
 
-export async function unlistStranger(tx: Sql, binding: BindingId, key: Subject): Promise<void> {
+export async function unlistStranger(tx: Tx, binding: BindingId, key: Subject): Promise<void> {
   await run(tx, waiting(binding).where("key", "=", key));
 }
 
-export async function saveDecision(tx: Sql, sender: Named, decision: Decision): Promise<void> {
+export async function saveDecision(tx: Tx, sender: Named, decision: SenderDecision): Promise<void> {
   const insert = query.insertInto("senders").values({ ...sender, decision, messages: 0, lastAt: Date.now() });
   await run(
     tx,
@@ -57,14 +59,14 @@ export async function saveDecision(tx: Sql, sender: Named, decision: Decision): 
 }
 
 /** False if there was none. */
-export async function deleteDecision(tx: Sql, binding: BindingId, key: Subject): Promise<boolean> {
+export async function deleteDecision(tx: Tx, binding: BindingId, key: Subject): Promise<boolean> {
   const decision = await decisionOn(tx, binding, key);
   if (!decision || decision === "waiting") return false;
   await run(tx, query.deleteFrom("senders").where("binding", "=", binding).where("key", "=", key));
   await run(
     tx,
     query
-      .updateTable("marks")
+      .updateTable("contactFlags")
       .set({ decision: null })
       .where("binding", "=", binding)
       .where("person", "=", shortHash(key)),
@@ -89,7 +91,7 @@ export function listSenders(
     .selectFrom("senders")
     .selectAll()
     .where("binding", "in", [0, ...bindings]);
-  if (decision) select = select.where("decision", "=", decision as Decision);
+  if (decision) select = select.where("decision", "=", decision as SenderDecision);
   if (after) select = select.where(raw<boolean>`("lastAt", binding, key) < (${raw.join(after)})`);
   return run(sql, select.orderBy("lastAt", "desc").orderBy("binding", "desc").orderBy("key", "desc").limit(limit));
 }

@@ -5,8 +5,8 @@ import type { Direction } from "./tables.js";
 /** A hint to whichever replica works an account. One can be missed, so a poll stands behind all that matter. */
 export type Signal =
   | { kind: "directory" }
-  | { kind: "queued"; binding: BindingId; direction: Direction; chat: ChatId }
-  | { kind: "scheduled"; binding: BindingId }
+  | { kind: "queued"; binding: BindingId; direction: Direction; chat: ChatId; isAwaited?: boolean }
+  | { kind: "scheduled" | "turn"; binding: BindingId }
   | { kind: "webhook"; binding: BindingId }
   | { kind: "typing"; binding: BindingId; chat: ChatId; typing: boolean };
 

@@ -6,6 +6,8 @@ import {
   PostgresAdapter,
   PostgresIntrospector,
   PostgresQueryCompiler,
+  type RawBuilder,
+  sql as raw,
 } from "kysely";
 import type { Tables } from "./tables.js";
 
@@ -95,6 +97,22 @@ export function preparedOne<Input extends object, Row>(build: (input: Input) => 
   return (sql: Sql, input: Input) => sql.executeOne(...bind(input)) as Promise<Row | undefined>;
 }
 
+export function compilable<Row>(statement: RawBuilder<Row>): Compilable<Row> {
+  return { compile: () => statement.compile(query) };
+}
+
+/** Selects a table's columns under a prefix, so that one statement can give rows of several tables. */
+export function prefixed(table: string, columns: readonly string[]): RawBuilder<unknown> {
+  return raw.raw(columns.map((column) => `${table}."${column}" as "${table}.${column}"`).join(", "));
+}
+
+/** Takes back out of a row what `prefixed` put in. */
+export function unprefixed<Part>(row: object, table: string, columns: readonly (keyof Part & string)[]): Part {
+  const part = {} as Part;
+  for (const column of columns) part[column] = (row as Record<string, never>)[`${table}.${column}`] as never;
+  return part;
+}
+
 /** Placeholders cannot be spread, so this lists them. */
 export function columnsOf<Row, Name extends keyof Row>(row: Row, names: readonly Name[]): Pick<Row, Name> {
   return Object.fromEntries(names.map((name) => [name, row[name]])) as Pick<Row, Name>;
@@ -115,4 +133,13 @@ function binder<Input extends object>(build: (input: Input) => Compilable): (inp
 function storable(value: unknown): unknown {
   if (typeof value !== "string") return value ?? null;
   return value.includes("\0") ? value.replaceAll("\0", "\ufffd") : value;
+}
+
+const AT_ONCE = 200;
+
+/** Cuts a list into pieces that are small enough for one statement, and that no other write waits long behind. */
+export function inPieces<Item>(items: Item[]): Item[][] {
+  return Array.from({ length: Math.ceil(items.length / AT_ONCE) }, (_unused, index) =>
+    items.slice(index * AT_ONCE, (index + 1) * AT_ONCE),
+  );
 }

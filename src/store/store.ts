@@ -35,7 +35,7 @@ export interface StoreLocation {
  */
 export type Role = "host" | "read-only" | "exclusive" | { create: number };
 
-const JOURNAL_FILE = "journal.db";
+export const JOURNAL_FILE = "journal.db";
 const REGISTRY_FILE = "registry.json";
 
 export async function openStore(location: StoreLocation, role: Role = "host"): Promise<Store> {

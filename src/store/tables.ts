@@ -1,5 +1,5 @@
 import type { Generated } from "kysely";
-import type { BindingId, ChatId, EntryId, MessageId, ScheduleId, Subject } from "./ids.js";
+import type { BindingId, ChatId, ConversationId, EntryId, MessageId, ScheduleId, Subject, TurnId } from "./ids.js";
 
 /** The journal's tables. Times are epoch milliseconds, flags are 0 or 1, and JSON is kept as text. */
 export interface Tables {
@@ -8,17 +8,19 @@ export interface Tables {
   cursors: { binding: BindingId; line: string; cursor: string | null; since: number };
   messages: MessagesTable;
   entries: EntriesTable;
-  modes: ModesTable;
-  marks: MarksTable;
-  /** How many turns a sender has started on their latest day. */
-  tallies: { binding: BindingId; sender: string; day: string; turns: number };
+  conversations: ConversationsTable;
+  chats: ChatsTable;
+  turns: TurnsTable;
+  contactFlags: ContactFlagsTable;
+  /** What a daily cap has been spent on. `day` is the person's own date. */
+  counters: { binding: BindingId; name: CounterName; subject: Subject; day: string; count: number };
+  /** Events that wait to be delivered to a subscriber. */
+  events: { id: Generated<number>; subscriber: string; topic: string; data: string; at: number; dueAt: number };
   schedules: SchedulesTable;
   /** What people's files became: a `file://` URI in Talon, or the token of a link of ours. */
   uploads: { binding: BindingId; chat: ChatId; sender: string; ref: string; name: string; at: number };
-  /** The chat for which Talon said that a Session was starting a turn. */
-  callers: { session: string; binding: BindingId; chat: ChatId; at: number };
-  chats: ChatsTable;
-  sessions: SessionsTable;
+  /** The conversation for which Talon said that a Session was starting a turn. */
+  callers: { session: string; binding: BindingId; conversation: ConversationId; at: number };
   senders: SendersTable;
   files: { token: string; name: string; mediaType: string; bytes: number; expiresAt: number };
   fileChunks: { token: string; part: number; data: Uint8Array };
@@ -33,9 +35,11 @@ export interface Tables {
   registry: { kind: string; key: string; value: string };
 }
 
+export type CounterName = "turns" | "reminder_turns";
+
 /**
- * An account under one owner. Everything else hangs on a binding, and a change of owner makes a new
- * one, so a query for one binding cannot show what was written for another owner.
+ * An account under one registration. Everything else hangs on a binding, and moving the account makes a new one,
+ * so a query for one binding cannot show what was written for another tenant or namespace.
  */
 export interface BindingsTable {
   id: Generated<BindingId>;
@@ -53,6 +57,8 @@ export interface BindingsTable {
   /** After any change of owner, the provider's history before this time is not ours to quote. */
   historyFrom: number;
   linesSeenAt: number;
+  /** A hash of the settings by which its DMs were last joined into conversations. */
+  joinedBy: string | null;
   retiredAt: number | null;
   holder: string | null;
   lease: string | null;
@@ -74,7 +80,7 @@ export const MESSAGE_STATES = [
   "sent",
   "delivered",
   "read",
-  /** Stopped by the gate, and never sent later. */
+  /** Dropped by the policy, and never sent later. */
   "withheld",
   "dead",
   "rejected",
@@ -82,8 +88,12 @@ export const MESSAGE_STATES = [
 
 export type MessageState = (typeof MESSAGE_STATES)[number];
 
-/** Whom a message is from. It decides what the gate does with one that is going out. */
+/** Whom a message is from. The policy goes by it. */
 export type Origin = "person" | "agent" | "schedule" | "operator" | "system";
+
+/** Why a queued message waits. */
+export type HoldReason =
+  "review" | "paused" | "quiet_hours" | "catching_up" | "turns_per_day" | "paced" | "rate_limited" | "session_busy";
 
 /** The queues. A row is a piece of work, and what was said is in `entries`. */
 export interface MessagesTable {
@@ -104,12 +114,14 @@ export interface MessagesTable {
   state: MessageState;
   /** The name of the phase in `progress`. */
   phase: string | null;
+  hold: HoldReason | null;
   /** When its wait ends. */
   dueAt: number | null;
   /** How often in a row the process ended with it in hand. */
   crashes: Generated<number>;
   /** Its text is gone. */
   wiped: Generated<number>;
+  /** For people to read. A provider can give any. */
   reason: string | null;
   detail: string | null;
   /** A chat's queue is ordered by this, then by id. */
@@ -157,58 +169,69 @@ export interface EntriesTable {
   checkAt: number | null;
 }
 
+/** A chat as the provider has it. A conversation has several when its id changes, or with `joinDms`. */
 export interface ChatsTable {
   binding: BindingId;
   id: ChatId;
-  type: string;
+  conversation: ConversationId;
+  type: "dm" | "group";
   name: string | null;
-  /** In a DM, the other person. */
-  peer: string | null;
   subject: Subject;
+  /** The hash of `subject`, by which `contactFlags` knows it. */
+  person: string;
   /** The chat as its provider last described it. */
-  route: string | null;
-  /** With `joinDms`: since when Talon knows all of this person's DMs by this one's id. */
-  anchoredAt: number | null;
-  /** Set to get past a conversation that is wedged in Talon. */
-  thread: string | null;
+  details: string | null;
   /** When they last wrote. Zero for a chat in which only we have. */
   activeAt: number;
-  /** When anything last happened in it, but for the agent's answers. */
+  /** When anything last happened in it, but for the agent's answers. At zero it is not listed. */
   lastAt: number;
 }
 
-export type Mode = "agent" | "review" | "human";
+export type Mode = "agent" | "review";
 
-/** Who is in charge of a chat. It is kept apart from `chats`, since one chat can go by several ids. */
-export interface ModesTable {
-  binding: BindingId;
-  /** The chat's id without its service. */
-  chat: string;
+/** Who is in charge. It is the same in all of a person's conversations on one account. */
+export interface Control {
   /** Null for the account's own. */
-  mode: Exclude<Mode, "human"> | null;
-  /** Why it is paused. The rest waits underneath. */
-  paused: string | null;
-  /** Why a person has it. The mode waits underneath. */
+  mode: Mode | null;
+  pausedFor: "operator" | "loop" | null;
+  /** Why a person has the chat. It has ended once `takeoverUntil` has passed. */
   takeover: "operator" | "hand_off" | "owner" | null;
   takeoverUntil: number | null;
   /** What the agent queues up to this time still goes, since that turn handed the chat off, or the owner asked for it. */
   partingUntil: number | null;
+}
+
+/** What the agent knows as one exchange with a person or a group. */
+export interface ConversationsTable extends Control {
+  id: Generated<ConversationId>;
+  binding: BindingId;
+  /** The id by which Talon knows it, and finds its Session. It is that of the chat in which the first turn began. */
+  talonId: ChatId | null;
+  /** Set to get past a conversation that is wedged in Talon. */
+  thread: string | null;
+  /** Since when `joinDms` has kept its chats together. */
+  joinedAt: number | null;
+  chatCount: number;
+  /** Something has come over iMessage, where a sender cannot be forged. */
+  authenticated: Generated<number>;
   /** Until this time, an answer is being stopped. */
   stoppingUntil: number | null;
   /** The agent is told nothing from before this time. */
   forgottenAt: number | null;
   /** The ids of the Sessions that were last deleted, whose turns may still answer. */
   forgotten: string | null;
+  /** Counts the changes that the policy must see, so that a decision made before one is not acted on. */
+  version: Generated<number>;
 }
 
 /** What must outlast retention and erasure, so it holds no address. */
-export interface MarksTable {
+export interface ContactFlagsTable {
   binding: BindingId;
   /** A hash of the address. */
   person: string;
   optedOut: number | null;
   /** `blocked`, for someone who was when they were erased. */
-  decision: Decision | null;
+  decision: SenderDecision | null;
   /** What they wrote up to this time is not read in again. */
   erasedAt: number | null;
 }
@@ -222,6 +245,10 @@ export interface SchedulesTable {
   key: string;
   /** Who asked for it. */
   origin: Origin;
+  /** For the agent's reminder: whose turn it was set in. */
+  setBy: Subject | null;
+  /** Of the request that made it, so that its key cannot be used for another. */
+  fingerprint: string | null;
   content: string;
   /** A cron pattern, for one that repeats. */
   every: string | null;
@@ -232,25 +259,35 @@ export interface SchedulesTable {
   createdAt: number;
 }
 
-/** A Talon Session that we wrote to, and how much of its transcript is accounted for. */
-export interface SessionsTable {
+export type TurnState = "running" | "done" | "failed" | "cancelled";
+
+/** A turn that Talon has accepted. Until then, its state is the phase of the message at its head. */
+export interface TurnsTable {
+  id: Generated<TurnId>;
   binding: BindingId;
-  id: string;
+  conversation: ConversationId;
+  /** The id by which Talon knew the conversation. */
   chat: ChatId;
+  message: MessageId | null;
+  origin: Origin;
+  /** Whose text started it, or who set the reminder that did. */
+  sender: Subject;
+  event: string;
+  state: TurnState;
   namespace: string;
   agent: string;
+  /** Null for a consumer that is no Session, and once the Session has been deleted. */
+  session: string | null;
   continuity: string;
   replyMode: string;
-  firstEvent: string;
-  lastEvent: string;
-  /** The last transcript message that is accounted for. */
+  /** The last message of the Session's transcript that is accounted for. */
   checkpoint: string | null;
-  writtenAt: number;
-  /** When to read the transcript next; null when no answer is awaited. */
+  startedAt: number;
+  /** When to look at it next. */
   checkAt: number | null;
 }
 
-export type Decision = "waiting" | "allowed" | "blocked";
+export type SenderDecision = "waiting" | "allowed" | "blocked";
 
 export interface SendersTable {
   binding: BindingId;
@@ -258,7 +295,7 @@ export interface SendersTable {
   subject: string;
   key: Subject;
   name: string | null;
-  decision: Decision;
+  decision: SenderDecision;
   messages: number;
   lastAt: number;
 }

@@ -1,32 +1,21 @@
 /** What is left of a tenant that has been removed. */
 
 import { sql as raw } from "kysely";
+import { ACCOUNT_TABLES, deleteRows } from "./account-tables.js";
+import type { Tx } from "./events.js";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles, expireLinkedFiles, storedIn } from "./linked-files.js";
-import { inPieces } from "./personal-data.js";
-import { query, run, type Sql } from "./sql.js";
+import { deletingManyEntries } from "./search.js";
+import { inPieces, query, run } from "./sql.js";
 import { scrub } from "./sqlite.js";
 import { closeUsage } from "./usage.js";
-
-const BY_BINDING = [
-  "cursors",
-  "chats",
-  "modes",
-  "marks",
-  "tallies",
-  "sessions",
-  "callers",
-  "senders",
-  "schedules",
-  "uploads",
-] as const;
 
 /** No tenant can have this id, so one that is later given the old id sees nothing of its namesake's. */
 export function formerTenant(id: string): string {
   return `${id}~removed`;
 }
 
-export async function detachTenant(tx: Sql, id: string): Promise<void> {
+export async function detachTenant(tx: Tx, id: string): Promise<void> {
   // The keys that its programs chose are free again.
   const sent = query
     .updateTable("messages")
@@ -64,23 +53,11 @@ export async function purge(journal: Journal, id: string): Promise<number> {
   const bindings = (await run(journal.sql, theirs)).map((binding) => binding.id);
   await journal.write((tx) => closeUsage(tx, bindings));
   let count = 0;
-  for (const table of ["entries", "messages"] as const) {
-    const rows = await run(journal.sql, query.selectFrom(table).select("id").where("binding", "in", theirs));
-    for (const piece of inPieces(rows))
-      await journal.write((tx) =>
-        run(
-          tx,
-          query.deleteFrom(table).where(
-            "id",
-            "in",
-            piece.map((row) => row.id),
-          ),
-        ),
-      );
-    count += rows.length;
-  }
-  await journal.write(async (tx) => {
-    for (const table of BY_BINDING) await run(tx, query.deleteFrom(table).where("binding", "in", theirs));
+  await deletingManyEntries(journal, async () => {
+    for (const [table] of ACCOUNT_TABLES) {
+      const deleted = await deleteRows(journal, table, raw`binding in (${raw.join([0, ...bindings])})`);
+      if (table === "entries" || table === "messages") count += deleted;
+    }
   });
   await scrub(journal.sql);
   return count;

@@ -1,8 +1,9 @@
+import type { Tx } from "./events.js";
 import type { BindingId, ChatId } from "./ids.js";
 import { first, query, run, type Sql } from "./sql.js";
 import type { Tables } from "./tables.js";
 
-export async function noteUpload(tx: Sql, upload: Omit<Tables["uploads"], "at">): Promise<void> {
+export async function noteUpload(tx: Tx, upload: Omit<Tables["uploads"], "at">): Promise<void> {
   await run(
     tx,
     query
@@ -43,7 +44,7 @@ export async function isUploadOfOthers(sql: Sql, { tenant, ref }: Upload, sender
   return (await first(sql, same.where("sender", "not in", senders).limit(1))) !== undefined;
 }
 
-export async function unlistUpload(tx: Sql, { tenant, ref }: Upload, senders: string[]): Promise<void> {
+export async function unlistUpload(tx: Tx, { tenant, ref }: Upload, senders: string[]): Promise<void> {
   const same = query.deleteFrom("uploads").where("ref", "=", ref).where("binding", "in", bindingsOf(tenant));
   await run(tx, same.where("sender", "in", senders));
 }

@@ -23,6 +23,8 @@ const SLOW_STEP_MS = SECOND;
  */
 export class Lanes {
   private readonly ready = new Set<string>();
+  /** Those of `ready` for which someone is waiting. They go first. */
+  private readonly urgent = new Set<string>();
   private readonly resting = new Map<string, NodeJS.Timeout>();
   private readonly parked = new Set<string>();
   private readonly running = new Map<string, Promise<void>>();
@@ -40,7 +42,8 @@ export class Lanes {
     private readonly options: LoopOptions,
   ) {}
 
-  wake(chat: string): void {
+  wake(chat: string, { isUrgent = false } = {}): void {
+    if (isUrgent) this.urgent.add(chat);
     if (this.parked.has(chat)) return;
     if (this.running.has(chat)) {
       this.wokenWhileRunning.add(chat);
@@ -71,14 +74,17 @@ export class Lanes {
 
   private fill(): void {
     if (this.stopped) return;
-    for (const chat of this.ready) {
-      if (this.counted.size >= WIDTH) {
-        this.slowLaneTimer ??= setTimeout(() => this.stopCountingSlowLanes(), SLOW_STEP_MS);
-        return;
+    for (const chats of [this.urgent, this.ready]) {
+      for (const chat of chats) {
+        if (!this.ready.has(chat)) continue;
+        if (this.counted.size >= WIDTH) {
+          this.slowLaneTimer ??= setTimeout(() => this.stopCountingSlowLanes(), SLOW_STEP_MS);
+          return;
+        }
+        this.ready.delete(chat);
+        this.counted.add(chat);
+        this.running.set(chat, this.run(chat));
       }
-      this.ready.delete(chat);
-      this.counted.add(chat);
-      this.running.set(chat, this.run(chat));
     }
     clearTimeout(this.slowLaneTimer);
     this.slowLaneTimer = undefined;
@@ -105,6 +111,7 @@ export class Lanes {
     else if (woken || next === "more") this.ready.add(chat);
     else if (next !== "idle") this.rest(chat, next.waitMs);
 
+    if (!this.ready.has(chat)) this.urgent.delete(chat);
     if (wasProbe && next !== "outage") this.resume();
     else this.fill();
   }
@@ -130,4 +137,12 @@ export class Lanes {
     this.probeTimer = setTimeout(() => this.sendProbe(), backoff(this.probesSent + 1, this.options.timings));
     this.wake(chat);
   }
+}
+
+/** What a step on one message gives. `done` means that the message has left its queue. */
+export type StepResult = Next | "done";
+
+/** A lane that has finished its last message need not read its queue again: whatever comes next will wake it. */
+export function nextAfter(progress: StepResult, { isLast }: { isLast: boolean }): Next {
+  return progress === "done" ? (isLast ? "idle" : "more") : progress;
 }

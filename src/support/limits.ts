@@ -31,6 +31,7 @@ export const limits = {
   missedEntries: 40,
   noticesPerHour: 5,
   exportedFileBytes: 100 * MIB,
+  unpagedExport: 5000,
   auditDays: 400,
   queryLength: 1000,
 } as const;

@@ -36,6 +36,8 @@ export const defaultTimings = {
   /** A text is wiped no sooner than this, so that its echo is still recognised. */
   wipeAfterMs: 15 * SECOND,
   leaseMs: 5 * SECOND,
+  /** A host that cannot stay up this long without a message that is suspected of crashes has another trouble. */
+  beforeLastTryMs: 15 * SECOND,
 };
 
 export type Timings = typeof defaultTimings;

@@ -21,8 +21,8 @@ export const about = defineTool({
     "Who is in this iMessage chat, their local date, time and zone, and what the chat can do. Use it when you need any of those.",
   input: {},
   async run(call) {
-    const { binding, chats, route, settings, subject } = call.from;
-    const isGroup = route?.chat.type === "group";
+    const { binding, chats, details, settings, subject } = call.from;
+    const isGroup = call.from.kind === "group";
     const recent = isGroup
       ? await findEntries(call.store.journal, { binding: binding.id, chats, limit: 200 })
       : [{ sender: subject }];
@@ -31,14 +31,14 @@ export const about = defineTool({
       .map((address) => person(address, settings.personAt.get(address)?.name));
     const abilities = Object.entries(ABILITIES).map(([ability, words]) => ({
       words,
-      why: whyNot(route?.can, ability as Ability),
+      why: whyNot(details?.can, ability as Ability),
     }));
     return [
       isGroup
-        ? `A group${route.chat.name ? ` called ${quoted(route.chat.name)}` : ""}. Those who wrote lately: ${people.join(", ")}.`
+        ? `A group${details?.chat.name ? ` called ${quoted(details.chat.name)}` : ""}. Those who wrote lately: ${people.join(", ")}.`
         : `A direct chat with ${people[0]}.`,
       `It is ${call.when(Date.now())}.`,
-      `It is over ${inside(route?.chat.service ?? "iMessage")}, and has ${["texts", ...abilities.flatMap(({ words, why }) => (why ? [] : words))].join(", ")}.`,
+      `It is over ${inside(details?.chat.service ?? "iMessage")}, and has ${["texts", ...abilities.flatMap(({ words, why }) => (why ? [] : words))].join(", ")}.`,
       ...abilities.flatMap(({ words, why }) => (why ? `No ${words}: ${why}` : [])),
     ].join("\n");
   },

@@ -1,16 +1,16 @@
 /** Turns Talon's word for which Session is calling into a short-lived token, and that token into a conversation. */
+
 import { decodeJwt } from "jose";
 import type { Account } from "../accounts/context.js";
 import type { Directory } from "../accounts/directory.js";
-import { detailsOf } from "../conversations/conversation.js";
-import { chatsIn, whereToAnswer } from "../conversations/joining.js";
+import { chatsIn, conversationById, detailsOf } from "../conversations/conversation.js";
 import type { BindingId } from "../store/ids.js";
-import { chatsOfSession } from "../store/sessions.js";
+import { conversationsOfSession } from "../store/turns.js";
 import { messageOf, UserError } from "../support/errors.js";
 import { MINUTE } from "../support/time.js";
 import { type CallingSession, verifyCaller } from "../talon/caller.js";
 import type { TalonLink } from "../talon/link.js";
-import type { Caller } from "./call.js";
+import type { CallingChat } from "./call.js";
 
 const TOKEN_MS = 5 * MINUTE;
 
@@ -65,19 +65,22 @@ export function grantIn({ sealer }: Directory, token: string): Grant | undefined
 }
 
 /** Looked up at each call, since a token is kept for a while and an account can change owner meanwhile. */
-export async function callerOf(directory: Directory, grant: Grant): Promise<Caller> {
+export async function callerOf(directory: Directory, grant: Grant): Promise<CallingChat> {
   const { sql } = directory.store.journal;
   const accounts = accountsUnder(directory, grant);
   // Also those without tools, whose senders could otherwise steer a Session that they share.
   const neighbours = directory.bindings
     .filter(({ tenant }) => tenant === accounts[0]?.binding.tenant)
     .map(({ id }) => id);
-  const [served, another] = await chatsOfSession(sql, grant.session.id, neighbours);
+  const [served, another] = await conversationsOfSession(sql, grant.session.id, neighbours);
   if (another) throw new UserError("Several iMessage chats share this Session, so these tools do not work in it.");
   const account = accounts.find(({ binding }) => binding.id === served?.binding);
-  if (!served || !account)
-    throw new UserError("This Session is no iMessage conversation, so these tools do not work in it.");
-
-  const { known, ...conversation } = await whereToAnswer(sql, account, served.chat);
-  return { ...conversation, session: grant.session, route: detailsOf(known), chats: await chatsIn(sql, conversation) };
+  const conversation = served && account && (await conversationById(sql, account, served.conversation));
+  if (!conversation) throw new UserError("This Session is no iMessage conversation, so these tools do not work in it.");
+  return {
+    ...conversation,
+    session: grant.session,
+    details: detailsOf(conversation.stored),
+    chats: await chatsIn(sql, conversation),
+  };
 }

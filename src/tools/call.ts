@@ -2,20 +2,26 @@ import { randomUUID } from "node:crypto";
 import type { Directory } from "../accounts/directory.js";
 import { whyNot } from "../conversations/actions.js";
 import type { ChatDetails, Conversation } from "../conversations/conversation.js";
-import { localTime, timeZoneOf } from "../conversations/local-time.js";
-import { enqueue, type Outgoing } from "../conversations/outbox.js";
+import { conversationOf } from "../conversations/conversation.js";
+import { currentTurn } from "../conversations/current-turn.js";
+import { fingerprintOfWords, type Outgoing, outboxScope } from "../conversations/outbox.js";
 import type { Monitor } from "../monitor/monitor.js";
-import { PACED, QUIET_HOURS, RATE_LIMITED } from "../outbound/status.js";
+import { IN_OWN_CHAT } from "../operations/operation.js";
+import { sendForAgent } from "../operations/send.js";
+import { localTime, timeZoneOf } from "../policy/local-time.js";
+import { HOLD_REASONS } from "../policy/reasons.js";
 import { abilityFor } from "../provider/imessage.js";
 import type { Ability, Action } from "../provider/sending.js";
 import { type Entry, entryOf, getEntry } from "../store/entries.js";
+import type { Tx } from "../store/events.js";
 import type { ChatId, MessageId } from "../store/ids.js";
-import { getMessage, type Stored } from "../store/messages.js";
-import { DRAFT } from "../store/queues.js";
+import { findMessage, getMessage, type Stored } from "../store/messages.js";
 import { findEntries } from "../store/search.js";
+import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { sleep, type Timings } from "../support/time.js";
 import type { CallingSession } from "../talon/caller.js";
+import { modelText } from "../text/model-text.js";
 
 export interface ToolServices {
   directory: Directory;
@@ -25,18 +31,15 @@ export interface ToolServices {
 }
 
 /** Whose call it is. All of it comes from Talon's signature and our own records, and none from the model. */
-export interface Caller extends Conversation {
+export interface CallingChat extends Conversation {
   session: CallingSession;
   /** Every id under which this conversation is recorded. */
   chats: ChatId[];
-  route: ChatDetails | undefined;
+  details: ChatDetails | undefined;
 }
 
 const LOOK_EVERY_MS = 50;
 const LATEST_AMONG = 200;
-/** Waits whose end is no matter of seconds. */
-const LONG_WAITS = new Set<unknown>(["paused", DRAFT, QUIET_HOURS, RATE_LIMITED]);
-
 export function referenceTo({ id }: Pick<Entry, "id">): string {
   return `m${id}`;
 }
@@ -44,7 +47,7 @@ export function referenceTo({ id }: Pick<Entry, "id">): string {
 /** One call of a tool. Whatever it looks up or sends is kept to the conversation that it was called from. */
 export class Call {
   constructor(
-    readonly from: Caller,
+    readonly from: CallingChat,
     readonly services: ToolServices,
   ) {}
 
@@ -61,7 +64,7 @@ export class Call {
   }
 
   require(ability: Ability): void {
-    const why = whyNot(this.from.route?.can, ability);
+    const why = whyNot(this.from.details?.can, ability);
     if (why) throw new UserError(`Nothing was sent. ${why}`);
   }
 
@@ -93,31 +96,53 @@ export class Call {
     );
   }
 
-  act(action: Action, chat = this.from.chat): Promise<string> {
-    this.require(abilityFor(action));
-    return this.send({ action }, { ...this.from, chat });
+  /** Runs an operation on the conversation as it is now, which may have changed since the call began. */
+  perform<Result>(work: (tx: Tx, conversation: Conversation) => Promise<Result>): Promise<Result> {
+    return this.store.journal.write(async (tx) => {
+      const conversation = await conversationOf(tx, this.from, { chat: this.from.chat });
+      if (!conversation.stored) throw new UserError("This conversation has been erased.");
+      return work(tx, conversation);
+    });
   }
 
-  /** Queues it behind the chat's replies, and says how it has fared a few seconds later. */
-  async send(outgoing: Omit<Outgoing, "key">, to: Conversation = this.from): Promise<string> {
-    const { journal, signals } = this.store;
-    const key = `tool-${randomUUID()}`;
-    const id = (await journal.write((tx) => enqueue(tx, to, "agent", { ...outgoing, key }))) as MessageId;
-    signals.publish({ kind: "queued", binding: to.binding.id, direction: "out", chat: to.chat });
-    const { state, reason, detail, dueAt } = await this.outcomeOf(id);
+  act(action: Action, chat = this.from.chat): Promise<string> {
+    this.require(abilityFor(action));
+    // The other actions set a state, so a repeat does no harm, and one after a change back is meant.
+    return this.send({ action }, { chat, once: action.type === "poll" ? action : undefined });
+  }
+
+  /**
+   * Queues it behind the chat's replies, and says how it has fared a few seconds later. A model asks again when a call
+   * was cut, so what has the same `once` as an earlier send of this turn is that send.
+   */
+  async send(
+    outgoing: Omit<Outgoing, "key">,
+    { chat = this.from.chat, once }: { chat?: ChatId; once?: object },
+  ): Promise<string> {
+    const { sql } = this.store.journal;
+    const id = await this.perform(async (tx, from) => {
+      const to = chat === from.chat ? from : await conversationOf(tx, from, { chat });
+      const turn = (await currentTurn(tx, from))?.message ?? undefined;
+      const key = `tool-${once && turn ? `${turn}-${shortHash(JSON.stringify([chat, once]))}` : randomUUID()}`;
+      const fingerprint = outgoing.text && to === from ? fingerprintOfWords(from, modelText(outgoing.text)) : undefined;
+      const added = await sendForAgent(tx, IN_OWN_CHAT, from, to, { ...outgoing, key, turn, fingerprint });
+      return added ?? ((await findMessage(tx, outboxScope(from.binding), key)) as Stored).id;
+    });
+    const { state, reason, detail, dueAt, hold, phase } = await this.outcomeOf(id);
     if (state === "queued")
-      return `It is queued and will go when it can, so do not repeat it. ${detail ?? ""}${dueAt && reason === PACED ? ` It should go by ${this.when(dueAt)}.` : ""}`.trim();
-    if (reason === "unknown_outcome") return "It may or may not have gone. Do not repeat it.";
+      return `It is queued and will go when it can, so do not repeat it. ${detail ?? ""}${dueAt && hold === "paced" ? ` It should go by ${this.when(dueAt)}.` : ""}`.trim();
+    if (phase === "unknown") return "It may or may not have gone. Do not repeat it.";
     if (state === "dead" || state === "withheld" || state === "skipped")
       throw new UserError(`It was not sent (${reason}). ${detail ?? ""}`);
-    const entry = to === this.from && !outgoing.action && (await entryOf(journal.sql, id));
+    const entry = chat === this.from.chat && !outgoing.action && (await entryOf(sql, id));
     return `${entry ? `Sent, as ${referenceTo(entry)}.` : "Done."} If that says it all, answer exactly [SILENT].`;
   }
 
   private async outcomeOf(id: MessageId): Promise<Stored> {
     for (const giveUpAt = Date.now() + this.services.timings.toolWaitMs; ; await sleep(LOOK_EVERY_MS)) {
-      const row = (await getMessage(this.store.journal.sql, id)) as Stored;
-      if (row.state !== "queued" || LONG_WAITS.has(row.reason) || Date.now() > giveUpAt) return row;
+      const row = await getMessage(this.store.journal.sql, id);
+      if (!row) throw new UserError("This conversation has been erased.");
+      if (row.state !== "queued" || (row.hold && HOLD_REASONS[row.hold].isLong) || Date.now() > giveUpAt) return row;
     }
   }
 }

@@ -1,5 +1,4 @@
 import { z } from "zod";
-import { rulesOf } from "../conversations/conversation.js";
 import { formatForModel, isRemembered } from "../conversations/format-for-model.js";
 import { findEntries } from "../store/search.js";
 import { termsSought } from "../store/terms.js";
@@ -27,8 +26,8 @@ export const history = defineTool({
       terms: query?.trim() ? termsSought(query) : undefined,
       before: before ? await call.entry(before) : undefined,
     });
-    const rules = await rulesOf(call.store.journal.sql, call.from);
-    const entries = found.filter((entry) => isRemembered(entry, rules));
+
+    const entries = found.filter((entry) => isRemembered(entry, call.from));
     const oldest = entries.at(-1);
     if (!oldest) return "Nothing was found in what is still kept of this chat.";
     return [

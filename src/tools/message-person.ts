@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { conversationWith, standingOf } from "../conversations/conversation.js";
-import { causeOf, gate } from "../conversations/gate.js";
+import { conversationWith } from "../conversations/conversation.js";
 import { parseAddress } from "../provider/address.js";
-import { decisionOn } from "../store/rules.js";
+import { decisionOn } from "../store/contact-flags.js";
 import { UserError } from "../support/errors.js";
 import { modelText } from "../text/model-text.js";
 import { LONGEST_BUBBLE } from "../text/split.js";
@@ -30,16 +29,7 @@ export const messagePerson = defineTool({
   },
   async run(call, { to, text }) {
     if (isBlank(modelText(text))) throw new UserError("The text is empty.");
-    const { sql } = call.store.journal;
-    // A chat in which the agent has been silenced must not speak through another.
-    const standing = await standingOf(sql, call.from, { queuedAt: Date.now() });
-    if (gate(standing, "agent") !== "pass" && standing !== "review")
-      throw new UserError(`Nothing was sent. ${causeOf(standing).detail}`);
-    const other = await conversationWith(sql, call.from, await recipient(call, to));
-    if (standing === "review" && (await standingOf(sql, other)) !== "review")
-      throw new UserError(
-        "Nothing was sent. Your words in this chat need approval, so you cannot text others from it.",
-      );
-    return call.send({ text, unasked: true }, other);
+    const { chat } = await conversationWith(call.store.journal.sql, call.from, await recipient(call, to));
+    return call.send({ text, unasked: true }, { chat, once: { text } });
   },
 });

@@ -41,7 +41,7 @@ export const react = defineTool({
     remove: z.boolean().optional().describe("Take it back."),
   },
   async run(call, { reaction: typed, message, remove = false }) {
-    const reaction = reactionFor(typed, call.from.route?.can?.emoji === true);
+    const reaction = reactionFor(typed, call.from.details?.can?.emoji === true);
     const { guid: target, chat } = await call.bubble(message, "person");
     return call.act({ type: "react", target, reaction, remove }, chat);
   },

@@ -1,16 +1,14 @@
-import { randomUUID } from "node:crypto";
 import { Cron } from "croner";
 import { z } from "zod";
 import { isoDateTime, timeZone } from "../config/values.js";
-import { localTime } from "../conversations/local-time.js";
-import type { Scheduled } from "../conversations/schedules.js";
-import { contentOf, requireFuture, schedule, type When } from "../conversations/schedules.js";
-import { globalLock } from "../store/meta.js";
-import { endSchedules, type PendingSchedule, pendingSchedules } from "../store/schedules.js";
-import type { Sql } from "../store/sql.js";
+import { contentOf, requireFuture, type When } from "../conversations/schedules.js";
+import { cancelSchedule } from "../operations/cancel-schedule.js";
+import { IN_OWN_CHAT } from "../operations/operation.js";
+import { remindersIn, setReminder } from "../operations/set-reminder.js";
+import { localTime } from "../policy/local-time.js";
+import type { PendingSchedule } from "../store/schedules.js";
 import { UserError } from "../support/errors.js";
-import { limits } from "../support/limits.js";
-import { keyword, oneLine } from "../support/text.js";
+import { oneLine } from "../support/text.js";
 import { DAY, HOUR, MINUTE, SECOND } from "../support/time.js";
 import { modelText } from "../text/model-text.js";
 import { quoted } from "../text/notes.js";
@@ -20,12 +18,8 @@ import type { Call } from "./call.js";
 import { defineTool } from "./tool.js";
 
 const UNITS: Record<string, number> = { s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
-const SAME_REQUEST_MS = 2 * MINUTE;
-const AMOUNT = /(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) */gi;
 
-function pending(sql: Sql, { from: { binding, chats } }: Call): Promise<PendingSchedule[]> {
-  return pendingSchedules(sql, { binding: binding.id, chats, origin: "agent", limit: limits.pageSize });
-}
+const AMOUNT = /(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) */gi;
 
 function whenOf(input: { in?: string; at?: string; every?: string }, timezone: string): When {
   if ([input.in, input.at, input.every].filter(Boolean).length !== 1)
@@ -54,18 +48,6 @@ function describe(call: Call, { dueAt, every, timeZone }: PendingSchedule): stri
   return every ? `every ${quoted(every)}, next on ${time}` : `on ${time}`;
 }
 
-/** "In 20 minutes", asked again a moment later, means the same time. */
-function isSameReminder(set: PendingSchedule, wanted: Scheduled & { when: When; timeZone: string }): boolean {
-  const { text, prompt } = contentOf(set);
-  const { when } = wanted;
-  const words = (said = ""): string => keyword(said) || said;
-  if (words(text) !== words(wanted.text) || words(prompt) !== words(wanted.prompt)) return false;
-  if ("every" in when) return set.every === when.every && set.timeZone === wanted.timeZone;
-  const later = when.at - set.dueAt;
-  const sinceSet = Math.min(Date.now() - set.createdAt, SAME_REQUEST_MS);
-  return !set.every && later > -SECOND && later < sinceSet + SECOND;
-}
-
 export const remind = defineTool({
   description:
     "Have something happen later in this iMessage chat, once or repeatedly. Use it whenever you promise to remind or follow up: nothing else will.",
@@ -90,21 +72,10 @@ export const remind = defineTool({
     if (!zone.success) throw new UserError(`\`timezone\` ${zone.error.issues[0]?.message}.`);
     const when = whenOf(input, zone.data);
     const wanted = { when, timeZone: zone.data, text, prompt };
-    const { journal, signals } = call.store;
-    const answer = await journal.write(async (tx) => {
-      await globalLock(tx);
-      const set = await pending(tx, call);
-      const same = set.find((each) => isSameReminder(each, wanted));
-      if (same) return `Reminder r${same.id} is already set: ${describe(call, same)}.`;
-      if (set.length >= limits.remindersPerChat)
-        throw new UserError(
-          `This chat has too many reminders: the limit is ${limits.remindersPerChat}. Cancel one first.`,
-        );
-      const made = await schedule(tx, call.from, { origin: "agent", key: `reminder-${randomUUID()}`, ...wanted });
-      return `Reminder r${made?.id} is set: ${describe(call, made as PendingSchedule)}.`;
-    });
-    signals.publish({ kind: "scheduled", binding: call.from.binding.id });
-    return answer;
+    const { reminder, isNew } = await call.perform((tx, conversation) =>
+      setReminder(tx, IN_OWN_CHAT, conversation, wanted),
+    );
+    return `Reminder r${reminder.id} is ${isNew ? "" : "already "}set: ${describe(call, reminder)}.`;
   },
 });
 
@@ -112,7 +83,7 @@ export const reminders = defineTool({
   description: "List the reminders that are set in this iMessage chat.",
   input: {},
   async run(call) {
-    const lines = (await pending(call.store.journal.sql, call)).map((each) => {
+    const lines = (await remindersIn(call.store.journal.sql, call.from)).map((each) => {
       const { text, prompt = "" } = contentOf(each);
       return `r${each.id}: ${describe(call, each)}, ${text ? "sends" : "prompts you with"} ${quoted(text ?? prompt)}`;
     });
@@ -124,10 +95,10 @@ export const cancelReminder = defineTool({
   description: "Cancel a reminder in this iMessage chat.",
   input: { id: z.string().describe("Such as r12, from `remind` or `reminders`.") },
   async run(call, { id }) {
-    const { journal } = call.store;
-    const found = (await pending(journal.sql, call)).find((each) => String(each.id) === id.trim().replace(/^r/i, ""));
-    const ended = found && (await journal.write((tx) => endSchedules(tx, { binding: found.binding, id: found.id })));
-    if (!ended) throw new UserError("This chat has no such reminder. `reminders` lists them.");
+    const set = await remindersIn(call.store.journal.sql, call.from);
+    const found = set.find((each) => String(each.id) === id.trim().replace(/^r/i, ""));
+    if (!found) throw new UserError("This chat has no such reminder. `reminders` lists them.");
+    await call.perform((tx, conversation) => cancelSchedule(tx, IN_OWN_CHAT, conversation, found.id));
     return "Cancelled.";
   },
 });

@@ -27,6 +27,7 @@ export const send = defineTool({
     if (replyTo) call.require("thread");
     const target = replyTo ? await call.bubble(replyTo, "person") : undefined;
     const files = file ? [await fileFor(call, file.trim(), { voice })] : [];
-    return call.send({ text, files, effect, replyTo: target?.chat === call.from.chat ? target.guid : undefined });
+    const thread = target?.chat === call.from.chat ? target.guid : undefined;
+    return call.send({ text, files, effect, replyTo: thread }, { once: { text, file, thread, effect, voice } });
   },
 });

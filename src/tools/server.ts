@@ -10,7 +10,7 @@ import { about } from "./about.js";
 import { readArguments, schemaOf } from "./arguments.js";
 import { accountsUnder, callerOf, type Grant } from "./broker.js";
 import { Call, type ToolServices } from "./call.js";
-import { handOff } from "./hand-off.js";
+import { handOffTool } from "./hand-off.js";
 import { history } from "./history.js";
 import { messagePerson } from "./message-person.js";
 import { poll } from "./poll.js";
@@ -31,7 +31,7 @@ const TOOLS: Record<ToolName, Tool> = {
   remind,
   reminders,
   cancel_reminder: cancelReminder,
-  hand_off: handOff,
+  hand_off: handOffTool,
   message_person: messagePerson,
 };
 

@@ -1,9 +1,9 @@
 /** Data that a release wrote. A fixture is never changed: a new format adds one. */
-import { cpSync, existsSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
-import { HostProcess } from "../../mocks/host.js";
+import { adminClient, HostProcess } from "../../mocks/host.js";
 import { ROOT } from "../../mocks/programs.js";
 import { builtInPlugins } from "../../plugins/index.js";
 import { Directory } from "../../src/accounts/directory.js";
@@ -15,7 +15,17 @@ import { openStore } from "../../src/store/store.js";
 import { Sealer } from "../../src/support/crypto.js";
 import { dump } from "../support/store.js";
 import { newDatabase, STORES } from "../support/stores.js";
-import { ADA, accountFor, BEN, bluebubbles, quietWorld, STRANGER, started, temporaryFolder } from "../support/world.js";
+import {
+  ADA,
+  accountFor,
+  BEN,
+  bluebubbles,
+  numbered,
+  quietWorld,
+  STRANGER,
+  started,
+  temporaryFolder,
+} from "../support/world.js";
 
 const fixture = (name) => join(ROOT, `test/fixtures/format-${name}`);
 const contentsOf = (format) => JSON.parse(readFileSync(join(fixture(format), "contents.json"), "utf8"));
@@ -38,9 +48,29 @@ async function install(name, { dataDir, database }) {
   });
 }
 
-async function stoppedHost(config) {
+/** The settings under which the fixtures with modes were written. */
+const FAMILY = {
+  ...{ allowFrom: [ADA, BEN, "ada@example.com", ...numbered(7, "+1555555010").slice(3)], groups: { allow: ["*"] } },
+  ...{ optOut: {}, joinDms: true, people: [{ name: "Ada", addresses: [ADA, "ada@example.com"] }] },
+};
+
+async function expectFamily(admin) {
+  const { chats } = await admin.listChats({ accountId: "main" });
+  expect(Object.fromEntries(chats.map(({ subject, mode }) => [subject, mode]))).toMatchObject({
+    [ADA]: "agent",
+    [BEN]: "review",
+    "+15555550103": "human",
+    "+15555550104": "opted_out",
+    "+15555550105": "paused",
+  });
+  expect((await admin.listSchedules({})).schedules).toMatchObject([{ text: "Floss" }, { text: "See you at 9" }]);
+  expect((await admin.listSenders({})).senders).toMatchObject([{ decision: "blocked" }, { subject: STRANGER }]);
+  expect((await admin.listEntries({ query: "dentist" })).entries).toHaveLength(2);
+}
+
+async function stoppedHost(config, account) {
   const phone = await started(bluebubbles());
-  const host = await started(HostProcess.create({ ...config, ...SETTINGS, accounts: [accountFor(phone)] }));
+  const host = await started(HostProcess.create({ ...config, ...SETTINGS, accounts: [accountFor(phone, account)] }));
   return { host, location: { dataDir: join(host.folder, "data"), database: config.database } };
 }
 
@@ -107,6 +137,37 @@ describe.each(STORES)("on %s", (_name, store) => {
     expect(await looking(backup, async ({ format }) => format)).toBe(1);
   });
 
+  it.each(["2-modes", "3"])(
+    "format %s keeps who is in charge, drafts, schedules, opt-outs, tokens and search",
+    async (name) => {
+      const world = await quietWorld({ start: false, account: FAMILY, config: { ...(await store()), ...SETTINGS } });
+      const { phone, talon, admin, said, text } = world;
+      await install(name, world.config);
+      await world.start();
+      await world.register();
+      await expectFamily(admin);
+      const [draft] = (await admin.listDrafts({})).drafts;
+      expect(draft.text).toBe("A draft for Ben");
+      const tokens = JSON.parse(readFileSync(join(fixture(name), "tokens.json"), "utf8"));
+      expect((await adminClient(world.url, tokens.Desk).listChats({ limit: 1 })).chats).toHaveLength(1);
+
+      phone.database.chats.set(`iMessage;-;${BEN}`, { name: "" });
+      await admin.decideDraft({ id: draft.id, approve: true });
+      await expect.poll(said).toEqual(["A draft for Ben"]);
+      await text(ADA, "again");
+      expect(talon.events.at(-1).externalConversationId).toBe("iMessage;-;ada@example.com");
+    },
+  );
+
+  it("a backup of format 2 is restored whole", async () => {
+    const { host } = await stoppedHost(await store(), FAMILY);
+    await install("2-backup", { dataDir: join(host.folder, "saved") });
+    expect(await host.cli(["restore", "saved"])).toMatchObject({ code: 0 });
+    const { admin } = await host.start();
+    await expectFamily(admin);
+    expect((await admin.listMessages({ state: "dead" })).messages).toMatchObject([{ key: "paused" }, { key: "draft" }]);
+  });
+
   it("only serve and migrate upgrade a store", async () => {
     const { host, location } = await stoppedHost(await store());
     await install("1-backup", location);
@@ -116,7 +177,7 @@ describe.each(STORES)("on %s", (_name, store) => {
     for (const each of [location, { dataDir: join(host.folder, "saved") }])
       expect(await looking(each, dump)).toEqual(before);
 
-    expect((await host.cli(["migrate"])).stdout).toContain("from format 1 to 2");
+    expect((await host.cli(["migrate"])).stdout).toContain("from format 1 to 3");
     if (!location.database)
       expect(await looking({ dataDir: join(location.dataDir, "format-1") }, dump)).toEqual(before);
   });
@@ -147,5 +208,23 @@ it.skipIf(!inject("postgres"))("a replica of format 1 cannot write once the data
   ];
   await older.query(writes[0]);
   await (await openStore({ database })).close();
-  for (const write of writes) await expect(older.query(write)).rejects.toThrow("upgraded to format 2");
+  for (const write of writes) await expect(older.query(write)).rejects.toThrow("upgraded to format 3");
+});
+
+it.each(["1-backup", "2-modes"])("erases a person from the copy that the upgrade of %s left", async (name) => {
+  const world = await quietWorld({ start: false, config: SETTINGS });
+  await install(name, world.config);
+  await world.start();
+  const filesWith = (folder, text) =>
+    readdirSync(folder, { recursive: true, withFileTypes: true })
+      .filter((entry) => entry.isFile() && entry.name !== "lock")
+      .filter((entry) => readFileSync(join(entry.parentPath, entry.name)).includes(text));
+  const copy = join(world.dataDir, `format-${name[0]}`);
+  expect(filesWith(copy, BEN)).not.toEqual([]);
+  await world.admin.erasePerson({ address: BEN });
+  await world.stop();
+  expect(existsSync(join(copy, "journal.db"))).toBe(true);
+  expect(filesWith(copy, BEN)).toEqual([]);
+  // The agent's own words in a group stay in the record, and there the stand-in has echoed his address.
+  expect(filesWith(world.dataDir, `;-;${BEN}`)).toEqual([]);
 });

@@ -161,7 +161,7 @@ for (const kind of ["SQLite", "PostgreSQL"]) {
       const store = await open(location);
       await store.journal.write((tx) => writeMeta(tx, "format", "99"));
       await store.close();
-      await expect(openStore(location)).rejects.toThrow(/journal has format 99, and this version .* format 2\./);
+      await expect(openStore(location)).rejects.toThrow(/journal has format 99, and this version .* format 3\./);
     });
 
     it("serves a host's whole day, and is copied to the other kind whole", async () => {
@@ -201,7 +201,7 @@ for (const kind of ["SQLite", "PostgreSQL"]) {
         entries: [],
         files: [],
         fileChunks: [],
-        sessions: [],
+        turns: [],
         senders: [],
       });
 

@@ -6,7 +6,7 @@ import { describe, expect, inject, it } from "vitest";
 import { servePhone } from "../../mocks/demo/phone.js";
 import { ADMIN_TOKEN, HostProcess } from "../../mocks/host.js";
 import { faults } from "../../mocks/simulator.js";
-import { saveMode } from "../../src/store/rules.js";
+
 import { chatAt, openConsole, openPage } from "../support/browser.js";
 import { busyDay } from "../support/busy-day.js";
 import { ADA, BEN, numbered, quietWorld, started, startWorld } from "../support/world.js";
@@ -92,7 +92,7 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     const { button, page, shows } = await openConsole(world, "page=attention");
     await shows(".top .state.warning", "1 message failed");
     await page.getByRole("button", { name: /^Drop message/ }).click();
-    await world.runtime.store.journal.write((tx) => saveMode(tx, 1, chatId, { paused: "loop" }));
+    await world.runtime.store.database.execute(`update conversations set "pausedFor" = 'loop'`, []);
     await admin.retryMessages({ ids: [id] });
     await button("Drop").click();
     await shows(".toast", "its state has changed");

@@ -14,6 +14,8 @@ it.skipIf(!inject("talon")).each(PROVIDERS)(
       optOut: { confirmation: "Bye." },
       briefing: true,
       ownMessages: "takeover",
+      // From anyone else, /stop would opt out.
+      owner: ["+15555550303", "+15555550304"],
     };
     const { talon, phone, host, prompted } = await realWorld({ provider, account });
     const { admin } = host;

@@ -176,7 +176,7 @@ describe("sending from the Mac", () => {
       sockets.push(request.socket);
       response.end('{"data":[]}');
     });
-    const connection = await plugin.connect({ url, password: "hunter2" });
+    const connection = await plugin.connect({ url, password: "hunter2" }, {});
     const { memo } = await connection.prepare();
     for (let looks = 0; looks < 2; looks++)
       expect(await connection.settle({ chatId: ADA, text: "hi", memo, earlierGuids: [] })).toEqual({

@@ -382,7 +382,7 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
       await expect.poll(alerts.json).toMatchObject([{ kind: "chat_paused", subject: "main" }]);
       await text(BEN, "unaffected");
       expect([heard().length, (await account()).queuedIn]).toEqual([5, 1]);
-      expect((await admin.listChats({})).chats[0]).toMatchObject({ id: chatId, paused: "loop" });
+      expect((await admin.listChats({ only: "attention" })).chats).toMatchObject([{ id: chatId, paused: "loop" }]);
 
       phone.onSent = () => {};
       await admin.pauseChat({ chat: chatId, paused: false });

@@ -1,8 +1,5 @@
 import { expect, it } from "vitest";
 import { faults } from "../../mocks/simulator.js";
-import { conversationWith } from "../../src/conversations/conversation.js";
-import { prompt } from "../../src/conversations/inbox.js";
-import { activeBindings } from "../../src/store/bindings.js";
 import { ADA, BEN, numbered, PROVIDERS, quietWorld } from "../support/world.js";
 
 it("withholds a reply to someone who was blocked meanwhile, for good, and it is no dead letter", async () => {
@@ -22,7 +19,7 @@ it("withholds a reply to someone who was blocked meanwhile, for good, and it is 
   expect(await entries({ query: "written" })).toMatchObject([{ state: "withheld", reason: "blocked" }]);
 });
 
-it("is asked again before each bubble", async () => {
+it("the policy is asked again before each bubble", async () => {
   const { phone, admin, deliver, fate, said, text } = await quietWorld({
     account: { bubblePerParagraph: true, sendsPerMinute: 10 },
   });
@@ -84,14 +81,7 @@ it("gives back the slots of replies that were dropped on a paced line", async ()
 it.each(PROVIDERS)("starts one turn for a prompt, however often it is given, on %s", async (_name, provider) => {
   const world = await quietWorld({ provider });
   const { chatId } = await world.text(ADA, "hi");
-  const { journal } = world.runtime.store;
-  const conversation = await conversationWith(
-    journal.sql,
-    { binding: (await activeBindings(journal.sql))[0], settings: { mode: "agent" } },
-    ADA,
-  );
-  for (const _again of numbered(2))
-    await journal.write((tx) => prompt(tx, conversation, "operator", { key: "k", note: "Ask how it went." }));
+  for (const _again of numbered(2)) await world.admin.send({ to: ADA, key: "k", prompt: "Ask how it went." });
   await world.text(ADA, "next");
   expect(world.heard()).toEqual(["hi", expect.stringContaining("Ask how it went."), "next"]);
   expect(world.talon.events[1]).toMatchObject({ externalConversationId: chatId, matchFields: { sender: ADA } });

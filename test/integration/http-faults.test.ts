@@ -17,7 +17,7 @@ const row = (fields) => () =>
   HttpResponse.json({ data: { originalROWID: 1, guid: "G", text: "hello", error: 0, ...fields } });
 
 describe("BlueBubbles", () => {
-  const connect = () => bluebubbles.connect({ url: URL, password: "hunter2" });
+  const connect = () => bluebubbles.connect({ url: URL, password: "hunter2" }, {});
 
   it.each([
     ["a row", row({}), { outcome: "sent", guid: "G" }],
@@ -101,13 +101,16 @@ describe("Photon's token service", () => {
     ["a broken connection", HttpResponse.error, { reason: "unreachable" }],
   ])("is understood when it gives %s", async (_name, answer, problem) => {
     server.use(http.post(`${URL}/projects/:id/imessage/tokens`, answer));
-    const connection = await photon.connect({
-      projectId: "a/b",
-      projectSecret: "hunter2",
-      cloudUrl: URL,
-      grpcAddress: "127.0.0.1:9",
-      tls: false,
-    });
+    const connection = await photon.connect(
+      {
+        projectId: "a/b",
+        projectSecret: "hunter2",
+        cloudUrl: URL,
+        grpcAddress: "127.0.0.1:9",
+        tls: false,
+      },
+      {},
+    );
     const failure = await connection.identify().catch((thrown) => thrown);
     expect(failure.problem).toMatchObject(problem);
     expect([failure.cause, JSON.stringify(failure).includes("hunter2")]).toEqual([undefined, false]);

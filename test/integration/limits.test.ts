@@ -1,8 +1,11 @@
 /** No message may stop the process, or hold up another chat. */
+
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
+import { PostboxSimulator } from "../../mocks/example/simulator.js";
 import { Postgres } from "../../mocks/postgres.js";
+import { ROOT } from "../../mocks/programs.js";
 import { pdf, png } from "../support/media.js";
 import { ADA, BEN, numbered, programWorld, quietWorld, receiver, started, startWorld } from "../support/world.js";
 
@@ -27,7 +30,7 @@ it("keeps a long reply's words out of the row that each of its bubbles rewrites"
   expect([world.said().length, bytes < 1000]).toEqual([25, true]);
 });
 
-it("pages the senders, and still lists them all for a caller who asks for no page", async () => {
+it("pages the senders", async () => {
   const { admin } = await quietWorld();
   await Promise.all(numbered(25).map((name) => admin.decideSender({ subject: `${name}@example.com`, allow: false })));
   const pages = [await admin.listSenders({ limit: 10 })];
@@ -106,22 +109,44 @@ it("holds a photo until the Session is free, since a running turn would not see 
 });
 
 it("makes a dead letter of a message that was in hand at three crashes in a row, and of no other", async () => {
-  const { phone, talon, host } = await programWorld({ talon: { silent: true } });
-  talon.intercept = (event) =>
-    event.text === "poison" ? host.stop("SIGKILL").then(() => Promise.reject()) : undefined;
-  const { guid } = phone.text({ from: ADA, text: "poison" });
-  phone.text({ from: ADA, text: "innocent" });
-  for (const crashes of [1, 2, 3, 4]) {
-    await expect.poll(() => [talon.calls.length, host.child.signalCode]).toEqual([crashes, "SIGKILL"]);
-    await host.launch();
+  const { phone, talon, host } = await programWorld({
+    provider: PostboxSimulator.launch,
+    config: { plugins: [join(ROOT, "test/support/crashing-plugin.js")] },
+    talon: { silent: true },
+  });
+  const poison = await talon.post("postbox", "deliveries", {
+    deliveryId: "poison",
+    externalConversationId: `dm:${ADA}`,
+    text: "poison",
+  });
+  expect(poison.body.accepted).toBe(true);
+  for (const _crash of numbered(4)) {
+    await expect.poll(() => host.child.signalCode).toBe("SIGKILL");
+    host.launch();
   }
-  await expect.poll(() => talon.events).toMatchObject([{ text: "innocent" }]);
-  expect(await host.admin.getMessage({ id: guid })).toMatchObject({ state: "dead", reason: "crashes_the_host" });
+  await expect
+    .poll(() => host.admin.getMessage({ id: "poison" }))
+    .toMatchObject({ state: "dead", reason: "crashes_the_host" });
+  await host.admin.send({ to: `dm:${ADA}`, text: "innocent" });
+  await expect.poll(() => phone.sent).toMatchObject([{ text: "innocent" }]);
+});
+
+it("does not blame a text for kills that came while Talon hung", async () => {
+  const { phone, talon, host } = await programWorld({ talon: { silent: true } });
+  talon.intercept = () => new Promise(() => {});
+  phone.text({ from: ADA, text: "patient" });
+  for (const calls of [1, 2, 3, 4, 5]) {
+    await expect.poll(() => talon.calls).toHaveLength(calls);
+    await host.stop("SIGKILL");
+    if (calls === 5) talon.intercept = () => undefined;
+    host.launch();
+  }
+  await expect.poll(() => talon.events).toMatchObject([{ text: "patient" }]);
 });
 
 describe("a message that is suspected of crashes", () => {
   async function restartedWithSuspect(crashes) {
-    const world = await quietWorld();
+    const world = await quietWorld({ timings: { beforeLastTryMs: 2000 } });
     const { phone, talon, fate } = world;
     await talon.stop();
     const { guid } = phone.text({ from: ADA, text: "suspect" });
@@ -140,11 +165,11 @@ describe("a message that is suspected of crashes", () => {
     expect(Date.now() - startedAt).toBeGreaterThanOrEqual(1000);
   });
 
-  it("has its last try only when other chats have been served for 15 s", async () => {
+  it("has its last try only when other chats have been served for a while", async () => {
     const { phone, heard, startedAt } = await restartedWithSuspect(2);
     phone.text({ from: BEN, text: "other" });
     await expect.poll(heard).toEqual(["other", "suspect"]);
-    expect(Date.now() - startedAt).toBeGreaterThanOrEqual(15_000);
+    expect(Date.now() - startedAt).toBeGreaterThanOrEqual(2000);
   });
 });
 

@@ -62,7 +62,7 @@ describe("after macOS 26 has renamed every chat", () => {
     );
     await expect
       .poll(() => Promise.all(guids.map(fate)))
-      .toEqual(["queued: ", "skipped: blocked", "forwarded: accepted", "forwarded: accepted"]);
+      .toEqual(["queued: paused", "skipped: blocked", "forwarded: accepted", "forwarded: accepted"]);
   });
 });
 

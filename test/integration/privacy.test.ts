@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { exportAsJson } from "../../src/client/export-person.js";
 import { dump } from "../support/store.js";
 import { STORES } from "../support/stores.js";
 import { ADA, accountFor, BEN, bluebubbles, quietWorld, STRANGER, started } from "../support/world.js";
@@ -137,4 +138,55 @@ it("keeps an opt-out with its line, when that goes to another account after a ch
   await connected();
   await admin.addAccount({ account: accountFor(phone, { id: "again" }) });
   await expect(admin.send({ accountId: "again", to: ADA, text: "An offer" })).rejects.toThrow("opted out");
+});
+
+it("exports and erases a person at all of a tenant's accounts", async () => {
+  const world = await quietWorld();
+  const { admin, config, entries, outcomeOf, text } = world;
+  const second = await started(bluebubbles({ info: { detected_icloud: "second@example.com" } }));
+  config.accounts.push(accountFor(second, { id: "second" }));
+  await admin.reload({});
+  await text(ADA, "to the first");
+  await outcomeOf(second.text({ from: ADA, text: "to the second" }));
+  const person = { accountId: "main", address: ADA };
+  expect((await admin.exportPerson(person)).entries).toMatchObject([
+    { text: "to the first" },
+    { text: "to the second" },
+  ]);
+  await admin.erasePerson(person);
+  for (const accountId of ["main", "second"]) expect(await entries({ accountId })).toEqual([]);
+});
+
+it.each([3, 1200])("joins the pages of an export of %i entries into one document", async (count) => {
+  const { admin, text, runtime } = await quietWorld();
+  await text(ADA, 'a "quoted"\ntext');
+  await runtime.store.database.execute(
+    `with recursive n(i) as (select 2 union all select i + 1 from n where i < ${count})
+    insert into entries (binding, chat, part, kind, author, sender, text, terms, at)
+    select binding, chat, 0, kind, author, sender, i, '', at from entries, n`,
+    [],
+  );
+  let json = "";
+  for await (const piece of exportAsJson(admin, { accountId: "", address: ADA })) json += piece;
+  const person = JSON.parse(json);
+  expect(person).toMatchObject({ addresses: [ADA], messages: [{ text: 'a "quoted"\ntext' }] });
+  expect(new Set(person.entries.map(({ id }) => id)).size).toBe(count);
+});
+
+it("keeps nothing of a file that was still arriving when its sender was erased", async () => {
+  const world = await quietWorld();
+  const { phone, talon, admin, text } = world;
+  const { guid } = phone.text({
+    from: ADA,
+    text: "",
+    files: [{ name: "scan.txt", bytes: Buffer.from("zebrafish"), stillArriving: true }],
+  });
+  await expect.poll(() => world.fate(guid)).toMatch(/^queued/);
+  await admin.erasePerson({ address: ADA });
+  phone.finishTransfers();
+  await expect.poll(() => phone.downloads).toEqual(["scan.txt"]);
+  await text(BEN, "later");
+  await expect.poll(() => readdirSync(join(world.dataDir, "spool"))).toEqual([]);
+  expect([...talon.objects.keys(), ...talon.readable.keys()]).toEqual([]);
+  expect(JSON.stringify(await dump(world.runtime.store))).not.toContain(ADA);
 });

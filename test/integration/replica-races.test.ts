@@ -1,9 +1,14 @@
 /** Moments between replicas that processes would meet only by chance. The test's own transaction plays the other one. */
+
 import { describe, expect, inject, it } from "vitest";
+import { builtInPlugins } from "../../plugins/index.js";
+import { parseConfig } from "../../src/config/load.js";
+import { conversationOf } from "../../src/conversations/conversation.js";
 import { enqueue } from "../../src/conversations/outbox.js";
 import { activeBindings } from "../../src/store/bindings.js";
 import { heartbeat, livingReplicas } from "../../src/store/leases.js";
 import { RELOAD_REQUEST, writeMeta } from "../../src/store/meta.js";
+import { endSchedules } from "../../src/store/schedules.js";
 import { newDatabase } from "../support/stores.js";
 import { ADA, accountFor, bluebubbles, quietWorld, STRANGER, started } from "../support/world.js";
 
@@ -18,6 +23,9 @@ async function replica(options) {
     });
   return { ...world, sql, asAnotherReplica };
 }
+
+const waitingForLocks = (sql) =>
+  sql.execute("select 1 from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()", []);
 
 describe.skipIf(!inject("postgres"))("a replica", () => {
   it("reloads when another was asked to, although it missed the signal", async () => {
@@ -35,26 +43,51 @@ describe.skipIf(!inject("postgres"))("a replica", () => {
   });
 
   it("keeps the place of a reply that another is storing just as recovery reaches it", async () => {
-    const { talon, sql, asAnotherReplica, said, text } = await replica({ timings: { recoveryMs: 500 } });
+    const { config, talon, sql, asAnotherReplica, said, text } = await replica({ timings: { recoveryMs: 500 } });
     const { chatId: chat } = await text(ADA, "question");
     const [[session], [binding]] = [talon.sessions.values(), await activeBindings(sql)];
+    const [settings] = (await parseConfig(config, builtInPlugins, { folder: ".", env: {} })).accounts;
     await asAnotherReplica(async (tx) => {
-      await enqueue(tx, { binding, chat, subject: ADA, settings: { mode: "agent" } }, "agent", {
-        key: "posted",
-        text: "posted",
-      });
+      const conversation = await conversationOf(tx, { binding, settings }, { chat });
+      await enqueue({ ...tx, emit() {} }, conversation, "agent", { key: "posted", text: "posted" });
       session.addReply("posted").id = "posted";
       session.addReply("dropped");
-      await expect
-        .poll(() =>
-          sql.execute(
-            "select 1 from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()",
-            [],
-          ),
-        )
-        .toHaveLength(1);
+      await expect.poll(() => waitingForLocks(sql)).toHaveLength(1);
     });
     await expect.poll(said).toEqual(["posted", "dropped"]);
+  });
+
+  it("does not send a schedule that another cancels just as it falls due", async () => {
+    const { admin, sql, asAnotherReplica, reply, said } = await replica();
+    await admin.send({ to: ADA, text: "cancelled", sendAt: Date.now() + 1000 });
+    await asAnotherReplica(async (tx) => {
+      expect(await endSchedules(tx, { binding: 1, id: 1 })).toBe(1);
+      await expect.poll(() => waitingForLocks(sql)).toHaveLength(1);
+    });
+    await reply(ADA, "last");
+    expect(said()).toEqual(["last"]);
+  });
+
+  it("refuses to cancel a schedule that another is firing", async () => {
+    const { admin, sql, asAnotherReplica } = await replica();
+    const { scheduleId: id } = await admin.send({ to: ADA, text: "fired", sendAt: Date.now() + 3_600_000 });
+    let cancelling;
+    await asAnotherReplica(async (tx) => {
+      await tx.execute(`update schedules set "dueAt" = null`, []);
+      cancelling = admin.cancelSchedule({ id }).catch(String);
+      await expect.poll(() => waitingForLocks(sql)).toHaveLength(1);
+    });
+    expect(await cancelling).toContain("has already fired");
+  });
+
+  it("reloads at once after a failure of the database that has passed", async () => {
+    const { admin, config, runtime, sql } = await replica();
+    await sql.execute("alter table meta rename to gone", []);
+    expect(await runtime.store.journal.canWrite()).toBe(false);
+    await sql.execute("alter table gone rename to meta", []);
+    await expect.poll(() => runtime.store.journal.isFailing).toBe(false);
+    config.accounts[0].allowFrom = [STRANGER];
+    expect((await admin.reload({})).accounts).toMatchObject([{ hears: true }]);
   });
 
   it("frees an account that it gave up, also when the release fails at first", async () => {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { localTime } from "../../src/conversations/local-time.js";
+import { localTime } from "../../src/policy/local-time.js";
 import { HOUR, MINUTE } from "../../src/support/time.js";
 import { pdf } from "../support/media.js";
 import { STORES } from "../support/stores.js";
@@ -38,7 +38,7 @@ describe.each(STORES)("on %s", (_name, store) => {
       expect(new Set(answers.map(({ id, scheduleId }) => id || scheduleId)).size).toBe(1);
     }
     await expect.poll(said).toEqual(["now", "soon"]);
-    expect(await admin.send({ to: ADA, key: "soon", text: "again", sendAt: 1 })).toMatchObject({ text: "soon" });
+    await expect(admin.send({ to: ADA, key: "soon", text: "again" })).rejects.toThrow("[already_exists]");
     await reply(chatId, "last");
     expect([said(), heard().length]).toEqual([["now", "soon", "last"], 2]);
   });

@@ -46,7 +46,7 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
     const account = {
       bubblePerParagraph: true,
       sendsPerMinute: 1,
-      optOut: {},
+      optOut: reason === "opted_out" ? {} : undefined,
       commands: true,
       ownMessages: "takeover",
     };
@@ -81,7 +81,7 @@ it("does not answer, after a hand-back, a text that waited for Talon through the
   expect(await outcomeOf(waiting)).toBe("skipped: human");
 });
 
-it("texts the owner at a hand-off, lists the chat first, and takes it back by /handback", async () => {
+it("texts the owner at a hand-off, lists the chat as needing a person, and takes it back by /handback", async () => {
   const { phone, admin, call, open, said } = await toolWorld({ account: { owner: [BEN], commands: true } });
   await open(BEN);
   await call("hand_off", { reason: "A refund" });
@@ -90,9 +90,8 @@ it("texts the owner at a hand-off, lists the chat first, and takes it back by /h
     .toEqual([
       `The agent has handed over the chat with ${ADA}: "A refund" Answer with /handback ${ADA} when you are done.`,
     ]);
-  expect((await admin.listChats({})).chats).toMatchObject([
+  expect((await admin.listChats({ only: "attention" })).chats).toMatchObject([
     { subject: ADA, needs: "hand_off", handOffReason: "A refund" },
-    { subject: BEN },
   ]);
   phone.text({ from: BEN, text: `/handback ${ADA}` });
   await expect.poll(async () => (await admin.listChats({ only: "attention" })).chats).toEqual([]);

@@ -120,6 +120,7 @@ export async function startWorld({
     heard: () => talon.events.map(({ text }) => withoutUris(text)),
     said: () => phone.sent.map(({ text }) => text),
     messages: async (filter = {}) => (await world.admin.listMessages({ limit: 1000, ...filter })).messages.reverse(),
+    outgoing: async () => (await world.messages()).filter(({ direction }) => direction === "out"),
     entries: async (request = {}) => (await world.admin.listEntries(request)).entries,
     fate: (id) =>
       world.admin.getMessage({ id }).then(
@@ -221,4 +222,11 @@ export function linesOf(turn) {
   return turn
     .split("\n")
     .map((line) => line.replace(/^\w+ [\d-]+ [\d:]+, /, "").replace(/^\[(Meanwhile|Recap).*/, "[$1]"));
+}
+
+/** An account's settings by which it is now the middle of quiet hours. */
+export function quietHoursNow() {
+  const hour = (offset) => `${String((new Date().getUTCHours() + 24 + offset) % 24).padStart(2, "0")}:00`;
+  const [from, until] = [hour(-2), hour(3)];
+  return { timeZone: "UTC", quietHours: `${from}-${until}` };
 }

@@ -2,7 +2,7 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { accountSchema } from "../../src/config/schema.js";
-import { LoopBreaker } from "../../src/inbound/breaker.js";
+import { LoopBreaker } from "../../src/turns/breaker.js";
 import { ADA, numbered } from "../support/world.js";
 
 const { mergeWindowMs, turnsPerMinute } = accountSchema.parse({ id: "a", provider: "p", namespace: "n" });

@@ -1,11 +1,14 @@
 import { writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { Command } from "commander";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
+import { z } from "zod";
 import { builtInPlugins } from "../../plugins/index.js";
-import { ignoredVariables } from "../../src/config/environment.js";
+import { addSetupCommands } from "../../src/cli/setup-commands.js";
 import { loadConfig } from "../../src/config/load.js";
+import { loadPlugins } from "../../src/config/plugins.js";
 import { temporaryFolder } from "../support/world.js";
 
 const BASE = `tenants:
@@ -190,19 +193,24 @@ describe("the environment alone", () => {
   });
 });
 
-it("lets an image's variables win over a mounted file, and otherwise says that they are ignored", async () => {
+it("lets a variable win over the file", async () => {
   const file = join(temporaryFolder(), "mounted.yaml");
   writeFileSync(file, "listen: 127.0.0.1:1\ntenants: [{ id: home, apiKey: a-key }]");
   const env = { TALON_IMESSAGE_LISTEN: "0.0.0.0:8787", TALON_IMESSAGE_DATA_DIR: "/data" };
-  const image = await loadConfig(file, builtInPlugins, { ...env, TALON_IMESSAGE_ENV_OVERRIDES: "true" });
-  expect([image.listen, image.dataDir, ignoredVariables(image.written, env)]).toEqual([
-    { host: "0.0.0.0", port: 8787 },
-    "/data",
-    undefined,
-  ]);
-  const plain = await loadConfig(file, builtInPlugins, env);
-  expect([plain.listen.port, ignoredVariables(plain.written, env)]).toEqual([
-    1,
-    expect.stringContaining("not TALON_IMESSAGE_LISTEN, TALON_IMESSAGE_DATA_DIR"),
-  ]);
+  expect(await loadConfig(file, builtInPlugins, env)).toMatchObject({
+    listen: { host: "0.0.0.0", port: 8787 },
+    dataDir: "/data",
+  });
+});
+
+it("refuses a plugin whose setting has the name of any key of an account", async () => {
+  const clashing = { ...builtInPlugins[0], name: "third", settings: z.object({ mode: z.string() }) };
+  await expect(loadPlugins([clashing], [], ".")).rejects.toThrow('"mode" is one that every account already has');
+});
+
+it("lets plugins share the name of a setting", () => {
+  const program = new Command();
+  addSetupCommands(program, { builtIn: [...builtInPlugins, { ...builtInPlugins[1], name: "third", title: "Third" }] });
+  const { description } = program.commands[0].options.find(({ long }) => long === "--webhook-secret");
+  expect(description).toMatch(/PHOTON_WEBHOOK_SECRET.*THIRD_WEBHOOK_SECRET/s);
 });

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import JSZip from "jszip";
 import { expect, it } from "vitest";
 import { pdfFrom } from "../../mocks/samples.js";
-import { textIn } from "../../src/inbound/contents.js";
-import { fitted, joinLines, shortenable } from "../../src/inbound/turn-text.js";
 import { kindOf } from "../../src/media/file-kind.js";
+import { textIn } from "../../src/turns/contents.js";
+import { fitted, joinLines, shortenable } from "../../src/turns/text.js";
 import { temporaryFolder } from "../support/world.js";
 
 async function upload(name, bytes) {

@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import { dailyRange, timeZone } from "../../src/config/values.js";
-import { localTime, quietUntil } from "../../src/conversations/local-time.js";
 import { nextRun } from "../../src/conversations/schedules.js";
+import { localTime } from "../../src/policy/local-time.js";
 
 const ZONE = "America/New_York";
 
@@ -16,17 +16,6 @@ it.each([
     return localTime(at, ZONE).slice(-11);
   });
   expect(runs).toEqual(expected);
-});
-
-it.each([
-  ["2027-01-10T21:59-05:00", undefined],
-  ["2027-01-10T22:00-05:00", "2027-01-11T08:00-05:00"],
-  ["2027-01-11T07:59-05:00", "2027-01-11T08:00-05:00"],
-  ["2027-01-11T08:00-05:00", undefined],
-  ["2027-03-13T23:00-05:00", "2027-03-14T08:00-04:00"],
-])("at %s, quiet hours from 22:00 to 08:00 end at %s", (now, end) => {
-  const settings = { quietHours: dailyRange().parse("22:00-08:00"), timeZone: ZONE, personAt: new Map() };
-  expect(quietUntil(settings, "", Date.parse(now))).toBe(end && Date.parse(end));
 });
 
 it("takes hours and zones as people type them, and refuses what could mean two things", () => {

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { accountSchema } from "../../src/config/schema.js";
-import { optOutKeyword } from "../../src/conversations/opt-out.js";
+import { optOutKeyword } from "../../src/inbound/opt-out-keyword.js";
 
 const settings = { optOut: accountSchema.shape.optOut.parse({}) };
 const read = (text, optedOut = 0) => optOutKeyword({ chat: { type: "dm" }, text }, settings, { optedOut });

@@ -1,8 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { gate } from "../../src/conversations/gate.js";
-import * as turn from "../../src/inbound/phase.js";
 import * as send from "../../src/outbound/phase.js";
+import * as turn from "../../src/turns/phase.js";
 
 const outcome = (type, fields = {}) => fc.record({ type: fc.constant(type), ...fields });
 const [flag, time] = [fc.boolean(), fc.nat(1000)];
@@ -99,15 +98,4 @@ describe("a turn", () => {
     ]);
     everyStep(machine, (before, _outcome, next) => expect(before.name !== "forwarded" || next === before).toBe(true));
   });
-});
-
-it.each([
-  ["agent", "pass pass pass pass"],
-  ["review", "draft pass pass pass"],
-  ["human", "withhold pass pass withhold"],
-  ["paused", "wait wait pass wait"],
-  ["blocked", "withhold withhold refuse withhold"],
-  ["opted_out", "withhold withhold refuse withhold"],
-])("the gate of a chat that is %s says: %s", (standing, verdicts) => {
-  expect(["agent", "schedule", "operator", "person"].map((origin) => gate(standing, origin)).join(" ")).toBe(verdicts);
 });

@@ -3,7 +3,8 @@ import { readRefusals } from "../../accounts/refusals.js";
 import type { Resource } from "../../gen/talon/resources/resources_pb.js";
 import { ResourceService } from "../../gen/talon/v1/resources_pb.js";
 import type { RegistrationKey } from "../../store/bindings.js";
-import { knownAgents } from "../../store/sessions.js";
+import { JOURNAL_FORMAT } from "../../store/migrations.js";
+import { recentSessions } from "../../store/turns.js";
 import { SECOND } from "../../support/time.js";
 import { TalonError } from "../../talon/failure.js";
 import type { TalonLink } from "../../talon/link.js";
@@ -33,7 +34,8 @@ export async function checkTalon(directory: Directory, accountId: string, owner:
 
   // A Connector may sit in a descendant namespace, which cannot be listed unless it is known.
   const binding = directory.account(accountId)?.binding;
-  const used = binding ? await knownAgents(directory.store.journal.sql, binding.id) : [];
+  const { format, journal } = directory.store;
+  const used = binding && format === JOURNAL_FORMAT ? await recentSessions(journal.sql, binding.id, []) : [];
   try {
     const namespaces = new Set([registration.namespace, ...used.map(({ namespace }) => namespace)]);
     const connectors = await list(link, "Connector", namespaces);

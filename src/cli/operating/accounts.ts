@@ -7,8 +7,8 @@ export function accountCommands(cli: Operator): void {
   cli.command("status", "Show each account's health; exit 1 if one is not working", "", "--json").action(async () => {
     const status = await (await cli.admin()).getStatus({});
     const { overall, summary } = status;
-    const headline = overall ? `${summary} (${overall}).` : "The host is of an older release.";
-    cli.show(api.GetStatusResponseSchema, status, `${headline}\n\n${statusReport(status)}`);
+
+    cli.show(api.GetStatusResponseSchema, status, `${summary} (${overall}).\n\n${statusReport(status)}`);
     if (overall === "failing") cli.run.exitCode = 1;
   });
 

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import * as api from "../../gen/talon_imessage/admin/v1/admin_pb.js";
+import { limits } from "../../support/limits.js";
 import { conversation, entriesTable, table, time } from "../format.js";
 import { forAccount, type Operator, withLimit } from "./operator.js";
 
@@ -25,10 +26,21 @@ export function chatCommands(cli: Operator): void {
     "takeover +15555550101",
     'handback "Family" --answer',
   );
-  forAccount(chats.command("list", { isDefault: true }))
+  withLimit(forAccount(chats.command("list", { isDefault: true })), 500)
     .description("List the chats, first those that need a person")
-    .action(async ({ account: accountId }) => {
-      const list = await (await cli.admin()).listChats({ accountId });
+    .option("--only <kind>", "attention, human or group")
+    .option("--before <place>", "the next page, as the last one named it")
+    .action(async ({ account: accountId, ...page }) => {
+      const admin = await cli.admin();
+      const list = await admin.listChats({ accountId, ...page });
+      if (!page.only) {
+        const { chats: urgent } = await admin.listChats({ accountId, only: "attention", limit: limits.pageSize });
+        const others = list.chats.filter(
+          (chat) => !urgent.some(({ id, accountId }) => id === chat.id && accountId === chat.accountId),
+        );
+        list.chats = page.before ? others : [...urgent, ...others];
+      }
+      const more = list.next ? `\n\nFor more, add --before ${list.next}.` : "";
       const rows = list.chats.map((each) => [
         each.accountId,
         each.id,
@@ -42,7 +54,7 @@ export function chatCommands(cli: Operator): void {
       cli.show(
         api.ListChatsResponseSchema,
         list,
-        table(["ACCOUNT", "CHAT", "TYPE", "NAME", "MODE", "PAUSED", "NEEDS", "ACTIVE"], rows, "No chats yet."),
+        table(["ACCOUNT", "CHAT", "TYPE", "NAME", "MODE", "PAUSED", "NEEDS", "ACTIVE"], rows, "No chats yet.") + more,
       );
     });
   paged(chats.command("show <chat>"))

@@ -1,8 +1,10 @@
-import { toJson } from "@bufbuild/protobuf";
+import { once } from "node:events";
+import { exportAsJson } from "../../client/export-person.js";
 import * as api from "../../gen/talon_imessage/admin/v1/admin_pb.js";
 import { limits } from "../../support/limits.js";
 import { HOUR } from "../../support/time.js";
 import { table, time } from "../format.js";
+import { escapedForTerminal } from "../invocation.js";
 import { forAccount, type Operator } from "./operator.js";
 
 export function senderCommands(cli: Operator): void {
@@ -67,8 +69,8 @@ export function peopleCommands(cli: Operator): void {
   forAccount(people.command("export <address>"))
     .description("Print it as JSON, with their files in base64")
     .action(async (address, { account: accountId }) => {
-      const person = await (await cli.admin(HOUR)).exportPerson({ accountId, address });
-      cli.run.printJson(toJson(api.ExportPersonResponseSchema, person, { alwaysEmitImplicit: true }));
+      for await (const piece of exportAsJson(await cli.admin(HOUR), { accountId, address }))
+        if (!process.stdout.write(escapedForTerminal(piece))) await once(process.stdout, "drain");
     });
   forAccount(people.command("erase <address>"))
     .description("Delete it, here and in Talon, for good")

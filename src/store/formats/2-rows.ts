@@ -1,12 +1,13 @@
 /** Rewrites format 1's rows. Its shapes are spelt out here, since the rest of the code no longer knows them. */
+
 import { sql as raw } from "kysely";
 import { normaliseAddress } from "../../provider/address.js";
 import { subjectOfChat, withoutService } from "../../provider/imessage.js";
-import { query, run, type Sql } from "../sql.js";
+import { compilable, run, type Sql } from "../sql.js";
 import { termsOf } from "../terms.js";
+import { insertRows } from "./rows.js";
 
 const BATCH = 500;
-const ENTRIES_AT_ONCE = 1000;
 
 interface Message {
   id: number;
@@ -86,8 +87,9 @@ export async function moveRows(tx: Sql): Promise<void> {
       tx,
       moved.map(({ columns }) => columns),
     );
-    await insertEntries(
+    await insertRows(
       tx,
+      "entries",
       moved.flatMap(({ entries }) => entries),
     );
     for (const row of rows) await noteRevision(tx, row);
@@ -258,13 +260,5 @@ async function updateMessages(tx: Sql, rows: Columns[]): Promise<void> {
   const assignments = names.slice(1).map((name) => `${name} = moved.${name}`);
   const statement = raw`with moved (${raw.raw(names.join())}) as (values ${raw.join(rows.map(tuple))})
     update messages set ${raw.raw(assignments.join())} from moved where messages.id = moved.id`;
-  await run(tx, { compile: () => statement.compile(query) });
-}
-
-async function insertEntries(tx: Sql, entries: Columns[]): Promise<void> {
-  const withNulls = entries.map((entry) =>
-    Object.fromEntries(Object.entries(entry).map(([name, value]) => [name, value ?? null])),
-  );
-  while (withNulls.length > 0)
-    await run(tx, query.insertInto("entries").values(withNulls.splice(0, ENTRIES_AT_ONCE) as never));
+  await run(tx, compilable(statement));
 }

@@ -1,0 +1,72 @@
+/** Makes a change of who is in charge count at once. */
+
+import type { Account } from "../accounts/context.js";
+import { maySend, mayStartTurn } from "../policy/policy.js";
+import { causeOf } from "../policy/reasons.js";
+import { isTakenOver } from "../policy/takeover.js";
+import { changeConversations } from "../store/conversations.js";
+import type { Tx } from "../store/events.js";
+import type { ChatId, Subject } from "../store/ids.js";
+import { isUnderWay, updateMessage } from "../store/messages.js";
+import { waitingWith } from "../store/queues.js";
+import type { Control, Mode } from "../store/tables.js";
+import { refusal } from "../support/errors.js";
+import { MINUTE } from "../support/time.js";
+import { joinedSubjects } from "./chat-id.js";
+import type { Conversation } from "./conversation.js";
+import { conversationOf } from "./conversation.js";
+import type { Received } from "./inbox.js";
+import { turnFacts } from "./inbox.js";
+import type { OutboundOrigin, Reply } from "./outbox.js";
+import { sendFacts } from "./outbox.js";
+
+/** No turn is taken to last longer. */
+export const LONGEST_TURN_MS = 15 * MINUTE;
+
+export function changeControl(tx: Tx, conversation: Conversation, change: Partial<Control>): Promise<void> {
+  return applyPolicy(tx, conversation, joinedSubjects(conversation.settings, conversation.subject), change);
+}
+
+/**
+ * Call after a change that the policy reads. It ends what the policy now drops, so that this is not sent if the change
+ * is undone before its lane has looked. A message that is under way is left to its lane, which must find out whether it went.
+ */
+export async function applyPolicy(
+  tx: Tx,
+  account: Account,
+  subjects: Subject[],
+  change?: Partial<Control>,
+): Promise<void> {
+  const binding = account.binding.id;
+  await changeConversations(tx, binding, subjects, change);
+  const conversations = new Map<ChatId, Conversation>();
+  for (const direction of ["in", "out"] as const) {
+    for (const row of await waitingWith<Received & Reply, unknown>(
+      tx,
+      { binding, state: "queued", direction },
+      subjects,
+    )) {
+      if (isUnderWay(row) || row.body.command || !subjects.includes(row.subject)) continue;
+      const conversation =
+        conversations.get(row.chat) ?? (await conversationOf(tx, account, { chat: row.chat, subject: row.subject }));
+      conversations.set(row.chat, conversation);
+      const decision =
+        direction === "in" ? mayStartTurn(turnFacts(conversation, row)) : maySend(sendFacts(conversation, row));
+      if ("drop" in decision)
+        await updateMessage(tx, row, { state: direction === "in" ? "skipped" : "withheld", ...causeOf(decision.drop) });
+    }
+  }
+}
+
+/** Throws unless the policy would let a message of this origin go, now or later. */
+export function requireOpen(conversation: Conversation, origin: OutboundOrigin): void {
+  const decision = maySend({ conversation, origin, at: Date.now(), now: Date.now() });
+  if ("drop" in decision) throw refusal(causeOf(decision.drop), "wrong_state");
+}
+
+/** A chat's mode as the operator is shown it: its own, unless something stronger overrules that. */
+export function effectiveMode(conversation: Conversation): Mode | "human" | "paused" | "blocked" | "opted_out" {
+  const { decision, optedOut, pausedFor, mode, settings } = conversation;
+  if (decision === "blocked" || optedOut) return decision === "blocked" ? decision : "opted_out";
+  return pausedFor ? "paused" : isTakenOver(conversation, Date.now()) ? "human" : (mode ?? settings.mode);
+}

@@ -1,0 +1,26 @@
+import { isUnderWay } from "../store/messages.js";
+import { queuedIn } from "../store/queues.js";
+import type { Sql } from "../store/sql.js";
+import type { StoredTurn } from "../store/turns.js";
+import { latestTurns } from "../store/turns.js";
+import type { Conversation } from "./conversation.js";
+import { chatsIn } from "./conversation.js";
+import type { Received } from "./inbox.js";
+import { starterOf } from "./inbox.js";
+
+/** The turn that the agent is most likely working on. */
+export async function currentTurn(
+  sql: Sql,
+  conversation: Conversation,
+): Promise<Pick<StoredTurn, "message" | "origin" | "sender"> | undefined> {
+  // The agent can be at work before Talon has answered our call, and so before the turn has a row.
+  for (const chat of await chatsIn(sql, conversation)) {
+    const [head] = await queuedIn<Received, unknown>(
+      sql,
+      { binding: conversation.binding.id, direction: "in", chat },
+      1,
+    );
+    if (head && isUnderWay(head)) return { message: head.id, origin: head.origin, sender: starterOf(head.body) };
+  }
+  return (await latestTurns(sql, conversation.id, 1))[0];
+}

@@ -1,0 +1,62 @@
+/** Which events need the operator, and in what words. None of them quotes a message, or another system's error. */
+
+import { getBinding } from "../store/bindings.js";
+import type { Event } from "../store/events.js";
+import type { Sql } from "../store/sql.js";
+import type { Alert } from "./alerts.js";
+
+export interface EventAlert {
+  event: Event;
+  alert: Alert;
+  /** How many events of one transaction it stands for. */
+  count: number;
+}
+
+export async function alertsFor(sql: Sql, events: Event[]): Promise<EventAlert[]> {
+  const alike = new Map<string, { event: Event; count: number }>();
+  for (const event of events.filter((each) => wordsFor(each, 1))) {
+    const key = JSON.stringify(event);
+    alike.set(key, { event, count: (alike.get(key)?.count ?? 0) + 1 });
+  }
+  const alerts: EventAlert[] = [];
+  for (const { event, count } of alike.values()) {
+    const { accountId: subject } = await getBinding(sql, event.binding);
+    alerts.push({ event, count, alert: { ...wordsFor(event, count), subject } as Alert });
+  }
+  return alerts;
+}
+
+function wordsFor(event: Event, count: number): Omit<Alert, "subject"> | undefined {
+  switch (event.type) {
+    case "message.dead":
+      return {
+        kind: "dead_letter",
+        reason: event.reason,
+        detail: `${count === 1 ? "A message" : `${count} messages`} could not be handed on (${event.reason}).`,
+        remedy: "See `talon-imessage messages list --state dead`, then retry or drop.",
+      };
+    case "chat.paused":
+      return {
+        kind: "chat_paused",
+        reason: "loop",
+        detail: "A chat goes back and forth like two machines, and is paused. Its messages are kept.",
+        remedy: "Find it with `talon-imessage chats list`, then `talon-imessage chats resume`.",
+      };
+    case "chat.handed_off":
+      return {
+        kind: "hand_off",
+        reason: "hand_off",
+        detail: "The agent has handed a chat to a person.",
+        remedy: "Find it with `talon-imessage chats list`, answer with `send`, and end with `chats handback`.",
+      };
+    case "turn.failed":
+      return {
+        kind: "model_error",
+        reason: "model_error",
+        detail: "The agent's model failed.",
+        remedy: `Read the error in full with \`talon-imessage messages trace ${event.message}\`.`,
+      };
+    default:
+      return undefined;
+  }
+}

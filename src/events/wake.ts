@@ -1,0 +1,30 @@
+/** Turns committed events into wake-ups for whichever replica works the account. */
+
+import type { Event, Subscriber } from "../store/events.js";
+import type { Signal, Signals } from "../store/signals.js";
+
+export function wakeUps(signals: Signals): Subscriber {
+  return {
+    committed(events) {
+      // A page or a sweep can announce the same chat many times.
+      const distinct = new Map(events.flatMap(signalsFor).map((signal) => [Object.values(signal).join(), signal]));
+      for (const signal of distinct.values()) signals.publish(signal);
+    },
+  };
+}
+
+function signalsFor(event: Event): Signal[] {
+  const { binding } = event;
+  switch (event.type) {
+    case "message.queued":
+      return [{ kind: "queued", binding, direction: event.direction, chat: event.chat, isAwaited: event.isAwaited }];
+    case "chat.changed":
+      return (["in", "out"] as const).map((direction) => ({ kind: "queued", binding, direction, chat: event.chat }));
+    case "schedule.added":
+      return [{ kind: "scheduled", binding }];
+    case "turn.started":
+      return [{ kind: "turn", binding }];
+    default:
+      return [];
+  }
+}

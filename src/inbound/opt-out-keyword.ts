@@ -1,0 +1,34 @@
+/** STOP and START. */
+
+import type { AccountSettings } from "../config/account.js";
+import { OPT_IN_WORDS } from "../config/schema.js";
+import type { Message } from "../provider/changes.js";
+import type { ContactFlags } from "../store/contact-flags.js";
+import { keyword } from "../support/text.js";
+
+const LONGEST_KEYWORD = 100;
+
+const COURTESIES = /\b(please|pls|plz|kindly|(no |many )?thanks?( you)?|thx|ty|now|ok|okay)\b/g;
+const WHAT_TO_STOP =
+  /(?<=^(stop|quit|unsubscribe)) +(me|((texting|messaging|contacting)( me)?|(these |the |all )?(texts|messages)))$/;
+
+/** Whether a text is one of these words and nothing more: "STOP, thanks" is, and "Please stop by at 5" is not. */
+function isOnly(words: string[], text: string): boolean {
+  const unspaced = (said: string): string => said.replaceAll(" ", "");
+  const said = keyword(text);
+  const bare = said.replace(COURTESIES, "").trim().replace(WHAT_TO_STOP, "");
+  return words
+    .map((word) => unspaced(keyword(word)))
+    .some((word) => unspaced(said) === word || (bare !== "" && unspaced(bare).replaceAll(word, "") === ""));
+}
+
+/** START works even if `optOut` has since left the config, as the opt-out itself does. */
+export function optOutKeyword(
+  { chat, text }: Message,
+  { optOut }: AccountSettings,
+  { optedOut }: ContactFlags,
+): "opt_out" | "opt_in" | undefined {
+  if (chat.type !== "dm" || text.length > LONGEST_KEYWORD) return undefined;
+  if (optedOut) return isOnly(OPT_IN_WORDS, text) ? "opt_in" : undefined;
+  return optOut && (isOnly(optOut.words, text) || /^\s*\/stop\s*$/i.test(text)) ? "opt_out" : undefined;
+}

@@ -1,0 +1,52 @@
+import type { Account } from "../accounts/context.js";
+import { conversationOf } from "../conversations/conversation.js";
+import type { DraftRow } from "../conversations/drafts.js";
+import { keyOfRewrite } from "../conversations/drafts.js";
+import type { Reply } from "../conversations/outbox.js";
+import { enqueue } from "../conversations/outbox.js";
+import { causeOf } from "../policy/reasons.js";
+import { entryOf } from "../store/entries.js";
+import type { Tx } from "../store/events.js";
+import type { MessageId } from "../store/ids.js";
+import { getMessage, isUnderWay, updateMessage } from "../store/messages.js";
+import { UserError } from "../support/errors.js";
+import { defineOperation } from "./operation.js";
+
+/** With `text`, the operator's own words go in the draft's place, and the record keeps both. */
+export const decideDraft = defineOperation(
+  "operate",
+  async (tx, account: Account, { id, approve, text }: { id: MessageId; approve: boolean; text?: string }) => {
+    const draft = await getMessage<Reply, unknown>(tx, id);
+    if (draft?.hold !== "review")
+      throw new UserError(`Message ${id} is no draft now. It is ${draft?.state} (${draft?.reason}).`, {
+        kind: "wrong_state",
+      });
+    tx.emit({ type: "chat.changed", binding: account.binding.id, chat: draft.chat });
+    const entry = await entryOf(tx, id);
+    if (!approve) await updateMessage(tx, draft, { state: "withheld", ...causeOf("discarded") });
+    else if (text && text !== entry?.text) await rewrite(tx, account, draft, { text, hasBegun: Boolean(entry?.state) });
+    else
+      await updateMessage(tx, draft, {
+        reason: "approved",
+        body: { ...draft.body, approved: true },
+        freshAt: Date.now(),
+      });
+  },
+);
+
+async function rewrite(
+  tx: Tx,
+  account: Account,
+  draft: DraftRow,
+  { text, hasBegun }: { text: string; hasBegun: boolean },
+): Promise<void> {
+  const { action, files, replyTo, effect } = draft.body;
+  if (action) throw new UserError("That draft is no text, so it can only be approved or discarded.");
+  if (hasBegun || isUnderWay(draft))
+    throw new UserError("A part of that draft may have gone, so it can only be approved or discarded.", {
+      kind: "wrong_state",
+    });
+  await updateMessage(tx, draft, { state: "withheld", ...causeOf("rewritten"), body: { ...draft.body, files: [] } });
+  const conversation = await conversationOf(tx, account, { chat: draft.chat, subject: draft.subject });
+  await enqueue(tx, conversation, "operator", { key: keyOfRewrite(draft), text, files, replyTo, effect });
+}

@@ -1,0 +1,38 @@
+import { changeControl, LONGEST_TURN_MS } from "../conversations/control.js";
+import type { Conversation } from "../conversations/conversation.js";
+import { detailsOf } from "../conversations/conversation.js";
+import { hint, notifyOwners } from "../conversations/notices.js";
+import { isTakenOver } from "../policy/takeover.js";
+import { normaliseAddress } from "../provider/address.js";
+import { addEntry } from "../store/entries.js";
+import { UserError } from "../support/errors.js";
+import { quoted } from "../text/notes.js";
+import { defineOperation } from "./operation.js";
+
+/** The agent gives a chat to a person. What it says in this turn still goes. Gives whether an owner gets a text about it. */
+export const handOff = defineOperation("chat", async (tx, conversation: Conversation, reason: string) => {
+  const { binding, chat, settings, subject, stored } = conversation;
+  const self = settings.selfChat && normaliseAddress(detailsOf(stored)?.chat.ownAddress ?? "");
+  if (subject === self) throw new UserError("This is the owner's own chat, so there is nobody else to give it to.");
+  await addEntry(tx, {
+    binding: binding.id,
+    chat,
+    message: null,
+    kind: "hand_off",
+    author: "agent",
+    text: reason,
+    at: Date.now(),
+  });
+  // Where a person has the chat already, this must not give the agent its voice back.
+  if (!isTakenOver(conversation, Date.now()))
+    await changeControl(tx, conversation, {
+      takeover: "hand_off",
+      takeoverUntil: null,
+      partingUntil: Date.now() + LONGEST_TURN_MS,
+    });
+  tx.emit({ type: "chat.handed_off", binding: binding.id });
+  return notifyOwners(tx, conversation, "hand_off", {
+    text: `The agent has handed over the chat with ${subject}: ${quoted(reason, 200)}${hint(conversation, `/handback ${subject} when you are done.`)}`,
+    owners: [...new Set([...settings.owner, ...(self ? [self] : [])])],
+  });
+});

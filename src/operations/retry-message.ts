@@ -1,0 +1,38 @@
+import type { Account } from "../accounts/context.js";
+import { conversationOf } from "../conversations/conversation.js";
+import { maySend } from "../policy/policy.js";
+import { causeOf } from "../policy/reasons.js";
+import { decisionOn } from "../store/contact-flags.js";
+import type { Stored } from "../store/messages.js";
+import { UNPLACED, updateMessage } from "../store/messages.js";
+import type { Listed } from "../store/reports.js";
+import type { Sql } from "../store/sql.js";
+import { explain } from "../support/errors.js";
+import { defineOperation } from "./operation.js";
+
+/** Puts a dead letter at the end of its queue. `progress` is its phase, made ready for another try. */
+export const retryMessage = defineOperation(
+  "operate",
+  async (tx, _of: { binding: { tenant: string } }, row: Stored, progress: unknown) => {
+    await updateMessage(tx, row, {
+      state: "queued",
+      reason: "retried",
+      progress,
+      position: UNPLACED,
+      freshAt: Date.now(),
+      crashes: 0,
+    });
+  },
+);
+
+export async function whyNotRetry(sql: Sql, account: Account | undefined, row: Listed): Promise<string | undefined> {
+  if (row.state !== "dead") return `is ${row.state}. Only a dead letter can be retried.`;
+  if (row.retiredAt) return "was written under the account's former owner.";
+  if (!account) return undefined;
+  const conversation = await conversationOf(sql, account, { chat: row.chat, subject: row.subject });
+  const isSenderBlocked = row.sender && (await decisionOn(sql, account.binding.id, row.sender)) === "blocked";
+  const decision = isSenderBlocked
+    ? ({ drop: "blocked" } as const)
+    : maySend({ conversation, origin: "operator", at: 0, now: Date.now() });
+  return "drop" in decision ? `cannot be retried. ${decision.drop}: ${explain(causeOf(decision.drop))}` : undefined;
+}

@@ -1,0 +1,47 @@
+/** What a rule is given, and what it answers. A rule reads nothing else, not even the clock. */
+
+import type { AccountSettings } from "../config/account.js";
+import type { ContactFlags } from "../store/contact-flags.js";
+import type { StoredConversation } from "../store/conversations.js";
+import type { Subject } from "../store/ids.js";
+import type { Control, HoldReason, Origin } from "../store/tables.js";
+import type { DropReason } from "./reasons.js";
+
+export type Decision = { go: true } | { drop: DropReason } | { hold: HoldReason; until?: number };
+export type Rule = (facts: Facts) => Decision;
+
+export const GO = { go: true } as const;
+
+export interface Facts {
+  now: number;
+  conversation: Control &
+    Pick<ContactFlags, "decision" | "optedOut"> &
+    Pick<StoredConversation, "stoppingUntil" | "forgotten"> & { settings: AccountSettings; subject: Subject };
+  origin: Origin;
+  /** When a person's text was written, or ours was queued. */
+  at: number;
+  /** The account's owner wrote it, from the account itself. */
+  byOwner?: boolean;
+  /** A scheduled text or prompt that the agent wrote. */
+  byAgent?: boolean;
+  /** It was written under review, and waits for approval whatever the mode is now. */
+  needsApproval?: boolean;
+  approved?: boolean;
+  /** The one text that follows an opt-out. */
+  confirmsOptOut?: boolean;
+  /** Nobody asked for it. */
+  unasked?: boolean;
+  /** The Session whose reply it is. */
+  session?: { id: string };
+  /** The line has not read its provider's log to the end lately. */
+  lineIsBehind?: boolean;
+  /** For a reminder: the chat, or whoever set it, is no longer let in. */
+  setterIsShutOut?: boolean;
+  /** How many turns the person has had today, where `turnsPerDay` applies. */
+  turnsToday?: number;
+}
+
+/** An approved draft counts as the operator's text. */
+export function isAgentsReply({ origin, approved }: Facts): boolean {
+  return origin === "agent" && !approved;
+}

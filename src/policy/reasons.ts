@@ -1,0 +1,81 @@
+/** Every reason for which a message is held or ended, with the words that explain it. */
+
+import type { Message } from "../provider/changes.js";
+import type { HoldReason } from "../store/tables.js";
+import type { Cause } from "../support/errors.js";
+
+export const DROP_REASONS = {
+  blocked: { detail: "This person or group is blocked.", remedy: "`talon-imessage senders allow` lifts that." },
+  opted_out: { detail: "This person has opted out.", remedy: "Only they can undo that, by texting START." },
+  not_allowed: { detail: "Whoever asked for it is no longer let in." },
+  human: { detail: "A person has taken this chat over." },
+  stopped: { detail: "The answer was stopped by a command." },
+  forgotten: { detail: "The conversation was started afresh." },
+  turns_per_day: { detail: "This person has used up turnsPerDay." },
+  discarded: { detail: "The operator discarded the draft." },
+  rewritten: { detail: "The operator sent other words in its place." },
+  silent: { detail: "The agent chose to say nothing." },
+  already_sent: { detail: "The agent had sent the same words with a tool in this turn." },
+} satisfies Record<string, Omit<Cause, "reason">>;
+
+export type DropReason = keyof typeof DROP_REASONS;
+
+/** `isLong` marks a wait whose end is no matter of seconds. After one that `isIntended`, a text does not say that it is late. */
+export const HOLD_REASONS: Record<HoldReason, { detail: string; isLong?: boolean; isIntended?: boolean }> = {
+  review: { detail: "The agent's replies in this chat need approval.", isLong: true, isIntended: true },
+  paused: { detail: "The chat is paused. `talon-imessage chats resume` lets it go on.", isLong: true },
+  quiet_hours: { detail: "It waits for the end of quiet hours.", isLong: true, isIntended: true },
+  turns_per_day: { detail: "It waits for the next day, as turnsPerDay is used up.", isLong: true },
+  rate_limited: { detail: "The provider's quota is used up.", isLong: true },
+  catching_up: { detail: "It waits until the line has read what came in, since that could hold a STOP." },
+  paced: { detail: "It waits for its turn under sendsPerMinute.", isIntended: true },
+  session_busy: { detail: "It has a picture, which a turn that is under way would not see." },
+};
+
+export function causeOf(reason: DropReason): Cause {
+  return { reason, ...DROP_REASONS[reason] };
+}
+
+/** The columns that say why a message waits. */
+export function holdFor(hold: HoldReason, dueAt?: number): Cause & { hold: HoldReason; dueAt?: number } {
+  return { hold, dueAt, reason: hold, detail: HOLD_REASONS[hold].detail };
+}
+
+/** Why something that came in starts no turn, beyond what the policy drops. */
+export type SkipReason =
+  | DropReason
+  | NonNullable<Message["ignoredAs"]>
+  | "applied"
+  | "before_restore"
+  | "before_transfer"
+  | "command"
+  | "command_failed"
+  | "command_refused"
+  | "echo"
+  | "empty"
+  | "no_wake_word"
+  | "opt_in"
+  | "opt_out"
+  | "own_message"
+  | "starts_no_turn"
+  | "target_not_forwarded"
+  | "twin"
+  | "unchanged"
+  | "unsent"
+  | "unsupported";
+
+/** The agent is never told of a `hidden` entry of the record, and is told of a `missed` one with its next turn. */
+const AGENTS_VIEW: Partial<Record<string, "hidden" | "missed">> = {
+  before_restore: "hidden",
+  command: "hidden",
+  command_failed: "hidden",
+  command_refused: "hidden",
+  forgotten: "hidden",
+  notice: "hidden",
+  human: "missed",
+  own_message: "missed",
+} satisfies Partial<Record<SkipReason | "notice", "hidden" | "missed">>;
+
+export function agentsViewOf({ reason }: { reason: string | null }): "hidden" | "missed" | undefined {
+  return AGENTS_VIEW[reason ?? ""];
+}

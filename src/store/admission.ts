@@ -1,0 +1,43 @@
+/** All that must be known to classify a change that comes in, in one read. */
+
+import type { RawBuilder } from "kysely";
+import { sql as raw } from "kysely";
+import { shortHash } from "../support/crypto.js";
+import type { ChatKey, ChatState } from "./conversations.js";
+import { CHAT_STATE, chatStateIn, chatStateJoins } from "./conversations.js";
+import { inboxScope, inState } from "./messages.js";
+import type { Sql } from "./sql.js";
+import { compilable, preparedOne } from "./sql.js";
+
+export interface Admission {
+  state: ChatState;
+  /** A message with its key is stored. */
+  isRepeat: boolean;
+  /** One with its fingerprint is. */
+  isTwin: boolean;
+  /** We have just sent these words to its chat, or have something queued for it. */
+  mayBeEcho: boolean;
+}
+
+type Sought = ChatKey & { scope: string; key: string; fingerprint?: string; text: string; since: number };
+
+const select = preparedOne((sought: Sought) => {
+  const { binding, chat } = sought;
+  const has = (rows: RawBuilder<unknown>) => raw`case when exists (select 1 from ${rows}) then 1 else 0 end`;
+  return compilable(raw<{ repeat: number; twin: number; sent: number; queued: number }>`select ${CHAT_STATE},
+    ${has(raw`messages where key = ${sought.key} and scope = ${sought.scope}`)} as repeat,
+    ${has(raw`messages where fingerprint = ${sought.fingerprint} and binding = ${binding}`)} as twin,
+    ${has(raw`entries where binding = ${binding} and chat = ${chat} and at >= ${sought.since} and text = ${sought.text} and state is not null`)} as sent,
+    ${has(raw`messages where ${inState("queued")} and binding = ${binding} and direction = 'out' and chat = ${chat}`)} as queued
+    from (select 1) as one ${chatStateJoins(sought)}`);
+});
+
+export async function readAdmission(sql: Sql, sought: Omit<Sought, "person" | "scope">): Promise<Admission> {
+  const row = await select(sql, { ...sought, scope: inboxScope(sought.binding), person: shortHash(sought.subject) });
+  return {
+    state: chatStateIn(row ?? {}),
+    isRepeat: Boolean(row?.repeat),
+    isTwin: Boolean(row?.twin),
+    mayBeEcho: Boolean(row?.sent || row?.queued),
+  };
+}

@@ -1,0 +1,126 @@
+/** The rows of conversations, and the one read that gives a chat with all that the policy needs. */
+
+import { type Insertable, type RawBuilder, sql as raw, type Selectable, type Updateable } from "kysely";
+import { shortHash } from "../support/crypto.js";
+import type { StoredChat } from "./chats.js";
+import { chatsWith, updateChat } from "./chats.js";
+import type { ContactFlags } from "./contact-flags.js";
+import type { Tx } from "./events.js";
+import type { BindingId, ChatId, ConversationId, Subject } from "./ids.js";
+import type { Sql } from "./sql.js";
+import { columnsOf, compilable, prefixed, preparedOne, query, run, unprefixed } from "./sql.js";
+import type { Control, ConversationsTable } from "./tables.js";
+
+export type StoredConversation = Omit<Selectable<ConversationsTable>, "binding">;
+
+export const CONTROL_COLUMNS = ["mode", "pausedFor", "takeover", "takeoverUntil", "partingUntil"] as const;
+const COLUMNS = [
+  ...CONTROL_COLUMNS,
+  ...(["id", "talonId", "thread", "joinedAt", "chatCount", "authenticated", "version"] as const),
+  ...(["stoppingUntil", "forgottenAt", "forgotten"] as const),
+];
+const CHAT_COLUMNS = ["type", "name", "subject", "details", "activeAt", "lastAt"] as const;
+
+export interface ChatState {
+  /** Both are missing for a chat that is not stored. */
+  chat?: Pick<StoredChat, (typeof CHAT_COLUMNS)[number]>;
+  conversation?: StoredConversation;
+  flags: ContactFlags;
+}
+
+/** `subject` and `person` stand in for those of a chat that is not stored. */
+export type ChatKey = { binding: BindingId; chat: ChatId; subject: Subject; person: string };
+
+/** Other reads include these two, so that a message's way in or out costs no statement for its conversation. */
+export const CHAT_STATE = raw`${prefixed("conversations", COLUMNS)}, ${prefixed("chats", CHAT_COLUMNS)},
+  flags."optedOut", flags."erasedAt", coalesce(senders.decision, flags.decision) as decision`;
+
+export function chatStateJoins({ binding, chat, subject, person }: ChatKey): RawBuilder<unknown> {
+  return raw`left join chats on chats.binding = ${binding} and chats.id = ${chat}
+    left join conversations on conversations.id = chats.conversation
+    left join senders on senders.binding = ${binding} and senders.key = coalesce(chats.subject, ${subject})
+    left join "contactFlags" as flags on flags.binding = ${binding} and flags.person = coalesce(chats.person, ${person})`;
+}
+
+export function chatStateIn(row: object): ChatState {
+  const { optedOut, erasedAt, decision } = row as ContactFlags;
+  const flags = { optedOut, erasedAt, decision };
+  const conversation = unprefixed<StoredConversation>(row, "conversations", COLUMNS);
+  return conversation.id === null
+    ? { flags }
+    : { flags, conversation, chat: unprefixed<StoredChat>(row, "chats", CHAT_COLUMNS) };
+}
+
+const selectState = preparedOne((key: ChatKey) =>
+  compilable(raw<object>`select ${CHAT_STATE} from (select 1) as one ${chatStateJoins(key)}`),
+);
+
+export async function chatState(sql: Sql, key: Omit<ChatKey, "person">): Promise<ChatState> {
+  return chatStateIn((await selectState(sql, { ...key, person: shortHash(key.subject) })) as object);
+}
+
+export function getConversations(sql: Sql, ids: ConversationId[]): Promise<StoredConversation[]> {
+  return run(sql, query.selectFrom("conversations").select(COLUMNS).where("id", "in", ids));
+}
+
+const insertRow = preparedOne((row: Control & Pick<Insertable<ConversationsTable>, "binding" | "joinedAt">) =>
+  query
+    .insertInto("conversations")
+    .values({ ...columnsOf(row, ["binding", "joinedAt", ...CONTROL_COLUMNS]), chatCount: 1 })
+    .returning("id"),
+);
+
+/** It counts one chat, which the caller then gives it. */
+export async function insertConversation(tx: Tx, row: Parameters<typeof insertRow>[1]): Promise<ConversationId> {
+  return (await insertRow(tx, row))?.id as ConversationId;
+}
+
+export async function updateConversation(
+  tx: Tx,
+  id: ConversationId,
+  change: Updateable<ConversationsTable>,
+): Promise<void> {
+  await run(tx, query.updateTable("conversations").set(change).where("id", "=", id));
+}
+
+/** For a change that the policy must see. It reaches every conversation with these people, and wakes their chats. */
+export async function changeConversations(
+  tx: Tx,
+  binding: BindingId,
+  subjects: Subject[],
+  change: Partial<Control> = {},
+): Promise<void> {
+  const chats = await chatsWith(tx, binding, ...subjects);
+  const ids = [0, ...chats.map(({ conversation }) => conversation)];
+  await run(
+    tx,
+    query
+      .updateTable("conversations")
+      .set({ ...change, version: raw`version + 1` })
+      .where("id", "in", ids),
+  );
+  for (const { id: chat } of chats) tx.emit({ type: "chat.changed", binding, chat });
+}
+
+/** Call after chats have joined or left these. One that has none left is deleted. */
+export async function recountChats(tx: Tx, ids: ConversationId[]): Promise<void> {
+  const chatCount = raw<number>`(select count(*) from chats where conversation = conversations.id)`;
+  await run(
+    tx,
+    query.updateTable("conversations").set({ chatCount, version: raw`version + 1` }).where("id", "in", ids),
+  );
+  await run(tx, query.deleteFrom("conversations").where("id", "in", ids).where("chatCount", "=", 0));
+}
+
+/** Gives these chats, and the turns that began in them, to another conversation. */
+export async function moveChats(tx: Tx, chats: StoredChat[], conversation: ConversationId): Promise<void> {
+  for (const { binding, id, conversation: former } of chats) {
+    await updateChat(tx, binding, id, { conversation });
+    await run(
+      tx,
+      query.updateTable("turns").set({ conversation }).where("conversation", "=", former).where("chat", "=", id),
+    );
+    await run(tx, query.deleteFrom("callers").where("conversation", "=", former));
+  }
+  await recountChats(tx, [conversation, ...chats.map((chat) => chat.conversation)]);
+}

@@ -1,0 +1,32 @@
+import { sql as raw } from "kysely";
+import type { Subject } from "./ids.js";
+import type { Sql } from "./sql.js";
+import { columnsOf, first, prepared, query } from "./sql.js";
+import type { Tables } from "./tables.js";
+
+type Counter = Omit<Tables["counters"], "count">;
+
+/** A person's count is the sum over their addresses. */
+export async function countOf(
+  sql: Sql,
+  { binding, name, day, subjects }: Omit<Counter, "subject"> & { subjects: Subject[] },
+): Promise<number> {
+  const counters = query
+    .selectFrom("counters")
+    .where("binding", "=", binding)
+    .where("name", "=", name)
+    .where("day", "=", day);
+  const total = raw<number | null>`sum(count)`.as("total");
+  return (await first(sql, counters.select(total).where("subject", "in", subjects)))?.total ?? 0;
+}
+
+export const addToCounter = prepared((counter: Tables["counters"]) =>
+  query
+    .insertInto("counters")
+    .values(columnsOf(counter, ["binding", "name", "subject", "day", "count"]))
+    .onConflict((conflict) =>
+      conflict
+        .columns(["binding", "name", "subject", "day"])
+        .doUpdateSet({ count: raw`counters.count + excluded.count` }),
+    ),
+);

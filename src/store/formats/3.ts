@@ -1,0 +1,64 @@
+/** Makes rows of conversations, turns and events, and gives a message's hold a column. */
+import { format2 } from "./2.js";
+import { moveRows } from "./3-rows.js";
+import type { Format } from "./format.js";
+
+const { modes: _modes, marks: _marks, tallies: _tallies, sessions: _sessions, ...kept } = format2.tables;
+
+export const format3: Format = {
+  tables: {
+    ...kept,
+    conversations: ["id"],
+    turns: ["id"],
+    events: ["id"],
+    contactFlags: ["binding", "person"],
+    counters: ["binding", "name", "subject", "day"],
+    callers: ["session", "conversation"],
+  },
+
+  async upgrade(tx, { id, define }) {
+    await define([
+      `create table conversations (
+        id ${id}, binding bigint not null, "talonId" text, thread text, "joinedAt" bigint, "chatCount" integer not null,
+        authenticated integer not null default 0, mode text, "pausedFor" text, takeover text, "takeoverUntil" bigint,
+        "partingUntil" bigint, "stoppingUntil" bigint, "forgottenAt" bigint, forgotten text,
+        version integer not null default 0)`,
+      `create table turns (
+        id ${id}, binding bigint not null, conversation bigint not null, chat text not null, message bigint,
+        origin text not null, sender text not null, event text not null, state text not null, namespace text not null,
+        agent text not null, session text, continuity text not null, "replyMode" text not null, checkpoint text,
+        "startedAt" bigint not null, "checkAt" bigint)`,
+      `create table events (
+        id ${id}, subscriber text not null, topic text not null, data text not null, at bigint not null,
+        "dueAt" bigint not null)`,
+      `create table counters (
+        binding bigint not null, name text not null, subject text not null, day text not null, count bigint not null,
+        primary key (binding, name, subject, day))`,
+      "insert into counters select binding, 'turns', sender, day, turns from tallies",
+      `alter table marks rename to "contactFlags"`,
+      `alter table bindings add "joinedBy" text`,
+      "alter table messages add hold text",
+      `alter table schedules add "setBy" text`,
+      "alter table schedules add fingerprint text",
+      "alter table chats add conversation bigint not null default 0",
+      "alter table chats add person text not null default ''",
+      "alter table chats rename column route to details",
+      // Talon announces a Session again at the start of each turn.
+      "drop table callers",
+      `create table callers (
+        session text not null, binding bigint not null, conversation bigint not null, at bigint not null,
+        primary key (session, conversation))`,
+    ]);
+    await moveRows(tx);
+    await define([
+      ...["modes", "tallies", "sessions"].map((table) => `drop table ${table}`),
+      ...["peer", "thread", "anchoredAt"].map((column) => `alter table chats drop column "${column}"`),
+      "create index chats_conversation on chats (conversation)",
+      "create index turns_conversation on turns (conversation, id)",
+      "create index turns_session on turns (session, id)",
+      `create index turns_time on turns (binding, "startedAt")`,
+      `create index turns_due on turns (binding, "checkAt") where "checkAt" is not null`,
+      `create index events_due on events (subscriber, "dueAt")`,
+    ]);
+  },
+};

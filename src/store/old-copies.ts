@@ -1,0 +1,69 @@
+/** Erases a person from the journals in `dataDir` that are no longer in use: the copy from before an upgrade, for one. */
+
+import { existsSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { formatOf, tablesOf } from "./migrations.js";
+import type { Person } from "./personal-data.js";
+import { chatIdsOf } from "./personal-data.js";
+import type { Database, Sql } from "./sql.js";
+import { SqliteDatabase, scrub } from "./sqlite.js";
+import { JOURNAL_FILE } from "./store.js";
+
+type Row = Record<string, unknown>;
+
+const PAGE = 500;
+/** As `randomToken` makes them. */
+const FILE_TOKEN = /(?<![\w-])[\w-]{43}(?![\w-])/g;
+
+/** `isInUse` says whether the journal in `dataDir` itself is the host's. It is not once the store has moved to PostgreSQL. */
+export async function eraseFromOldCopies(
+  dataDir: string,
+  person: Person,
+  { isInUse }: { isInUse: boolean },
+): Promise<void> {
+  const copies = (await readdir(dataDir).catch(() => [])).filter((name) => /^format-\d+(\.tmp)?$/.test(name));
+  for (const path of [...copies, ...(isInUse ? [] : ["."])].map((folder) => join(dataDir, folder, JOURNAL_FILE))) {
+    if (!existsSync(path)) continue;
+    const copy = new SqliteDatabase(path);
+    try {
+      await eraseFrom(copy, person);
+      await scrub(copy);
+    } finally {
+      await copy.close();
+    }
+  }
+}
+
+/** The copy keeps its format, so that its release can still open it. In any format, a row that names them is theirs. */
+async function eraseFrom(copy: Database, person: Person): Promise<void> {
+  const escaped = chatIdsOf(person).map((name) => name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const namesThem = new RegExp(`(?<![\\w.+-])(?:${escaped.join("|")})(?![\\w@-]|\\.\\w)`, "i");
+  const tables = Object.keys(tablesOf(await formatOf(copy))).filter(
+    (table) => !["bindings", "files", "fileChunks"].includes(table),
+  );
+  for (const table of tables) {
+    for (let after = 0; ; await new Promise(setImmediate)) {
+      const rows = (await copy.execute(
+        `select rowid as place, * from "${table}" where rowid > $1 order by rowid limit ${PAGE}`,
+        [after],
+      )) as Row[];
+      if (rows.length === 0) break;
+      after = rows.at(-1)?.place as number;
+      const isTenants = ({ binding, tenant }: Row): boolean =>
+        person.bindings.includes(binding as number) || tenant === person.tenant;
+      const theirs = rows.filter(
+        (row) => isTenants(row) && namesThem.test(Object.values(row).join(" ").replaceAll("\\n", " ")),
+      );
+      if (theirs.length > 0) await copy.transaction((tx) => remove(tx, table, theirs));
+    }
+  }
+}
+
+async function remove(tx: Sql, table: string, rows: Row[]): Promise<void> {
+  for (const row of rows) {
+    await tx.execute(`delete from "${table}" where rowid = $1`, [row.place]);
+    for (const token of Object.values(row).join(" ").match(FILE_TOKEN) ?? [])
+      for (const files of ["files", "fileChunks"]) await tx.execute(`delete from "${files}" where token = $1`, [token]);
+  }
+}

@@ -1,0 +1,163 @@
+import { sql as raw, type Selectable, type Updateable } from "kysely";
+import type { Tx } from "./events.js";
+import type { BindingId, ConversationId } from "./ids.js";
+import type { Sql } from "./sql.js";
+import { columnsOf, compilable, first, prepared, query, run } from "./sql.js";
+import type { Tables, TurnState, TurnsTable } from "./tables.js";
+
+export type StoredTurn = Selectable<TurnsTable>;
+export type SessionTurn = StoredTurn & { session: string };
+
+const INSERTED = [
+  "binding",
+  "conversation",
+  "chat",
+  "message",
+  "origin",
+  "sender",
+  "event",
+  "state",
+  "namespace",
+  "agent",
+  "session",
+  "continuity",
+  "replyMode",
+  "startedAt",
+  "checkAt",
+] as const;
+
+const insertRow = prepared((turn: Pick<StoredTurn, (typeof INSERTED)[number]>) =>
+  query.insertInto("turns").values({
+    ...columnsOf(turn, INSERTED),
+    // It goes on in the transcript from where the Session's last turn has got to.
+    checkpoint: query
+      .selectFrom("turns")
+      .select("checkpoint")
+      .where("session", "=", turn.session)
+      .where("conversation", "=", turn.conversation)
+      .orderBy("id", "desc")
+      .limit(1),
+  }),
+);
+
+export async function insertTurn(tx: Tx, turn: Parameters<typeof insertRow>[1]): Promise<void> {
+  await insertRow(tx, turn);
+  tx.emit({ type: "turn.started", binding: turn.binding });
+}
+
+export const saveTurn = prepared((turn: Pick<StoredTurn, "id" | "state" | "checkpoint" | "checkAt">) =>
+  query
+    .updateTable("turns")
+    .set(columnsOf(turn, ["state", "checkpoint", "checkAt"]))
+    .where("id", "=", turn.id)
+    .where("state", "!=", "cancelled"),
+);
+
+const turns = () => query.selectFrom("turns").selectAll();
+const latestIn = (conversation: ConversationId) =>
+  turns().where("conversation", "=", conversation).orderBy("id", "desc");
+
+export function latestTurns(sql: Sql, conversation: ConversationId, limit: number): Promise<StoredTurn[]> {
+  return run(sql, latestIn(conversation).limit(limit));
+}
+
+/** The latest turn that went to a Session, which names that Session. */
+export function latestSessionTurn(sql: Sql, conversation: ConversationId): Promise<SessionTurn | undefined> {
+  return first(
+    sql,
+    latestIn(conversation).where("session", "is not", null).limit(1).$narrowType<{ session: string }>(),
+  );
+}
+
+export async function firstEventOf(sql: Sql, session: string): Promise<string | undefined> {
+  return (await first(sql, turns().where("session", "=", session).orderBy("id").limit(1)))?.event;
+}
+
+/** A conversation's turns that are being watched, and the latest of one Session, oldest first. */
+export const turnsToCheck = prepared(
+  (key: { binding: BindingId; conversation: ConversationId; session: string | null }) =>
+    compilable(raw<StoredTurn>`select * from turns where binding = ${key.binding} and "checkAt" is not null and conversation = ${key.conversation}
+    union select * from turns where id = (select max(id) from turns where session = ${key.session} and conversation = ${key.conversation})
+    order by id`),
+);
+
+export function watchedTurns(sql: Sql, binding: BindingId, limit: number): Promise<StoredTurn[]> {
+  return run(
+    sql,
+    turns().where("binding", "=", binding).where("checkAt", "is not", null).orderBy("checkAt").limit(limit),
+  );
+}
+
+/** Has each Session that was written to since then looked at once more. */
+export async function recheckSessions(tx: Tx, binding: BindingId, since: number): Promise<void> {
+  const latest = query
+    .selectFrom("turns")
+    .select(raw<number>`max(id)`.as("id"))
+    .where("binding", "=", binding)
+    .where("startedAt", ">=", since)
+    .where("session", "is not", null)
+    .groupBy(["session", "conversation"]);
+  await run(tx, query.updateTable("turns").set({ checkAt: Date.now() }).where("id", "in", latest));
+}
+
+export async function cancelTurns(
+  tx: Tx,
+  conversation: ConversationId,
+  more: Updateable<TurnsTable> = {},
+): Promise<void> {
+  const state = raw<TurnState>`case when state = 'running' then 'cancelled' else state end`;
+  await run(
+    tx,
+    query
+      .updateTable("turns")
+      .set({ state, checkAt: null, ...more })
+      .where("conversation", "=", conversation),
+  );
+}
+
+/** Call when a conversation's Sessions are deleted. */
+export async function forgetSessions(tx: Tx, conversation: ConversationId): Promise<void> {
+  await cancelTurns(tx, conversation, { session: null });
+  await run(tx, query.deleteFrom("callers").where("conversation", "=", conversation));
+}
+
+export type RecentSessions = Pick<StoredTurn, "namespace" | "agent" | "session">[];
+
+/** The Sessions that these conversations have had, and the latest of any other. */
+export async function recentSessions(
+  sql: Sql,
+  binding: BindingId,
+  conversations: ConversationId[],
+): Promise<RecentSessions> {
+  const used = query
+    .selectFrom("turns")
+    .select(["namespace", "agent", "session"])
+    .where("binding", "=", binding)
+    .where("session", "is not", null);
+  return [
+    ...(await run(sql, used.distinct().where("conversation", "in", [0, ...conversations]))),
+    ...(await run(sql, used.orderBy("startedAt", "desc").limit(200))),
+  ];
+}
+
+export const noteCaller = prepared(({ session, binding, conversation, at }: Tables["callers"]) =>
+  query
+    .insertInto("callers")
+    .values({ session, binding, conversation, at })
+    .onConflict((conflict) => conflict.columns(["session", "conversation"]).doUpdateSet({ at })),
+);
+
+/** The conversations that a Session serves. There are several only if a Connector pins it. */
+export function conversationsOfSession(
+  sql: Sql,
+  session: string,
+  bindings: BindingId[],
+): Promise<{ binding: BindingId; conversation: ConversationId }[]> {
+  const from = (table: "turns" | "callers") =>
+    query
+      .selectFrom(table)
+      .select(["binding", "conversation"])
+      .where("session", "=", session)
+      .where("binding", "in", [0, ...bindings]);
+  return run(sql, from("turns").union(from("callers")));
+}

@@ -1,0 +1,135 @@
+import { toJson } from "@bufbuild/protobuf";
+import type { AccountContext } from "../accounts/context.js";
+import { type ObjectRefJson, ObjectRefSchema } from "../gen/talon/data/data_pb.js";
+import { convert } from "../media/convert.js";
+import { describeSize, safeFileName } from "../media/names.js";
+import { discard, spool } from "../media/spool.js";
+import type { Attachment } from "../provider/changes.js";
+import { StaleError } from "../store/journal.js";
+import { deleteExpiredFiles, expireLinkedFiles, saveLinkedFile } from "../store/linked-files.js";
+import { getMessage, lockMessage } from "../store/messages.js";
+import { isUploadOfOthers, noteUpload } from "../store/uploads.js";
+import { limits } from "../support/limits.js";
+import { backoff, sleep } from "../support/time.js";
+import { TalonError } from "../talon/failure.js";
+import { deleteFile, type Upload, type Uploaded, uploadFile } from "../talon/files.js";
+import type { TalonLink } from "../talon/link.js";
+import { note, type Opening } from "../text/notes.js";
+import { cardsIn, textIn } from "./contents.js";
+import { type Downloaded, withDownload } from "./download.js";
+import type { Line } from "./text.js";
+import type { InboxRow } from "./turn.js";
+
+/** What a turn has gathered of its files so far. */
+export interface Gathering {
+  link: TalonLink;
+  objects: ObjectRefJson[];
+}
+
+type Placed = { ref: string; place: string; object: ObjectRefJson; isLink?: boolean };
+
+const UPLOAD_TRIES = 3;
+
+/** Takes an account's attachments from the provider to Talon. */
+export class Attacher {
+  constructor(private readonly context: AccountContext) {}
+
+  /** Gives the lines that stand for the file in the turn's text. Throws while Talon cannot take files. */
+  async attach(turn: Gathering, row: InboxRow, attachment: Attachment): Promise<Line[]> {
+    const result = await withDownload(this.context, { row, attachment }, (file) =>
+      this.take(turn, { row, attachment }, file),
+    );
+    if (result === "ignored") return [];
+    return "missing" in result
+      ? [note(nounFor(attachment, ""), `: ${safeFileName(attachment.name)}, not available because ${result.missing}`)]
+      : result;
+  }
+
+  private async take(
+    turn: Gathering,
+    { row, attachment }: { row: InboxRow; attachment: Attachment },
+    original: Downloaded,
+  ): Promise<Line[]> {
+    const { files, settings } = this.context;
+    const { content, mediaType, extension, unviewable } = await convert(original, limits.pictureBytes);
+    const converted = content && (await spool(files.spoolDir, [content]));
+    try {
+      const name = safeFileName(original.sentName, /^(image|audio|video)\//.test(mediaType) ? extension : undefined);
+      const file = { ...(converted ?? original), name, mediaType };
+      const { place, object, isLink } = await this.placeFor(row, turn.link, file);
+      turn.objects.push(object);
+
+      const unseen = unviewable ?? (isLink && mediaType.startsWith("image/") && "Talon would not take it");
+      const label = `: ${name} (${mediaType}, ${describeSize(file.bytes)})${place}${unseen ? `, not shown because ${unseen}` : ""}`;
+      const cards = await cardsIn(file);
+      return cards.length > 0
+        ? cards
+        : [
+            note(nounFor(attachment, mediaType), label),
+            ...(settings.readDocuments && !unviewable ? await textIn(file) : []),
+          ];
+    } finally {
+      await discard(converted);
+    }
+  }
+
+  /** Its sender can be erased while a file is on its way. Nothing of it may then stay, here or in Talon. */
+  private async placeFor(row: InboxRow, link: TalonLink, file: Upload): Promise<Placed> {
+    const { binding, crashes, sql, write } = this.context;
+    const erased = new StaleError(`message ${row.id} was erased`);
+    if (!(await getMessage(sql, row.id))) throw erased;
+    const placed = await crashes.whileWaiting(row, "talon", () => this.place(link, file));
+    const { ref } = placed;
+    const isKept = await write(async (tx) => {
+      const exists = await lockMessage(tx, row.id);
+      await (exists
+        ? noteUpload(tx, { binding: binding.id, chat: row.chat, sender: row.sender ?? "", ref, name: file.name })
+        : expireLinkedFiles(tx, [ref]));
+      return exists;
+    });
+    if (isKept) return placed;
+    if (placed.isLink) await deleteExpiredFiles(this.context.files.journal);
+    else if (!(await isUploadOfOthers(sql, { tenant: binding.tenant, ref }, [""]))) await deleteFile(link, ref);
+    throw erased;
+  }
+
+  private async place(link: TalonLink, file: Upload): Promise<Placed> {
+    const uploaded = await this.upload(link, file);
+    if (!uploaded) return this.linkTo(file);
+    const object = { ...toJson(ObjectRefSchema, uploaded.object), mediaType: file.mediaType, filename: file.name };
+    return { ref: uploaded.uri, place: uploaded.uri && `, at ${uploaded.uri}`, object };
+  }
+
+  /** Undefined when this Talon will not take the file. */
+  private async upload(link: TalonLink, file: Upload): Promise<Uploaded | undefined> {
+    for (let tries = 1; tries <= UPLOAD_TRIES; tries++) {
+      try {
+        return await uploadFile(link, file);
+      } catch (error) {
+        if (!(error instanceof TalonError) || (error.isOutage && error.kind !== "talon_unsupported")) throw error;
+        if (!error.isPassing && error.kind !== "talon_not_ready") break;
+        await sleep(backoff(tries, this.context.timings));
+      }
+    }
+    return undefined;
+  }
+
+  private async linkTo({ path, name, mediaType, bytes, sha256 }: Upload): Promise<Placed> {
+    const { journal, publicUrl, linkLifetimeMs } = this.context.files;
+    const expires = Date.now() + linkLifetimeMs;
+    const token = await saveLinkedFile(journal, { name, mediaType, bytes, expiresAt: expires }, path);
+    const metadata = { externalUrl: `${publicUrl}/files/${token}`, expiresAt: new Date(expires).toISOString() };
+    return {
+      ref: token,
+      isLink: true,
+      place: `, at ${metadata.externalUrl} until ${metadata.expiresAt}`,
+      object: { filename: name, mediaType, sizeBytes: String(bytes), sha256, metadata },
+    };
+  }
+}
+
+function nounFor({ voiceNote }: Attachment, mediaType: string): Opening {
+  if (voiceNote) return "Voice note";
+  if (mediaType.startsWith("image/")) return "Photo";
+  return mediaType.startsWith("video/") ? "Video" : "File";
+}

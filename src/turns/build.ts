@@ -1,0 +1,224 @@
+import type { AccountContext } from "../accounts/context.js";
+import type { Allowance } from "../conversations/allowance.js";
+import { allowanceOf } from "../conversations/allowance.js";
+import { addressesOf } from "../conversations/chat-id.js";
+import { changeControl, LONGEST_TURN_MS } from "../conversations/control.js";
+import type { Conversation } from "../conversations/conversation.js";
+import { conversationOf, detailsOf } from "../conversations/conversation.js";
+import { findReceived, type Received, starterOf, textOf, turnFacts } from "../conversations/inbox.js";
+import { sendNotice } from "../conversations/notices.js";
+import { spokenAndTyped } from "../conversations/record.js";
+import { wakeWordPattern } from "../inbound/wake-words.js";
+import { IN_OWN_CHAT } from "../operations/operation.js";
+import { pauseForLoop } from "../operations/pause.js";
+import { mayStartTurn } from "../policy/policy.js";
+import type { SkipReason } from "../policy/reasons.js";
+import { isTakenOver } from "../policy/takeover.js";
+import type { Chat } from "../provider/changes.js";
+import { updateChat } from "../store/chats.js";
+import { updateConversation } from "../store/conversations.js";
+import type { ChatId } from "../store/ids.js";
+import { ONE_MESSAGE } from "../store/journal.js";
+import { getMessage, mergedInto, updateMessage } from "../store/messages.js";
+import { contextIn, type Queue, queuedIn, trimContext } from "../store/queues.js";
+import type { Next } from "../support/lanes.js";
+import { limits } from "../support/limits.js";
+import type { TalonLink } from "../talon/link.js";
+import type { LoopBreaker } from "./breaker.js";
+import type { Describer } from "./describe.js";
+import { leadingRun } from "./merge.js";
+import { missedMessages } from "./missed-messages.js";
+import { firstPhase, next } from "./phase.js";
+import type { Transcriber } from "./transcriber.js";
+import { hasPicture, headOfTurn, type InboxRow, type TurnContent, type TurnRow } from "./turn.js";
+
+/** Leaves a last pull the time to find a message that belongs to the turn but was not announced. */
+const LAST_PULL_MS = 400;
+
+const LIMIT_NOTICE = "You have reached today's limit of messages. Please write again tomorrow.";
+
+type Rows = [InboxRow, ...InboxRow[]];
+
+export interface TurnParts {
+  describer: Describer;
+  transcriber: Transcriber;
+  breaker: LoopBreaker;
+  pullWithin(ms: number): void;
+}
+
+/** Makes the head of a chat's queue into a turn, and fixes it on disk. */
+export class TurnBuilder {
+  private readonly wakeWords: Record<Chat["type"], RegExp | undefined>;
+
+  constructor(
+    private readonly context: AccountContext,
+    private readonly parts: TurnParts,
+  ) {
+    const patternOf = ({ wakeWords }: { wakeWords: string[] }): RegExp | undefined =>
+      wakeWords.length > 0 ? wakeWordPattern(wakeWords) : undefined;
+    this.wakeWords = { dm: patternOf(context.settings.dms), group: patternOf(context.settings.groups) };
+  }
+
+  /** Gives the head with its turn, or what the lane should do instead. */
+  async build(
+    link: TalonLink,
+    conversation: Conversation,
+    { queued, hasContext }: { queued: Rows; hasContext: boolean },
+  ): Promise<{ head: TurnRow } | { next: Next }> {
+    const { settings, sql } = this.context;
+    const { breaker, transcriber, pullWithin } = this.parts;
+    const { rows, openUntil } = leadingRun(queued, settings.mergeWindowMs);
+    const [head] = rows;
+    const waitMs = openUntil - Date.now();
+    if (waitMs > 0) {
+      if (waitMs > LAST_PULL_MS) pullWithin(waitMs - LAST_PULL_MS);
+      return { next: { waitMs } };
+    }
+    if (await this.revisesWhatWasNeverSaid(head)) return this.setAside(rows, "skipped", "applied");
+
+    const allowance =
+      head.origin === "person" ? await allowanceOf(sql, conversation, "turns", starterOf(head.body)) : undefined;
+    const decision = mayStartTurn({ ...turnFacts(conversation, head), turnsToday: allowance?.used });
+    if ("go" in decision && (await transcriber.transcribeNext(rows))) return { next: "more" };
+    if (!(await this.isForAgent(rows))) return this.setAside(rows, "context", "no_wake_word");
+    if ("drop" in decision) {
+      const key = `spent ${addressesOf(settings, starterOf(head.body))[0]} ${allowance?.day}`;
+      if (decision.drop === "turns_per_day")
+        await this.context.write((tx) => sendNotice(tx, conversation, { key, text: LIMIT_NOTICE }));
+      return this.setAside(rows, "skipped", decision.drop);
+    }
+    if (breaker.trips(head)) {
+      await this.context.write((tx) => pauseForLoop(tx, IN_OWN_CHAT, conversation));
+      return { next: "idle" };
+    }
+    return this.fix(link, conversation, { rows, unsaid: hasContext ? await this.unsaidBy(rows) : [], allowance });
+  }
+
+  /** Writes the turn's content, and stores it. From then on every try sends the same. */
+  private async fix(
+    link: TalonLink,
+    conversation: Conversation,
+    { rows, unsaid, allowance }: { rows: Rows; unsaid: InboxRow[]; allowance: Allowance | undefined },
+  ): Promise<{ head: TurnRow } | { next: Next }> {
+    const { binding, settings, sql, write } = this.context;
+    const { registeredAt } = link.registration;
+    const [head, ...followers] = rows;
+    const riding = unsaid.filter((row) => row.freshAt > Date.now() - settings.maxAgeMs).slice(-limits.earlierLines);
+    const madeAt = Date.now();
+    const { missed, recaps } = await missedMessages(sql, conversation, registeredAt);
+    const content = await this.parts.describer.describe(link, rows, { riding, missed });
+    if (!content.text) return this.setAside(rows, "skipped", "empty");
+
+    const ready = firstPhase(head.body.usedIds);
+    // The call is marked in the same write, unless it may have to wait for the Session.
+    const phase = hasPicture(content) ? ready : next(ready, { type: "call", registeredAt });
+    const joinedTo = await this.knownInTalonAs(conversation, head);
+    const turn: TurnContent = { ...content, accountId: settings.id, joinedTo, recaps, madeAt, phase };
+    const fixed = await write(async (tx) => {
+      const marked = await updateMessage(tx, head, { reason: phase.name, progress: turn }, conversation);
+      const merged = { state: "merged", reason: "merged", parent: head.id } as const;
+      for (const row of followers) await updateMessage(tx, row, merged);
+      for (const row of unsaid)
+        await updateMessage(
+          tx,
+          row,
+          riding.includes(row) ? { ...merged, body: { ...row.body, wasContext: true } } : { state: "skipped" },
+        );
+      if (!conversation.talonId) await updateConversation(tx, conversation.id, { talonId: head.chat });
+      const name = conversation.kind === "dm" && content.senderName;
+      if (name && name !== conversation.stored?.name) await updateChat(tx, binding.id, head.chat, { name });
+      await allowance?.spend(tx);
+      // The owner asked, so this answer goes even while they have the chat.
+      if (head.body.byOwner && isTakenOver(conversation, Date.now()))
+        await changeControl(tx, conversation, { partingUntil: Date.now() + LONGEST_TURN_MS });
+      return marked;
+    }, ONE_MESSAGE);
+    this.parts.breaker.forwarding(head);
+    return { head: { ...fixed, progress: turn } };
+  }
+
+  /** Talon finds a Session by its Connector too, so the event must also be routed as that chat's are. */
+  private async knownInTalonAs(
+    conversation: Conversation,
+    { body: { change } }: InboxRow,
+  ): Promise<TurnContent["joinedTo"]> {
+    const { talonId, chat } = conversation;
+    if (!talonId || talonId === chat) return undefined;
+    const first = await conversationOf(this.context.sql, conversation, { chat: talonId });
+    const sender = conversation.kind === "dm" ? first.subject : change.sender;
+    return { chat: detailsOf(first.stored)?.chat ?? { ...change.chat, id: talonId }, sender };
+  }
+
+  /** Whether a message of this turn has been edited or unsent since it was fixed, or it now needs a recap. */
+  async isOutdated({ registration }: TalonLink, head: TurnRow): Promise<boolean> {
+    if (this.context.settings.briefing && head.progress.madeAt < registration.registeredAt) return true;
+    const members: InboxRow[] = await mergedInto(this.context.sql, head.id);
+    return [head, ...members].some(({ body }) => body.revised);
+  }
+
+  /** Takes apart a turn that Talon does not have, so that it is made again of what its messages now say. */
+  async undo(head: TurnRow): Promise<Next> {
+    const usedIds = head.progress.phase.generation + 1;
+    await this.context.write(async (tx) => {
+      // An edit or an unsend may have come since the head was read, and that counts as no update.
+      const { body } = (await getMessage<Received, TurnContent>(tx, head.id)) ?? head;
+      for (const row of [{ ...head, body }, ...(await mergedInto<Received, TurnContent>(tx, head.id))]) {
+        const { change } = row.body;
+        const isUnsent = change.kind === "message" && !change.text && !change.card && change.attachments.length === 0;
+        await updateMessage(tx, row, {
+          ...(isUnsent
+            ? { state: "skipped", reason: "unsent" }
+            : { state: row.body.wasContext ? "context" : "queued", reason: "revised" }),
+          body: { ...row.body, revised: undefined, ...(row.id === head.id && { usedIds }) },
+          progress: null,
+          parent: null,
+        });
+      }
+    });
+    return "more";
+  }
+
+  async setAside(rows: InboxRow[], state: "context" | "skipped", reason: SkipReason): Promise<{ next: Next }> {
+    const { monitor, settings, write } = this.context;
+    await write(async (tx) => {
+      for (const row of rows) await updateMessage(tx, row, { state, reason });
+      if (state === "context" && rows[0]) await trimContext(tx, this.queueOf(rows[0].chat), limits.earlierLines);
+    });
+    monitor.count(settings.id, "in", state, rows.length);
+    return { next: "more" };
+  }
+
+  private queueOf(chat: ChatId): Queue {
+    return { binding: this.context.binding.id, direction: "in", chat };
+  }
+
+  /** What started no turn, up to the next message that will start one. */
+  private async unsaidBy(rows: Rows): Promise<InboxRow[]> {
+    const { sql } = this.context;
+    const queue = this.queueOf(rows[0].chat);
+    const unsaid: InboxRow[] = await contextIn(sql, queue);
+    const following = unsaid.length > 0 ? (await queuedIn(sql, queue, rows.length + 1))[rows.length] : undefined;
+    return unsaid.filter(({ id }) => !following || id < following.id);
+  }
+
+  /** The agent needs no note of a change to a text that it never got, or got only after the change. */
+  private async revisesWhatWasNeverSaid({ body: { change }, createdAt }: InboxRow): Promise<boolean> {
+    if (change.kind !== "edit" && change.kind !== "unsend") return false;
+    const { binding, sql } = this.context;
+    const turn = await headOfTurn(sql, await findReceived(sql, binding.id, change.target));
+    return turn?.state !== "forwarded" || (turn.progress?.madeAt ?? 0) > createdAt;
+  }
+
+  private async isForAgent(rows: InboxRow[]): Promise<boolean> {
+    for (const row of rows) {
+      const { change, byOwner, before = "" } = row.body;
+      const wakeWords = this.wakeWords[change.chat.type];
+      if (!wakeWords || byOwner || change.kind === "reaction" || change.kind === "prompt") return true;
+      const words = change.kind === "message" ? spokenAndTyped(change) : textOf(row.body);
+      if (row.body.mentionsUs || wakeWords.test(`${before}\n${words}`.normalize())) return true;
+      if (change.kind !== "message" || !change.replyTo) continue;
+      if ((await this.parts.describer.quote(change.replyTo, row.chat))?.fromAgent) return true;
+    }
+    return false;
+  }
+}

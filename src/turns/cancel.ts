@@ -1,0 +1,111 @@
+/** The part of `/stop` and `/new` that is in Talon. The command heads its chat's queue, so later texts wait for it. */
+
+import type { AccountContext } from "../accounts/context.js";
+import { LONGEST_TURN_MS } from "../conversations/control.js";
+import { type Conversation, chatsIn } from "../conversations/conversation.js";
+import { sendNotice } from "../conversations/notices.js";
+import { enqueue } from "../conversations/outbox.js";
+import { sessionsMadeFor } from "../conversations/sessions.js";
+import { SessionService } from "../gen/talon/v1/sessions_pb.js";
+import type { SkipReason } from "../policy/reasons.js";
+import { causeOf } from "../policy/reasons.js";
+import { updateConversation } from "../store/conversations.js";
+import { updateMessage } from "../store/messages.js";
+import { contextIn } from "../store/queues.js";
+import { cancelTurns, forgetSessions, latestSessionTurn, recentSessions } from "../store/turns.js";
+import type { Next } from "../support/lanes.js";
+import { SECOND } from "../support/time.js";
+import { TalonError } from "../talon/failure.js";
+import type { TalonLink } from "../talon/link.js";
+import { deleteSession, requestFor } from "../talon/sessions.js";
+import { readTranscript } from "../talon/transcript.js";
+import type { Confirmer } from "./confirm.js";
+import { sessionOf } from "./confirm.js";
+import type { InboxRow } from "./turn.js";
+
+const CALL_TIMEOUT_MS = 10 * SECOND;
+const FORGOTTEN_KEPT = 5;
+
+export class Canceller {
+  constructor(
+    private readonly context: AccountContext,
+    private readonly confirmer: Confirmer,
+  ) {}
+
+  async step(link: TalonLink, conversation: Conversation, row: InboxRow): Promise<Next> {
+    // It was waiting when the backup was made, and has run since.
+    if (row.createdAt < this.context.restoredAt) return this.finish(row, conversation, { reason: "before_restore" });
+    try {
+      return await (row.body.command === "new"
+        ? this.startAfresh(link, row, conversation)
+        : this.stop(link, row, conversation));
+    } catch (error) {
+      if (!(error instanceof TalonError)) throw error;
+      if (!error.isPassing && !error.isOutage)
+        return this.finish(
+          row,
+          conversation,
+          { reason: "command_failed", detail: error.message },
+          "That did not work. Please try again.",
+        );
+      this.context.health.setTalon(error.problem);
+      return "outage";
+    }
+  }
+
+  /** Talon cuts only an answer that is streaming, and delivers the part so far. So this goes on until the turn is over. */
+  private async stop(link: TalonLink, row: InboxRow, conversation: Conversation): Promise<Next> {
+    const { sql, timings, write } = this.context;
+    const latest = await latestSessionTurn(sql, conversation.id);
+    if (!latest || latest.continuity === "pinned") return this.finish(row, conversation);
+    const session = sessionOf(latest);
+    const stopping = { ...conversation, stoppingUntil: Date.now() + LONGEST_TURN_MS };
+    await write((tx) => updateConversation(tx, conversation.id, { stoppingUntil: stopping.stoppingUntil }));
+    if (await this.confirmer.isBusy(link, latest, { chat: row.chat, since: row.createdAt })) {
+      await link.call(SessionService.method.stopGeneration, requestFor(session), CALL_TIMEOUT_MS);
+      return { waitMs: 2 * timings.retryBaseMs };
+    }
+    // Its post may still be on the way, and will be a repeat of this.
+    const { entries } = await readTranscript(link, session, () => true);
+    await write(async (tx) => {
+      for (const { id: key, createdAt, reply } of entries)
+        if (reply?.finished && !reply.withheld && createdAt / 1000 > latest.startedAt - LONGEST_TURN_MS)
+          await enqueue(tx, stopping, "agent", { key, text: reply.text });
+      await cancelTurns(tx, conversation.id);
+    });
+    return this.finish(row, conversation);
+  }
+
+  private async startAfresh(link: TalonLink, row: InboxRow, conversation: Conversation): Promise<Next> {
+    const { binding, sql, write } = this.context;
+    const chats = await chatsIn(sql, conversation);
+    const used = await recentSessions(sql, binding.id, [conversation.id]);
+    const sessions = await sessionsMadeFor(link, this.context, { isChat: (chat) => chats.includes(chat), used });
+    await write(async (tx) => {
+      const earlier = conversation.forgotten?.split(" ") ?? [];
+      const forgotten = [...new Set([...sessions.map(({ id }) => id), ...earlier])].slice(0, FORGOTTEN_KEPT).join(" ");
+      await updateConversation(tx, conversation.id, { forgotten, forgottenAt: row.createdAt });
+      await forgetSessions(tx, conversation.id);
+      for (const chat of chats)
+        for (const line of await contextIn(tx, { binding: binding.id, direction: "in", chat }))
+          if (line.id < row.id) await updateMessage(tx, line, { state: "skipped", ...causeOf("forgotten") });
+    });
+    for (const session of sessions) await deleteSession(link, session);
+    return this.finish(row, conversation, undefined, "Done. We are starting afresh.");
+  }
+
+  private async finish(
+    row: InboxRow,
+    conversation: Conversation,
+    cause: { reason: SkipReason; detail?: string } = { reason: "command" },
+    text?: string,
+  ): Promise<Next> {
+    await this.context.write(async (tx) => {
+      await updateMessage(tx, row, { state: "skipped", ...cause });
+      await updateConversation(tx, conversation.id, { stoppingUntil: 0 });
+      if (text) await sendNotice(tx, conversation, { key: row.key, text });
+    });
+
+    return "more";
+  }
+}

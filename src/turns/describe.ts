@@ -1,0 +1,186 @@
+/** Writes a turn's text. In a Session the model sees nothing else, so whatever it must know is said here. */
+
+import type { AccountContext } from "../accounts/context.js";
+import { isShared } from "../config/account.js";
+import { findReceived, type Prompt } from "../conversations/inbox.js";
+import { entryIn, wordsOf } from "../conversations/record.js";
+import { ON_TIME_MS } from "../conversations/schedules.js";
+import { isSelfChat } from "../inbound/authorship.js";
+import { safeFileName } from "../media/names.js";
+import { localTime, timeZoneOf } from "../policy/local-time.js";
+import type { GroupChange, Message } from "../provider/changes.js";
+import { findEntry, isOurs } from "../store/entries.js";
+import { limits } from "../support/limits.js";
+import { oneLine, shorten } from "../support/text.js";
+import type { TalonLink } from "../talon/link.js";
+import { inside, LINE_BREAK, note, person, quoted, typed } from "../text/notes.js";
+import type { Attacher, Gathering } from "./attach.js";
+import type { Line, Shortenable } from "./text.js";
+import { fitted, joinLines, shortenable } from "./text.js";
+import type { InboxRow, TurnContent } from "./turn.js";
+
+const EARLIER_LINE_BYTES = 2000;
+
+interface Quote {
+  text: string;
+  fromAgent: boolean;
+}
+
+export class Describer {
+  constructor(
+    private readonly context: AccountContext,
+    private readonly attacher: Attacher,
+  ) {}
+
+  /**
+   * `riding` are the lines that started no turn and go along with this one. All are given in the order that they
+   * came, after the lines of `missed`.
+   */
+  async describe(
+    link: TalonLink,
+    rows: [InboxRow, ...InboxRow[]],
+    { riding, missed }: { riding: InboxRow[]; missed: string[] },
+  ): Promise<Pick<TurnContent, "text" | "attachments" | "senderName">> {
+    const files: Gathering = { link, objects: [] };
+    const earlier: Line[] = [];
+    const now: Line[] = [];
+    let saysAnything = false;
+    for (const row of [...rows, ...riding].sort((a, b) => a.id - b.id)) {
+      const isOwn = rows.includes(row);
+      const line = await this.line(row, isOwn ? files : undefined);
+      if (!line) continue;
+      saysAnything ||= isOwn;
+      (row.id < rows[0].id ? earlier : now).push(isOwn ? line : (bytes) => line(Math.min(bytes, EARLIER_LINE_BYTES)));
+    }
+    const before = [
+      ...missed.map((line) => shortenable(line)),
+      ...(earlier.length > 0 ? [note("Earlier in this chat"), ...earlier] : []),
+    ];
+    return {
+      text: saysAnything ? fitted(joinLines([...before, ...(before.length > 0 ? [note("Now")] : []), ...now])) : "",
+      attachments: files.objects,
+      senderName: await this.nameOf(rows[0].body.change.sender),
+    };
+  }
+
+  /** What a reply or a tapback points at, if it is in the same chat: from the record, or else from the provider. */
+  async quote(guid: string, chatId: string): Promise<Quote | undefined> {
+    const { sql, binding, connection } = this.context;
+    const entry = await entryIn(sql, { binding: binding.id, chat: chatId }, guid);
+    if (entry) return { text: wordsOf(entry), fromAgent: isOurs(entry) };
+    // We know it, and it is in another chat or was not let in.
+    if ((await findEntry(sql, binding.id, guid)) || (await findReceived(sql, binding.id, guid))) return undefined;
+    const found = await connection.lookUp?.({ guid, chatId }).catch(() => undefined);
+    return found && found.at >= binding.historyFrom
+      ? { text: found.text, fromAgent: found.fromMe && !isShared(this.context.settings) }
+      : undefined;
+  }
+
+  /** Without `files`, its attachments are only named. */
+  private async line(row: InboxRow, files: Gathering | undefined): Promise<Shortenable | undefined> {
+    const { change } = row.body;
+    if (change.kind === "prompt") return joinLines([this.promptNote(change), shortenable(change.text, typed)]);
+    const lines =
+      change.kind === "message"
+        ? await this.message(row, change, files)
+        : [await this.happening(row)].filter(Boolean).map((words) => shortenable(words));
+    if (lines.length === 0) return undefined;
+    if (row.body.byOwner && !isSelfChat(this.context, change))
+      lines.unshift(note("From the account's owner", ", in whose name you write. The chat sees this, and your answer"));
+    const words = joinLines(lines);
+    if (change.chat.type === "dm" || row.body.byOwner) return words;
+    const speaker = await this.speaker(change.sender);
+    // Further lines are indented, so that nobody can write a line in another's name.
+    return (bytes) => `${speaker}: ${words(bytes).split(LINE_BREAK).join("\n  ")}`;
+  }
+
+  private async message(
+    row: InboxRow,
+    { text, card, attachments, replyTo, chat }: Message,
+    files: Gathering | undefined,
+  ): Promise<Line[]> {
+    const lines: Line[] = card ? [note("App card", `: ${inside(card)}`)] : [];
+    if (text) lines.push(shortenable(text, typed));
+    for (const [index, attachment] of attachments.entries()) {
+      const name = safeFileName(attachment.name);
+      if (!files) lines.push(note("File", `: ${name}`));
+      else if (index >= limits.attachmentsPerMessage)
+        lines.push(note("File", `: ${name}, not available because the message has too many`));
+      else lines.push(...(await this.attacher.attach(files, row, attachment)));
+      const unheard = row.body.unheard?.[attachment.id];
+      if (attachment.transcript)
+        lines.push(
+          shortenable(
+            oneLine(attachment.transcript),
+            (kept) => `${note("Transcript", ": made by a machine")} ${typed(kept)}`,
+          ),
+        );
+      else if (unheard) lines.push(note("Transcript", `: not available because ${unheard}`));
+    }
+    if (lines.length > 0 && replyTo)
+      lines.unshift(note("In reply to", ` ${pointAt(await this.quote(replyTo, chat.id))}`));
+    return lines;
+  }
+
+  private promptNote({ by, at, sender }: Prompt): string {
+    const source = by === "agent" ? "a reminder that you set" : "the operator";
+    const late =
+      Date.now() - at > ON_TIME_MS
+        ? ` It is late: it was due on ${localTime(at, timeZoneOf(this.context.settings, sender))}.`
+        : "";
+    return note("Prompt from", ` ${source}. The chat has not seen it, and gets your answer.${late}`);
+  }
+
+  private async happening({ body: { change, before = "" } }: InboxRow): Promise<string> {
+    switch (change.kind) {
+      case "edit":
+        return (
+          (this.context.settings.edits === "events"
+            ? ""
+            : `${note("Edited their message", ` ${quoted(before)} to say:`)}\n`) + typed(change.text)
+        );
+      case "unsend":
+        return note("Unsent their message", ` ${quoted(before)}`);
+      case "reaction": {
+        const reaction = inside(change.reaction, 40);
+        const target = pointAt(await this.quote(change.target, change.chat.id));
+        return change.removed
+          ? note("Took back", ` a ${reaction} tapback on ${target}`)
+          : note("Reacted with", ` ${reaction} to ${target}`);
+      }
+      case "vote": {
+        const poll = (await this.quote(change.target, change.chat.id))?.text.split("\n")[0] ?? "";
+        const choice = ` ${change.text ? quoted(change.text) : "an option that was added"} in your poll ${quoted(poll)}`;
+        return change.removed ? note("Took back", ` their vote for${choice}`) : note("Voted for", choice);
+      }
+      case "group":
+        return this.groupChange(change);
+      default:
+        return "";
+    }
+  }
+
+  private async groupChange({ change, subject }: GroupChange): Promise<string> {
+    if (change === "renamed") return note("Renamed the group", ` to ${quoted(subject ?? "")}`);
+    if (change === "left") return note("Left the group");
+    if (change === "icon") return note("Changed the group's photo");
+    return note(change === "added" ? "Added" : "Removed", ` ${subject ? await this.speaker(subject) : "someone"}`);
+  }
+
+  private async speaker(address: string): Promise<string> {
+    return person(address, await this.nameOf(address));
+  }
+
+  private async nameOf(address: string): Promise<string | undefined> {
+    const { connection, settings } = this.context;
+    const name =
+      settings.personAt.get(address)?.name ??
+      (address && (await connection.contactName?.(address).catch(() => undefined)));
+    return name ? shorten(oneLine(name), 80) : undefined;
+  }
+}
+
+function pointAt(quote: Quote | undefined): string {
+  const whose = quote?.fromAgent ? "your message" : "an earlier message";
+  return quote?.text ? `${whose}: ${quoted(quote.text)}` : whose;
+}

@@ -1,0 +1,79 @@
+/** What a turn begins with: what happened that the agent did not see, or for a Session that is new, a recap. */
+
+import { type Conversation, chatsIn } from "../conversations/conversation.js";
+import { formatForModel, isRemembered } from "../conversations/format-for-model.js";
+import { timeZoneOf } from "../policy/local-time.js";
+import { agentsViewOf } from "../policy/reasons.js";
+import { isUnderReview } from "../policy/review.js";
+import { isOurs } from "../store/entries.js";
+import { getMessage } from "../store/messages.js";
+import { pageEntries, type ShownEntry } from "../store/search.js";
+import type { Sql } from "../store/sql.js";
+import { latestTurns } from "../store/turns.js";
+import { limits } from "../support/limits.js";
+import { note } from "../text/notes.js";
+import { headOfTurn, type TurnContent } from "./turn.js";
+
+const LOOKED_AT = 200;
+const ON_A_SCREEN = new Set(["sent", "delivered", "read"]);
+
+type LastTurn = Pick<TurnContent, "madeAt" | "recaps">;
+
+export async function missedMessages(
+  sql: Sql,
+  conversation: Conversation,
+  registeredAt: number,
+): Promise<{ missed: string[]; recaps?: boolean }> {
+  const { binding, settings, subject, mode, stoppingUntil, decision, optedOut } = conversation;
+  const tellsAll = settings.briefing || conversation.takeover !== null || isUnderReview(conversation);
+  // Otherwise only a chat in which a person has stepped in can have anything to tell.
+  if (!tellsAll && [mode, stoppingUntil, decision, optedOut].every((each) => each === null)) return { missed: [] };
+  const chats = await chatsIn(sql, conversation);
+  const latest = await pageEntries(sql, { binding: binding.id, chats, limit: LOOKED_AT });
+  const recent = latest.filter((entry) => isRemembered(entry, conversation));
+  const last = await lastTurnIn(sql, recent);
+  const recaps =
+    settings.briefing &&
+    last &&
+    (last.madeAt < registeredAt || (!last.recaps && (await hasJustBeenReplaced(sql, conversation))));
+  const wasMissed = (entry: ShownEntry): boolean =>
+    entry.settledAt >= (last?.madeAt ?? 0) && (tellsAll ? wasUnseen(entry) : entry.state === "withheld");
+  const told = recent.filter(
+    (entry) => (entry.text || entry.extras.files) && (wasMissed(entry) || (recaps && wasSeen(entry))),
+  );
+  if (told.length === 0) return { missed: [] };
+
+  const how = `${told.length > limits.missedEntries ? ", of which this is only the end" : ""}. Lines that start with "|" are what was said`;
+  const opening = recaps
+    ? note("Recap of this chat", `, since your memory of it was lost${how}`)
+    : note("Meanwhile in this chat", `, unseen by you${how}`);
+  const lines = told
+    .slice(0, limits.missedEntries)
+    .reverse()
+    .map((entry) => formatForModel(entry, { settings, timeZone: timeZoneOf(settings, subject) }));
+  return { missed: [opening, ...lines], recaps: recaps || undefined };
+}
+
+function wasUnseen(entry: ShownEntry): boolean {
+  const { author, state } = entry;
+  if (!isOurs(entry)) return agentsViewOf(entry) === "missed";
+  if (author === "agent") return state === "withheld" || state === "dead" || state === "failed";
+  return ON_A_SCREEN.has(state);
+}
+
+function wasSeen(entry: ShownEntry): boolean {
+  return entry.kind === "text" && (entry.state === "forwarded" || ON_A_SCREEN.has(entry.state) || wasUnseen(entry));
+}
+
+async function lastTurnIn(sql: Sql, entries: ShownEntry[]): Promise<LastTurn | undefined> {
+  // The order of storing, since a text that came late is dated before others.
+  const [entry] = entries.filter(({ state }) => state === "forwarded").sort((a, b) => b.id - a.id);
+  const head = entry?.message ? await headOfTurn(sql, await getMessage(sql, entry.message)) : undefined;
+  return head?.progress ?? (entry && { madeAt: entry.at });
+}
+
+/** Only the answer to the last turn could show that, as when the Connector was given another agent. */
+async function hasJustBeenReplaced(sql: Sql, { id }: Conversation): Promise<boolean> {
+  const [latest, former] = await latestTurns(sql, id, 2);
+  return Boolean(former?.session && latest?.continuity === "reuse" && latest.session !== former.session);
+}

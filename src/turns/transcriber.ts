@@ -1,0 +1,87 @@
+/** Turns voice notes into words, before a turn is made: the words may be what calls the agent. */
+import type { AccountContext } from "../accounts/context.js";
+import type { Transcribe } from "../config/schema.js";
+import { spokenAndTyped } from "../conversations/record.js";
+import { transcribe } from "../media/transcribe.js";
+import type { Attachment } from "../provider/changes.js";
+import { entryOf, rewriteEntry } from "../store/entries.js";
+import { updateMessage } from "../store/messages.js";
+import { limits } from "../support/limits.js";
+import { shorten } from "../support/text.js";
+import { withDownload } from "./download.js";
+import type { InboxRow } from "./turn.js";
+
+/** Over SMS nothing marks a voice note but its format. */
+function isVoiceNote({ voiceNote, name = "" }: Attachment): boolean {
+  return voiceNote || /\.(amr|caf)$/i.test(name);
+}
+
+/** A recording that is shared as a file, as from Voice Memos, is transcribed too. */
+function isAudio(attachment: Attachment): boolean {
+  return isVoiceNote(attachment) || /\.(m4a|qta|aac|mp3|wav|ogg|oga|opus|flac|aiff?)$/i.test(attachment.name ?? "");
+}
+
+export class Transcriber {
+  constructor(
+    private readonly context: AccountContext,
+    private readonly how: () => Transcribe | undefined,
+  ) {}
+
+  /** Does the next voice note of these rows, and stores its words or why it has none. False when none is left. */
+  async transcribeNext(rows: InboxRow[]): Promise<boolean> {
+    const how = this.how();
+    for (const row of rows) {
+      const { change, unheard = {} } = row.body;
+      if (!how || change.kind !== "message") continue;
+      const attachment = change.attachments
+        .slice(0, limits.attachmentsPerMessage)
+        .find((each) => isAudio(each) && !each.transcript && !unheard[each.id]);
+      if (!attachment) continue;
+
+      const heard = await this.transcribeOne(how, row, attachment);
+      const attachments = change.attachments.map((each) =>
+        each === attachment && "words" in heard
+          ? { ...each, voiceNote: isVoiceNote(each), transcript: heard.words }
+          : each,
+      );
+      const body = {
+        ...row.body,
+        change: { ...change, attachments },
+        unheard: "words" in heard ? unheard : { ...unheard, [attachment.id]: heard.missing },
+      };
+      await this.context.write(async (tx) => {
+        await updateMessage(tx, row, {
+          body,
+          ...("words" in heard ? { reason: "transcribed" } : { reason: "not_transcribed", detail: heard.missing }),
+        });
+        const entry = await entryOf(tx, row.id);
+        if (entry) await rewriteEntry(tx, entry.id, { ...entry, text: spokenAndTyped(body.change) });
+      });
+      return true;
+    }
+    return false;
+  }
+
+  private async transcribeOne(
+    how: Transcribe,
+    row: InboxRow,
+    attachment: Attachment,
+  ): Promise<{ words: string } | { missing: string }> {
+    const { files, monitor, settings, stopping: signal, timings } = this.context;
+    // A Mac would convert it to AAC, which cannot be decoded here.
+    const heard = await withDownload(this.context, { row, attachment, original: true }, async (file) => {
+      const options = { folder: files.spoolDir, patienceMs: timings.transcribeMs, signal };
+      const words = await this.context.crashes.whileWaiting(row, "provider", () => transcribe(file, how, options));
+      return { words: shorten(words, limits.textLength) };
+    });
+    // A shutdown is no verdict on the note.
+    signal.throwIfAborted();
+    if (heard === "ignored") return { missing: "it is no sound" };
+    if ("missing" in heard)
+      monitor.log.warn(
+        { account: settings.id, message: row.id, cause: heard.missing },
+        "a voice note was not transcribed",
+      );
+    return heard;
+  }
+}

@@ -1,0 +1,18 @@
+import { copyStore, prepareForRestore } from "../../src/store/copy.js";
+import { openStore } from "../../src/store/store.js";
+import { temporaryFolder } from "./world.js";
+
+/** Backs up a world that has a `secretKey`. Gives a way to stop it, and to start it again on the backup. */
+export async function backUp(world) {
+  const dataDir = temporaryFolder();
+  const { store } = world.runtime;
+  const copy = await openStore({ dataDir });
+  await copyStore(store, copy, (tx) => prepareForRestore(tx, store.format));
+  await copy.close();
+  return async () => {
+    await world.stop();
+    world.config.dataDir = dataDir;
+    await world.start();
+    await world.connected();
+  };
+}
