@@ -1,0 +1,97 @@
+import { describe, expect, it } from "vitest";
+import { dailyRange } from "../../src/config/values.js";
+import { mayFire, maySend, mayStartTurn } from "../../src/policy/policy.js";
+
+const NOON = Date.parse("2027-01-10T12:00-05:00");
+const SETTINGS = { mode: "agent", timeZone: "America/New_York", personAt: new Map(), turnsPerDay: 2 };
+const QUIET = { settings: { ...SETTINGS, quietHours: dailyRange().parse("22:00-08:00") } };
+const TAKEN = { takeover: "operator" };
+
+function decide(policy, conversation, facts) {
+  const usual = { settings: SETTINGS, subject: "", mode: null, takeover: null, takeoverUntil: null };
+  return policy({ now: NOON, at: NOON, ...facts, conversation: { ...usual, ...conversation } });
+}
+
+const inWords = ({ drop, hold }) => (drop ? `drop ${drop}` : hold ? `hold ${hold}` : "go");
+
+describe("may this be sent?", () => {
+  it.each([
+    [{}, { origin: "agent" }, "go"],
+    [{ mode: "review" }, { origin: "agent" }, "hold review"],
+    [{ mode: "review" }, { origin: "agent", approved: true }, "go"],
+    [{ mode: "review" }, { origin: "schedule" }, "go"],
+    [{ mode: "review" }, { origin: "schedule", byAgent: true }, "hold review"],
+    [{ mode: "review" }, { origin: "operator" }, "go"],
+    [{}, { origin: "schedule", needsApproval: true }, "hold review"],
+    [TAKEN, { origin: "agent" }, "drop human"],
+    [TAKEN, { origin: "schedule" }, "go"],
+    [TAKEN, { origin: "operator" }, "go"],
+    [{ ...TAKEN, takeoverUntil: NOON }, { origin: "agent" }, "go"],
+    [{ ...TAKEN, partingUntil: NOON }, { origin: "agent" }, "go"],
+    [{ pausedFor: "loop" }, { origin: "agent" }, "hold paused"],
+    [{ pausedFor: "loop" }, { origin: "schedule" }, "hold paused"],
+    [{ pausedFor: "loop" }, { origin: "operator" }, "go"],
+    [{ ...TAKEN, pausedFor: "operator" }, { origin: "agent" }, "drop human"],
+    [{ decision: "blocked" }, { origin: "operator" }, "drop blocked"],
+    [{ decision: "blocked", optedOut: 1 }, { origin: "system", confirmsOptOut: true }, "drop blocked"],
+    [{ optedOut: 1 }, { origin: "operator" }, "drop opted_out"],
+    [{ optedOut: 1, pausedFor: "loop" }, { origin: "system", confirmsOptOut: true }, "go"],
+    [{ stoppingUntil: NOON }, { origin: "agent" }, "drop stopped"],
+    [{ stoppingUntil: NOON }, { origin: "system" }, "go"],
+    [{ forgotten: "a b" }, { origin: "agent", session: { id: "b" } }, "drop forgotten"],
+    [{}, { origin: "schedule", lineIsBehind: true }, "hold catching_up"],
+    [{}, { origin: "operator", unasked: true, lineIsBehind: true }, "hold catching_up"],
+    [{}, { origin: "agent", lineIsBehind: true }, "go"],
+  ])("in a chat with %j, %j: %s", (conversation, facts, expected) => {
+    expect(inWords(decide(maySend, conversation, facts))).toBe(expected);
+  });
+
+  it.each([
+    ["2027-01-10T21:59-05:00", undefined],
+    ["2027-01-10T22:00-05:00", "2027-01-11T08:00-05:00"],
+    ["2027-01-11T07:59-05:00", "2027-01-11T08:00-05:00"],
+    ["2027-01-11T08:00-05:00", undefined],
+    ["2027-03-13T23:00-05:00", "2027-03-14T08:00-04:00"],
+  ])("at %s, quiet hours from 22:00 to 08:00 hold it until %s", (now, end) => {
+    const { until } = decide(maySend, QUIET, { origin: "schedule", unasked: true, now: Date.parse(now) });
+    expect(until).toBe(end && Date.parse(end));
+  });
+
+  it("quiet hours do not hold an answer", () => {
+    expect(decide(maySend, QUIET, { origin: "agent", now: Date.parse("2027-01-10T23:00-05:00") })).toEqual({
+      go: true,
+    });
+  });
+});
+
+describe("does this start a turn?", () => {
+  it.each([
+    [{}, {}, "go"],
+    [{ mode: "review" }, {}, "go"],
+    [{ decision: "blocked" }, {}, "drop blocked"],
+    [{ optedOut: 1 }, {}, "drop opted_out"],
+    [TAKEN, {}, "drop human"],
+    [TAKEN, { byOwner: true }, "go"],
+    [{ takeover: "owner", takeoverUntil: NOON - 1 }, { at: NOON - 2 }, "drop human"],
+    [{ ...TAKEN, takeoverUntil: NOON - 1 }, { at: NOON - 2 }, "go"],
+    [{ pausedFor: "operator" }, {}, "hold paused"],
+    [{}, { turnsToday: 1 }, "go"],
+    [{}, { turnsToday: 2 }, "drop turns_per_day"],
+    [{}, { lineIsBehind: true }, "go"],
+    [{}, { origin: "schedule", lineIsBehind: true }, "hold catching_up"],
+  ])("in a chat with %j, %j: %s", (conversation, facts, expected) => {
+    expect(inWords(decide(mayStartTurn, conversation, { origin: "person", ...facts }))).toBe(expected);
+  });
+});
+
+describe("may this schedule fire?", () => {
+  it.each([
+    [{}, {}, { go: true }],
+    [TAKEN, {}, { go: true }],
+    [{ optedOut: 1 }, {}, { drop: "opted_out" }],
+    [{}, { setterIsShutOut: true }, { drop: "not_allowed" }],
+    [{}, { turnsToday: 2 }, { hold: "turns_per_day", until: Date.parse("2027-01-11T00:00-05:00") }],
+  ])("in a chat with %j, %j: %j", (conversation, facts, expected) => {
+    expect(decide(mayFire, conversation, { origin: "schedule", ...facts })).toEqual(expected);
+  });
+});
