@@ -1,0 +1,69 @@
+/** What happened while the host was down, or after a backup was made, counts before anything is sent. */
+import { describe, expect, it } from "vitest";
+import { backUp } from "../support/backup.js";
+import { ADA, BEN, quietWorld } from "../support/world.js";
+
+const business = () =>
+  quietWorld({ account: { optOut: { confirmation: "Bye." }, commands: true }, config: { secretKey: "the-key" } });
+const states = async ({ outgoing }) => (await outgoing()).map(({ text, state }) => `${text}: ${state}`);
+
+it("reads a STOP that came while it was down before it sends what fell due", async () => {
+  const world = await business();
+  const { admin, phone, said, text } = world;
+  for (const to of [ADA, BEN]) {
+    await text(to, "hi");
+    await admin.send({ to, text: `For ${to}`, sendAt: Date.now() + 3_600_000 });
+  }
+  await world.runtime.store.database.execute(`update schedules set "dueAt" = ${Date.now() + 300}`, []);
+  const dueAt = Date.now() + 300;
+  await world.stop();
+  phone.text({ from: ADA, text: "STOP" });
+  await expect.poll(Date.now).toBeGreaterThan(dueAt);
+  await world.start();
+  await expect.poll(() => said().sort()).toEqual(["Bye.", `For ${BEN}`]);
+});
+
+describe("after a restore", () => {
+  it("a STOP from after the backup counts, and is not confirmed again", async () => {
+    const world = await business();
+    const { admin, phone, reply, said, text } = world;
+    await text(ADA, "hi");
+    await admin.send({ to: ADA, text: "An offer", sendAt: Date.now() + 3_600_000 });
+    const restore = await backUp(world);
+    phone.text({ from: ADA, text: "STOP" });
+    await expect.poll(said).toEqual(["Bye."]);
+    await restore();
+    await expect.poll(async () => (await admin.listSchedules({})).schedules).toEqual([]);
+    await reply(BEN, "last");
+    expect(said()).toEqual(["Bye.", "last"]);
+  });
+
+  it("a schedule that has fired since is held for the operator, whose retry finds it in the history", async () => {
+    const world = await business();
+    const { admin, said, text } = world;
+    await text(ADA, "hi");
+    await admin.send({ to: ADA, text: "Your turn", sendAt: Date.now() + 1500 });
+    const restore = await backUp(world);
+    await expect.poll(said).toEqual(["Your turn"]);
+    await restore();
+    await expect.poll(() => states(world)).toEqual(["Your turn: dead"]);
+    await admin.retryMessages({ all: true });
+    await expect.poll(() => states(world)).toEqual(["Your turn: sent"]);
+    expect(said()).toEqual(["Your turn"]);
+  });
+
+  it("an old /new does not delete the Session that came after it", async () => {
+    const world = await business();
+    const { phone, talon, outcomeOf, text } = world;
+    await text(ADA, "hi");
+    const restore = await backUp(world);
+    const command = phone.text({ from: ADA, text: "/new" });
+    await outcomeOf(command);
+    await text(ADA, "the newer talk");
+    const sessions = [...talon.sessions.values()];
+    await restore();
+    expect(await outcomeOf(command)).toBe("skipped: before_restore");
+    await text(ADA, "and on");
+    expect([...talon.sessions.values()]).toEqual(sessions);
+  });
+});
