@@ -15,11 +15,17 @@ export interface Prompt {
   images: string[];
   tools: string[];
   afterToolCall: boolean;
+  /** The system prompt, and every text and picture of the whole request. */
+  all: { system: string; texts: string[]; images: number; model: string };
   /** What started this turn, and what each of its tool calls has given so far. */
   turn: { texts: string[]; results: string[] };
 }
 
-export type Answer = string | { tool: string; args: object } | { failWith: string } | { beginsAndHangs: string };
+export type Answer =
+  | string
+  | { tool: string; args: object /** What it writes first. */; says?: string }
+  | { failWith: string; status?: number; code?: string }
+  | { beginsAndHangs: string };
 
 /** Without the briefing's line, which differs each minute. */
 export function echo(texts: string[]): string {
@@ -30,6 +36,8 @@ export function echo(texts: string[]): string {
 export class EchoModel {
   readonly prompts: Prompt[] = [];
   answer: (prompt: Prompt) => Answer | Promise<Answer> = EchoModel.usualAnswer;
+  /** What each call says that it has used. Some servers say nothing. */
+  tokensPerCall: number | undefined;
   private listener!: Listener;
 
   static usualAnswer({ texts, tools, afterToolCall }: Prompt): Answer {
@@ -53,7 +61,9 @@ export class EchoModel {
       model.prompts.push(prompt);
       const answer = await model.answer(prompt);
       if (typeof answer === "object" && "failWith" in answer)
-        return response.writeHead(400).end(JSON.stringify({ error: { message: answer.failWith } }));
+        return response
+          .writeHead(answer.status ?? 400)
+          .end(JSON.stringify({ error: { message: answer.failWith, code: answer.code } }));
       if (typeof answer === "object" && "beginsAndHangs" in answer) {
         const chunk = JSON.stringify({ choices: [{ index: 0, delta: { content: answer.beginsAndHangs } }] });
         return response.writeHead(200, { "content-type": "text/event-stream" }).write(`data: ${chunk}\n\n`);
@@ -71,8 +81,18 @@ export class EchoModel {
                 },
               ],
             };
-      const events = [{ delta }, { delta: {}, finish_reason: typeof answer === "string" ? "stop" : "tool_calls" }];
-      const lines = [...events.map((choice) => JSON.stringify({ choices: [{ index: 0, ...choice }] })), "[DONE]"];
+      const said = typeof answer === "object" && answer.says ? [{ delta: { content: answer.says } }] : [];
+      const choices = [
+        ...said,
+        { delta },
+        { delta: {}, finish_reason: typeof answer === "string" ? "stop" : "tool_calls" },
+      ];
+      const { tokensPerCall: total_tokens } = model;
+      const usage = total_tokens
+        ? [{ choices: [], usage: { prompt_tokens: total_tokens - 1, completion_tokens: 1, total_tokens } }]
+        : [];
+      const events = [...choices.map((choice) => ({ choices: [{ index: 0, ...choice }] })), ...usage];
+      const lines = [...events.map((event) => JSON.stringify(event)), "[DONE]"];
       return response
         .writeHead(200, { "content-type": "text/event-stream" })
         .end(lines.map((line) => `data: ${line}\n\n`).join(""));
@@ -92,9 +112,11 @@ export class EchoModel {
 }
 
 function promptOf({
+  model,
   messages,
   tools = [],
 }: {
+  model: string;
   messages: ChatMessage[];
   tools?: { function: { name: string } }[];
 }): Prompt {
@@ -115,6 +137,14 @@ function promptOf({
     turn: {
       texts: partsOf(turn, "user").flatMap((part) => part.text ?? []),
       results: partsOf(turn.slice(asked), "tool").flatMap((part) => part.text ?? []),
+    },
+    all: {
+      model,
+      system: partsOf(messages, "system")
+        .map((part) => part.text)
+        .join("\n"),
+      texts: partsOf(messages, "user").flatMap((part) => part.text ?? []),
+      images: partsOf(messages, "user").filter((part) => "image_url" in part).length,
     },
     afterToolCall: fresh.some(({ role }) => role === "tool"),
   };

@@ -153,14 +153,18 @@ export class RealTalon {
     await resources.create({ ns: NAMESPACE, manifest: { apiVersion, kind, metadata, spec } });
   }
 
-  addAgent(namespace: string, name: string): Promise<void> {
+  addAgent(
+    namespace: string,
+    name: string,
+    model = { provider: "main", name: this.provider?.model ?? "echo" },
+  ): Promise<void> {
     const modelPolicy = {
-      profiles: [{ name: "default", model: { provider: "main", name: this.provider?.model ?? "echo" } }],
+      profiles: [{ name: "default", model }],
     };
     return this.apply({
       kind: "Agent",
       metadata: { namespace, name },
-      spec: { modelPolicy, systemPrompt: "Be brief." },
+      spec: { modelPolicy, systemPrompt: `You are ${name}. Be brief.` },
     });
   }
 

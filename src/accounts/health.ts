@@ -6,6 +6,8 @@ export interface AccountState extends Omit<Problem, "revoked" | "down"> {
   status: Status;
   /** Set while messages cannot reach Talon. It is no part of the status, which is what Talon is told. */
   talon?: Problem;
+  /** Set while Talon is reached, and yet people get no answers. */
+  answers?: Problem;
   at: number;
 }
 
@@ -29,6 +31,7 @@ export const DISABLED: Problem = {
 export class Health {
   private readonly problems = new Map<string, Problem>();
   private talon: Problem | undefined;
+  private readonly answers: { route?: Problem; turns?: Problem } = {};
   private since = Date.now();
 
   constructor(private readonly onChange: () => void) {}
@@ -56,12 +59,18 @@ export class Health {
     this.onChange();
   }
 
+  setAnswers(aspect: "route" | "turns", problem: Problem | undefined): void {
+    if (this.answers[aspect]?.detail === problem?.detail) return;
+    this.answers[aspect] = problem;
+    this.onChange();
+  }
+
   get state(): AccountState {
     const open = ASPECTS.flatMap((aspect) =>
       [...this.problems].filter(([key]) => key.startsWith(aspect)).map(([, each]) => each),
     );
     const worst = open.find((problem) => problem.revoked) ?? open.find((problem) => problem !== STARTING) ?? open[0];
-    const rest = { talon: this.talon, at: this.since };
+    const rest = { talon: this.talon, answers: this.answers.route ?? this.answers.turns, at: this.since };
     if (!worst) return { status: "connected", reason: "ok", detail: "Hearing and sending.", ...rest };
     const { revoked, down: _down, ...problem } = worst;
     return { status: worst === DISABLED ? "disabled" : revoked ? "revoked" : "degraded", ...problem, ...rest };

@@ -114,7 +114,7 @@ export class StatusReporter {
 
   private async alert(): Promise<void> {
     const { monitor, accountId: subject } = this.options;
-    const { talon, ...state } = this.health.state;
+    const { talon, answers: _hasOwnAlerts, ...state } = this.health.state;
     if (state.reason === STARTING.reason || state.status === "disabled") return;
     const problems = {
       provider: state.status === "connected" ? undefined : state,

@@ -56,6 +56,7 @@ export const ACCESS: Record<MethodName, Need> = {
   dropMessages: OPERATE,
   pauseChat: OPERATE,
   setChatMode: OPERATE,
+  setRoute: OPERATE,
   decideDraft: OPERATE,
   exportPerson: OPERATE,
   erasePerson: OPERATE,

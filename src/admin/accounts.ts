@@ -19,7 +19,7 @@ async function describeAccounts(directory: View): Promise<MessageInitShape<typeo
   const refusals = backlogs && (await readRefusals(directory.store.journal.sql));
   return directory.bindings.map((binding) => {
     const { accountId: id, provider, tenant, registrationId } = binding;
-    const { at: statusAt, ...state } = accountState(directory, binding);
+    const { at: statusAt, answers, ...state } = accountState(directory, binding);
     const queued = allQueued.filter(({ accountId }) => accountId === id);
     return {
       id,
@@ -28,7 +28,8 @@ async function describeAccounts(directory: View): Promise<MessageInitShape<typeo
       registrationId,
       statusAt,
       ...state,
-      talon: refusals?.(binding) ?? state.talon,
+      talon: refusals?.(binding) ?? state.talon ?? answers,
+      agent: directory.account(id)?.settings.agent,
       refused: refusals?.(binding) !== undefined,
       registered: directory.link(binding) !== undefined,
       tools: directory.account(id)?.settings.tools,

@@ -4,13 +4,9 @@ import type { Actor } from "../operations/operation.js";
 import { parseAddress } from "../provider/address.js";
 import { audit, auditRecords } from "../store/audit.js";
 import type { Tx } from "../store/events.js";
-import { everyBinding } from "../store/reports.js";
-import { formerTenant } from "../store/tenant-data.js";
-import { usageSince } from "../store/usage.js";
 import { UserError } from "../support/errors.js";
 import { redact } from "../support/redact.js";
 import { oneLine, shorten } from "../support/text.js";
-import { DAY } from "../support/time.js";
 import type { Caller, MethodName } from "./access.js";
 import { ACCESS } from "./access.js";
 import { type Methods, pageSize, rowId } from "./requests.js";
@@ -93,8 +89,8 @@ function changesIn({ changed, accounts }: Reloaded): string {
   return shorten([...changed, ...accounts.map(({ id, change }) => `account ${id} (${change})`)].join(", "), 2000);
 }
 
-export function reportMethods({ directory }: AdminServices): Methods<"listAudit" | "getUsage"> {
-  const { journal, database } = directory.store;
+export function auditMethods({ directory }: AdminServices): Methods<"listAudit"> {
+  const { journal } = directory.store;
   return {
     async listAudit({ before, limit }) {
       if (before && !rowId(before)) throw new UserError("`before` must be a record's id.");
@@ -106,27 +102,6 @@ export function reportMethods({ directory }: AdminServices): Methods<"listAudit"
       return {
         records: records.map(({ id, tenant, ...record }) => ({ ...record, id: String(id), tenant: tenant ?? "" })),
       };
-    },
-
-    async getUsage({ days: wanted, tenant: only, accountId: onlyAccount }) {
-      const isWanted = (tenant: string): boolean => !only || tenant === only || tenant === formerTenant(only);
-      const bindings = new Map(
-        (await everyBinding(journal.sql, directory.tenant)).map((binding) => [binding.id, binding]),
-      );
-      const days = new Map<
-        string,
-        { day: string; tenant: string; accountId: string; received: number; turns: number; sent: number }
-      >();
-      for (const row of await usageSince(database, Math.floor(Date.now() / DAY) - (wanted || 30) + 1)) {
-        const { tenant, accountId } = bindings.get(row.binding) ?? {};
-        if (!tenant || !accountId || !isWanted(tenant) || (onlyAccount && onlyAccount !== accountId)) continue;
-        const day = new Date(row.day * DAY).toISOString().slice(0, 10);
-        const key = `${day} ${tenant} ${accountId}`;
-        const sum = days.get(key) ?? { day, tenant, accountId, received: 0, turns: 0, sent: 0 };
-        for (const count of ["received", "turns", "sent"] as const) sum[count] += row[count];
-        days.set(key, sum);
-      }
-      return { days: [...days].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, sum]) => sum) };
     },
   };
 }

@@ -1,13 +1,18 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Account } from "../accounts/context.js";
+import { addressesNamed, targetId, targetsIn } from "../config/routes.js";
+import { identifier } from "../config/values.js";
 import { effectiveMode } from "../conversations/control.js";
-import { conversationOf, detailsOf, isListed } from "../conversations/conversation.js";
-import { conversationNamed, knownConversation } from "../conversations/naming.js";
+import { conversationOf, conversationWith, detailsOf, isListed } from "../conversations/conversation.js";
+import { conversationNamed, knownConversation, subjectNamed } from "../conversations/naming.js";
+import { targetOf } from "../conversations/routes.js";
 import type { ChatSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { handBack } from "../operations/hand-back.js";
 import { setPaused } from "../operations/pause.js";
+import { setRoute } from "../operations/set-route.js";
 import { takeOver } from "../operations/take-over.js";
 import { agentsViewOf } from "../policy/reasons.js";
+import { parseAddress } from "../provider/address.js";
 import { chatNames, chatsThatMayNeedAttention, listChats } from "../store/chats.js";
 import { latestHandOff } from "../store/entries.js";
 import type { BindingId, ChatId } from "../store/ids.js";
@@ -35,6 +40,7 @@ export async function describeChat(sql: Sql, account: Account, id: ChatId, hasDr
   const isTaken = effectiveMode({ ...conversation, pausedFor: null }) === "human";
   const isHandedOff = isTaken && conversation.takeover === "hand_off";
   const [last] = await pageEntries(sql, { binding: binding.id, chats: [id, String(subject)], limit: 1 });
+  const target = await targetOf(sql, conversation, detailsOf(chat)?.chat.matchFields?.line);
   const needs = {
     hand_off: isHandedOff,
     draft: hasDraft,
@@ -53,6 +59,7 @@ export async function describeChat(sql: Sql, account: Account, id: ChatId, hasDr
     mode: effectiveMode(conversation),
     paused: conversation.pausedFor ?? "",
     decision: conversation.decision ?? "",
+    route: target && targetId(target),
     needs: Object.entries(needs).find(([, applies]) => applies)?.[0] ?? "",
     ...(isTaken && { takeover: conversation.takeover ?? "", takeoverUntil: conversation.takeoverUntil ?? 0 }),
     handOffReason: isHandedOff ? (await latestHandOff(sql, { binding: binding.id, chat: id }))?.text : "",
@@ -72,7 +79,10 @@ async function subjectsLike(sql: Sql, accounts: Map<BindingId, Account>, typed: 
   return matches.slice(0, MOST_MATCHES).map(({ subject }) => subject);
 }
 
-export function chatMethods({ directory, actor }: AdminServices): Methods<"listChats" | "pauseChat" | "setChatMode"> {
+export function chatMethods({
+  directory,
+  actor,
+}: AdminServices): Methods<"listChats" | "pauseChat" | "setChatMode" | "setRoute"> {
   const { journal } = directory.store;
   const { sql } = journal;
 
@@ -104,6 +114,27 @@ export function chatMethods({ directory, actor }: AdminServices): Methods<"listC
       const account = accountNamed(directory, accountId);
       await journal.write(async (tx) => setPaused(tx, actor, await knownConversation(tx, account, chat), paused));
       return { count: 1 };
+    },
+
+    async setRoute({ accountId, chat: typed, ...named }) {
+      const [target, another] = targetsIn(named);
+      if (another) throw new UserError("Give only one of agent, channel and workflow.");
+      if (target && !identifier().safeParse(target.name).success)
+        throw new UserError("A name in Talon has up to 63 letters, digits, dots, hyphens or underscores.");
+      const account = accountNamed(directory, accountId);
+      const [address] = parseAddress(typed, account.settings.region)
+        ? []
+        : (addressesNamed(typed, account.settings) ?? []);
+      const chat = await journal.write(async (tx) => {
+        const conversation = await conversationWith(
+          tx,
+          account,
+          address ?? (await subjectNamed(tx, account, typed)).subject,
+        );
+        await setRoute(tx, actor, conversation, target && { ...target, name: target.name.trim() });
+        return conversation.chat;
+      });
+      return describeChat(sql, account, chat);
     },
 
     async setChatMode({ accountId, chat: typed, mode: wanted, answer }) {

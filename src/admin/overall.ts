@@ -8,6 +8,14 @@ const LONG_WAIT_MS = 5 * MINUTE;
 
 type StatusFacts = { ready: boolean; accounts: Account[]; registrations: Registration[] };
 
+function summaryOf({ reason, detail }: { reason: string; detail: string }): string {
+  if (reason === "not_registered") return "Talon is not connected yet";
+  const speaksForItself = ["model_failing", "account_tokens_per_day", "route_not_ready", "target_missing"].includes(
+    reason,
+  );
+  return speaksForItself ? detail : "Texts are not reaching Talon";
+}
+
 /** One state for everything, with its gravest cause. */
 export function overallOf({ ready, accounts, registrations }: StatusFacts): { overall: string; summary: string } {
   const working = accounts.filter(({ status }) => status !== "disabled");
@@ -23,10 +31,7 @@ export function overallOf({ ready, accounts, registrations }: StatusFacts): { ov
       down.length > 0 &&
         (down.length === 1 ? `${down[0]?.id} is not connected` : `${down.length} accounts are not connected`),
     ],
-    [
-      "failing",
-      cutOff && (cutOff.reason === "not_registered" ? "Talon is not connected yet" : "Texts are not reaching Talon"),
-    ],
+    ["failing", cutOff && summaryOf(cutOff)],
     ["failing", dead >= MANY_DEAD_LETTERS && deadLetters],
     ["warning", dead > 0 && deadLetters],
     ["warning", isBehind && `Messages have been waiting for over ${describeDuration(LONG_WAIT_MS)}`],

@@ -4,7 +4,7 @@ import { buffer } from "node:stream/consumers";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Account } from "../accounts/context.js";
 import { addressesOf, identityOf } from "../conversations/chat-id.js";
-import { sessionsMadeFor } from "../conversations/sessions.js";
+import { runsMadeFor, sessionsMadeFor } from "../conversations/sessions.js";
 import type { ExportPersonResponseSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { parseAddress } from "../provider/address.js";
 import { idsOf } from "../store/account-tables.js";
@@ -28,8 +28,8 @@ import type { ShownEntry } from "../store/search.js";
 import { shownEntries } from "../store/search.js";
 import { inPieces } from "../store/sql.js";
 import { scrub } from "../store/sqlite.js";
-import type { RecentSessions } from "../store/turns.js";
-import { recentSessions } from "../store/turns.js";
+import type { RecentConsumer } from "../store/turns.js";
+import { recentConsumers } from "../store/turns.js";
 import { isUploadOfOthers, unlistUpload } from "../store/uploads.js";
 import { shortHash } from "../support/crypto.js";
 import { messageOf, UserError } from "../support/errors.js";
@@ -38,6 +38,8 @@ import { redact } from "../support/redact.js";
 import { deleteFile, readByUri } from "../talon/files.js";
 import type { TalonLink } from "../talon/link.js";
 import { deleteSession } from "../talon/sessions.js";
+import type { SessionRef } from "../talon/transcript.js";
+import { cancelRun, hasEnded } from "../talon/workflows.js";
 import { describeChat } from "./chats.js";
 import { describeEntry } from "./entries.js";
 import { type Described, describeMessages } from "./messages.js";
@@ -149,15 +151,26 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
   /** Counts into `done` as it goes, since it may be cut short. */
   async function eraseInTalon(
     person: Person,
-    used: Map<Account, RecentSessions>,
-    done: { sessions: number; files: number },
+    used: Map<Account, RecentConsumer[]>,
+    done: { sessions: number; files: number; inChannels: number; runs: number },
   ): Promise<void> {
     const { tenant, addresses } = person;
-    for (const [account, sessions] of used) {
+    for (const [account, consumers] of used) {
       const link = await linkOf(account.binding.id);
-      const isChat = (chat: ChatId): boolean =>
+      const isTheirs = (chat: ChatId): boolean =>
         chatIdsOf(person).includes(chat) || addresses.includes(identityOf(account.settings, chat).subject);
-      for (const session of await sessionsMadeFor(link, account, { isChat, used: sessions })) {
+      // In a group, a Channel's Session and a Workflow's run are each for one person's message.
+      const isWanted = (chat: ChatId, { sender = "", isChannels = true }): boolean =>
+        isTheirs(chat) || (isChannels && addresses.includes(sender));
+      const sessions = await sessionsMadeFor(link, account, { isWanted, used: consumers });
+      done.inChannels += sessions.filter(({ isChannels }) => isChannels).length;
+      const deleted: SessionRef[] = sessions;
+      for await (const { workflow, run } of runsMadeFor(link, account, { isWanted, used: consumers })) {
+        if (!hasEnded(run)) await cancelRun(link, workflow, run.id);
+        deleted.push(...run.steps.flatMap(({ session }) => session ?? []));
+        done.runs++;
+      }
+      for (const session of deleted) {
         await deleteSession(link, session);
         done.sessions++;
       }
@@ -213,16 +226,16 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
             await saveFlags(tx, binding.id, subject, { erasedAt: Date.now(), decision: isBlocked ? "blocked" : null });
           }
       });
-      const used = new Map<Account, RecentSessions>();
+      const used = new Map<Account, RecentConsumer[]>();
       for (const account of accounts) {
         const conversations = person.dms
           .filter(({ binding }) => binding === account.binding.id)
           .map((dm) => dm.conversation);
         if (conversations.length > 0 || directory.link(account.binding))
-          used.set(account, await recentSessions(sql, account.binding.id, conversations));
+          used.set(account, await recentConsumers(sql, account.binding.id, conversations));
       }
       const { groups, ...counts } = await deletePersonalData(journal, person);
-      const done = { sessions: 0, files: counts.files };
+      const done = { sessions: 0, files: counts.files, inChannels: 0, runs: 0 };
       const failure = await eraseInTalon(person, used, done).catch((error: unknown) => redact(messageOf(error)));
       await scrub(sql);
       await eraseFromOldCopies(directory.config.dataDir, person, { isInUse: !shared });
@@ -230,12 +243,15 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
         person.addresses.some((each) => allowFrom.includes(each) || owner.includes(each) || personAt.has(each));
       const unreached = [
         failure && `Their Sessions and uploads in Talon (${failure}). Erase them again once it can be reached.`,
+        done.inChannels > 0 &&
+          `${done.inChannels} message(s) in Talon's Channels, and the answers to them. Talon deletes those only with the Channel.`,
+        done.runs > 0 && `The input and output of ${done.runs} run(s) of Workflows, which Talon cannot delete.`,
         groups > 0 && `The Sessions of ${groups} group(s) that they wrote in, and what others said there.`,
         accounts.some(isInSettings) && "The account's settings, which name them.",
         shared && "PostgreSQL's free pages and write-ahead log, until it reuses them. VACUUM FULL rewrites the tables.",
         "The provider's own history, any backups, and files that went to Talon before version 0.2.0.",
       ].filter((each) => typeof each === "string");
-      return { ...counts, ...done, unreached };
+      return { ...counts, sessions: done.sessions, files: done.files, unreached };
     },
   };
 }

@@ -17,7 +17,7 @@ import { redact } from "../support/redact.js";
 import { atMost, SECOND } from "../support/time.js";
 import { ACCESS, type Caller, type MethodName, requireAccess } from "./access.js";
 import { accountMethods } from "./accounts.js";
-import { actorFor, reportMethods } from "./audit.js";
+import { actorFor, auditMethods } from "./audit.js";
 import { chatMethods } from "./chats.js";
 import { deadLetterMethods } from "./dead-letters.js";
 import { draftMethods } from "./drafts.js";
@@ -31,6 +31,7 @@ import { senderMethods } from "./senders.js";
 import type { HostServices } from "./services.js";
 import { tenantMethods } from "./tenants.js";
 import { tokenMethods } from "./tokens.js";
+import { usageMethods } from "./usage.js";
 import { View } from "./view.js";
 
 const CODES: Record<RefusalKind, Code> = {
@@ -70,7 +71,8 @@ const GROUPS = [
   scheduleMethods,
   tenantMethods,
   tokenMethods,
-  reportMethods,
+  auditMethods,
+  usageMethods,
 ];
 
 /** The one way to a method: it checks the caller's access, shows the method only what they may see, and keeps the audit log. */

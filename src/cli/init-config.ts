@@ -47,7 +47,11 @@ readDocuments: true
 joinDms: true
 # /new, /stop and /help by text. An owner has more, and hears of strangers and hand-offs.
 commands: true
-owner: ${json(owner)}`,
+owner: ${json(owner)}
+# The most model tokens that one person, and everyone together, can use in a day. A turn takes a few thousand, and
+# more as a chat grows. Owners have no cap of their own. Past a cap, people are told to write again tomorrow.
+tokensPerDay: 1000000
+accountTokensPerDay: 5000000`,
     appleId === "own" && OWN_APPLE_ID,
     allowFrom.includes("*") && OPEN_TO_ALL,
     use === "business" &&

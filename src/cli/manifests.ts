@@ -2,6 +2,7 @@ import { stringify } from "yaml";
 import { registrationKeyOf } from "../accounts/registration-key.js";
 import { type Config, localUrl } from "../config/load.js";
 import { endpointName } from "../config/plugins.js";
+import type { Target } from "../config/routes.js";
 import type {
   ConnectorMatchIndexJson,
   ConnectorSecretRefJson,
@@ -13,12 +14,17 @@ import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
 import { VERSION } from "../support/version.js";
+import { connectorSpec, consumerFor, defaultConnector } from "../talon/connectors.js";
+import { API_VERSION, MCP_SERVER } from "../talon/resources.js";
 import { adminClient } from "./admin-client.js";
 import type { Invocation } from "./invocation.js";
 
 export interface RoutingOptions {
-  agent: string;
-  groups: "session" | "channel" | "none";
+  /** Without it, each account's own `agent`. */
+  agent?: string;
+  /** False leaves out the Connectors. */
+  routes: boolean;
+  groups?: "session" | "channel" | "none";
   groupAgent?: string;
   channel: string;
   tenant?: string;
@@ -35,10 +41,8 @@ export interface Manifest {
   spec: ResourceSpecJson;
 }
 
-export type RoutedAccount = RegistrationKey & { id: string; tools: string[] };
+export type RoutedAccount = RegistrationKey & { id: string; tools: string[]; agent?: string };
 
-export const MCP_SERVER = "imessage";
-const API_VERSION = "talon.impalasys.com/v1";
 const DEFAULT_KEY_VARIABLE = "TALON_IMESSAGE_API_KEY";
 
 /** Most specific first. Every one has accountId, so that no route can catch another account's messages. */
@@ -73,6 +77,16 @@ export function chooseAccounts<Chosen extends RoutedAccount>(
   return chosen;
 }
 
+/** The host would put an account's own `agent` back, so another is refused. */
+function agentFor(account: RoutedAccount, { agent, groupAgent }: RoutingOptions): string | undefined {
+  const other = [agent, groupAgent].find((each) => each && account.agent && each !== account.agent);
+  if (other)
+    throw new UserError(
+      `The account ${account.id} has \`agent: ${account.agent}\` in its settings. To have ${other} answer, change that, or add a route. Nothing was changed.`,
+    );
+  return agent ?? (account.agent || undefined);
+}
+
 /** In the order in which they must be applied. */
 export function manifestsFor(config: Config, everyAccount: RoutedAccount[], options: RoutingOptions): Manifest[] {
   const manifests = new Map<string, Manifest>();
@@ -86,16 +100,14 @@ export function manifestsFor(config: Config, everyAccount: RoutedAccount[], opti
         spec,
       });
     };
-    const route = (
-      conversationType: string,
-      consumer: NonNullable<ResourceSpecJson["connector"]>["consumer"],
-    ): void => {
-      const matchFields = { accountId: account.id, conversationType };
-      add("Connector", `imessage-${account.id}-${conversationType}`, {
-        connector: { classRef: { name: className }, enabled: true, matchFields, consumer },
-      });
+    const route = (type: string, target: Target, agent: string): void => {
+      const { name, match } = defaultConnector(account.id, type);
+      add("Connector", name, { connector: connectorSpec(className, match, consumerFor(target, agent)) });
     };
 
+    // Before the class, since the host gives its agents the tools as soon as Talon registers.
+    if (account.tools.length > 0)
+      add("McpServer", MCP_SERVER, { mcpServer: mcpServerFor(config, account, everyAccount) });
     const endpoint = `${config.publicUrl ?? localUrl(config.listen)}/${endpointName({ name: account.provider })}`;
     add("ConnectorClass", className, {
       connectorClass: {
@@ -105,17 +117,17 @@ export function manifestsFor(config: Config, everyAccount: RoutedAccount[], opti
         matchIndexes: matchIndexes(config.plugins.get(account.provider)?.matchFields ?? []),
       },
     });
-    if (account.tools.length > 0)
-      add("McpServer", MCP_SERVER, { mcpServer: mcpServerFor(config, account, everyAccount) });
-    route("dm", { session: { agent: { name: options.agent }, continuity: "reuse" } });
-    const agent = { name: options.groupAgent ?? options.agent };
-    if (options.groups === "session") route("group", { session: { agent, continuity: "reuse" } });
-    if (options.groups === "channel") {
-      add("Channel", options.channel, { channel: { title: "iMessage groups" } });
-      route("group", {
-        channel: { channel: { name: options.channel }, agent, continuity: "newPerMessage", replyPolicy: "thread" },
-      });
-    }
+    const agent = options.routes && agentFor(account, options);
+    if (!agent) continue;
+    const { groups = "session", groupAgent = agent, channel } = options;
+    route("dm", { kind: "agent", name: agent }, agent);
+    if (groups === "channel") add("Channel", channel, { channel: { title: "iMessage groups" } });
+    if (groups !== "none")
+      route(
+        "group",
+        groups === "channel" ? { kind: "channel", name: channel } : { kind: "agent", name: groupAgent },
+        groupAgent,
+      );
   }
   return [...manifests.values()];
 }
@@ -162,9 +174,16 @@ export async function printManifests(run: Invocation, options: RoutingOptions): 
   const running = await (await adminClient(run, 5 * SECOND)).getStatus({}).catch(() => undefined);
   const added = running?.accounts.filter((account) => !account.fromConfig) ?? [];
   const accounts = [
-    ...config.accounts.map((each) => ({ id: each.id, tools: each.tools, ...registrationKeyOf(each) })),
+    ...config.accounts.map((each) => ({
+      id: each.id,
+      tools: each.tools,
+      agent: each.agent,
+      ...registrationKeyOf(each),
+    })),
     ...added,
   ];
+  if (options.routes && !options.agent && chooseAccounts(accounts, options).some(({ agent }) => !agent))
+    throw noAgentNamed();
   const documents = manifestsFor(await configFor(run, accounts, options), accounts, options).map((manifest) => ({
     ...manifest,
     spec: Object.values(manifest.spec)[0],
@@ -184,5 +203,11 @@ export async function printManifests(run: Invocation, options: RoutingOptions): 
       .map((document) => stringify(document, { version: "1.1", aliasDuplicateObjects: false }))
       .join("---\n")
       .trimEnd()}`,
+  );
+}
+
+export function noAgentNamed(): UserError {
+  return new UserError(
+    "Name the agent that answers with --agent, or with the account's `agent`. With --no-routes you write the Connectors yourself.",
   );
 }

@@ -11,9 +11,10 @@ const withStore = () => import("./store-commands.js");
 
 function withRoutingOptions(command: Command): Command {
   return command
-    .requiredOption("--agent <name>", "the Talon agent that answers")
+    .option("--agent <name>", "the agent that answers every chat without a route (default: the account's `agent`)")
+    .option("--no-routes", "leave out the Connectors, for those who write their own")
     .addOption(
-      new Option("--groups <consumer>", "where groups go").choices(["session", "channel", "none"]).default("session"),
+      new Option("--groups <consumer>", "where groups go (default: session)").choices(["session", "channel", "none"]),
     )
     .option("--group-agent <name>", "another agent for groups")
     .option("--channel <name>", "the Channel, with --groups channel", "imessage")
@@ -79,7 +80,7 @@ export function addSetupCommands(program: Command, run: Invocation): void {
   withRoutingOptions(
     withExamples(program.command("connect"), "connect --talon http://127.0.0.1:50051 --agent assistant"),
   )
-    .description("Apply the manifests to Talon, and wait until they are Ready")
+    .description("Show what Talon needs, apply it, and wait until it is Ready")
     .addOption(new Option("--talon <url>", "Talon's gateway").env("TALON_URL").makeOptionMandatory())
     .addOption(new Option("--token <token>", "a Talon token that may write to the namespace").env("TALON_TOKEN"))
     .option(
@@ -92,7 +93,7 @@ export function addSetupCommands(program: Command, run: Invocation): void {
       ),
     )
     .option("--no-lasting-key", "do not make the Talon API key that outlasts the callback key")
-    .option("-y, --yes", "do not ask before applying a class again; needed for that without a terminal")
+    .option("-y, --yes", "do not ask before moving chats or applying a class again")
     .action((options) => connect(run, options));
 
   withExamples(program.command("service").description("Run as a service of the system"), "service install")

@@ -1,9 +1,11 @@
 import type { DescService } from "@bufbuild/protobuf";
 import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
+import { ResourceService } from "../gen/talon/v1/resources_pb.js";
 import { url as urlSetting } from "../provider/settings.js";
 import { UserError } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
+import type { Resources } from "../talon/resources.js";
 
 export interface Gateway {
   talon: string;
@@ -38,4 +40,12 @@ export function talonClient<Service extends DescService>(service: Service, optio
     service,
     createGrpcTransport({ baseUrl, interceptors: [authorise], defaultTimeoutMs: 15 * SECOND }),
   );
+}
+
+export function talonResources(options: Gateway): Resources {
+  const client = talonClient(ResourceService, options);
+  return {
+    list: async (ns, kind) => (await client.list({ ns, kind })).resources,
+    apply: (ns, manifest) => client.create({ ns, manifest }),
+  };
 }

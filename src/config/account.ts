@@ -4,12 +4,15 @@ import type { ProviderPlugin } from "../provider/contract.js";
 import { keepSecret } from "../support/redact.js";
 import { type Issue, isMapping, issuesOf, type Path, SettingsError, suggest } from "./issues.js";
 import { describeSettings, endpointName, type Plugins } from "./plugins.js";
+import type { Route } from "./routes.js";
+import { parseRoutes } from "./routes.js";
 import { accountSchema, keysAt, type Tenant } from "./schema.js";
 
 type Person = z.output<typeof accountSchema>["people"][number];
 
 /** An account with every default filled in. */
-export interface AccountSettings extends z.output<typeof accountSchema> {
+export interface AccountSettings extends Omit<z.output<typeof accountSchema>, "routes"> {
+  routes: Route[];
   tenant: string;
   connectorClass: string;
   sendSettleMs: number;
@@ -65,6 +68,7 @@ export function parseAccount(
       issues.push({ path: ["people", index, "addresses"], message: "has an address that is also another person's" });
     for (const address of person.addresses) personAt.set(address, person);
   }
+  const routes = parseRoutes(common.data.routes, { people, region, plugin }, issues);
   if (issues.length > 0) throw new SettingsError(issues);
 
   for (const { key, secret } of describeSettings(plugin))
@@ -76,6 +80,7 @@ export function parseAccount(
     owner,
     people,
     personAt,
+    routes,
     timeZone: common.data.timeZone ?? Intl.DateTimeFormat().resolvedOptions().timeZone,
     connectorClass: common.data.connectorClass ?? endpointName(plugin),
     sendSettleMs: common.data.sendSettleMs ?? plugin.defaults.sendSettleMs,

@@ -4,12 +4,8 @@ import { choice, count, flag, list, secret, text, url } from "../provider/settin
 import { LOG_LEVELS } from "../support/log.js";
 import { keyword } from "../support/text.js";
 import { DAY, MINUTE } from "../support/time.js";
-import { dailyRange, guardedUrl, namesNotSwitch, timeZone, toolNames } from "./values.js";
-
-const name = (): z.ZodType<string> =>
-  text().pipe(
-    z.string().regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "must be up to 63 letters, digits, dots, hyphens or underscores"),
-  );
+import { routeSchema } from "./routes.js";
+import { dailyRange, guardedUrl, identifier, namesNotSwitch, timeZone, toolNames } from "./values.js";
 
 const listen = text().transform((value, context) => {
   const [, host, port] = /^(?:\[?(.*?)\]?:)?(\d{1,5})$/.exec(value.trim()) ?? [];
@@ -27,7 +23,7 @@ const hosts = list().transform((entries) =>
 );
 
 export const tenantSchema = z.strictObject({
-  id: name().describe("A name for one Talon cluster or operator."),
+  id: identifier().describe("A name for one Talon cluster or operator."),
   apiKey: secret().describe("The key that this tenant's ConnectorClasses present."),
   previousApiKeys: secrets()
     .default([])
@@ -164,13 +160,20 @@ const personSchema = z.strictObject({
 
 /** The keys that every account has. No plugin may have a setting of one of these names. */
 export const accountSchema = z.strictObject({
-  id: name().describe("The account's name, and its `accountId` match field."),
+  id: identifier().describe("The account's name, and its `accountId` match field."),
   provider: text()
     .transform((value) => value.trim().toLowerCase())
     .describe("The provider plugin's name."),
-  tenant: name().optional().describe("The tenant that owns it. Optional with one tenant."),
+  tenant: identifier().optional().describe("The tenant that owns it. Optional with one tenant."),
   namespace: text().describe("The Talon namespace of its ConnectorClass."),
   connectorClass: text().optional().describe("The ConnectorClass's name. Defaults to `imessage-<provider>`."),
+  agent: identifier()
+    .optional()
+    .describe("The agent that answers by default. Without it, that is the one that `connect` was given."),
+  routes: z
+    .array(routeSchema, "must be a list, such as [{ person: Tom, agent: kids }]")
+    .default([])
+    .describe("Sends some chats [elsewhere](routes.md). The first route that matches counts."),
   allowFrom: list()
     .default([])
     .describe('Who may send DMs: numbers, e-mail addresses, or `"*"` for everyone. Empty is nobody.'),
@@ -205,8 +208,8 @@ export const accountSchema = z.strictObject({
   bubblePerParagraph: flag().default(false).describe("Send each paragraph of a reply as its own bubble."),
   errorNotice: text()
     .default("Sorry, something went wrong on my side. Please send that again.")
-    .describe("What the person gets when the model fails."),
-  recoverReplies: flag().default(true).describe("Read Session transcripts for replies that Talon failed to post."),
+    .describe("What the person gets when a turn fails."),
+  recoverReplies: flag().default(true).describe("Look in Talon for replies that it failed to post."),
   timeZone: timeZone()
     .optional()
     .describe("The zone of reminders and quiet hours, such as `America/New_York`. Defaults to the host's."),
@@ -245,7 +248,15 @@ export const accountSchema = z.strictObject({
     .default([])
     .describe("Addresses that are let in, have the owner's commands, and hear of strangers and hand-offs."),
   optOut: optOutSchema.optional().describe("Lets a person stop all texts to them."),
-  turnsPerDay: count().default(0).describe("The most turns that one sender can start in a day. 0 is off."),
+  turnsPerDay: count().default(0).describe("The most turns that one person can start in a day. 0 is off."),
+  tokensPerDay: count()
+    .default(0)
+    .describe("The most model tokens that one person's turns can use in a day. 0 is off."),
+  accountTokensPerDay: count().default(0).describe("The same for all of the account's turns together. 0 is off."),
+  pictures: flag().default(true).describe("Show photos to the model. Without this it gets only their labels."),
+  progressAfterMs: count()
+    .default(0)
+    .describe("Once a turn has run this long, send what the model wrote before its tool call. 0 is off."),
   keepStrangerTexts: flag()
     .default(true)
     .describe("Hold what a stranger writes until they are allowed. If not, they are only counted."),

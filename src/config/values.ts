@@ -22,6 +22,12 @@ const TOOL_NAMES = [
 ] as const;
 export type ToolName = (typeof TOOL_NAMES)[number];
 
+export function identifier(): z.ZodType<string> {
+  return text().pipe(
+    z.string().regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "must be up to 63 letters, digits, dots, hyphens or underscores"),
+  );
+}
+
 function refuse(context: z.RefinementCtx, message: string): never {
   context.addIssue({ code: "custom", message });
   return z.NEVER;

@@ -44,7 +44,7 @@ export interface Conversation extends Account, StoredConversation, ContactFlags 
 const NEW_CONVERSATION: StoredConversation = {
   ...{ id: 0, talonId: null, thread: null, joinedAt: null, chatCount: 0, authenticated: 0, version: 0 },
   ...{ mode: null, pausedFor: null, takeover: null, takeoverUntil: null, partingUntil: null },
-  ...{ stoppingUntil: null, forgottenAt: null, forgotten: null },
+  ...{ stoppingUntil: null, forgottenAt: null, forgotten: null, restartedAt: null, consumer: null, awaitsAnswer: 0 },
 };
 
 /** What a message says of its chat. Whatever it leaves out is read from the chat's row, or from its id. */

@@ -1,3 +1,4 @@
+import type { Stored } from "../store/messages.js";
 import { isUnderWay } from "../store/messages.js";
 import { queuedIn } from "../store/queues.js";
 import type { Sql } from "../store/sql.js";
@@ -13,14 +14,20 @@ export async function currentTurn(
   sql: Sql,
   conversation: Conversation,
 ): Promise<Pick<StoredTurn, "message" | "origin" | "sender"> | undefined> {
-  // The agent can be at work before Talon has answered our call, and so before the turn has a row.
+  const head = await headUnderWay(sql, conversation);
+  if (head) return { message: head.id, origin: head.origin, sender: starterOf(head.body) };
+  return (await latestTurns(sql, conversation.id, 1))[0];
+}
+
+/** The agent can be at work before Talon has answered our call, and so before the turn has a row. */
+export async function headUnderWay(sql: Sql, conversation: Conversation): Promise<Stored<Received> | undefined> {
   for (const chat of await chatsIn(sql, conversation)) {
     const [head] = await queuedIn<Received, unknown>(
       sql,
       { binding: conversation.binding.id, direction: "in", chat },
       1,
     );
-    if (head && isUnderWay(head)) return { message: head.id, origin: head.origin, sender: starterOf(head.body) };
+    if (head && isUnderWay(head)) return head;
   }
-  return (await latestTurns(sql, conversation.id, 1))[0];
+  return undefined;
 }

@@ -26,6 +26,9 @@ export interface Prompt {
   setBy?: Subject;
 }
 
+/** Why a model refuses a Session for good: it is too long, or it holds a picture. */
+export type Rejection = "context" | "picture";
+
 export interface Received {
   change: Incoming | Prompt;
   /** For an edit or an unsend: what the message said before. */
@@ -44,6 +47,10 @@ export interface Received {
   wasContext?: boolean;
   /** The event ids that earlier turns of this message have used up. */
   usedIds?: number;
+  /** Why earlier turns of this message failed, each of which was made again in a fresh Session. */
+  rejections?: Rejection[];
+  /** The first of its event ids since then. */
+  firstId?: number;
 }
 
 export function findReceived<Turn = unknown>(

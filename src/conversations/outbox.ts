@@ -13,7 +13,7 @@ import { addEntry, type NewEntry } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
 import type { MessageId } from "../store/ids.js";
 import type { Stored } from "../store/messages.js";
-import { insertMessage, latestWithFingerprint, type NewMessage } from "../store/messages.js";
+import { hasFingerprint, insertMessage, latestWithFingerprint, type NewMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
 import type { Author, HoldReason, Origin } from "../store/tables.js";
 import { shortHash } from "../support/crypto.js";
@@ -45,6 +45,8 @@ export interface Reply extends Pick<Facts, "byAgent" | "needsApproval" | "approv
   action?: Action;
   /** The Session whose transcript holds it, under the delivery's id. */
   session?: SessionRef;
+  /** For the reply of a Channel or a Workflow: the event that it answers. */
+  event?: string;
   /** For what a tool sent: the message at the head of the turn that called it. */
   turn?: MessageId;
   /** It was rejected for that. After a rename, Talon posts the replies of older Sessions to the old account id. */
@@ -134,7 +136,7 @@ export async function enqueue(
     reason,
     position,
     freshAt,
-    fingerprint,
+    fingerprint = outgoing.event && fingerprintOfAnswer(outgoing.event, written),
     endsTurn,
     mayHaveGone,
     ...content
@@ -177,17 +179,25 @@ export function fingerprintOfWords({ id }: Conversation, text: string): string {
   return `said:${id}:${shortHash(text.replace(/[\s\p{P}]/gu, "").toLowerCase())}`;
 }
 
+/** A Channel's agent publishes again, under a new id, when its first try seemed to fail. */
+function fingerprintOfAnswer(event: string, text: string): string {
+  return `answer:${shortHash(`${event} ${text.trim()}`)}`;
+}
+
 /** What is left for the person of what a model wrote, or why nothing is. */
 async function agentsWords(
   sql: Sql,
   conversation: Conversation,
-  { text: written = "", files = [], endsTurn, turn }: Outgoing,
+  { text: written = "", files = [], endsTurn, turn, event }: Outgoing,
 ): Promise<{ text: string; unsaid?: DropReason }> {
   const without = (reason: DropReason) => ({ text: "", unsaid: files.length > 0 ? undefined : reason });
   if (isSilence(written)) return without("silent");
   const text = modelText(written);
-  if (!endsTurn || !text || !conversation.settings.tools.includes("send")) return { text };
-  const sent = await latestWithFingerprint<Reply>(sql, conversation.binding.id, fingerprintOfWords(conversation, text));
+  const { binding, settings } = conversation;
+  if (event && (await hasFingerprint(sql, binding.id, fingerprintOfAnswer(event, written))))
+    return without("already_sent");
+  if (!endsTurn || !text || !(settings.tools.includes("send") || settings.progressAfterMs > 0)) return { text };
+  const sent = await latestWithFingerprint<Reply>(sql, binding.id, fingerprintOfWords(conversation, text));
   if (!sent || sent.state === "dead" || sent.state === "withheld") return { text };
   return sent.body.turn === (turn ?? (await currentTurn(sql, conversation))?.message)
     ? without("already_sent")

@@ -48,12 +48,13 @@ async function fire(tx: Tx, context: AccountContext, schedule: PendingSchedule):
   const conversation = await (byAgent ? whereToAnswer : conversationWith)(tx, context, chat);
   const setBy = schedule.setBy ?? undefined;
   // Reminders have an allowance of their own, so that one still comes when the person has used up theirs.
-  const allowance =
-    note && byAgent ? await allowanceOf(tx, context, "reminder_turns", setBy || conversation.subject) : undefined;
+  const allowance = note
+    ? await allowanceOf(tx, context, "reminder_turns", byAgent ? setBy || conversation.subject : "")
+    : undefined;
   const decision = mayFire({
     ...{ conversation, origin: "schedule", at: wantedAt, now: Date.now() },
     unasked: Boolean(note) && !byAgent,
-    turnsToday: allowance?.used,
+    usedToday: allowance?.used,
     setterIsShutOut: byAgent && (await isShutOut(tx, conversation, setBy)),
   });
   if ("drop" in decision) return void (await endSchedules(tx, { binding, id }));

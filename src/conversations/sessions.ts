@@ -3,37 +3,63 @@
 import type { Account } from "../accounts/context.js";
 import type { ChatId } from "../store/ids.js";
 import type { Sql } from "../store/sql.js";
-import type { RecentSessions } from "../store/turns.js";
-import { recentSessions } from "../store/turns.js";
+import type { RecentConsumer } from "../store/turns.js";
+import { recentConsumers } from "../store/turns.js";
+import type { Consumer } from "../talon/connectors.js";
+import { leadsTo, listConnectors } from "../talon/connectors.js";
 import { isEventOfAccount } from "../talon/event-id.js";
 import { orNothing } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
+import { resourcesOf } from "../talon/resources.js";
 import type { SessionOrigin } from "../talon/sessions.js";
-import { connectorAgents, sessionsByChat } from "../talon/sessions.js";
-import type { Agent, SessionRef } from "../talon/transcript.js";
+import { sessionsByChat } from "../talon/sessions.js";
+import { LABEL } from "../talon/transcript.js";
+import type { Run } from "../talon/workflows.js";
+import { getRun, runsOf } from "../talon/workflows.js";
 import type { Conversation } from "./conversation.js";
 
-async function agentsIn(link: TalonLink, used: Agent[]): Promise<Agent[]> {
-  const agents = [...used, ...((await orNothing(connectorAgents(link))) ?? [])];
-  return [...new Map(agents.map(({ namespace, agent }) => [`${namespace}/${agent}`, { namespace, agent }])).values()];
+/** Those that turns have gone to, and those that a Connector leads to now. */
+export async function consumersIn(link: TalonLink, used: Consumer[]): Promise<Consumer[]> {
+  const connectors = (await orNothing(listConnectors(resourcesOf(link), link.registration.namespace))) ?? [];
+  const keyOf = ({ consumer, namespace, agent, target }: Consumer): string =>
+    [consumer, namespace, agent, target].join();
+  return [...new Map([...connectors.map(leadsTo), ...used].map((each) => [keyOf(each), each])).values()];
 }
 
-/** Those that may have a Session of this conversation. */
-export async function agentsOf(sql: Sql, link: TalonLink, { binding, id }: Conversation): Promise<Agent[]> {
-  return agentsIn(link, await recentSessions(sql, binding.id, [id]));
+/** Those that may have had a turn of this conversation. */
+export async function consumersOf(sql: Sql, link: TalonLink, { binding, id }: Conversation): Promise<Consumer[]> {
+  return consumersIn(link, await recentConsumers(sql, binding.id, [id]));
 }
 
 /** Also those that we no longer remember. Never one that a Connector pins, nor another account's with the same chat id. */
 export async function sessionsMadeFor(
   link: TalonLink,
   { settings }: Account,
-  { isChat, used }: { isChat(chat: ChatId): boolean; used: RecentSessions },
-): Promise<SessionRef[]> {
+  { isWanted, used }: { isWanted(chat: ChatId, session: SessionOrigin): boolean; used: RecentConsumer[] },
+): Promise<SessionOrigin[]> {
   const isOurs = ({ id, firstEvent }: SessionOrigin): boolean =>
     used.some(({ session }) => session === id) || isEventOfAccount(firstEvent, settings.id);
-  const found: SessionRef[] = [];
-  for (const agent of await agentsIn(link, used))
+  const withAgents = (await consumersIn(link, used)).filter(({ agent }) => agent);
+  const found: SessionOrigin[] = [];
+  for (const agent of new Map(withAgents.map((each) => [`${each.namespace}/${each.agent}`, each])).values())
     for (const [chat, sessions] of await sessionsByChat(link, agent))
-      if (isChat(chat)) found.push(...sessions.filter(isOurs));
+      found.push(...sessions.filter((session) => chat && isWanted(chat, session) && isOurs(session)));
   return found;
+}
+
+/** The runs that this account's texts started, in any of its Workflows. */
+export async function* runsMadeFor(
+  link: TalonLink,
+  { settings }: Account,
+  { isWanted, used }: { isWanted(chat: ChatId, origin: { sender?: string }): boolean; used: RecentConsumer[] },
+): AsyncGenerator<{ workflow: Consumer; run: Run }> {
+  for (const workflow of (await consumersIn(link, used)).filter(({ consumer }) => consumer === "workflow"))
+    for await (const { id, labels } of runsOf(link, workflow)) {
+      const isOurs = isEventOfAccount(labels[`${LABEL}connector-event`], settings.id);
+      if (
+        isOurs &&
+        isWanted(labels[`${LABEL}external-conversation`] ?? "", { sender: labels[`${LABEL}external-sender`] })
+      )
+        yield { workflow, run: await getRun(link, workflow, id) };
+    }
 }

@@ -22,7 +22,9 @@ export type AlertKind =
   | "hand_off"
   | "key_expiring"
   | "model_error"
-  | "provider_notice";
+  | "provider_notice"
+  | "route_failing"
+  | "token_cap";
 
 /** Never holds a message's text. */
 export interface Alert extends Omit<Problem, "revoked"> {

@@ -5,6 +5,8 @@ import type { Event } from "../store/events.js";
 import type { Sql } from "../store/sql.js";
 import type { Alert } from "./alerts.js";
 
+const RAISE_CAP = "`talon-imessage usage` shows who used them. To allow more, raise the cap and reload.";
+
 export interface EventAlert {
   event: Event;
   alert: Alert;
@@ -53,8 +55,22 @@ function wordsFor(event: Event, count: number): Omit<Alert, "subject"> | undefin
       return {
         kind: "model_error",
         reason: "model_error",
-        detail: "The agent's model failed.",
+        detail: "A turn of the agent failed.",
         remedy: `Read the error in full with \`talon-imessage messages trace ${event.message}\`.`,
+      };
+    case "tokens.low":
+      return {
+        kind: "token_cap",
+        reason: "tokens_low",
+        detail: "80% of today's accountTokensPerDay is used.",
+        remedy: RAISE_CAP,
+      };
+    case "tokens.spent":
+      return {
+        kind: "token_cap",
+        reason: "account_tokens_per_day",
+        detail: "Today's accountTokensPerDay is used up. Nobody gets an answer until tomorrow.",
+        remedy: RAISE_CAP,
       };
     default:
       return undefined;

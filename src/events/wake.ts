@@ -22,6 +22,8 @@ function signalsFor(event: Event): Signal[] {
       return (["in", "out"] as const).map((direction) => ({ kind: "queued", binding, direction, chat: event.chat }));
     case "schedule.added":
       return [{ kind: "scheduled", binding }];
+    case "route.changed":
+      return [{ kind: "routed", binding }];
     case "turn.started":
       return [{ kind: "turn", binding }];
     default:

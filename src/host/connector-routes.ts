@@ -150,7 +150,10 @@ export function connectorRoutes(
       const caller = { session, binding: account.binding.id, conversation: to.id, at: Date.now() };
       await inTime(journal.write((tx) => noteCaller(tx, caller)));
     }
-    if (kind !== "typing") return ACCEPTED;
+    // A Session that the conversation has left can go on typing for good.
+    const isLeft =
+      to.forgotten?.split(" ").includes(session ?? "") || (to.restartedAt && activity.externalThreadId !== to.thread);
+    if (kind !== "typing" || (session && isLeft)) return ACCEPTED;
     signals.publish({
       kind,
       binding: account.binding.id,

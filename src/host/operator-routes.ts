@@ -8,6 +8,8 @@ import { adminApi, invoke } from "../admin/rpc.js";
 import type { HostServices } from "../admin/services.js";
 import { View } from "../admin/view.js";
 import { AddAccountRequestSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { tokensOnDay } from "../store/usage.js";
+import { DAY } from "../support/time.js";
 import type { Authenticator } from "./auth.js";
 import { consoleRoutes } from "./console-routes.js";
 import { jsonBody, malformed } from "./http.js";
@@ -59,9 +61,12 @@ function plainRoutes(app: FastifyInstance, services: HostServices): void {
     const directory = new View(services.directory, caller.tenant);
     await services.isReady();
     const backlogs = await readBacklogs(directory);
+    const used = backlogs && (await tokensOnDay(directory.store.journal.sql, Math.floor(Date.now() / DAY)));
+    const tokens = used && new Map(used.map((row) => [row.binding, row.tokens]));
     const accounts = directory.bindings.map((binding) => ({
       id: binding.accountId,
       tenant: binding.tenant,
+      tokensToday: tokens && (tokens.get(binding.id) ?? 0),
       ...accountState(directory, binding),
     }));
     const { metrics } = services.monitor;

@@ -18,8 +18,11 @@ import { LoopBreaker } from "../turns/breaker.js";
 import { TurnBuilder } from "../turns/build.js";
 import { Canceller } from "../turns/cancel.js";
 import { Confirmer } from "../turns/confirm.js";
+import { Liveness } from "../turns/consumers/liveness.js";
 import { Describer } from "../turns/describe.js";
 import { Forwarder } from "../turns/forward.js";
+import { firstLookMs } from "../turns/record.js";
+import { Router } from "../turns/router.js";
 import { Transcriber } from "../turns/transcriber.js";
 import { TurnWatcher } from "../turns/watch.js";
 
@@ -32,6 +35,7 @@ export class Pipelines {
   private readonly breaker: LoopBreaker;
   private readonly presence: Presence;
   private readonly watcher: TurnWatcher;
+  private readonly router: Router;
   private readonly receipts: Receipts;
   private readonly inbound: Lanes;
   private readonly outboundByLine = new Map<string, Lanes>();
@@ -42,18 +46,22 @@ export class Pipelines {
     transcribe: () => Config["transcribe"],
   ) {
     this.presence = new Presence(context);
-    this.watcher = new TurnWatcher(context);
+    const liveness = new Liveness(context.timings, (chat) => this.presence.isTyping(chat));
+    this.watcher = new TurnWatcher(context, liveness);
+    this.router = new Router(context);
     this.receipts = new Receipts(context);
 
     this.breaker = new LoopBreaker(context.settings.turnsPerMinute);
-    const confirmer = new Confirmer(context, (chat) => this.presence.isTyping(chat));
+    const confirmer = new Confirmer(context, liveness);
     const forwarder = new Forwarder(context, {
       turns: new TurnBuilder(context, {
         describer: new Describer(context, new Attacher(context)),
         transcriber: new Transcriber(context, transcribe),
         breaker: this.breaker,
+        textOnlyAgents: this.watcher.textOnlyAgents,
         pullWithin: (ms) => this.puller?.pullWithin(ms),
       }),
+      router: this.router,
       confirmer,
       canceller: new Canceller(context, confirmer),
     });
@@ -66,6 +74,7 @@ export class Pipelines {
     this.schedules.wake();
     this.scan.wake();
     this.watcher.loop.wake();
+    this.router.loop.wake();
   }
 
   loggedIn(): void {
@@ -87,6 +96,7 @@ export class Pipelines {
   }
 
   registered(): void {
+    this.router.forget();
     this.inbound.resume();
     this.watcher.loop.retryNow();
   }
@@ -97,7 +107,8 @@ export class Pipelines {
     else if (signal.kind === "typing") this.presence.setTyping(signal.chat, signal.typing);
     else if (signal.kind === "queued") this.wake(signal.direction, signal.chat, signal.isAwaited);
     else if (signal.kind === "scheduled") this.schedules.wake();
-    else this.watcher.loop.wake(this.context.timings.recoveryMs);
+    else if (signal.kind === "routed") this.router.loop.wake();
+    else this.watcher.loop.wake(firstLookMs(this.context));
   }
 
   isCaughtUp(chat: ChatId): boolean {
@@ -115,7 +126,7 @@ export class Pipelines {
 
   /** Waits for calls that change something. Reads are simply left behind. */
   async stop(): Promise<void> {
-    for (const reader of [this.puller, this.scan, this.schedules, this.watcher.loop, this.receipts.loop])
+    for (const reader of [this.puller, this.scan, this.schedules, this.watcher, this.router.loop, this.receipts.loop])
       void reader?.stop();
     await Promise.all([this.inbound, this.presence, ...this.outboundByLine.values()].map((part) => part.stop()));
   }

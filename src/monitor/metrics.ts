@@ -4,7 +4,7 @@ import type { Backlog } from "../store/reports.js";
 export interface Snapshot {
   /** Undefined when they cannot be counted. Their gauges are then left out, since zero would be a lie. */
   backlogs: { queued: Backlog[]; dead: Backlog[] } | undefined;
-  accounts: { id: string; tenant: string; status: string; reason: string }[];
+  accounts: { id: string; tenant: string; status: string; reason: string; tokensToday?: number }[];
 }
 
 /** Labels hold account and tenant ids and fixed words only: never an address or a chat. */
@@ -25,6 +25,9 @@ export class Metrics {
   private readonly depth = new Gauge(this.define("queue_depth", "Messages that are waiting.", "direction"));
   private readonly age = new Gauge(this.define("queue_age_seconds", "How long the oldest has waited.", "direction"));
   private readonly dead = new Gauge(this.define("dead_letters", "Dead letters that are kept.", "direction"));
+  private readonly tokens = new Gauge(
+    this.define("tokens_today", "Model tokens used on this UTC day, by all replicas."),
+  );
   private readonly state = new Gauge(this.define("account_state", "1 for each account's state.", "status", "reason"));
 
   get contentType(): string {
@@ -37,8 +40,9 @@ export class Metrics {
     if (!this.processMetricsStarted) collectDefaultMetrics({ register: this.registry });
     this.processMetricsStarted = true;
 
-    for (const gauge of [this.depth, this.age, this.dead, this.state]) gauge.reset();
-    for (const { id: account, tenant, status, reason } of accounts) {
+    for (const gauge of [this.depth, this.age, this.dead, this.state, this.tokens]) gauge.reset();
+    for (const { id: account, tenant, status, reason, tokensToday } of accounts) {
+      if (tokensToday !== undefined) this.tokens.set({ account, tenant }, tokensToday);
       this.state.set({ account, tenant, status, reason }, 1);
       for (const direction of backlogs ? ["in", "out"] : []) {
         for (const gauge of [this.depth, this.age, this.dead]) gauge.set({ account, tenant, direction }, 0);

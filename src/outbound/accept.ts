@@ -13,6 +13,7 @@ import { queuedDeliveries } from "../store/reports.js";
 import type { Cause } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { MINUTE } from "../support/time.js";
+import { accountIdIn } from "../talon/connectors.js";
 import { canonicalRegistrationId } from "../talon/registration.js";
 import { isBlank } from "../text/tidy.js";
 import type { OutboxRow } from "./plan.js";
@@ -77,8 +78,9 @@ export class Acceptor {
     }
     const isNew = await journal.write(async (tx) => {
       const conversation = await whereToAnswer(tx, target, request.externalConversationId);
+      const answersTurn = request.labels["talon.sessionMessage"] ?? request.labels["talon.connectorEvent"];
       // The answer of a turn that was running when its person was erased would put them back in the record.
-      if (!conversation.stored && conversation.erasedAt && request.labels["talon.sessionMessage"]) return true;
+      if (!conversation.stored && conversation.erasedAt && answersTurn) return true;
       return enqueue(tx, conversation, "agent", outgoingOf(request));
     }, ONE_MESSAGE);
     if (!isNew) return this.repeat(endpoint, key);
@@ -115,7 +117,7 @@ export class Acceptor {
       };
     }
     const accounts = this.directory.accountsOf(owner);
-    const { accountId } = request.matchFields;
+    const accountId = accountIdIn(request.matchFields);
     if (accountId) {
       const named = accounts.find(({ settings }) => settings.id === accountId);
       return named ?? NO_SUCH_ACCOUNT;
@@ -187,11 +189,12 @@ function outgoingOf(request: ConnectorDeliveryRequest): Outgoing {
     files: request.attachments.map(fileOf),
     // A Session's reply id names the conversation's first message, for ever.
     replyTo: sessionMessage === undefined ? request.replyToExternalMessageId || undefined : undefined,
+    event: sessionMessage === undefined ? request.labels["talon.connectorEvent"] : undefined,
     session: sessionMessage && id && agent ? { id, agent, namespace: request.namespace } : undefined,
   };
 }
 
-function fileOf({ key, filename, mediaType, metadata, contentEncoding }: ObjectRef): ReplyFile {
+export function fileOf({ key, filename, mediaType, metadata, contentEncoding }: ObjectRef): ReplyFile {
   // Messages goes by the extension to show a picture as one.
   const extension = filename.includes(".") ? undefined : /^\w+\/(\w{2,4})$/.exec(mediaType)?.[1];
   return {

@@ -44,7 +44,7 @@ const CANNOT_ACT: NotSent = {
   problem: { reason: "unsupported", detail: "This provider only sends messages." },
 };
 export interface SendParts {
-  /** Looks in a Session's transcript before its reply is sent. False means that the reply should wait. */
+  /** Looks at a reply's turn in Talon before the reply is sent. False means that the reply should wait. */
   checkReply(row: OutboxRow, conversation: Conversation): Promise<boolean>;
   wake(chat: ChatId): void;
   receiptAwaited(): void;
@@ -92,7 +92,8 @@ export class LineSender {
 
   private async advance(queued: NextRow): Promise<StepResult> {
     let next = queued;
-    if (!next.row.progress && next.row.body.session && next.row.position === UNPLACED) {
+    const isFromTalon = next.row.body.session ?? next.row.body.event;
+    if (!next.row.progress && isFromTalon && next.row.position === UNPLACED) {
       const check = (): Promise<boolean> => this.parts.checkReply(queued.row, queued.conversation);
       if (!(await this.context.crashes.whileWaiting(queued.row, "talon", check))) return { waitMs: SECOND };
       const checked = await nextRow(this.context, next.row.chat);

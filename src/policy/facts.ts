@@ -37,8 +37,8 @@ export interface Facts {
   lineIsBehind?: boolean;
   /** For a reminder: the chat, or whoever set it, is no longer let in. */
   setterIsShutOut?: boolean;
-  /** How many turns the person has had today, where `turnsPerDay` applies. */
-  turnsToday?: number;
+  /** How much has been used today of each cap that applies. */
+  usedToday?: Partial<Record<"turnsPerDay" | "tokensPerDay" | "accountTokensPerDay", number>>;
 }
 
 /** An approved draft counts as the operator's text. */

@@ -2,6 +2,7 @@
 
 import { access } from "./access.js";
 import { catchingUp } from "./catching-up.js";
+import { dailyCaps } from "./daily-caps.js";
 import type { Rule } from "./facts.js";
 import { GO } from "./facts.js";
 import { optedOut } from "./opted-out.js";
@@ -10,7 +11,6 @@ import { quietHours } from "./quiet-hours.js";
 import { review } from "./review.js";
 import { stopped } from "./stopped.js";
 import { takeoverOfReplies, takeoverOfTurns } from "./takeover.js";
-import { turnsPerDay } from "./turns-per-day.js";
 
 function inOrder(...rules: Rule[]): Rule {
   return (facts) => {
@@ -23,7 +23,7 @@ function inOrder(...rules: Rule[]): Rule {
 }
 
 /** Does this text start a turn? Asked when it is read, and again when its turn is made. */
-export const mayStartTurn = inOrder(access, optedOut, takeoverOfTurns, pausedTurns, catchingUp, turnsPerDay);
+export const mayStartTurn = inOrder(access, optedOut, takeoverOfTurns, pausedTurns, catchingUp, dailyCaps);
 
 /** May this be sent now? Asked when it is queued, and again before each bubble. */
 export const maySend = inOrder(
@@ -38,4 +38,4 @@ export const maySend = inOrder(
 );
 
 /** May this schedule, which is due, join its queue? A prompt waits here, where it holds up none of the person's texts. */
-export const mayFire = inOrder(access, optedOut, quietHours, turnsPerDay);
+export const mayFire = inOrder(access, optedOut, quietHours, dailyCaps);

@@ -12,10 +12,13 @@ export const DROP_REASONS = {
   stopped: { detail: "The answer was stopped by a command." },
   forgotten: { detail: "The conversation was started afresh." },
   turns_per_day: { detail: "This person has used up turnsPerDay." },
+  tokens_per_day: { detail: "This person has used up tokensPerDay." },
+  account_tokens_per_day: { detail: "The account has used up accountTokensPerDay." },
+  retried: { detail: "The turn failed, and was made again in a fresh Session." },
   discarded: { detail: "The operator discarded the draft." },
   rewritten: { detail: "The operator sent other words in its place." },
   silent: { detail: "The agent chose to say nothing." },
-  already_sent: { detail: "The agent had sent the same words with a tool in this turn." },
+  already_sent: { detail: "The agent had already sent the same words in this turn." },
 } satisfies Record<string, Omit<Cause, "reason">>;
 
 export type DropReason = keyof typeof DROP_REASONS;
@@ -26,6 +29,9 @@ export const HOLD_REASONS: Record<HoldReason, { detail: string; isLong?: boolean
   paused: { detail: "The chat is paused. `talon-imessage chats resume` lets it go on.", isLong: true },
   quiet_hours: { detail: "It waits for the end of quiet hours.", isLong: true, isIntended: true },
   turns_per_day: { detail: "It waits for the next day, as turnsPerDay is used up.", isLong: true },
+  tokens_per_day: { detail: "It waits for the next day, as tokensPerDay is used up.", isLong: true },
+  account_tokens_per_day: { detail: "It waits for the next day, as accountTokensPerDay is used up.", isLong: true },
+  route: { detail: "It waits until its route is ready in Talon." },
   rate_limited: { detail: "The provider's quota is used up.", isLong: true },
   catching_up: { detail: "It waits until the line has read what came in, since that could hold a STOP." },
   paced: { detail: "It waits for its turn under sendsPerMinute.", isIntended: true },
@@ -54,6 +60,7 @@ export type SkipReason =
   | "echo"
   | "empty"
   | "no_wake_word"
+  | "not_an_answer"
   | "opt_in"
   | "opt_out"
   | "own_message"

@@ -25,7 +25,7 @@ export async function saveFlags(
 
 const selectFlags = preparedOne(
   ({ binding, subject, person }: { binding: BindingId; subject: Subject; person: string }) =>
-    compilable(raw<ContactFlags>`select "optedOut", "erasedAt", coalesce(senders.decision, flags.decision) as decision
+    compilable(raw<ContactFlags>`select "optedOut", "erasedAt", route, coalesce(senders.decision, flags.decision) as decision
     from (select 1) as one
     left join senders on senders.binding = ${binding} and senders.key = ${subject}
     left join "contactFlags" as flags on flags.binding = ${binding} and flags.person = ${person}`),
@@ -37,4 +37,10 @@ export function flagsOf(sql: Sql, binding: BindingId, subject: Subject): Promise
 
 export async function decisionOn(sql: Sql, binding: BindingId, subject: Subject): Promise<SenderDecision | null> {
   return (await flagsOf(sql, binding, subject)).decision;
+}
+
+/** The targets that `SetRoute` has given to anyone. */
+export async function routesSet(sql: Sql, binding: BindingId): Promise<string[]> {
+  const routes = query.selectFrom("contactFlags").select("route").distinct().where("binding", "=", binding);
+  return (await run(sql, routes.where("route", "is not", null))).flatMap(({ route }) => route ?? []);
 }

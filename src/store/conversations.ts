@@ -17,7 +17,7 @@ export const CONTROL_COLUMNS = ["mode", "pausedFor", "takeover", "takeoverUntil"
 const COLUMNS = [
   ...CONTROL_COLUMNS,
   ...(["id", "talonId", "thread", "joinedAt", "chatCount", "authenticated", "version"] as const),
-  ...(["stoppingUntil", "forgottenAt", "forgotten"] as const),
+  ...(["stoppingUntil", "forgottenAt", "forgotten", "restartedAt", "consumer", "awaitsAnswer"] as const),
 ];
 const CHAT_COLUMNS = ["type", "name", "subject", "details", "activeAt", "lastAt"] as const;
 
@@ -33,7 +33,7 @@ export type ChatKey = { binding: BindingId; chat: ChatId; subject: Subject; pers
 
 /** Other reads include these two, so that a message's way in or out costs no statement for its conversation. */
 export const CHAT_STATE = raw`${prefixed("conversations", COLUMNS)}, ${prefixed("chats", CHAT_COLUMNS)},
-  flags."optedOut", flags."erasedAt", coalesce(senders.decision, flags.decision) as decision`;
+  flags."optedOut", flags."erasedAt", flags.route, coalesce(senders.decision, flags.decision) as decision`;
 
 export function chatStateJoins({ binding, chat, subject, person }: ChatKey): RawBuilder<unknown> {
   return raw`left join chats on chats.binding = ${binding} and chats.id = ${chat}
@@ -43,8 +43,8 @@ export function chatStateJoins({ binding, chat, subject, person }: ChatKey): Raw
 }
 
 export function chatStateIn(row: object): ChatState {
-  const { optedOut, erasedAt, decision } = row as ContactFlags;
-  const flags = { optedOut, erasedAt, decision };
+  const { optedOut, erasedAt, decision, route } = row as ContactFlags;
+  const flags = { optedOut, erasedAt, decision, route };
   const conversation = unprefixed<StoredConversation>(row, "conversations", COLUMNS);
   return conversation.id === null
     ? { flags }

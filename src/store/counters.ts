@@ -1,7 +1,7 @@
 import { sql as raw } from "kysely";
 import type { Subject } from "./ids.js";
 import type { Sql } from "./sql.js";
-import { columnsOf, first, prepared, query } from "./sql.js";
+import { columnsOf, first, preparedOne, query } from "./sql.js";
 import type { Tables } from "./tables.js";
 
 type Counter = Omit<Tables["counters"], "count">;
@@ -20,7 +20,8 @@ export async function countOf(
   return (await first(sql, counters.select(total).where("subject", "in", subjects)))?.total ?? 0;
 }
 
-export const addToCounter = prepared((counter: Tables["counters"]) =>
+/** Gives the count as it then is. */
+export const addToCounter = preparedOne((counter: Tables["counters"]) =>
   query
     .insertInto("counters")
     .values(columnsOf(counter, ["binding", "name", "subject", "day", "count"]))
@@ -28,5 +29,6 @@ export const addToCounter = prepared((counter: Tables["counters"]) =>
       conflict
         .columns(["binding", "name", "subject", "day"])
         .doUpdateSet({ count: raw`counters.count + excluded.count` }),
-    ),
+    )
+    .returning("count"),
 );

@@ -9,8 +9,9 @@ export type Event = { binding: BindingId } & (
   | { type: "message.dead"; direction: Direction; reason: string }
   /** Something that the policy reads has changed, or a message has left the chat's queue. */
   | { type: "chat.changed"; chat: ChatId }
-  | { type: "chat.paused" | "chat.handed_off" | "schedule.added" | "turn.started" }
+  | { type: "chat.paused" | "chat.handed_off" | "route.changed" | "schedule.added" | "turn.started" }
   | { type: "turn.failed"; message: MessageId }
+  | { type: "tokens.low" | "tokens.spent" }
 );
 
 export interface Subscriber {

@@ -87,7 +87,7 @@ async function carryFlags(tx: Tx, { id, tenant }: Binding, identity: string): Pr
 }
 
 async function copyFlags(tx: Tx, from: BindingId, to: BindingId): Promise<void> {
-  const columns = ["person", "optedOut", "decision", "erasedAt"] as const;
+  const columns = ["person", "optedOut", "decision", "erasedAt", "route"] as const;
   const flags = query
     .selectFrom("contactFlags")
     .select((is) => [is.lit(to).as("binding"), ...columns])

@@ -6,7 +6,7 @@ import type { Direction } from "./tables.js";
 export type Signal =
   | { kind: "directory" }
   | { kind: "queued"; binding: BindingId; direction: Direction; chat: ChatId; isAwaited?: boolean }
-  | { kind: "scheduled" | "turn"; binding: BindingId }
+  | { kind: "scheduled" | "routed" | "turn"; binding: BindingId }
   | { kind: "webhook"; binding: BindingId }
   | { kind: "typing"; binding: BindingId; chat: ChatId; typing: boolean };
 

@@ -12,7 +12,7 @@ export interface Tables {
   chats: ChatsTable;
   turns: TurnsTable;
   contactFlags: ContactFlagsTable;
-  /** What a daily cap has been spent on. `day` is the person's own date. */
+  /** What a daily cap has been spent on. `day` is the person's own date. The subject of the whole account is empty. */
   counters: { binding: BindingId; name: CounterName; subject: Subject; day: string; count: number };
   /** Events that wait to be delivered to a subscriber. */
   events: { id: Generated<number>; subscriber: string; topic: string; data: string; at: number; dueAt: number };
@@ -30,12 +30,23 @@ export interface Tables {
   tokens: { id: string; name: string; hash: string; scope: string; tenant: string | null; createdAt: number };
   audit: { id: Generated<number>; at: number; actor: string; tenant: string | null; action: string; target: string };
   /** `day` counts UTC days since 1970. */
-  usage: { day: number; binding: BindingId; received: number; turns: number; sent: number };
+  usage: {
+    day: number;
+    binding: BindingId;
+    received: number;
+    turns: number;
+    sent: number;
+    tokens: Generated<number>;
+    /** How many turns had a model that did not say how many tokens it used. */
+    unreported: Generated<number>;
+  };
+  /** The same tokens by person and agent. Unlike `usage`, it goes when the person is erased. */
+  tokenUsage: { binding: BindingId; day: number; subject: Subject; agent: string; tokens: number };
   /** The registry, when it lives in PostgreSQL. */
   registry: { kind: string; key: string; value: string };
 }
 
-export type CounterName = "turns" | "reminder_turns";
+export type CounterName = "turns" | "reminder_turns" | "tokens";
 
 /**
  * An account under one registration. Everything else hangs on a binding, and moving the account makes a new one,
@@ -93,7 +104,17 @@ export type Origin = "person" | "agent" | "schedule" | "operator" | "system";
 
 /** Why a queued message waits. */
 export type HoldReason =
-  "review" | "paused" | "quiet_hours" | "catching_up" | "turns_per_day" | "paced" | "rate_limited" | "session_busy";
+  | "review"
+  | "paused"
+  | "quiet_hours"
+  | "catching_up"
+  | "turns_per_day"
+  | "paced"
+  | "rate_limited"
+  | "session_busy"
+  | "route"
+  | "tokens_per_day"
+  | "account_tokens_per_day";
 
 /** The queues. A row is a piece of work, and what was said is in `entries`. */
 export interface MessagesTable {
@@ -207,8 +228,14 @@ export interface ConversationsTable extends Control {
   binding: BindingId;
   /** The id by which Talon knows it, and finds its Session. It is that of the chat in which the first turn began. */
   talonId: ChatId | null;
-  /** Set to get past a conversation that is wedged in Talon. */
+  /** Talon keeps a Session for each thread, so setting this moves the conversation away from one that is broken. */
   thread: string | null;
+  /** When it last moved to a fresh Session, whose first turn needs a recap. */
+  restartedAt: number | null;
+  /** What took its latest turn. Null for a Session. */
+  consumer: Exclude<ConsumerKind, "session"> | null;
+  /** One of its turns may be `waiting`. */
+  awaitsAnswer: Generated<number>;
   /** Since when `joinDms` has kept its chats together. */
   joinedAt: number | null;
   chatCount: number;
@@ -234,6 +261,8 @@ export interface ContactFlagsTable {
   decision: SenderDecision | null;
   /** What they wrote up to this time is not read in again. */
   erasedAt: number | null;
+  /** The target that `SetRoute` gave them. */
+  route: string | null;
 }
 
 export interface SchedulesTable {
@@ -259,7 +288,10 @@ export interface SchedulesTable {
   createdAt: number;
 }
 
-export type TurnState = "running" | "done" | "failed" | "cancelled";
+/** A Workflow's run is `waiting` while it is paused for the person's answer. */
+export type TurnState = "running" | "waiting" | "done" | "failed" | "cancelled";
+
+export type ConsumerKind = "session" | "channel" | "workflow";
 
 /** A turn that Talon has accepted. Until then, its state is the phase of the message at its head. */
 export interface TurnsTable {
@@ -274,8 +306,21 @@ export interface TurnsTable {
   sender: Subject;
   event: string;
   state: TurnState;
+  connector: string;
+  consumer: ConsumerKind;
   namespace: string;
+  /** Empty for a Workflow. */
   agent: string;
+  /** The name of the Channel or the Workflow. */
+  target: string;
+  /** The Workflow's run, or the Session that the Channel made for this turn, once it has been found. */
+  run: string | null;
+  /** How many of its tokens have been counted. */
+  tokens: Generated<number>;
+  /** The key in the outbox of the message that reports its failure. */
+  failure: string | null;
+  /** When something that the model wrote before a tool call was last sent. */
+  progressAt: number | null;
   /** Null for a consumer that is no Session, and once the Session has been deleted. */
   session: string | null;
   continuity: string;

@@ -1,8 +1,8 @@
 import { sql as raw, type Selectable, type Updateable } from "kysely";
 import type { Tx } from "./events.js";
-import type { BindingId, ConversationId } from "./ids.js";
+import type { BindingId, ConversationId, TurnId } from "./ids.js";
 import type { Sql } from "./sql.js";
-import { columnsOf, compilable, first, prepared, query, run } from "./sql.js";
+import { columnsOf, compilable, first, prepared, preparedOne, query, run } from "./sql.js";
 import type { Tables, TurnState, TurnsTable } from "./tables.js";
 
 export type StoredTurn = Selectable<TurnsTable>;
@@ -17,6 +17,10 @@ const INSERTED = [
   "sender",
   "event",
   "state",
+  "connector",
+  "consumer",
+  "target",
+  "run",
   "namespace",
   "agent",
   "session",
@@ -45,17 +49,66 @@ export async function insertTurn(tx: Tx, turn: Parameters<typeof insertRow>[1]):
   tx.emit({ type: "turn.started", binding: turn.binding });
 }
 
-export const saveTurn = prepared((turn: Pick<StoredTurn, "id" | "state" | "checkpoint" | "checkAt">) =>
+const WATCHED = ["state", "checkpoint", "checkAt", "run", "tokens", "failure", "progressAt", "startedAt"] as const;
+
+const updateRow = preparedOne((turn: StoredTurn & { stateWas: TurnState; tokensWere: number; startedWas: number }) =>
   query
     .updateTable("turns")
-    .set(columnsOf(turn, ["state", "checkpoint", "checkAt"]))
+    .set(columnsOf(turn, WATCHED))
     .where("id", "=", turn.id)
-    .where("state", "!=", "cancelled"),
+    .where("state", "=", turn.stateWas)
+    .where("tokens", "=", turn.tokensWere)
+    .where("startedAt", "=", turn.startedWas)
+    .returning("id"),
 );
+
+/** False, with nothing written, if the turn has moved on since it was read. So what follows from a change happens once. */
+export async function updateTurn(
+  tx: Tx,
+  turn: StoredTurn,
+  change: Partial<Pick<StoredTurn, (typeof WATCHED)[number]>>,
+): Promise<boolean> {
+  const was = { stateWas: turn.state, tokensWere: turn.tokens, startedWas: turn.startedAt };
+  return (await updateRow(tx, { ...turn, ...change, ...was })) !== undefined;
+}
+
+export function isOpen({ state }: Pick<StoredTurn, "state">): boolean {
+  return state === "running" || state === "waiting";
+}
 
 const turns = () => query.selectFrom("turns").selectAll();
 const latestIn = (conversation: ConversationId) =>
   turns().where("conversation", "=", conversation).orderBy("id", "desc");
+
+export function getTurn(sql: Sql, id: TurnId): Promise<StoredTurn | undefined> {
+  return first(sql, turns().where("id", "=", id));
+}
+
+export function turnOfEvent(sql: Sql, conversation: ConversationId, event: string): Promise<StoredTurn | undefined> {
+  return first(sql, latestIn(conversation).where("event", "=", event).limit(1));
+}
+
+export function openTurns(sql: Sql, conversation: ConversationId): Promise<StoredTurn[]> {
+  return run(sql, latestIn(conversation).where("state", "in", ["running", "waiting"]));
+}
+
+export async function clearAwaitsAnswer(tx: Tx, conversation: ConversationId): Promise<void> {
+  const waiting = raw<boolean>`not exists (select 1 from turns where conversation = ${conversation} and state = 'waiting')`;
+  await run(
+    tx,
+    query.updateTable("conversations").set({ awaitsAnswer: 0 }).where("id", "=", conversation).where(waiting),
+  );
+}
+
+/** An account's turns that were answered or have failed, latest first. */
+export function endedTurns(
+  sql: Sql,
+  binding: BindingId,
+  { since, limit }: { since: number; limit: number },
+): Promise<StoredTurn[]> {
+  const recent = turns().where("binding", "=", binding).where("startedAt", ">=", since);
+  return run(sql, recent.where("state", "in", ["done", "failed"]).orderBy("startedAt", "desc").limit(limit));
+}
 
 export function latestTurns(sql: Sql, conversation: ConversationId, limit: number): Promise<StoredTurn[]> {
   return run(sql, latestIn(conversation).limit(limit));
@@ -105,7 +158,7 @@ export async function cancelTurns(
   conversation: ConversationId,
   more: Updateable<TurnsTable> = {},
 ): Promise<void> {
-  const state = raw<TurnState>`case when state = 'running' then 'cancelled' else state end`;
+  const state = raw<TurnState>`case when state in ('running', 'waiting') then 'cancelled' else state end`;
   await run(
     tx,
     query
@@ -121,19 +174,29 @@ export async function forgetSessions(tx: Tx, conversation: ConversationId): Prom
   await run(tx, query.deleteFrom("callers").where("conversation", "=", conversation));
 }
 
-export type RecentSessions = Pick<StoredTurn, "namespace" | "agent" | "session">[];
+export const CONSUMER_COLUMNS = [
+  "consumer",
+  "namespace",
+  "agent",
+  "target",
+  "continuity",
+  "replyMode",
+  "session",
+] as const;
 
-/** The Sessions that these conversations have had, and the latest of any other. */
-export async function recentSessions(
+export type RecentConsumer = Pick<StoredTurn, (typeof CONSUMER_COLUMNS)[number]>;
+
+/** What has taken the turns of these conversations, and the latest turns of any other. */
+export async function recentConsumers(
   sql: Sql,
   binding: BindingId,
   conversations: ConversationId[],
-): Promise<RecentSessions> {
+): Promise<RecentConsumer[]> {
   const used = query
     .selectFrom("turns")
-    .select(["namespace", "agent", "session"])
+    .select(CONSUMER_COLUMNS)
     .where("binding", "=", binding)
-    .where("session", "is not", null);
+    .where("namespace", "!=", "");
   return [
     ...(await run(sql, used.distinct().where("conversation", "in", [0, ...conversations]))),
     ...(await run(sql, used.orderBy("startedAt", "desc").limit(200))),

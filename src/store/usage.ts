@@ -1,5 +1,6 @@
 /** Counts by day. They are added up from finished messages afterwards, so that no message pays for a write. */
 
+import type { Insertable } from "kysely";
 import { sql as raw } from "kysely";
 import { DAY, HOUR, SECOND } from "../support/time.js";
 import type { BindingId } from "./ids.js";
@@ -8,7 +9,9 @@ import { globalLock, readMeta, USAGE_UP_TO, writeMeta } from "./meta.js";
 import { type Database, first, query, run, type Sql } from "./sql.js";
 import type { Tables } from "./tables.js";
 
-export type Usage = Tables["usage"];
+export type Usage = Insertable<Tables["usage"]>;
+
+export const USAGE_COUNTS = ["received", "turns", "sent", "tokens", "unreported"] as const;
 
 /** Longer than a transaction lasts, so nothing more can finish at a time that has been counted. */
 const SETTLED_MS = 10 * SECOND;
@@ -60,7 +63,7 @@ async function countedUpTo(sql: Sql): Promise<number> {
 
 async function addUp(tx: Sql, rows: Usage[]): Promise<void> {
   const plus = (column: string) => raw<number>`usage.${raw.ref(column)} + excluded.${raw.ref(column)}`;
-  const sums = { received: plus("received"), turns: plus("turns"), sent: plus("sent") };
+  const sums = Object.fromEntries(USAGE_COUNTS.map((column) => [column, plus(column)]));
   for (const row of rows) {
     const insert = query.insertInto("usage").values(row);
     await run(
@@ -105,4 +108,40 @@ export function usageSince(database: Database, day: number): Promise<Usage[]> {
     ...(await run(sql, query.selectFrom("usage").selectAll().where("day", ">=", day))),
     ...(await finishedBetween(sql, Math.max(await countedUpTo(sql), day * DAY - 1), Date.now())),
   ]);
+}
+
+/** Tokens are known only once a turn has been looked at, so they are added then. */
+export async function addTokens(
+  tx: Sql,
+  { unreported, ...used }: Omit<Tables["tokenUsage"], "day"> & { unreported: number },
+): Promise<void> {
+  const day = Math.floor(Date.now() / DAY);
+  await addUp(tx, [{ day, binding: used.binding, received: 0, turns: 0, sent: 0, tokens: used.tokens, unreported }]);
+  if (used.tokens === 0) return;
+  const sum = { tokens: raw<number>`"tokenUsage".tokens + excluded.tokens` };
+  const insert = query.insertInto("tokenUsage").values({ ...used, day });
+  await run(
+    tx,
+    insert.onConflict((conflict) => conflict.columns(["binding", "day", "subject", "agent"]).doUpdateSet(sum)),
+  );
+}
+
+export function tokensByPerson(
+  sql: Sql,
+  bindings: BindingId[],
+  fromDay: number,
+): Promise<Omit<Tables["tokenUsage"], "day">[]> {
+  return run(
+    sql,
+    query
+      .selectFrom("tokenUsage")
+      .select(["binding", "subject", "agent", raw<number>`sum(tokens)`.as("tokens")])
+      .where("binding", "in", [0, ...bindings])
+      .where("day", ">=", fromDay)
+      .groupBy(["binding", "subject", "agent"]),
+  );
+}
+
+export function tokensOnDay(sql: Sql, day: number): Promise<{ binding: BindingId; tokens: number }[]> {
+  return run(sql, query.selectFrom("usage").select(["binding", "tokens"]).where("day", "=", day));
 }

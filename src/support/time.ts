@@ -22,6 +22,14 @@ export const defaultTimings = {
   /** How long a reply waits for a transcript that could show an earlier reply. */
   transcriptPatienceMs: 20 * SECOND,
   recoveryMs: 3 * SECOND,
+  /** A Session that has been busy for this long is asked to go on, in case Talon was restarted. */
+  reviveAfterMs: 15 * SECOND,
+  /** Talon shows every 10 s that it is working on a turn. After this long without a sign, the turn is lost. */
+  lostTurnMs: 30 * SECOND,
+  /** A turn that has got no further for this long is given up. */
+  stalledTurnMs: 15 * MINUTE,
+  /** How long a text waits behind a `/stop` that Talon cannot carry out. */
+  stopPatienceMs: 20 * SECOND,
   receiptsMs: 2 * SECOND,
   /** How long after a poll found a message its live event may still come. */
   liveGraceMs: 3 * SECOND,

@@ -28,7 +28,7 @@ const KINDS = {
   talon_not_ready: {
     remedy: "Check that the ConnectorClass is Ready, and that the Connector's agent, Channel or Workflow exists.",
   },
-  agent_missing: { remedy: "Create that agent, or run `talon-imessage connect` with one that exists. Messages wait." },
+  agent_missing: { remedy: "Create that agent, or route to one that exists. Messages wait." },
   /** The same request will never succeed. */
   talon_refused: {},
   too_large: { remedy: "Raise the limit on a request's size in the proxy before Talon, such as client_max_body_size." },

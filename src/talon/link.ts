@@ -69,6 +69,17 @@ export class TalonLink {
     }
   }
 
+  /** For a call that is made for its effect. It is cut after `ms`, and how it ended says nothing about the link. */
+  async callAndIgnore<Input extends DescMessage>(
+    method: DescMethodUnary<Input>,
+    request: MessageInitShape<Input>,
+    ms: number,
+  ): Promise<void> {
+    await this.transport()
+      .then((transport) => transport.call(method, request, ms))
+      .catch(() => {});
+  }
+
   /** Why no message could reach Talon just now, if so. It changes nothing there. */
   async check(): Promise<Cause | undefined> {
     const failure = await this.transport().then(

@@ -1,5 +1,7 @@
+import { z } from "zod";
 import { PartType, Role, type SessionMessage } from "../gen/talon/data/data_pb.js";
 import { SessionService } from "../gen/talon/v1/sessions_pb.js";
+import { parseJson } from "../support/json.js";
 import { SECOND } from "../support/time.js";
 import type { TalonLink } from "./link.js";
 
@@ -28,6 +30,24 @@ export interface TranscriptReply {
   error?: string;
   /** Talon does not post it, or leaves it to an operator's review. */
   withheld: boolean;
+  /** What the model wrote before its tool calls, which Talon never posts. */
+  preambles: Preamble[];
+  usage: TokenUsage;
+  /** It grows for as long as the turn gets further. */
+  size: number;
+}
+
+export interface Preamble {
+  id: string;
+  text: string;
+  /** The tool that was called next. */
+  tool: string;
+}
+
+export interface TokenUsage {
+  tokens: number;
+  /** A call of the model did not say how many it used. */
+  isUnreported: boolean;
 }
 
 export interface Transcript {
@@ -92,5 +112,35 @@ function replyOf({ parts, labels }: SessionMessage): TranscriptReply {
     text,
     error: joined(PartType.ERROR) || undefined,
     withheld: SILENCE.test(text) || `${LABEL}connector-delivery-status` in labels,
+    preambles: preamblesIn(parts),
+    usage: totalUsage(parts.filter(({ partType }) => partType === PartType.USAGE).map(usageIn)),
+    size: parts.reduce((sum, { content }) => sum + 1 + content.length, 0),
   };
+}
+
+function preamblesIn(parts: SessionMessage["parts"]): Preamble[] {
+  const said = parts.filter(({ partType }) => partType === PartType.TEXT || partType === PartType.TOOL_CALL);
+  return said.flatMap(({ id, partType, content: text }, index) => {
+    const next = said[index + 1];
+    const isPreamble = partType === PartType.TEXT && next?.partType === PartType.TOOL_CALL && text.trim();
+    return isPreamble ? { id, text, tool: next.name } : [];
+  });
+}
+
+const usageSchema = z.object({ total_tokens: z.int().nonnegative(), usage_available: z.boolean().default(true) });
+
+function usageIn({ payloadJson }: SessionMessage["parts"][number]): TokenUsage {
+  const usage = parseJson(usageSchema, payloadJson);
+  return { tokens: usage?.total_tokens ?? 0, isUnreported: !usage?.usage_available };
+}
+
+export function totalUsage(all: TokenUsage[]): TokenUsage {
+  return {
+    tokens: all.reduce((sum, { tokens }) => sum + tokens, 0),
+    isUnreported: all.some(({ isUnreported }) => isUnreported),
+  };
+}
+
+export function repliesIn({ entries }: Transcript): TranscriptReply[] {
+  return entries.flatMap(({ reply }) => reply ?? []);
 }

@@ -117,7 +117,7 @@ function helpFor(isOwner: boolean, { optOut }: AccountSettings): string {
 
 async function statusOf(sql: Sql, { binding: { id, accountId, tenant }, settings }: Account): Promise<string> {
   const { health } = await getBinding(sql, id);
-  const { detail, talon }: Partial<AccountState> = JSON.parse(health ?? "{}");
+  const { detail, talon, answers }: Partial<AccountState> = JSON.parse(health ?? "{}");
   const count = async (state: "queued" | "dead"): Promise<number> =>
     (await backlog(sql, state)).reduce(
       (sum, each) => sum + (each.accountId === accountId && each.tenant === tenant ? each.count : 0),
@@ -129,7 +129,7 @@ async function statusOf(sql: Sql, { binding: { id, accountId, tenant }, settings
   );
   return [
     `Line: ${detail ?? "Starting."}`,
-    `Talon: ${talon?.detail ?? "Reachable."}`,
+    `Talon: ${(talon ?? answers)?.detail ?? "Reachable."}`,
     `Queued: ${await count("queued")}. Drafts: ${drafts.length}. Dead letters: ${await count("dead")}. Strangers: ${strangers.length}.`,
     ...strangers
       .filter(({ subject }) => identityOf(settings, subject).type === "group")

@@ -3,13 +3,20 @@
 import { decodeJwt } from "jose";
 import type { Account } from "../accounts/context.js";
 import type { Directory } from "../accounts/directory.js";
-import { chatsIn, conversationById, detailsOf } from "../conversations/conversation.js";
+import type { Conversation } from "../conversations/conversation.js";
+import { chatsIn, conversationById, detailsOf, whereToAnswer } from "../conversations/conversation.js";
 import type { BindingId } from "../store/ids.js";
 import { conversationsOfSession } from "../store/turns.js";
 import { messageOf, UserError } from "../support/errors.js";
 import { MINUTE } from "../support/time.js";
 import { type CallingSession, verifyCaller } from "../talon/caller.js";
+import { isEventOfAccount } from "../talon/event-id.js";
+import { orNothing } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
+import { canonicalRegistrationId } from "../talon/registration.js";
+import { labelsOfSession } from "../talon/sessions.js";
+import { LABEL } from "../talon/transcript.js";
+import { getRun } from "../talon/workflows.js";
 import type { CallingChat } from "./call.js";
 
 const TOKEN_MS = 5 * MINUTE;
@@ -75,7 +82,9 @@ export async function callerOf(directory: Directory, grant: Grant): Promise<Call
   const [served, another] = await conversationsOfSession(sql, grant.session.id, neighbours);
   if (another) throw new UserError("Several iMessage chats share this Session, so these tools do not work in it.");
   const account = accounts.find(({ binding }) => binding.id === served?.binding);
-  const conversation = served && account && (await conversationById(sql, account, served.conversation));
+  const conversation = served
+    ? account && (await conversationById(sql, account, served.conversation))
+    : await chatOfStep(directory, accounts, grant.session);
   if (!conversation) throw new UserError("This Session is no iMessage conversation, so these tools do not work in it.");
   return {
     ...conversation,
@@ -83,4 +92,34 @@ export async function callerOf(directory: Directory, grant: Grant): Promise<Call
     details: detailsOf(conversation.stored),
     chats: await chatsIn(sql, conversation),
   };
+}
+
+/** Talon tells us of no Session that a Channel or a Workflow makes, but labels each with the event that it is for. */
+async function chatOfStep(
+  directory: Directory,
+  accounts: Account[],
+  session: CallingSession,
+): Promise<Conversation | undefined> {
+  for (const account of session.id ? accounts : []) {
+    const link = directory.link(account.binding);
+    const labels = link && (await orNothing(labelsOfEvent(link, session)));
+    const isOurs =
+      canonicalRegistrationId(labels?.[`${LABEL}connector-registration`] ?? "") === account.binding.registrationId &&
+      isEventOfAccount(labels?.[`${LABEL}connector-event`], account.settings.id);
+    if (!labels || !isOurs) continue;
+    const conversation = await whereToAnswer(
+      directory.store.journal.sql,
+      account,
+      labels[`${LABEL}external-conversation`] ?? "",
+    );
+    if (conversation.stored) return conversation;
+  }
+  return undefined;
+}
+
+async function labelsOfEvent(link: TalonLink, session: CallingSession): Promise<Record<string, string> | undefined> {
+  const labels = await labelsOfSession(link, session);
+  if (`${LABEL}channel-trigger` in labels) return labels;
+  const { [`${LABEL}workflow`]: target, [`${LABEL}workflow-run`]: run } = labels;
+  return target && run ? (await getRun(link, { namespace: session.namespace, target }, run)).labels : undefined;
 }

@@ -24,6 +24,8 @@ import type { InboxRow } from "./turn.js";
 export interface Gathering {
   link: TalonLink;
   objects: ObjectRefJson[];
+  /** Why the model gets only the labels of pictures. */
+  noPictures?: string;
 }
 
 type Placed = { ref: string; place: string; object: ObjectRefJson; isLink?: boolean };
@@ -57,9 +59,10 @@ export class Attacher {
       const name = safeFileName(original.sentName, /^(image|audio|video)\//.test(mediaType) ? extension : undefined);
       const file = { ...(converted ?? original), name, mediaType };
       const { place, object, isLink } = await this.placeFor(row, turn.link, file);
-      turn.objects.push(object);
+      const isPicture = mediaType.startsWith("image/");
+      if (!isPicture || !turn.noPictures) turn.objects.push(object);
 
-      const unseen = unviewable ?? (isLink && mediaType.startsWith("image/") && "Talon would not take it");
+      const unseen = unviewable ?? (isPicture && (turn.noPictures ?? (isLink && "Talon would not take it")));
       const label = `: ${name} (${mediaType}, ${describeSize(file.bytes)})${place}${unseen ? `, not shown because ${unseen}` : ""}`;
       const cards = await cardsIn(file);
       return cards.length > 0

@@ -1,41 +1,51 @@
 import type { AccountContext } from "../accounts/context.js";
+import type { Target } from "../config/routes.js";
 import type { Allowance } from "../conversations/allowance.js";
 import { allowanceOf } from "../conversations/allowance.js";
 import { addressesOf } from "../conversations/chat-id.js";
 import { changeControl, LONGEST_TURN_MS } from "../conversations/control.js";
 import type { Conversation } from "../conversations/conversation.js";
-import { conversationOf, detailsOf } from "../conversations/conversation.js";
-import { findReceived, type Received, starterOf, textOf, turnFacts } from "../conversations/inbox.js";
+import { findReceived, starterOf, textOf, turnFacts } from "../conversations/inbox.js";
 import { sendNotice } from "../conversations/notices.js";
 import { spokenAndTyped } from "../conversations/record.js";
 import { wakeWordPattern } from "../inbound/wake-words.js";
 import { IN_OWN_CHAT } from "../operations/operation.js";
 import { pauseForLoop } from "../operations/pause.js";
 import { mayStartTurn } from "../policy/policy.js";
-import type { SkipReason } from "../policy/reasons.js";
+import type { DropReason, SkipReason } from "../policy/reasons.js";
 import { isTakenOver } from "../policy/takeover.js";
 import type { Chat } from "../provider/changes.js";
 import { updateChat } from "../store/chats.js";
 import { updateConversation } from "../store/conversations.js";
 import type { ChatId } from "../store/ids.js";
 import { ONE_MESSAGE } from "../store/journal.js";
-import { getMessage, mergedInto, updateMessage } from "../store/messages.js";
+import { mergedInto, updateMessage } from "../store/messages.js";
 import { contextIn, type Queue, queuedIn, trimContext } from "../store/queues.js";
+import { latestSessionTurn } from "../store/turns.js";
 import type { Next } from "../support/lanes.js";
 import { limits } from "../support/limits.js";
 import type { TalonLink } from "../talon/link.js";
 import type { LoopBreaker } from "./breaker.js";
 import type { Describer } from "./describe.js";
+import { knownInTalonAs } from "./event.js";
+import { MOST_REJECTIONS } from "./heal.js";
 import { leadingRun } from "./merge.js";
 import { missedMessages } from "./missed-messages.js";
+import { answerFor } from "./pause-answer.js";
 import { firstPhase, next } from "./phase.js";
+import { questionFor } from "./resume.js";
 import type { Transcriber } from "./transcriber.js";
-import { hasPicture, headOfTurn, type InboxRow, type TurnContent, type TurnRow } from "./turn.js";
+import { hasPicture, headOfTurn, type InboxRow, type TurnContent, type TurnRow, takeApart } from "./turn.js";
 
 /** Leaves a last pull the time to find a message that belongs to the turn but was not announced. */
 const LAST_PULL_MS = 400;
 
-const LIMIT_NOTICE = "You have reached today's limit of messages. Please write again tomorrow.";
+const OWN_LIMIT = "You have reached today's limit of messages. Please write again tomorrow.";
+const LIMIT_NOTICES: Partial<Record<DropReason, string>> = {
+  turns_per_day: OWN_LIMIT,
+  tokens_per_day: OWN_LIMIT,
+  account_tokens_per_day: "This line has reached today's limit. Please write again tomorrow.",
+};
 
 type Rows = [InboxRow, ...InboxRow[]];
 
@@ -43,6 +53,7 @@ export interface TurnParts {
   describer: Describer;
   transcriber: Transcriber;
   breaker: LoopBreaker;
+  textOnlyAgents: ReadonlySet<string>;
   pullWithin(ms: number): void;
 }
 
@@ -63,7 +74,7 @@ export class TurnBuilder {
   async build(
     link: TalonLink,
     conversation: Conversation,
-    { queued, hasContext }: { queued: Rows; hasContext: boolean },
+    { queued, hasContext, target }: { queued: Rows; hasContext: boolean; target: Target | undefined },
   ): Promise<{ head: TurnRow } | { next: Next }> {
     const { settings, sql } = this.context;
     const { breaker, transcriber, pullWithin } = this.parts;
@@ -76,44 +87,64 @@ export class TurnBuilder {
     }
     if (await this.revisesWhatWasNeverSaid(head)) return this.setAside(rows, "skipped", "applied");
 
-    const allowance =
-      head.origin === "person" ? await allowanceOf(sql, conversation, "turns", starterOf(head.body)) : undefined;
-    const decision = mayStartTurn({ ...turnFacts(conversation, head), turnsToday: allowance?.used });
+    // A turn that is made again has been counted, and is owed its answer.
+    const isNew = head.origin === "person" && !head.body.rejections;
+    const allowance = isNew ? await allowanceOf(sql, conversation, "turns", starterOf(head.body)) : undefined;
+    const decision = mayStartTurn({ ...turnFacts(conversation, head), usedToday: allowance?.used });
     if ("go" in decision && (await transcriber.transcribeNext(rows))) return { next: "more" };
-    if (!(await this.isForAgent(rows))) return this.setAside(rows, "context", "no_wake_word");
+    const question = await questionFor(this.context, link, conversation, head);
+    if (!question && !(await this.isForAgent(rows))) return this.setAside(rows, "context", "no_wake_word");
     if ("drop" in decision) {
       const key = `spent ${addressesOf(settings, starterOf(head.body))[0]} ${allowance?.day}`;
-      if (decision.drop === "turns_per_day")
-        await this.context.write((tx) => sendNotice(tx, conversation, { key, text: LIMIT_NOTICE }));
+      const text = LIMIT_NOTICES[decision.drop];
+      if (text) await this.context.write((tx) => sendNotice(tx, conversation, { key, text }));
       return this.setAside(rows, "skipped", decision.drop);
     }
     if (breaker.trips(head)) {
       await this.context.write((tx) => pauseForLoop(tx, IN_OWN_CHAT, conversation));
       return { next: "idle" };
     }
-    return this.fix(link, conversation, { rows, unsaid: hasContext ? await this.unsaidBy(rows) : [], allowance });
+    const answer = question && answerFor(question.step.pause?.schemaJson ?? "", rows.map(wordsIn).join("\n"));
+    if (answer && "hint" in answer) {
+      await this.context.write((tx) => sendNotice(tx, conversation, { key: head.key, text: answer.hint }));
+      return this.setAside(rows, "skipped", "not_an_answer");
+    }
+    const resumes = question && answer && { turn: question.turn.id, stepId: question.step.id, resumeJson: answer.json };
+    const unsaid = hasContext && !resumes ? await this.unsaidBy(rows) : [];
+    return this.fix(link, conversation, { rows, unsaid, allowance, target, resumes });
   }
 
   /** Writes the turn's content, and stores it. From then on every try sends the same. */
   private async fix(
     link: TalonLink,
     conversation: Conversation,
-    { rows, unsaid, allowance }: { rows: Rows; unsaid: InboxRow[]; allowance: Allowance | undefined },
+    {
+      rows,
+      unsaid,
+      allowance,
+      ...routed
+    }: { rows: Rows; unsaid: InboxRow[]; allowance: Allowance | undefined } & Pick<TurnContent, "target" | "resumes">,
   ): Promise<{ head: TurnRow } | { next: Next }> {
     const { binding, settings, sql, write } = this.context;
     const { registeredAt } = link.registration;
     const [head, ...followers] = rows;
     const riding = unsaid.filter((row) => row.freshAt > Date.now() - settings.maxAgeMs).slice(-limits.earlierLines);
     const madeAt = Date.now();
-    const { missed, recaps } = await missedMessages(sql, conversation, registeredAt);
-    const content = await this.parts.describer.describe(link, rows, { riding, missed });
+    const consumer = routed.target?.kind ?? conversation.consumer ?? "agent";
+    // A Workflow's steps read the text, and a recap that was itself too long is left out.
+    const isBare = consumer === "workflow" || (head.body.rejections?.length ?? 0) >= MOST_REJECTIONS;
+    const { missed, recaps } = isBare
+      ? { missed: [], recaps: true }
+      : await missedMessages(sql, conversation, { registeredAt, isForChannel: consumer === "channel" });
+    const noPictures = await this.whyNoPictures(conversation, rows, routed.target);
+    const content = await this.parts.describer.describe(link, rows, { riding, missed, noPictures });
     if (!content.text) return this.setAside(rows, "skipped", "empty");
 
     const ready = firstPhase(head.body.usedIds);
     // The call is marked in the same write, unless it may have to wait for the Session.
     const phase = hasPicture(content) ? ready : next(ready, { type: "call", registeredAt });
-    const joinedTo = await this.knownInTalonAs(conversation, head);
-    const turn: TurnContent = { ...content, accountId: settings.id, joinedTo, recaps, madeAt, phase };
+    const joinedTo = await knownInTalonAs(sql, conversation, head);
+    const turn: TurnContent = { ...content, ...routed, accountId: settings.id, joinedTo, recaps, madeAt, phase };
     const fixed = await write(async (tx) => {
       const marked = await updateMessage(tx, head, { reason: phase.name, progress: turn }, conversation);
       const merged = { state: "merged", reason: "merged", parent: head.id } as const;
@@ -137,16 +168,17 @@ export class TurnBuilder {
     return { head: { ...fixed, progress: turn } };
   }
 
-  /** Talon finds a Session by its Connector too, so the event must also be routed as that chat's are. */
-  private async knownInTalonAs(
-    conversation: Conversation,
-    { body: { change } }: InboxRow,
-  ): Promise<TurnContent["joinedTo"]> {
-    const { talonId, chat } = conversation;
-    if (!talonId || talonId === chat) return undefined;
-    const first = await conversationOf(this.context.sql, conversation, { chat: talonId });
-    const sender = conversation.kind === "dm" ? first.subject : change.sender;
-    return { chat: detailsOf(first.stored)?.chat ?? { ...change.chat, id: talonId }, sender };
+  private async whyNoPictures(
+    { id, settings }: Conversation,
+    rows: Rows,
+    target: Target | undefined,
+  ): Promise<string | undefined> {
+    const { textOnlyAgents } = this.parts;
+    if (!settings.pictures) return "pictures are turned off";
+    if (rows[0].body.rejections?.includes("picture")) return "your model refused it";
+    if (textOnlyAgents.size === 0) return undefined;
+    const agent = target?.name ?? settings.agent ?? (await latestSessionTurn(this.context.sql, id))?.agent;
+    return textOnlyAgents.has(agent ?? "") ? "your model takes no pictures" : undefined;
   }
 
   /** Whether a message of this turn has been edited or unsent since it was fixed, or it now needs a recap. */
@@ -157,24 +189,8 @@ export class TurnBuilder {
   }
 
   /** Takes apart a turn that Talon does not have, so that it is made again of what its messages now say. */
-  async undo(head: TurnRow): Promise<Next> {
-    const usedIds = head.progress.phase.generation + 1;
-    await this.context.write(async (tx) => {
-      // An edit or an unsend may have come since the head was read, and that counts as no update.
-      const { body } = (await getMessage<Received, TurnContent>(tx, head.id)) ?? head;
-      for (const row of [{ ...head, body }, ...(await mergedInto<Received, TurnContent>(tx, head.id))]) {
-        const { change } = row.body;
-        const isUnsent = change.kind === "message" && !change.text && !change.card && change.attachments.length === 0;
-        await updateMessage(tx, row, {
-          ...(isUnsent
-            ? { state: "skipped", reason: "unsent" }
-            : { state: row.body.wasContext ? "context" : "queued", reason: "revised" }),
-          body: { ...row.body, revised: undefined, ...(row.id === head.id && { usedIds }) },
-          progress: null,
-          parent: null,
-        });
-      }
-    });
+  async undo(head: TurnRow, reason = "revised"): Promise<Next> {
+    await this.context.write((tx) => takeApart(tx, head, reason));
     return "more";
   }
 
@@ -214,11 +230,14 @@ export class TurnBuilder {
       const { change, byOwner, before = "" } = row.body;
       const wakeWords = this.wakeWords[change.chat.type];
       if (!wakeWords || byOwner || change.kind === "reaction" || change.kind === "prompt") return true;
-      const words = change.kind === "message" ? spokenAndTyped(change) : textOf(row.body);
-      if (row.body.mentionsUs || wakeWords.test(`${before}\n${words}`.normalize())) return true;
+      if (row.body.mentionsUs || wakeWords.test(`${before}\n${wordsIn(row)}`.normalize())) return true;
       if (change.kind !== "message" || !change.replyTo) continue;
       if ((await this.parts.describer.quote(change.replyTo, row.chat))?.fromAgent) return true;
     }
     return false;
   }
+}
+
+function wordsIn({ body }: InboxRow): string {
+  return body.change.kind === "message" ? spokenAndTyped(body.change) : textOf(body);
 }

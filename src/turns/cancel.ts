@@ -3,27 +3,37 @@
 import type { AccountContext } from "../accounts/context.js";
 import { LONGEST_TURN_MS } from "../conversations/control.js";
 import { type Conversation, chatsIn } from "../conversations/conversation.js";
+import type { Received } from "../conversations/inbox.js";
 import { sendNotice } from "../conversations/notices.js";
 import { enqueue } from "../conversations/outbox.js";
 import { sessionsMadeFor } from "../conversations/sessions.js";
-import { SessionService } from "../gen/talon/v1/sessions_pb.js";
 import type { SkipReason } from "../policy/reasons.js";
 import { causeOf } from "../policy/reasons.js";
 import { updateConversation } from "../store/conversations.js";
 import { updateMessage } from "../store/messages.js";
-import { contextIn } from "../store/queues.js";
-import { cancelTurns, forgetSessions, latestSessionTurn, recentSessions } from "../store/turns.js";
+import { contextIn, queuedIn } from "../store/queues.js";
+import type { SessionTurn } from "../store/turns.js";
+import {
+  cancelTurns,
+  forgetSessions,
+  getTurn,
+  latestSessionTurn,
+  openTurns,
+  recentConsumers,
+  updateTurn,
+} from "../store/turns.js";
 import type { Next } from "../support/lanes.js";
-import { SECOND } from "../support/time.js";
-import { TalonError } from "../talon/failure.js";
+import { MINUTE } from "../support/time.js";
+import { orNothing, TalonError } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
-import { deleteSession, requestFor } from "../talon/sessions.js";
+import { deleteSession } from "../talon/sessions.js";
 import { readTranscript } from "../talon/transcript.js";
 import type { Confirmer } from "./confirm.js";
-import { sessionOf } from "./confirm.js";
+import { DRIVERS } from "./consumers/drivers.js";
+import { sessionOf } from "./consumers/session.js";
+import { moveToFreshSession } from "./heal.js";
 import type { InboxRow } from "./turn.js";
 
-const CALL_TIMEOUT_MS = 10 * SECOND;
 const FORGOTTEN_KEPT = 5;
 
 export class Canceller {
@@ -56,17 +66,28 @@ export class Canceller {
   /** Talon cuts only an answer that is streaming, and delivers the part so far. So this goes on until the turn is over. */
   private async stop(link: TalonLink, row: InboxRow, conversation: Conversation): Promise<Next> {
     const { sql, timings, write } = this.context;
+    await this.stopOtherConsumers(link, conversation);
     const latest = await latestSessionTurn(sql, conversation.id);
-    if (!latest || latest.continuity === "pinned") return this.finish(row, conversation);
-    const session = sessionOf(latest);
+    if (!latest || latest.continuity === "pinned" || latest.startedAt < (conversation.restartedAt ?? 0))
+      return this.finish(row, conversation);
     const stopping = { ...conversation, stoppingUntil: Date.now() + LONGEST_TURN_MS };
     await write((tx) => updateConversation(tx, conversation.id, { stoppingUntil: stopping.stoppingUntil }));
     if (await this.confirmer.isBusy(link, latest, { chat: row.chat, since: row.createdAt })) {
-      await link.call(SessionService.method.stopGeneration, requestFor(session), CALL_TIMEOUT_MS);
-      return { waitMs: 2 * timings.retryBaseMs };
+      await DRIVERS.session.stop(link, latest);
+      const [, next] = await queuedIn<Received, unknown>(
+        sql,
+        { binding: conversation.binding.id, direction: "in", chat: row.chat },
+        2,
+      );
+      // A model that says nothing cannot be cut, and would keep the chat from its next answer for good.
+      const waitedMs = Date.now() - row.createdAt;
+      const isOverdue = next
+        ? next.body.command === "new" || waitedMs > timings.stopPatienceMs
+        : waitedMs > LONGEST_TURN_MS - MINUTE;
+      return isOverdue ? this.abandon(row, conversation, latest) : { waitMs: 2 * timings.retryBaseMs };
     }
     // Its post may still be on the way, and will be a repeat of this.
-    const { entries } = await readTranscript(link, session, () => true);
+    const { entries } = await readTranscript(link, sessionOf(latest), () => true);
     await write(async (tx) => {
       for (const { id: key, createdAt, reply } of entries)
         if (reply?.finished && !reply.withheld && createdAt / 1000 > latest.startedAt - LONGEST_TURN_MS)
@@ -76,14 +97,40 @@ export class Canceller {
     return this.finish(row, conversation);
   }
 
+  private async abandon(row: InboxRow, conversation: Conversation, turn: SessionTurn): Promise<Next> {
+    await this.context.write(async (tx) => {
+      await moveToFreshSession(tx, turn);
+      await updateConversation(tx, conversation.id, { forgotten: withForgotten(conversation, [turn.session]) });
+      await cancelTurns(tx, conversation.id);
+    });
+    return this.finish(row, conversation);
+  }
+
+  /** Whatever these still post is withheld, since their turns are cancelled. */
+  private async stopOtherConsumers(link: TalonLink, conversation: Conversation): Promise<void> {
+    for (const turn of await openTurns(this.context.sql, conversation.id)) {
+      if (turn.consumer === "session") continue;
+      await orNothing(DRIVERS[turn.consumer].stop(link, turn));
+      await this.context.write(async (tx) =>
+        updateTurn(tx, (await getTurn(tx, turn.id)) ?? turn, { state: "cancelled", checkAt: null }),
+      );
+    }
+  }
+
   private async startAfresh(link: TalonLink, row: InboxRow, conversation: Conversation): Promise<Next> {
     const { binding, sql, write } = this.context;
+    await this.stopOtherConsumers(link, conversation);
     const chats = await chatsIn(sql, conversation);
-    const used = await recentSessions(sql, binding.id, [conversation.id]);
-    const sessions = await sessionsMadeFor(link, this.context, { isChat: (chat) => chats.includes(chat), used });
+    const used = await recentConsumers(sql, binding.id, [conversation.id]);
+    const sessions = await sessionsMadeFor(link, this.context, {
+      isWanted: (chat, { isChannels }) => chats.includes(chat) && !isChannels,
+      used,
+    });
     await write(async (tx) => {
-      const earlier = conversation.forgotten?.split(" ") ?? [];
-      const forgotten = [...new Set([...sessions.map(({ id }) => id), ...earlier])].slice(0, FORGOTTEN_KEPT).join(" ");
+      const forgotten = withForgotten(
+        conversation,
+        sessions.map(({ id }) => id),
+      );
       await updateConversation(tx, conversation.id, { forgotten, forgottenAt: row.createdAt });
       await forgetSessions(tx, conversation.id);
       for (const chat of chats)
@@ -108,4 +155,8 @@ export class Canceller {
 
     return "more";
   }
+}
+
+function withForgotten({ forgotten }: Conversation, sessions: string[]): string {
+  return [...new Set([...sessions, ...(forgotten?.split(" ") ?? [])])].slice(0, FORGOTTEN_KEPT).join(" ");
 }

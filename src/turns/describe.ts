@@ -39,9 +39,9 @@ export class Describer {
   async describe(
     link: TalonLink,
     rows: [InboxRow, ...InboxRow[]],
-    { riding, missed }: { riding: InboxRow[]; missed: string[] },
+    { riding, missed, noPictures }: { riding: InboxRow[]; missed: string[] } & Pick<Gathering, "noPictures">,
   ): Promise<Pick<TurnContent, "text" | "attachments" | "senderName">> {
-    const files: Gathering = { link, objects: [] };
+    const files: Gathering = { link, objects: [], noPictures };
     const earlier: Line[] = [];
     const now: Line[] = [];
     let saysAnything = false;

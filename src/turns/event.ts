@@ -1,16 +1,21 @@
 import { fromJson, type MessageInitShape } from "@bufbuild/protobuf";
 import type { AccountSettings } from "../config/account.js";
+import type { Conversation } from "../conversations/conversation.js";
+import { conversationOf, detailsOf } from "../conversations/conversation.js";
 import { ObjectRefSchema } from "../gen/talon/data/data_pb.js";
 import {
   type ConnectorMessageEventSchema,
   ConnectorMessageEventKind as Kind,
 } from "../gen/talon/external/connectors_pb.js";
 import { localTime, timeZoneOf } from "../policy/local-time.js";
+import type { Sql } from "../store/sql.js";
 import { describeDuration, MINUTE } from "../support/time.js";
-import { eventId } from "../talon/event-id.js";
+import type { MatchFields } from "../talon/connectors.js";
+import { routeConnector } from "../talon/connectors.js";
+import { eventId, generationOf, sameMessage } from "../talon/event-id.js";
 import type { Registration } from "../talon/registration.js";
 import { note, person, quoted } from "../text/notes.js";
-import type { TurnRow } from "./turn.js";
+import type { InboxRow, TurnContent, TurnRow } from "./turn.js";
 
 const LATE_MS = 15 * MINUTE;
 
@@ -22,6 +27,34 @@ interface Destination {
 
 export function eventIdOf({ key, progress: turn }: TurnRow): string {
   return eventId(turn.accountId, key, turn.phase.generation);
+}
+
+/** Whether an event was a try of this turn. One that failed in Talon, and was made again, is not. */
+export function isTryOf(row: TurnRow, event: string | undefined): boolean {
+  return sameMessage(event, eventIdOf(row)) && generationOf(event ?? "") >= (row.body.firstId ?? 0);
+}
+
+/** Talon finds a Session by its Connector too, so an event must be routed as the conversation's first chat is. */
+export async function knownInTalonAs(
+  sql: Sql,
+  conversation: Conversation,
+  { body: { change } }: InboxRow,
+): Promise<TurnContent["joinedTo"]> {
+  const { talonId, chat } = conversation;
+  if (!talonId || talonId === chat) return undefined;
+  const first = await conversationOf(sql, conversation, { chat: talonId });
+  const sender = conversation.kind === "dm" ? first.subject : change.sender;
+  return { chat: detailsOf(first.stored)?.chat ?? { ...change.chat, id: talonId }, sender };
+}
+
+/** Those of an event that no route applies to. */
+export function matchFieldsOf(
+  { id: accountId }: AccountSettings,
+  { body: { change } }: InboxRow,
+  joinedTo: TurnContent["joinedTo"],
+): MatchFields {
+  const { chat, sender } = joinedTo ?? change;
+  return { ...chat.matchFields, accountId, chatGuid: chat.guid, conversationType: change.chat.type, sender };
 }
 
 export function eventOf(
@@ -39,13 +72,9 @@ export function eventOf(
     eventKind: revises ? (change.kind === "edit" ? Kind.UPDATED : Kind.DELETED) : Kind.CREATED,
     registrationId: registration.registrationId,
     connectorClass: registration.connectorClass,
-    matchFields: {
-      ...routed.chat.matchFields,
-      accountId: settings.id,
-      chatGuid: routed.chat.guid,
-      conversationType: chat.type,
-      sender: routed.sender,
-    },
+    matchFields: turn.target
+      ? routeConnector(settings.id, turn.target).match
+      : matchFieldsOf(settings, row, turn.joinedTo),
     externalConversationId: routed.chat.id,
     externalThreadId: thread,
     externalMessageId: "target" in change ? change.target : change.id,

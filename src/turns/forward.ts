@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { AccountContext } from "../accounts/context.js";
 import { deadLetter, EXPIRED, isExpired } from "../accounts/dead-letters.js";
 import type { Conversation } from "../conversations/conversation.js";
@@ -23,15 +24,21 @@ import type { Cause } from "../support/errors.js";
 import type { Next, StepResult } from "../support/lanes.js";
 import { nextAfter } from "../support/lanes.js";
 import { backoff, MINUTE } from "../support/time.js";
+import { consumerOf, describeConsumer } from "../talon/connectors.js";
 import { TalonError } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
 import { deleteSession } from "../talon/sessions.js";
 import type { TurnBuilder } from "./build.js";
 import type { Canceller } from "./cancel.js";
-import type { Confirmer, SessionUsed } from "./confirm.js";
+import type { Confirmer } from "./confirm.js";
+import type { Taken } from "./consumers/consumer.js";
+import { sessionOf } from "./consumers/session.js";
 import { eventIdOf, eventOf } from "./event.js";
 import { MERGE_LIMIT } from "./merge.js";
 import { next, type TurnOutcome } from "./phase.js";
+import { firstLookMs } from "./record.js";
+import { noteResumed, resume } from "./resume.js";
+import type { Router } from "./router.js";
 import type { TurnContent } from "./turn.js";
 import { hasPicture, hasTurn, type InboxRow, type TurnRow, talonChatOf } from "./turn.js";
 
@@ -44,11 +51,18 @@ const UNMATCHED: Cause = {
   detail: "No Connector matched the message that Talon last got.",
   remedy: "Run `talon-imessage connect`, then `talon-imessage messages retry --all --reason unmatched`.",
 };
+const ROUTE_GONE: Cause = {
+  reason: "route_not_ready",
+  detail: "Its Connector was not there, and is being made again.",
+};
 const NOT_SHOWN: Cause = {
   reason: "receipt_not_shown",
   detail: "No transcript shows the message, so it goes again under a new id.",
 };
+const UNKNOWN_CONSUMER = { ...consumerOf({}, ""), connector: "", session: null, run: null };
+
 export interface ForwardParts {
+  router: Router;
   turns: TurnBuilder;
   confirmer: Confirmer;
   canceller: Canceller;
@@ -75,7 +89,7 @@ export class Forwarder {
     const queue = { binding: binding.id, direction: "in", chat } as const;
     const found = await queueHead<Received, TurnContent>(sql, queue);
     if (!found) return "idle";
-    const { row: head, state, hasContext, isLast } = found;
+    const { row: head, state } = found;
     if (isExpired(head, settings)) return deadLetter(this.context, head, EXPIRED);
     const conversation = await conversationOf(sql, this.context, { chat, subject: head.subject, state });
     if (head.body.command) return this.parts.canceller.step(link, conversation, head);
@@ -85,22 +99,46 @@ export class Forwarder {
     const waitMs = (head.dueAt ?? 0) - Date.now();
     if (waitMs > 0) return { waitMs };
 
-    const result = await crashes.watch(head, async () => {
-      if (hasTurn(head)) return this.resume({ link, conversation, head });
-      const others: InboxRow[] = isLast || settings.mergeWindowMs === 0 ? [] : await queuedIn(sql, queue, MERGE_LIMIT);
-      const queued: [InboxRow, ...InboxRow[]] = [head, ...others.filter(({ id }) => id !== head.id)];
-      const built = await this.parts.turns.build(link, conversation, { queued, hasContext }).catch((error: unknown) => {
+    const result = await crashes.watch(head, () =>
+      this.advance(link, conversation, found).catch((error: unknown): Next => {
         if (!(error instanceof TalonError)) throw error;
         this.context.health.setTalon(error.problem);
-        return { next: "outage" } as const;
-      });
-      if ("next" in built) return built.next;
-      return built.head.phase === "in_flight" ? this.call({ link, conversation, head: built.head }) : "more";
-    });
+        return "outage";
+      }),
+    );
     return nextAfter(result, found);
   }
 
-  private async resume({ link, conversation, head: stored }: Attempt): Promise<StepResult> {
+  private async advance(
+    link: TalonLink,
+    conversation: Conversation,
+    { row: head, hasContext, isLast }: { row: InboxRow; hasContext: boolean; isLast: boolean },
+  ): Promise<StepResult> {
+    const { binding, crashes, settings, sql, write } = this.context;
+    const { router, turns } = this.parts;
+    // A call that may have arrived is seen through where it went.
+    if (hasTurn(head) && head.progress.phase.name !== "ready") return this.tryAgain({ link, conversation, head });
+    const { target, problem } = await crashes.whileWaiting(head, "talon", () =>
+      router.routeOf(link, conversation, head),
+    );
+    if (problem) {
+      const { reason, detail } = problem;
+      if (head.detail !== detail) await write((tx) => updateMessage(tx, head, { hold: "route", reason, detail }));
+      return { waitMs: router.retryMs };
+    }
+    if (hasTurn(head))
+      return isDeepStrictEqual(head.progress.target, target)
+        ? this.tryAgain({ link, conversation, head })
+        : turns.undo(head, "rerouted");
+    const queue = { binding: binding.id, direction: "in", chat: head.chat } as const;
+    const others: InboxRow[] = isLast || settings.mergeWindowMs === 0 ? [] : await queuedIn(sql, queue, MERGE_LIMIT);
+    const queued: [InboxRow, ...InboxRow[]] = [head, ...others.filter(({ id }) => id !== head.id)];
+    const built = await turns.build(link, conversation, { queued, hasContext, target });
+    if ("next" in built) return built.next;
+    return built.head.phase === "in_flight" ? this.call({ link, conversation, head: built.head }) : "more";
+  }
+
+  private async tryAgain({ link, conversation, head: stored }: Attempt): Promise<StepResult> {
     const { confirmer, turns } = this.parts;
     const { crashes, timings, write } = this.context;
     const { registeredAt } = link.registration;
@@ -109,11 +147,11 @@ export class Forwarder {
     const attempt = { link, conversation, head };
     const { phase } = head.progress;
     try {
-      const isOutdated = await turns.isOutdated(link, head);
+      const isOutdated = !head.progress.resumes && (await turns.isOutdated(link, head));
       // In each case Talon would take the event as new although it may have the message.
       if (phase.name === "in_doubt" && (phase.unsure || phase.registeredAt !== registeredAt || isOutdated)) {
-        const session = await this.sessionWith(attempt);
-        if (session) return await this.forwarded(attempt, "confirmed", session);
+        const taken = await this.consumerWith(attempt);
+        if (taken) return await this.forwarded(attempt, "confirmed", taken);
       }
       if (isOutdated) return await turns.undo(head);
       const mustWait = phase.name === "ready" && hasPicture(head.progress);
@@ -132,9 +170,9 @@ export class Forwarder {
     return this.call({ ...attempt, head: { ...marked, progress } });
   }
 
-  private sessionWith({ link, conversation, head }: Attempt): Promise<SessionUsed | undefined> {
+  private consumerWith({ link, conversation, head }: Attempt): Promise<Taken | undefined> {
     return this.context.crashes.whileWaiting(head, "talon", () =>
-      this.parts.confirmer.sessionWith(link, conversation, head),
+      this.parts.confirmer.consumerWith(link, conversation, head),
     );
   }
 
@@ -147,6 +185,7 @@ export class Forwarder {
     const { link, conversation, head } = attempt;
     const { crashes, holdsLease, settings, timings } = this.context;
     if (!holdsLease()) return { waitMs: timings.retryBaseMs };
+    if (head.progress.resumes) return this.resumeRun(attempt, head.progress.resumes);
     const event = eventOf(head, {
       settings,
       registration: link.registration,
@@ -165,28 +204,59 @@ export class Forwarder {
     );
   }
 
+  private async resumeRun(attempt: Attempt, resumes: NonNullable<TurnContent["resumes"]>): Promise<StepResult> {
+    const { link, head } = attempt;
+    const { crashes, monitor, settings, writeWithRetry } = this.context;
+    try {
+      if (!(await crashes.whileWaiting(head, "talon", () => resume(this.context, link, resumes))))
+        return await this.parts.turns.undo(head, "run_has_moved_on");
+    } catch (error) {
+      return this.failed(attempt, error);
+    }
+    await writeWithRetry(async (tx) => {
+      const detail = `It answered the pause ${resumes.stepId} of a Workflow's run.`;
+      await updateMessage(tx, head, {
+        state: "forwarded",
+        reason: "resumed",
+        detail,
+        progress: after(head, { type: "taken" }).progress,
+      });
+      await noteResumed(tx, resumes.turn);
+    });
+    monitor.handedOn(settings.id, head);
+    return "done";
+  }
+
   private async answered(
     attempt: Attempt,
-    { status, reason, consumer }: ConnectorMessageEventResponse,
+    { status, reason, consumer, connectorName: connector, namespace }: ConnectorMessageEventResponse,
   ): Promise<StepResult> {
     const { link, head } = attempt;
     const { health, monitor, writeWithRetry, settings, timings } = this.context;
     const { phase } = head.progress;
+    if (status === Status.UNMATCHED && (head.progress.target || settings.agent)) {
+      // The router makes the Connector again, or says why it cannot.
+      this.parts.router.forget();
+      return this.note(head, { type: "id_used_up", strike: false }, ROUTE_GONE);
+    }
     const staysUnmatched = status === Status.UNMATCHED && phase.failures >= TRIES_PAST_A_MOMENT;
     if (status !== Status.UNMATCHED || staysUnmatched) health.setTalon(staysUnmatched ? UNMATCHED : undefined);
     switch (status) {
       case Status.ACCEPTED: {
-        const { agent, sessionId: id = "", continuity = "", replyMode = "" } = consumer?.session ?? {};
-        const session = agent && { id, namespace: agent.namespace, agent: agent.name, continuity, replyMode };
-        return this.forwarded(attempt, "accepted", id ? session : undefined);
+        const session = consumer?.session?.sessionId || null;
+        return this.forwarded(
+          attempt,
+          "accepted",
+          consumer && { ...consumerOf(consumer, namespace || settings.namespace), connector, session },
+        );
       }
       case Status.DUPLICATE: {
         // We never tried this id, so the message went before this journal knew of it: a restored backup.
         const isFirstTry = phase.name === "in_flight" && !phase.wasInDoubt && phase.generation + phase.failures === 0;
         if (isFirstTry) return this.forwarded(attempt, "duplicate");
-        const session = await this.sessionWith(attempt);
-        return session
-          ? this.forwarded(attempt, "confirmed", session)
+        const taken = await this.consumerWith(attempt);
+        return taken
+          ? this.forwarded(attempt, "confirmed", taken)
           : this.note(head, { type: "id_used_up", strike: true }, NOT_SHOWN);
       }
       case Status.UNMATCHED: {
@@ -217,6 +287,8 @@ export class Forwarder {
     const { health, sql, write } = this.context;
     const { kind, problem, isOutage: outage, isUnsure: unsure } = error;
     const { generation, failures } = head.progress.phase;
+    const isRouted = head.progress.target || this.context.settings.agent;
+    if (isRouted && (kind === "agent_missing" || kind === "talon_not_ready")) this.parts.router.forget();
     if (outage || kind === "agent_missing" || (kind === "talon_not_ready" && failures >= TRIES_PAST_A_MOMENT))
       health.setTalon(problem);
     if (kind === "talon_refused" || kind === "too_large") return this.note(head, { type: "refused" }, problem);
@@ -244,29 +316,35 @@ export class Forwarder {
     return outage ? "outage" : "more";
   }
 
-  private async forwarded(
-    { link, conversation, head }: Attempt,
-    reason: string,
-    session?: SessionUsed,
-  ): Promise<StepResult> {
-    const { binding, health, monitor, writeWithRetry, settings, sql, timings } = this.context;
+  private async forwarded({ link, conversation, head }: Attempt, reason: string, taken?: Taken): Promise<StepResult> {
+    const { binding, health, monitor, writeWithRetry, settings, sql } = this.context;
     health.setTalon(undefined);
+    const turn = { ...UNKNOWN_CONSUMER, event: eventIdOf(head), ...taken };
+    const isWatched = Boolean(turn.session ?? turn.target);
+    const through = turn.connector && `The Connector ${turn.connector}`;
+    const detail = isWatched ? `${through || "Talon"} gave it to ${describeConsumer(turn)}.` : undefined;
     await writeWithRetry(async (tx) => {
-      await updateMessage(tx, head, { state: "forwarded", reason, progress: after(head, { type: "taken" }).progress });
-      const { id = null, namespace = "", agent = "", continuity = "", replyMode = "" } = session ?? {};
+      await updateMessage(tx, head, {
+        state: "forwarded",
+        reason,
+        detail,
+        progress: after(head, { type: "taken" }).progress,
+      });
       await insertTurn(tx, {
+        ...turn,
         ...{ binding: binding.id, conversation: conversation.id, chat: talonChatOf(head), message: head.id },
-        ...{ origin: head.origin, sender: starterOf(head.body), event: eventIdOf(head), startedAt: Date.now() },
-        ...{ session: id, namespace, agent, continuity, replyMode },
-        ...(session
-          ? { state: "running", checkAt: Date.now() + timings.recoveryMs }
+        ...{ origin: head.origin, sender: starterOf(head.body), startedAt: Date.now() },
+        ...(isWatched
+          ? { state: "running", checkAt: Date.now() + firstLookMs(this.context) }
           : { state: "done", checkAt: null }),
       });
+      const consumer = turn.consumer === "session" ? null : turn.consumer;
+      if (taken && consumer !== conversation.consumer) await updateConversation(tx, conversation.id, { consumer });
     }, ONE_MESSAGE).catch(async (error: unknown) => {
       // Its writer was erased while the call was under way, so the erasure may have missed the Session that it made.
       const isErased = error instanceof StaleError && !(await getMessage(sql, head.id));
-      if (isErased && session && conversation.kind === "dm" && session.continuity !== "pinned")
-        await deleteSession(link, session).catch(() => {});
+      if (isErased && turn.session && conversation.kind === "dm" && turn.continuity !== "pinned")
+        await deleteSession(link, sessionOf(turn)).catch(() => {});
       throw error;
     });
     monitor.handedOn(settings.id, head);

@@ -22,20 +22,27 @@ type LastTurn = Pick<TurnContent, "madeAt" | "recaps">;
 export async function missedMessages(
   sql: Sql,
   conversation: Conversation,
-  registeredAt: number,
+  { registeredAt, isForChannel }: { registeredAt: number; isForChannel: boolean },
 ): Promise<{ missed: string[]; recaps?: boolean }> {
-  const { binding, settings, subject, mode, stoppingUntil, decision, optedOut } = conversation;
+  const { binding, settings, subject, mode, stoppingUntil, decision, optedOut, restartedAt } = conversation;
   const tellsAll = settings.briefing || conversation.takeover !== null || isUnderReview(conversation);
   // Otherwise only a chat in which a person has stepped in can have anything to tell.
-  if (!tellsAll && [mode, stoppingUntil, decision, optedOut].every((each) => each === null)) return { missed: [] };
+  if (
+    !tellsAll &&
+    !isForChannel &&
+    [mode, stoppingUntil, decision, optedOut, restartedAt].every((each) => each === null)
+  )
+    return { missed: [] };
   const chats = await chatsIn(sql, conversation);
   const latest = await pageEntries(sql, { binding: binding.id, chats, limit: LOOKED_AT });
   const recent = latest.filter((entry) => isRemembered(entry, conversation));
   const last = await lastTurnIn(sql, recent);
+  const wasReplaced = async ({ madeAt, recaps }: LastTurn): Promise<boolean> =>
+    madeAt < registeredAt || (!recaps && (await hasJustBeenReplaced(sql, conversation)));
   const recaps =
-    settings.briefing &&
-    last &&
-    (last.madeAt < registeredAt || (!last.recaps && (await hasJustBeenReplaced(sql, conversation))));
+    isForChannel ||
+    (restartedAt ?? 0) > (last?.madeAt ?? 0) ||
+    (settings.briefing && last && (await wasReplaced(last)));
   const wasMissed = (entry: ShownEntry): boolean =>
     entry.settledAt >= (last?.madeAt ?? 0) && (tellsAll ? wasUnseen(entry) : entry.state === "withheld");
   const told = recent.filter(
@@ -43,12 +50,14 @@ export async function missedMessages(
   );
   if (told.length === 0) return { missed: [] };
 
-  const how = `${told.length > limits.missedEntries ? ", of which this is only the end" : ""}. Lines that start with "|" are what was said`;
+  const most = isForChannel ? limits.earlierLines : limits.missedEntries;
+  const why = isForChannel ? "you remember nothing between messages" : "your memory of it was lost";
+  const how = `${told.length > most ? ", of which this is only the end" : ""}. Lines that start with "|" are what was said`;
   const opening = recaps
-    ? note("Recap of this chat", `, since your memory of it was lost${how}`)
+    ? note("Recap of this chat", `, since ${why}${how}`)
     : note("Meanwhile in this chat", `, unseen by you${how}`);
   const lines = told
-    .slice(0, limits.missedEntries)
+    .slice(0, most)
     .reverse()
     .map((entry) => formatForModel(entry, { settings, timeZone: timeZoneOf(settings, subject) }));
   return { missed: [opening, ...lines], recaps: recaps || undefined };
@@ -74,6 +83,8 @@ async function lastTurnIn(sql: Sql, entries: ShownEntry[]): Promise<LastTurn | u
 
 /** Only the answer to the last turn could show that, as when the Connector was given another agent. */
 async function hasJustBeenReplaced(sql: Sql, { id }: Conversation): Promise<boolean> {
-  const [latest, former] = await latestTurns(sql, id, 2);
-  return Boolean(former?.session && latest?.continuity === "reuse" && latest.session !== former.session);
+  const [latest, ...earlier] = await latestTurns(sql, id, LOOKED_AT);
+  // A chat that is moved back finds its earlier Session, which remembers.
+  const isNew = earlier.every(({ session }) => session !== latest?.session);
+  return Boolean(earlier[0]?.session && latest?.continuity === "reuse" && isNew);
 }

@@ -1,8 +1,10 @@
+import type { Target } from "../config/routes.js";
 import type { Received } from "../conversations/inbox.js";
 import type { ObjectRefJson } from "../gen/talon/data/data_pb.js";
 import type { Chat } from "../provider/changes.js";
-import type { ChatId } from "../store/ids.js";
-import { getMessage, type Stored } from "../store/messages.js";
+import type { Tx } from "../store/events.js";
+import type { ChatId, TurnId } from "../store/ids.js";
+import { getMessage, mergedInto, type Stored, updateMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
 import type { TurnPhase } from "./phase.js";
 
@@ -15,6 +17,10 @@ export interface TurnContent {
   accountId: string;
   /** The chat by which Talon knows the conversation, if that is another of its chats. */
   joinedTo?: { chat: Chat; sender: string };
+  /** Where it is routed, if not to the account's default. */
+  target?: Target;
+  /** It is no event, but the answer that a Workflow's run is waiting for. */
+  resumes?: { turn: TurnId; stepId: string; resumeJson: string };
   /** It begins with a recap. */
   recaps?: boolean;
   madeAt: number;
@@ -42,4 +48,23 @@ export function hasPicture({ attachments }: Pick<TurnContent, "attachments">): b
 /** The id by which Talon knows a turn's conversation. */
 export function talonChatOf({ chat, progress }: InboxRow): ChatId {
   return progress?.joinedTo?.chat.id ?? chat;
+}
+
+/** Queues the messages of a turn again, so that a new turn is made of what they now say. */
+export async function takeApart(tx: Tx, head: TurnRow, reason: string, more: Partial<Received> = {}): Promise<void> {
+  const usedIds = head.progress.phase.generation + 1;
+  // An edit or an unsend may have come since the head was read, and that counts as no update.
+  const { body } = (await getMessage<Received, TurnContent>(tx, head.id)) ?? head;
+  for (const row of [{ ...head, body }, ...(await mergedInto<Received, TurnContent>(tx, head.id))]) {
+    const { change } = row.body;
+    const isUnsent = change.kind === "message" && !change.text && !change.card && change.attachments.length === 0;
+    await updateMessage(tx, row, {
+      ...(isUnsent
+        ? { state: "skipped", reason: "unsent" }
+        : { state: row.body.wasContext ? "context" : "queued", reason }),
+      body: { ...row.body, revised: undefined, ...(row.id === head.id && { usedIds, ...more }) },
+      progress: null,
+      parent: null,
+    });
+  }
 }

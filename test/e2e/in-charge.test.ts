@@ -82,7 +82,7 @@ it.skipIf(!inject("talon")).each(PROVIDERS)(
     await expect.poll(() => saidTo(erased)).toHaveLength(1);
     const { files } = JSON.parse((await host.cli(["people", "export", erased])).stdout);
     expect(files).toMatchObject([{ name: "id.txt", content: btoa("my file") }]);
-    expect((await host.cli(["people", "erase", erased])).stdout).toContain("1 files and 1 Sessions");
+    expect((await host.cli(["people", "erase", erased, "--yes"])).stdout).toContain("1 files and 1 Sessions");
     const uri = /file:[^\]]+/.exec(prompted().find((text) => text.includes("id.txt")))[0];
     await expect(talon.client(FileService).readFile({ file: { uri } })).rejects.toThrow(/not.found/i);
     expect(JSON.stringify((await talon.sessions()).map(({ labels }) => labels))).not.toContain(erased);

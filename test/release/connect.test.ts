@@ -73,7 +73,8 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
       code: 1,
       stderr: expect.stringMatching(/without its memory.*Nothing was changed/),
     });
-    expect(await connect(host, talon)).toMatchObject({
+    expect(await connect(host, talon)).toMatchObject({ code: 1, stderr: expect.stringContaining("no terminal") });
+    expect(await connect(host, talon, "--yes")).toMatchObject({
       code: 0,
       stderr: expect.stringContaining("not registered with this host"),
     });
@@ -106,7 +107,7 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
       code: 1,
       problems: [{ name: "API key" }, { name: "class", detail: expect.stringContaining("another API key") }],
     });
-    await connect(host, talon);
+    await connect(host, talon, "--yes");
     expect(await diagnosis(host)).toEqual({ code: 0, problems: [] });
   });
 

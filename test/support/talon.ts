@@ -1,6 +1,13 @@
 import { expect } from "vitest";
+import { NAMESPACE } from "../../mocks/host.js";
+import { until } from "../../mocks/net.js";
+import { ROOT } from "../../mocks/programs.js";
 import { AGENT, RealTalon } from "../../mocks/talon/real.js";
-import { accountFor, bluebubbles, started, startProgram } from "./world.js";
+import { builtInPlugins } from "../../plugins/index.js";
+import { registrationKeyOf } from "../../src/accounts/registration-key.js";
+import { manifestsFor } from "../../src/cli/manifests.js";
+import { parseConfig } from "../../src/config/load.js";
+import { accountFor, bluebubbles, started, startProgram, startWorld } from "./world.js";
 
 export function connect(host, talon, ...flags) {
   return host.cli(["connect", "--talon", talon.url, "--agent", AGENT, ...flags], { TALON_TOKEN: talon.token });
@@ -30,4 +37,51 @@ export const flagsFor = (account) =>
 export async function diagnosis(host) {
   const { code, stdout } = await host.cli(["doctor", "--json"]);
   return { code, problems: JSON.parse(stdout).checks.filter(({ result }) => result !== "ok") };
+}
+
+/** Which agent the model was asked as. */
+export const agentOf = ({ all }) => /You are (\S+?)\./.exec(all.system)[1];
+
+/** A Workflow of one step, in which the agent answers the text. */
+export const ECHO_WORKFLOW = {
+  steps: [{ id: "say", type: "agent", agent: AGENT, prompt: template("input.message.text") }],
+  outputJson: JSON.stringify({ reply: { text: template("steps.say.output.text") } }),
+};
+
+/** Talon's way to name a value in a Workflow. */
+export function template(path) {
+  return ["$", "{$.", path, "}"].join("");
+}
+
+/** Gives a Talon the agent `kids`, the Channel `family`, and these Workflows. */
+export async function furnish(talon, workflows = { echo: ECHO_WORKFLOW }) {
+  await talon.addAgent(NAMESPACE, "kids");
+  await talon.apply({ kind: "Channel", metadata: { namespace: NAMESPACE, name: "family" }, spec: { title: "Family" } });
+  for (const [name, spec] of Object.entries(workflows))
+    await talon.apply({ kind: "Workflow", metadata: { namespace: NAMESPACE, name }, spec });
+}
+
+/** A host in this process, with its waits shortened, between a simulator and the real Talon. The host makes its own Connectors. */
+export async function talonWorld({ account, workflows, cuttable, ...options } = {}) {
+  const [talon, world] = await Promise.all([
+    started(RealTalon.launch({ cuttable })),
+    startWorld({ ...options, account: { agent: AGENT, ...account }, register: false }),
+  ]);
+  await furnish(talon, workflows);
+  const config = await parseConfig(world.config, builtInPlugins, { folder: ROOT, env: {} });
+  const accounts = config.accounts.map((each) => ({ ...each, ...registrationKeyOf(each) }));
+  for (const { spec, ...manifest } of manifestsFor(config, accounts, { routes: false, inlineKey: true }))
+    await talon.apply({ ...manifest, spec: Object.values(spec)[0] });
+  return Object.assign(world, {
+    talon,
+    model: talon.model,
+    /** Texts the account, and gives the next bubble that a phone gets. */
+    async ask(from, text, more) {
+      const before = world.said().length;
+      world.phone.text({ from, text, ...more });
+      await until(`an answer to "${text}"`, () => world.said().length > before);
+      return world.said()[before];
+    },
+    overall: async () => world.admin.getStatus({}).then(({ overall, summary }) => `${overall}: ${summary}`),
+  });
 }

@@ -214,3 +214,29 @@ it("lets plugins share the name of a setting", () => {
   const { description } = program.commands[0].options.find(({ long }) => long === "--webhook-secret");
   expect(description).toMatch(/PHOTON_WEBHOOK_SECRET.*THIRD_WEBHOOK_SECRET/s);
 });
+
+describe("a route", () => {
+  const withRoute = (route) =>
+    load(`${BASE}    people: [{ name: Tom, addresses: ["+15555550102", tom@example.com] }]\n    routes: [${route}]\n`);
+
+  it.each(["person: TOM", "person: +1 (555) 555-0102", 'chat: "iMessage;-;Tom@example.com"'])(
+    "with %s takes all of that person's addresses",
+    async (who) => {
+      const { accounts } = await withRoute(`{ ${who}, agent: kids }`);
+      expect(accounts[0].routes).toEqual([
+        { subjects: ["+15555550102", "tom@example.com"], target: { kind: "agent", name: "kids" } },
+      ]);
+    },
+  );
+
+  it.each([
+    ["{ person: Tim, agent: kids }", /person.*Tom/],
+    ["{ chat: Family, channel: family }", /chat.*GUID/],
+    ["{ person: Tom }", /exactly one of/],
+    ["{ person: Tom, agent: kids, workflow: intake }", /exactly one of/],
+    ["{ person: , agent: kids }", /person/],
+    ['{ line: "+15555550150", agent: kids }', /line.*only one/],
+  ])("%s is refused", async (route, message) => {
+    await expect(withRoute(route)).rejects.toThrow(message);
+  });
+});

@@ -3,7 +3,14 @@ import { dailyRange } from "../../src/config/values.js";
 import { mayFire, maySend, mayStartTurn } from "../../src/policy/policy.js";
 
 const NOON = Date.parse("2027-01-10T12:00-05:00");
-const SETTINGS = { mode: "agent", timeZone: "America/New_York", personAt: new Map(), turnsPerDay: 2 };
+const SETTINGS = {
+  mode: "agent",
+  timeZone: "America/New_York",
+  personAt: new Map(),
+  turnsPerDay: 2,
+  tokensPerDay: 100,
+  accountTokensPerDay: 500,
+};
 const QUIET = { settings: { ...SETTINGS, quietHours: dailyRange().parse("22:00-08:00") } };
 const TAKEN = { takeover: "operator" };
 
@@ -75,8 +82,11 @@ describe("does this start a turn?", () => {
     [{ takeover: "owner", takeoverUntil: NOON - 1 }, { at: NOON - 2 }, "drop human"],
     [{ ...TAKEN, takeoverUntil: NOON - 1 }, { at: NOON - 2 }, "go"],
     [{ pausedFor: "operator" }, {}, "hold paused"],
-    [{}, { turnsToday: 1 }, "go"],
-    [{}, { turnsToday: 2 }, "drop turns_per_day"],
+    [{}, { usedToday: { turnsPerDay: 1 } }, "go"],
+    [{}, { usedToday: { turnsPerDay: 2 } }, "drop turns_per_day"],
+    [{}, { usedToday: { tokensPerDay: 99, accountTokensPerDay: 499 } }, "go"],
+    [{}, { usedToday: { tokensPerDay: 100 } }, "drop tokens_per_day"],
+    [{}, { usedToday: { accountTokensPerDay: 500 } }, "drop account_tokens_per_day"],
     [{}, { lineIsBehind: true }, "go"],
     [{}, { origin: "schedule", lineIsBehind: true }, "hold catching_up"],
   ])("in a chat with %j, %j: %s", (conversation, facts, expected) => {
@@ -90,7 +100,7 @@ describe("may this schedule fire?", () => {
     [TAKEN, {}, { go: true }],
     [{ optedOut: 1 }, {}, { drop: "opted_out" }],
     [{}, { setterIsShutOut: true }, { drop: "not_allowed" }],
-    [{}, { turnsToday: 2 }, { hold: "turns_per_day", until: Date.parse("2027-01-11T00:00-05:00") }],
+    [{}, { usedToday: { turnsPerDay: 2 } }, { hold: "turns_per_day", until: Date.parse("2027-01-11T00:00-05:00") }],
   ])("in a chat with %j, %j: %j", (conversation, facts, expected) => {
     expect(decide(mayFire, conversation, { origin: "schedule", ...facts })).toEqual(expected);
   });

@@ -6,10 +6,11 @@ import { messageOf } from "../../support/errors.js";
 import { SECOND } from "../../support/time.js";
 import { keysOf } from "../../talon/caller.js";
 import type { TalonLink } from "../../talon/link.js";
-import { MCP_SERVER, mcpServerFor } from "../manifests.js";
+import { lacksTools, MCP_SERVER } from "../../talon/resources.js";
+import { mcpServerFor } from "../manifests.js";
 import { type Check, failed, passed } from "./check.js";
 
-/** `agents` are those that the account's Sessions run. */
+/** `agents` are those that the account's texts reach. */
 export async function checkTools(
   directory: Directory,
   { link, owner }: { link: TalonLink; owner: RegistrationKey },
@@ -29,9 +30,7 @@ export async function checkTools(
   const { target, authBroker } = mcpServerFor(directory.config, owner, accounts);
   if (server.value.target !== target || server.value.authBroker?.url !== authBroker?.url)
     return fails(`The McpServer ${MCP_SERVER} has another address, or was applied for another list of tools.`);
-  const without = agents.find(
-    ({ spec }) => spec?.kind.case === "agent" && !spec.kind.value.mcpServerRefs.includes(MCP_SERVER),
-  );
+  const without = agents.find(lacksTools);
   if (without) return fails(`The agent "${without.metadata?.name}" does not have ${MCP_SERVER} in its mcpServerRefs.`);
 
   return keysOf(link)

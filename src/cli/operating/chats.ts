@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { describeTarget, parseTargetId } from "../../config/routes.js";
 import * as api from "../../gen/talon_imessage/admin/v1/admin_pb.js";
 import { limits } from "../../support/limits.js";
 import { conversation, entriesTable, table, time } from "../format.js";
@@ -24,6 +25,7 @@ export function chatCommands(cli: Operator): void {
     "list",
     "show +15555550101",
     "takeover +15555550101",
+    "route +15555550101 --agent kids",
     'handback "Family" --answer',
   );
   withLimit(forAccount(chats.command("list", { isDefault: true })), 500)
@@ -49,12 +51,17 @@ export function chatCommands(cli: Operator): void {
         each.mode,
         each.paused,
         each.needs,
+        each.route,
         time(each.activeAt),
       ]);
       cli.show(
         api.ListChatsResponseSchema,
         list,
-        table(["ACCOUNT", "CHAT", "TYPE", "NAME", "MODE", "PAUSED", "NEEDS", "ACTIVE"], rows, "No chats yet.") + more,
+        table(
+          ["ACCOUNT", "CHAT", "TYPE", "NAME", "MODE", "PAUSED", "NEEDS", "ROUTE", "ACTIVE"],
+          rows,
+          "No chats yet.",
+        ) + more,
       );
     });
   paged(chats.command("show <chat>"))
@@ -76,6 +83,18 @@ export function chatCommands(cli: Operator): void {
     .description("Have the agent's replies wait as drafts")
     .option("--off", "let them go by themselves again")
     .action((chat, { account, off }) => setMode({ accountId: account, chat, mode: off ? "agent" : "review" }));
+  forAccount(chats.command("route <chat>"))
+    .description(
+      "Send a person or a group to another agent, a Channel or a Workflow. With none, the config counts again",
+    )
+    .option("--agent <name>", "the agent")
+    .option("--channel <name>", "the Channel")
+    .option("--workflow <name>", "the Workflow")
+    .action(async (chat, { account, ...target }) => {
+      const routed = await (await cli.admin()).setRoute({ accountId: account, chat, ...target });
+      const where = routed.route ? describeTarget(parseTargetId(routed.route)) : "the account's default agent";
+      cli.show(api.ChatSchema, routed, `Its texts now go to ${where}.`);
+    });
   for (const [verb, description, done] of [
     ["pause", "Hold a chat's texts and the agent's replies", "Paused."],
     ["resume", "Let them go on", "Resumed."],

@@ -57,7 +57,14 @@ export function upkeepCommands(cli: Operator): void {
         table(["ID", "TIME", "WHO", "TENANT", "ACTION", "TARGET"], rows, "Nothing is on record."),
       );
     });
-  forAccount(cli.command("usage", "Count messages by day, tenant and account", "", "--tenant home --days 90"))
+  forAccount(
+    cli.command(
+      "usage",
+      "Count messages and tokens by day, and tokens by person and agent",
+      "",
+      "--tenant home --days 90",
+    ),
+  )
     .option("--days <count>", "how many, up to today", positiveNumber, 30)
     .option("--tenant <id>", "only this tenant's")
     .action(async ({ account, ...filter }) => {
@@ -69,12 +76,22 @@ export function upkeepCommands(cli: Operator): void {
         each.received,
         each.turns,
         each.sent,
+        each.tokens,
       ]);
-      cli.show(
-        api.GetUsageResponseSchema,
-        usage,
-        table(["DAY (UTC)", "TENANT", "ACCOUNT", "RECEIVED", "TURNS", "SENT"], rows, "No messages."),
-      );
+      const shares = usage.shares.map(({ accountId, name, person, agent, tokens }) => [
+        accountId,
+        name || person || "(the owner)",
+        agent,
+        tokens,
+      ]);
+      const unreported = usage.days.reduce((sum, day) => sum + day.unreported, 0);
+      const parts = [
+        table(["DAY (UTC)", "TENANT", "ACCOUNT", "RECEIVED", "TURNS", "SENT", "TOKENS"], rows, "No messages."),
+        table(["ACCOUNT", "PERSON", "AGENT", "TOKENS"], shares, ""),
+        unreported > 0 &&
+          `The model reported no tokens for ${unreported} turn(s). Those are not counted, and no cap on tokens limits them.`,
+      ];
+      cli.show(api.GetUsageResponseSchema, usage, parts.filter(Boolean).join("\n\n"));
     });
 }
 

@@ -31,7 +31,8 @@ async function send(cli: Operator, request: Parameters<AdminClient["send"]>[0], 
   }
   const { id, state, accountId } = message;
   // One that was never tried is waiting for its account. A token that may only send cannot ask why.
-  const status = message.reason ? undefined : await admin.getStatus({}).catch(() => undefined);
+  const status =
+    message.reason && message.reason !== "catching_up" ? undefined : await admin.getStatus({}).catch(() => undefined);
   const { reason, detail } =
     status?.accounts.find((each) => each.id === accountId && each.status !== "connected") ?? message;
   const sent = ["sent", "delivered", "read", "forwarded"].includes(state);

@@ -14,6 +14,7 @@ export const format3: Format = {
     contactFlags: ["binding", "person"],
     counters: ["binding", "name", "subject", "day"],
     callers: ["session", "conversation"],
+    tokenUsage: ["binding", "day", "subject", "agent"],
   },
 
   async upgrade(tx, { id, define }) {
@@ -22,12 +23,19 @@ export const format3: Format = {
         id ${id}, binding bigint not null, "talonId" text, thread text, "joinedAt" bigint, "chatCount" integer not null,
         authenticated integer not null default 0, mode text, "pausedFor" text, takeover text, "takeoverUntil" bigint,
         "partingUntil" bigint, "stoppingUntil" bigint, "forgottenAt" bigint, forgotten text,
-        version integer not null default 0)`,
+        "restartedAt" bigint, consumer text, "awaitsAnswer" integer not null default 0, version integer not null default 0)`,
       `create table turns (
         id ${id}, binding bigint not null, conversation bigint not null, chat text not null, message bigint,
         origin text not null, sender text not null, event text not null, state text not null, namespace text not null,
         agent text not null, session text, continuity text not null, "replyMode" text not null, checkpoint text,
-        "startedAt" bigint not null, "checkAt" bigint)`,
+        "startedAt" bigint not null, "checkAt" bigint, consumer text not null default 'session',
+        connector text not null default '', target text not null default '', run text,
+        tokens bigint not null default 0, failure text, "progressAt" bigint)`,
+      `create table "tokenUsage" (
+        binding bigint not null, day bigint not null, subject text not null, agent text not null,
+        tokens bigint not null, primary key (binding, day, subject, agent))`,
+      "alter table usage add tokens bigint not null default 0",
+      "alter table usage add unreported bigint not null default 0",
       `create table events (
         id ${id}, subscriber text not null, topic text not null, data text not null, at bigint not null,
         "dueAt" bigint not null)`,
@@ -36,6 +44,7 @@ export const format3: Format = {
         primary key (binding, name, subject, day))`,
       "insert into counters select binding, 'turns', sender, day, turns from tallies",
       `alter table marks rename to "contactFlags"`,
+      `alter table "contactFlags" add route text`,
       `alter table bindings add "joinedBy" text`,
       "alter table messages add hold text",
       `alter table schedules add "setBy" text`,

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file talon/v1/sessions.proto.
  */
 export const file_talon_v1_sessions: GenFile = /*@__PURE__*/
-  fileDesc("Chd0YWxvbi92MS9zZXNzaW9ucy5wcm90bxIIdGFsb24udjEiPwoOU2Vzc2lvblJlcXVlc3QSEgoKc2Vzc2lvbl9pZBgBIAEoCRINCgVhZ2VudBgCIAEoCRIKCgJucxgDIAEoCSIiCg9TdWNjZXNzUmVzcG9uc2USDwoHc3VjY2VzcxgBIAEoCCIwChNMaXN0U2Vzc2lvbnNSZXF1ZXN0Eg0KBWFnZW50GAEgASgJEgoKAm5zGAIgASgJIkMKFExpc3RTZXNzaW9uc1Jlc3BvbnNlEisKCHNlc3Npb25zGAIgAygLMhkudGFsb24udjEuU2Vzc2lvbkxpc3RJdGVtIp8BCg9TZXNzaW9uTGlzdEl0ZW0SEgoKc2Vzc2lvbl9pZBgBIAEoCRISCgp1cGRhdGVkX2F0GAIgASgDEjUKBmxhYmVscxgDIAMoCzIlLnRhbG9uLnYxLlNlc3Npb25MaXN0SXRlbS5MYWJlbHNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIpQBChpMaXN0U2Vzc2lvbk1lc3NhZ2VzUmVxdWVzdBISCgpzZXNzaW9uX2lkGAEgASgJEg0KBWFnZW50GAIgASgJEgoKAm5zGAMgASgJEhEKCXBhZ2Vfc2l6ZRgEIAEoBRIeChFiZWZvcmVfbWVzc2FnZV9pZBgFIAEoCUgAiAEBQhQKEl9iZWZvcmVfbWVzc2FnZV9pZCLbAQobTGlzdFNlc3Npb25NZXNzYWdlc1Jlc3BvbnNlEhIKCnNlc3Npb25faWQYASABKAkSDQoFYWdlbnQYAiABKAkSDQoFc3RhdGUYAyABKAkSOAoFaXRlbXMYBCADKAsyKS50YWxvbi52MS5MaXN0U2Vzc2lvbk1lc3NhZ2VzUmVzcG9uc2VJdGVtEhAKCGhhc19tb3JlGAUgASgIEiMKFm5leHRfYmVmb3JlX21lc3NhZ2VfaWQYBiABKAlIAIgBAUIZChdfbmV4dF9iZWZvcmVfbWVzc2FnZV9pZCJOCh9MaXN0U2Vzc2lvbk1lc3NhZ2VzUmVzcG9uc2VJdGVtEisKB21lc3NhZ2UYASABKAsyGi50YWxvbi5kYXRhLlNlc3Npb25NZXNzYWdlMroCCg5TZXNzaW9uU2VydmljZRJFCgRMaXN0Eh0udGFsb24udjEuTGlzdFNlc3Npb25zUmVxdWVzdBoeLnRhbG9uLnYxLkxpc3RTZXNzaW9uc1Jlc3BvbnNlElsKDExpc3RNZXNzYWdlcxIkLnRhbG9uLnYxLkxpc3RTZXNzaW9uTWVzc2FnZXNSZXF1ZXN0GiUudGFsb24udjEuTGlzdFNlc3Npb25NZXNzYWdlc1Jlc3BvbnNlEj0KBkRlbGV0ZRIYLnRhbG9uLnYxLlNlc3Npb25SZXF1ZXN0GhkudGFsb24udjEuU3VjY2Vzc1Jlc3BvbnNlEkUKDlN0b3BHZW5lcmF0aW9uEhgudGFsb24udjEuU2Vzc2lvblJlcXVlc3QaGS50YWxvbi52MS5TdWNjZXNzUmVzcG9uc2ViBnByb3RvMw", [file_talon_data_data]);
+  fileDesc("Chd0YWxvbi92MS9zZXNzaW9ucy5wcm90bxIIdGFsb24udjEiPwoOU2Vzc2lvblJlcXVlc3QSEgoKc2Vzc2lvbl9pZBgBIAEoCRINCgVhZ2VudBgCIAEoCRIKCgJucxgDIAEoCSIiCg9TdWNjZXNzUmVzcG9uc2USDwoHc3VjY2VzcxgBIAEoCCIwChNMaXN0U2Vzc2lvbnNSZXF1ZXN0Eg0KBWFnZW50GAEgASgJEgoKAm5zGAIgASgJIkMKFExpc3RTZXNzaW9uc1Jlc3BvbnNlEisKCHNlc3Npb25zGAIgAygLMhkudGFsb24udjEuU2Vzc2lvbkxpc3RJdGVtIp8BCg9TZXNzaW9uTGlzdEl0ZW0SEgoKc2Vzc2lvbl9pZBgBIAEoCRISCgp1cGRhdGVkX2F0GAIgASgDEjUKBmxhYmVscxgDIAMoCzIlLnRhbG9uLnYxLlNlc3Npb25MaXN0SXRlbS5MYWJlbHNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIpQBChpMaXN0U2Vzc2lvbk1lc3NhZ2VzUmVxdWVzdBISCgpzZXNzaW9uX2lkGAEgASgJEg0KBWFnZW50GAIgASgJEgoKAm5zGAMgASgJEhEKCXBhZ2Vfc2l6ZRgEIAEoBRIeChFiZWZvcmVfbWVzc2FnZV9pZBgFIAEoCUgAiAEBQhQKEl9iZWZvcmVfbWVzc2FnZV9pZCLbAQobTGlzdFNlc3Npb25NZXNzYWdlc1Jlc3BvbnNlEhIKCnNlc3Npb25faWQYASABKAkSDQoFYWdlbnQYAiABKAkSDQoFc3RhdGUYAyABKAkSOAoFaXRlbXMYBCADKAsyKS50YWxvbi52MS5MaXN0U2Vzc2lvbk1lc3NhZ2VzUmVzcG9uc2VJdGVtEhAKCGhhc19tb3JlGAUgASgIEiMKFm5leHRfYmVmb3JlX21lc3NhZ2VfaWQYBiABKAlIAIgBAUIZChdfbmV4dF9iZWZvcmVfbWVzc2FnZV9pZCJOCh9MaXN0U2Vzc2lvbk1lc3NhZ2VzUmVzcG9uc2VJdGVtEisKB21lc3NhZ2UYASABKAsyGi50YWxvbi5kYXRhLlNlc3Npb25NZXNzYWdlIlkKEUdldFNlc3Npb25SZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSDQoFYWdlbnQYAiABKAkSCgoCbnMYAyABKAkSFQoNbWVzc2FnZV9saW1pdBgEIAEoBSKGAQoPU2Vzc2lvblJlc3BvbnNlEg0KBXN0YXRlGAMgASgJEjUKBmxhYmVscxgGIAMoCzIlLnRhbG9uLnYxLlNlc3Npb25SZXNwb25zZS5MYWJlbHNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIgsKCVBhcnRFdmVudDK3AwoOU2Vzc2lvblNlcnZpY2USRQoETGlzdBIdLnRhbG9uLnYxLkxpc3RTZXNzaW9uc1JlcXVlc3QaHi50YWxvbi52MS5MaXN0U2Vzc2lvbnNSZXNwb25zZRJbCgxMaXN0TWVzc2FnZXMSJC50YWxvbi52MS5MaXN0U2Vzc2lvbk1lc3NhZ2VzUmVxdWVzdBolLnRhbG9uLnYxLkxpc3RTZXNzaW9uTWVzc2FnZXNSZXNwb25zZRI9CgNHZXQSGy50YWxvbi52MS5HZXRTZXNzaW9uUmVxdWVzdBoZLnRhbG9uLnYxLlNlc3Npb25SZXNwb25zZRI8CgtTdHJlYW1QYXJ0cxIYLnRhbG9uLnYxLlNlc3Npb25SZXF1ZXN0GhMudGFsb24udjEuUGFydEV2ZW50Ej0KBkRlbGV0ZRIYLnRhbG9uLnYxLlNlc3Npb25SZXF1ZXN0GhkudGFsb24udjEuU3VjY2Vzc1Jlc3BvbnNlEkUKDlN0b3BHZW5lcmF0aW9uEhgudGFsb24udjEuU2Vzc2lvblJlcXVlc3QaGS50YWxvbi52MS5TdWNjZXNzUmVzcG9uc2ViBnByb3RvMw", [file_talon_data_data]);
 
 /**
  * This and the next each stand for several of Talon's messages with the same fields.
@@ -379,6 +379,119 @@ export const ListSessionMessagesResponseItemSchema: GenMessage<ListSessionMessag
   messageDesc(file_talon_v1_sessions, 7);
 
 /**
+ * @generated from message talon.v1.GetSessionRequest
+ */
+export type GetSessionRequest = Message<"talon.v1.GetSessionRequest"> & {
+  /**
+   * @generated from field: string session_id = 1;
+   */
+  sessionId: string;
+
+  /**
+   * @generated from field: string agent = 2;
+   */
+  agent: string;
+
+  /**
+   * @generated from field: string ns = 3;
+   */
+  ns: string;
+
+  /**
+   * @generated from field: int32 message_limit = 4;
+   */
+  messageLimit: number;
+};
+
+/**
+ * @generated from message talon.v1.GetSessionRequest
+ */
+export type GetSessionRequestJson = {
+  /**
+   * @generated from field: string session_id = 1;
+   */
+  sessionId?: string;
+
+  /**
+   * @generated from field: string agent = 2;
+   */
+  agent?: string;
+
+  /**
+   * @generated from field: string ns = 3;
+   */
+  ns?: string;
+
+  /**
+   * @generated from field: int32 message_limit = 4;
+   */
+  messageLimit?: number;
+};
+
+/**
+ * Describes the message talon.v1.GetSessionRequest.
+ * Use `create(GetSessionRequestSchema)` to create a new message.
+ */
+export const GetSessionRequestSchema: GenMessage<GetSessionRequest, {jsonType: GetSessionRequestJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_sessions, 8);
+
+/**
+ * @generated from message talon.v1.SessionResponse
+ */
+export type SessionResponse = Message<"talon.v1.SessionResponse"> & {
+  /**
+   * @generated from field: string state = 3;
+   */
+  state: string;
+
+  /**
+   * @generated from field: map<string, string> labels = 6;
+   */
+  labels: { [key: string]: string };
+};
+
+/**
+ * @generated from message talon.v1.SessionResponse
+ */
+export type SessionResponseJson = {
+  /**
+   * @generated from field: string state = 3;
+   */
+  state?: string;
+
+  /**
+   * @generated from field: map<string, string> labels = 6;
+   */
+  labels?: { [key: string]: string };
+};
+
+/**
+ * Describes the message talon.v1.SessionResponse.
+ * Use `create(SessionResponseSchema)` to create a new message.
+ */
+export const SessionResponseSchema: GenMessage<SessionResponse, {jsonType: SessionResponseJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_sessions, 9);
+
+/**
+ * @generated from message talon.v1.PartEvent
+ */
+export type PartEvent = Message<"talon.v1.PartEvent"> & {
+};
+
+/**
+ * @generated from message talon.v1.PartEvent
+ */
+export type PartEventJson = {
+};
+
+/**
+ * Describes the message talon.v1.PartEvent.
+ * Use `create(PartEventSchema)` to create a new message.
+ */
+export const PartEventSchema: GenMessage<PartEvent, {jsonType: PartEventJson}> = /*@__PURE__*/
+  messageDesc(file_talon_v1_sessions, 10);
+
+/**
  * @generated from service talon.v1.SessionService
  */
 export const SessionService: GenService<{
@@ -399,6 +512,24 @@ export const SessionService: GenService<{
     methodKind: "unary";
     input: typeof ListSessionMessagesRequestSchema;
     output: typeof ListSessionMessagesResponseSchema;
+  },
+  /**
+   * @generated from rpc talon.v1.SessionService.Get
+   */
+  get: {
+    methodKind: "unary";
+    input: typeof GetSessionRequestSchema;
+    output: typeof SessionResponseSchema;
+  },
+  /**
+   * Subscribing has Talon run a turn again whose worker has gone. It is a stream, of which we read nothing.
+   *
+   * @generated from rpc talon.v1.SessionService.StreamParts
+   */
+  streamParts: {
+    methodKind: "unary";
+    input: typeof SessionRequestSchema;
+    output: typeof PartEventSchema;
   },
   /**
    * @generated from rpc talon.v1.SessionService.Delete

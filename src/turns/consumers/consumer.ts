@@ -1,0 +1,61 @@
+import type { AccountContext } from "../../accounts/context.js";
+import type { Outgoing } from "../../conversations/outbox.js";
+import type { StoredTurn } from "../../store/turns.js";
+import { MINUTE } from "../../support/time.js";
+import type { Consumer } from "../../talon/connectors.js";
+import type { TalonLink } from "../../talon/link.js";
+import type { TokenUsage } from "../../talon/transcript.js";
+import type { TurnRow } from "../turn.js";
+import type { Failure, Liveness } from "./liveness.js";
+
+/** What the forwarder and the watcher need of each kind of consumer: a Session, a Channel or a Workflow. */
+
+export interface ConsumerDriver {
+  /** After a call that was cut: where the event provably is, or undefined. Throws while Talon cannot be asked. */
+  find(asking: Asking, consumer: Taken, row: TurnRow): Promise<Taken | undefined>;
+  /** What has become of these turns. A Session's are given together, and any other alone. */
+  observe(asking: Asking, turns: Turns): Promise<Observation>;
+  /** Ends a turn, as far as Talon can. */
+  stop(link: TalonLink, turn: StoredTurn): Promise<void>;
+}
+
+export interface Asking {
+  context: AccountContext;
+  link: TalonLink;
+  liveness: Liveness;
+}
+
+/** Oldest first. */
+export type Turns = [StoredTurn, ...StoredTurn[]];
+
+/** Where an event went. */
+export type Taken = Consumer & Partial<Pick<StoredTurn, "connector" | "session" | "run" | "event">>;
+
+export interface Observation {
+  /** What Talon has posted to us, or has tried to. Oldest first. */
+  replies: FoundReply[];
+  /** False where a reply that never came must not be fetched. */
+  mayRecover: boolean;
+  reports: TurnReport[];
+}
+
+export interface FoundReply extends Pick<Outgoing, "key" | "files" | "event" | "modelError"> {
+  text: string;
+  turn: StoredTurn;
+  /** Epoch microseconds. */
+  createdAt: number;
+}
+
+export interface TurnReport extends Pick<StoredTurn, "state">, Partial<Pick<StoredTurn, "checkpoint" | "run">> {
+  turn: StoredTurn;
+  /** All that it has used so far. */
+  usage?: TokenUsage;
+  failure?: Failure;
+  /** The latest that the model wrote before a tool call, under the id that its answer will have. */
+  progress?: { reply: string; part: string; text: string };
+  /** What a run that is waiting asks the person. */
+  question?: { key: string; text: string };
+}
+
+/** Talon's clock may differ from ours by this much. */
+export const CLOCK_SLACK_MS = MINUTE;

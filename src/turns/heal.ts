@@ -1,0 +1,72 @@
+/** Gets a conversation past a Session that can no longer answer. The old Session stays in Talon, and the new one gets a recap. */
+
+import type { Account } from "../accounts/context.js";
+import type { Received, Rejection } from "../conversations/inbox.js";
+import { outboxScope } from "../conversations/outbox.js";
+import { updateConversation } from "../store/conversations.js";
+import type { Tx } from "../store/events.js";
+import { findMessage, getMessage } from "../store/messages.js";
+import type { StoredTurn } from "../store/turns.js";
+import { shortHash } from "../support/crypto.js";
+import type { TurnReport } from "./consumers/consumer.js";
+import type { TurnContent } from "./turn.js";
+import { hasTurn, takeApart } from "./turn.js";
+
+/** Talon passes on a model's error without its HTTP status, so only its words can say what it was. */
+const PASSING =
+  /rate.?limit|quota|per min|too many requests|overloaded|capacity|api.?key|unauthori[sz]ed|authenticat|permission|billing|credit|timed? ?out|unavailable|does not exist|\b(401|403|429|502|503|504)\b/i;
+const REJECTIONS: [Rejection, RegExp][] = [
+  [
+    "context",
+    /context.?(length|window|size|limit)|maximum context|too many (input )?tokens|(prompt|input|request|messages?) (is |was )?too (long|large)|token count.* exceeds|reduce the length/i,
+  ],
+  ["picture", /image|vision|multi-?modal|picture|photo|content must be a string/i],
+];
+const TAKES_NO_PICTURES = /support|accept|unknown variant|must be a string|missing data required/i;
+
+/** With a recap, and then without one, which may itself be too long. */
+export const MOST_REJECTIONS = 2;
+
+/** Undefined for a failure that a fresh Session would not cure. */
+export function rejectionIn(error: string): Rejection | undefined {
+  return PASSING.test(error) ? undefined : REJECTIONS.find(([, words]) => words.test(error))?.[0];
+}
+
+/** As opposed to one picture that it could not read. */
+export function takesNoPictures(error: string): boolean {
+  return rejectionIn(error) === "picture" && TAKES_NO_PICTURES.test(error);
+}
+
+/** The thread is named after the Session that is left, so that several turns which failed in it all move to the same one. */
+export async function moveToFreshSession(tx: Tx, { conversation, session }: StoredTurn): Promise<void> {
+  await updateConversation(tx, conversation, { thread: `thread-${shortHash(session ?? "")}`, restartedAt: Date.now() });
+}
+
+/** Whether the turn is made again, in which case nobody need hear of its failure. */
+export async function heal(tx: Tx, { binding }: Account, { turn, failure }: TurnReport): Promise<boolean> {
+  const rejection = failure && rejectionIn(failure.error);
+  if (turn.continuity !== "reuse" && turn.continuity !== "") return false;
+  if (!turn.session || !(rejection || failure?.isStalled)) return false;
+  await moveToFreshSession(tx, turn);
+  const head = turn.message ? await getMessage<Received, TurnContent>(tx, turn.message) : undefined;
+  const notice = failure?.key ? await findMessage(tx, outboxScope(binding), failure.key) : undefined;
+  const rejections = head?.body.rejections ?? [];
+  // Someone who has been asked to send it again must not get two answers.
+  const isTold =
+    notice !== undefined && notice.state !== "skipped" && (notice.state !== "queued" || notice.progress !== null);
+  if (
+    !rejection ||
+    !head ||
+    !hasTurn(head) ||
+    head.state !== "forwarded" ||
+    head.wiped ||
+    isTold ||
+    rejections.length >= MOST_REJECTIONS
+  )
+    return false;
+  await takeApart(tx, head, "retried", {
+    rejections: [...rejections, rejection],
+    firstId: head.progress.phase.generation + 1,
+  });
+  return true;
+}

@@ -1,0 +1,41 @@
+/** Says why an account's people get no answers although Talon takes their texts. */
+
+import type { AccountContext } from "../accounts/context.js";
+import { allowanceOf } from "../conversations/allowance.js";
+import type { Reply } from "../conversations/outbox.js";
+import { outboxScope } from "../conversations/outbox.js";
+import { causeOf } from "../policy/reasons.js";
+import type { Problem } from "../provider/problem.js";
+import { findMessage } from "../store/messages.js";
+import { endedTurns } from "../store/turns.js";
+import { redact } from "../support/redact.js";
+import { shorten } from "../support/text.js";
+import { DAY } from "../support/time.js";
+import { describeConsumer } from "../talon/connectors.js";
+
+const LOOKED_AT = 50;
+/** These fail every turn, so one is enough to know. */
+const REFUSES_US =
+  /api.?key|unauthori[sz]ed|authenticat|insufficient.quota|billing|model.* (not found|does not exist)/i;
+
+export async function problemOfTurns(context: AccountContext): Promise<Problem | undefined> {
+  const { binding, settings, sql } = context;
+  const { accountTokensPerDay = -1 } = (await allowanceOf(sql, context, "turns", "")).used;
+  if (accountTokensPerDay >= settings.accountTokensPerDay)
+    return { ...causeOf("account_tokens_per_day"), remedy: "Raise it and reload, or wait until tomorrow." };
+
+  const turns = await endedTurns(sql, binding.id, { since: Date.now() - DAY, limit: LOOKED_AT });
+  for (const who of new Set(turns.map(describeConsumer))) {
+    const [latest, ...earlier] = turns.filter((turn) => describeConsumer(turn) === who);
+    if (!latest?.failure) continue;
+    const error = (await findMessage<Reply, unknown>(sql, outboxScope(binding), latest.failure))?.body.modelError ?? "";
+    // One failure after an answer may be chance.
+    if (earlier[0]?.state === "done" && !REFUSES_US.test(error)) continue;
+    return {
+      reason: "model_failing",
+      detail: `The turns of ${who} are failing. ${shorten(redact(error), 500)}`.trim(),
+      remedy: "Check the model's key, name and address. The next answer clears this.",
+    };
+  }
+  return undefined;
+}
