@@ -1,0 +1,153 @@
+import { describe, expect, inject, it } from "vitest";
+import { NAMESPACE } from "../../mocks/host.js";
+import { until } from "../../mocks/net.js";
+import { AGENT, RealTalon } from "../../mocks/talon/real.js";
+import { ResourceService } from "../../src/gen/talon/v1/resources_pb.js";
+import { agentOf, connect, diagnosis, furnish, realWorld, talonWorld } from "../support/talon.js";
+import { ADA, accountFor, BEN, bluebubbles, started, startProgram } from "../support/world.js";
+
+const TOM = { name: "Tom", addresses: [BEN, "tom@example.com"] };
+const family = (more) => ({ people: [TOM], allowFrom: [ADA, ...TOM.addresses], ...more });
+/** Each answer names its agent, and all that its Session has been told. */
+const introduce = (prompt) => `${agentOf(prompt)}: ${prompt.all.texts.join(", ")}`;
+
+async function routedWorld(account, options) {
+  const world = await talonWorld({ account: family(account), ...options });
+  world.model.answer = introduce;
+  return world;
+}
+
+const handWritten = (talon, name, matchFields, agent = "kids") =>
+  talon.apply({
+    kind: "Connector",
+    metadata: { namespace: NAMESPACE, name },
+    spec: {
+      classRef: { name: "imessage-bluebubbles" },
+      enabled: true,
+      matchFields: { accountId: "main", ...matchFields },
+      consumer: { session: { agent: { name: agent }, continuity: "reuse" } },
+    },
+  });
+
+describe.skipIf(!inject("talon"))("on the real Talon", () => {
+  it.each([false, true])(
+    "a route takes a person's first text at each address and service, with joinDms %s",
+    async (joinDms) => {
+      const { ask, admin, messages } = await routedWorld({ joinDms, routes: [{ person: "tom", agent: "kids" }] });
+      expect(await ask("tom@example.com", "one")).toBe("kids: one");
+      expect(await ask(BEN, "two", { service: "SMS" })).toBe(joinDms ? "kids: one, two" : "kids: two");
+      expect(await ask(ADA, "three")).toBe("assistant: three");
+      const { journey } = await admin.getMessage({ id: (await messages())[0].id });
+      expect(journey.at(-1).detail).toBe("The Connector imessage-main-to-agent-kids gave it to the agent kids.");
+    },
+  );
+
+  it("SetRoute moves a chat at once, and moving it back finds its earlier Session", async () => {
+    const { ask, admin, restart } = await routedWorld();
+    expect(await ask(BEN, "one")).toBe("assistant: one");
+    expect(await admin.setRoute({ chat: "Tom", agent: "kids" })).toMatchObject({ route: "agent/kids" });
+    expect(await ask(BEN, "two")).toBe("kids: two");
+    expect(await ask("tom@example.com", "new")).toBe("kids: new");
+    await admin.setRoute({ chat: BEN, agent: AGENT });
+    expect(await ask(BEN, "three")).toBe("assistant: one, three");
+    await admin.setRoute({ chat: BEN, agent: "kids" });
+    await restart();
+    expect(await ask(BEN, "four")).toBe("kids: two, four");
+    await admin.setRoute({ chat: BEN });
+    expect(await ask(BEN, "five")).toBe("assistant: one, three, five");
+  });
+
+  it("a text waits for a target that does not exist, with the cause, and reaches no other agent", async () => {
+    const world = await routedWorld({ routes: [{ person: BEN, agent: "tutor" }] });
+    const { ask, fate, model, overall, phone, said, talon } = world;
+    await handWritten(talon, "everything-else", {});
+    const { guid } = phone.text({ from: BEN, text: "homework" });
+    await expect.poll(() => fate(guid)).toBe("queued: target_missing");
+    expect(await ask(ADA, "hello")).toBe("assistant: hello");
+    await expect.poll(overall).toMatch(/^failing: .*the agent tutor/);
+    await talon.addAgent(NAMESPACE, "tutor");
+    await expect.poll(said).toEqual(["assistant: hello", "tutor: homework"]);
+    expect(model.prompts).toHaveLength(2);
+    await expect.poll(overall).toBe("ok: All is well");
+  });
+
+  it("a route's Connector that is switched off is put back, and its text goes nowhere else", async () => {
+    const { ask, talon } = await routedWorld({ routes: [{ person: "Tom", agent: "kids" }] });
+    await handWritten(talon, "everything-else", {}, AGENT);
+    await ask(BEN, "one");
+    const resources = talon.client(ResourceService);
+    const name = { ns: NAMESPACE, kind: "Connector", name: "imessage-main-to-agent-kids" };
+    const { apiVersion, kind, metadata, spec } = (await resources.get(name)).resource;
+    spec.kind.value.enabled = false;
+    await resources.create({ ns: NAMESPACE, manifest: { apiVersion, kind, metadata, spec } });
+    await until(
+      "it to be off",
+      async () => (await resources.get(name)).resource.status.kind.value.phase === "Disabled",
+    );
+    expect(await ask(BEN, "two")).toBe("kids: one, two");
+  });
+
+  it("a reload changes the default agent, keeps the class, and gives every routed agent the tools", async () => {
+    const { admin, ask, config, model, talon } = await routedWorld({ tools: "*" });
+    const generation = async () =>
+      (await talon.client(ResourceService).get({ ns: NAMESPACE, kind: "ConnectorClass", name: "imessage-bluebubbles" }))
+        .resource.metadata.generation;
+    const before = await generation();
+    await ask(ADA, "one");
+    config.accounts[0].agent = "kids";
+    await admin.reload({});
+    expect(await ask(ADA, "two")).toBe("kids: two");
+    config.accounts[0].agent = AGENT;
+    await admin.reload({});
+    expect(await ask(ADA, "three")).toBe("assistant: one, three");
+    expect(await generation()).toBe(before);
+    for (const { tools } of model.prompts) expect(tools).toContain("mcp_imessage_remind");
+  });
+
+  it("connect changes nothing beside a hand-written DM Connector, and --no-routes leaves that in charge", async () => {
+    const [talon, phone] = await Promise.all([started(RealTalon.launch()), started(bluebubbles())]);
+    const host = await startProgram({ accounts: [accountFor(phone, { tools: "*" })] });
+    const run = (...flags) => host.cli(["connect", "--talon", talon.url, ...flags], { TALON_TOKEN: talon.token });
+    await furnish(talon);
+    talon.model.answer = introduce;
+    expect(await run("--no-routes")).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/^The plan:\n {2}Create the McpServer/),
+    });
+    await handWritten(talon, "mine", { conversationType: "dm" });
+    phone.text({ from: ADA, text: "one" });
+    await expect.poll(() => phone.sent).toHaveLength(1);
+
+    expect(await run("--agent", AGENT, "--reregister")).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/mine already matches.*--no-routes.*Nothing was changed/),
+    });
+    expect((await run("--no-routes")).stdout).toContain("Agent acme/kids: updated");
+    phone.text({ from: ADA, text: "two" });
+    await expect.poll(() => phone.sent.at(-1).text).toBe("kids: one, two");
+  });
+
+  it("connect says when it moves everyone, and doctor finds what misroutes", async () => {
+    const { talon, host } = await realWorld();
+    await furnish(talon);
+    await talon.addAgent(NAMESPACE, "claude", { provider: "anthropic", name: "claude-sonnet" });
+    await talon.addAgent(NAMESPACE, "gemini", { provider: "main", name: "gemini-3-pro" });
+    expect((await connect(host, talon, "--agent", "kids")).stderr).toContain(
+      "moves every DM of main that has no route, from the agent assistant to the agent kids",
+    );
+    await handWritten(talon, "no-type", { sender: BEN }, "claude");
+    await handWritten(talon, "spelling", { conversationType: "dm", sender: "+1 (555) 555-0101" }, "gemini");
+    expect((await host.cli(["chats", "route", ADA, "--workflow", "absent"])).stdout).toContain("the Workflow absent");
+    const { code, problems } = await diagnosis(host);
+    expect(code).toBe(1);
+    expect(problems.map(({ detail, fix }) => `${detail} ${fix}`).join("\n")).toSatisfy((text) =>
+      [
+        /no-type matches on sender.*conversationType: dm/,
+        /spelling has a sender.*\+15555550101/,
+        /Workflow "absent"/,
+        /"claude".*no tools/,
+        /"gemini".*Gemini 3/,
+      ].every((each) => each.test(text)),
+    );
+  });
+});
