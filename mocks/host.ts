@@ -6,7 +6,7 @@ import { createClient, type Interceptor } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { AdminService } from "../src/gen/talon_imessage/admin/v1/admin_pb.js";
 import { freePort, until } from "./net.js";
-import { end, exec, ROOT } from "./programs.js";
+import { CACHE, end, exec, ROOT } from "./programs.js";
 
 export const PROGRAM = join(ROOT, "dist/src/main.js");
 export const API_KEY = "tenant-key-0f3a9c";
@@ -26,7 +26,7 @@ export async function runCli(
   args: string[],
   options: { cwd?: string; env?: NodeJS.ProcessEnv; program?: string } = {},
 ) {
-  const env = { ...process.env, ...options.env };
+  const env = { ...process.env, XDG_CACHE_HOME: CACHE, ...options.env };
   const {
     code = 0,
     stdout,
@@ -78,7 +78,7 @@ export class HostProcess {
   launch(): ChildProcess {
     const child = spawn(process.execPath, [...this.nodeOptions, this.program, "serve"], {
       cwd: this.folder,
-      env: { ...process.env, ...this.env },
+      env: { ...process.env, XDG_CACHE_HOME: CACHE, ...this.env },
     });
     this.child = child;
     for (const stream of [child.stdout, child.stderr]) {

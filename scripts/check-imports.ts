@@ -16,7 +16,7 @@ const LAYERS = [
   ["text-commands"],
   ["inbound", "outbound"],
   ["turns"],
-  ["admin", "tools"],
+  ["admin", "tools", "embedded"],
   ["host"],
   ["cli"],
   ["main.ts", "index.ts"],

@@ -7,7 +7,8 @@ import { until } from "../net.js";
 import { PhotonSimulator } from "../photon/simulator.js";
 import { findProgram } from "../programs.js";
 import { RECOGNISER } from "../samples.js";
-import { AGENT, RealTalon } from "../talon/real.js";
+import { EchoModel } from "../talon/model.js";
+import { talonCommand } from "../talon/real.js";
 import { TalonStandIn } from "../talon/stand-in.js";
 import { demoAnswer, PHRASES } from "./agent.js";
 import { servePhone } from "./phone.js";
@@ -20,22 +21,21 @@ async function finish(code: number): Promise<never> {
   process.exit(code);
 }
 
-async function connectTalon(host: HostProcess): Promise<void> {
+/** The config's `talon` section, or undefined where Talon cannot run. */
+async function embeddedTalon(): Promise<object | undefined> {
   console.log("Starting Talon (the first run fetches it)...");
-  const real = await RealTalon.launch().catch((error: Error) => {
-    console.log(`The real Talon cannot run here (${error.message}), so a stand-in is used.`);
-  });
-  if (real) {
-    cleanups.push(() => real.destroy());
-    real.model.answer = demoAnswer;
-    const { code, stderr } = await host.cli(["connect", "--talon", real.url, "--agent", AGENT], {
-      TALON_TOKEN: real.token,
-    });
-    if (code !== 0) throw new Error(stderr);
-    console.log("The real Talon is running, with an agent whose model echoes.");
-    console.log(`It also understands: ${PHRASES.join("; ")}.`);
-    return;
+  try {
+    await talonCommand();
+  } catch (error) {
+    return void console.log(`The real Talon cannot run here, so a stand-in is used. ${(error as Error).message}`);
   }
+  const model = await EchoModel.launch();
+  cleanups.push(() => model.stop());
+  model.answer = demoAnswer;
+  return { model: { url: model.url, name: "echo" }, binary: process.env.TALON_NODE_PATH };
+}
+
+async function connectStandIn(host: HostProcess): Promise<void> {
   const standIn = await TalonStandIn.launch();
   standIn.hosts = [host.url];
   for (const provider of ["bluebubbles", "photon"]) await standIn.register(provider);
@@ -57,7 +57,9 @@ async function demo(): Promise<void> {
     briefing: true,
     readDocuments: true,
   };
+  const talon = await embeddedTalon();
   const host = await HostProcess.create({
+    talon,
     transcribe: findProgram(RECOGNISER.slice(0, 1)) && { command: RECOGNISER },
     accounts: [
       { id: "mac", ...settings, ...phones.BlueBubbles.account },
@@ -66,7 +68,11 @@ async function demo(): Promise<void> {
   });
   cleanups.push(() => host.destroy());
   await (await host.start()).connected();
-  await connectTalon(host);
+  if (talon)
+    console.log(
+      `The real Talon is running, with an agent whose model echoes.\nIt also understands: ${PHRASES.join("; ")}.`,
+    );
+  else await connectStandIn(host);
 
   const phone = await servePhone(phones, { you: YOU, consoleUrl: `${host.url}/console#token=${ADMIN_TOKEN}` });
   phone.onBubble = ({ line, mine, text }) => console.log(`  ${line.padEnd(11)}  ${mine ? "you  " : "agent"}  ${text}`);

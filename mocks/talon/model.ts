@@ -35,12 +35,14 @@ export function echo(texts: string[]): string {
 /** An OpenAI-style model on loopback. It echoes, and in a Channel it publishes the echo. */
 export class EchoModel {
   readonly prompts: Prompt[] = [];
+  readonly keys = new Set<string | undefined>();
   answer: (prompt: Prompt) => Answer | Promise<Answer> = EchoModel.usualAnswer;
   /** What each call says that it has used. Some servers say nothing. */
   tokensPerCall: number | undefined;
   private listener!: Listener;
 
   static usualAnswer({ texts, tools, afterToolCall }: Prompt): Answer {
+    if (tools.includes("get_time")) return { tool: "get_time", args: {} };
     if (afterToolCall) return "A private note to self.";
     return tools.includes("channel_publish")
       ? { tool: "channel_publish", args: { content: "Published answer" } }
@@ -59,6 +61,7 @@ export class EchoModel {
       }
       const prompt = promptOf(body as Parameters<typeof promptOf>[0]);
       model.prompts.push(prompt);
+      model.keys.add(request.headers.authorization);
       const answer = await model.answer(prompt);
       if (typeof answer === "object" && "failWith" in answer)
         return response

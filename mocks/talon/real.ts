@@ -1,19 +1,18 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { createPrivateKey, createPublicKey, generateKeyPairSync } from "node:crypto";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type DescService, fromJson } from "@bufbuild/protobuf";
 import { createClient, type Interceptor } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
-import { calculateJwkThumbprint, SignJWT } from "jose";
+import { rootToken, signingKeyIn } from "../../src/embedded/files.js";
+import { installTalon, thisMachine } from "../../src/embedded/install.js";
 import { ResourceManifestSchema } from "../../src/gen/talon/resources/resources_pb.js";
 import { NamespaceService, ResourceService } from "../../src/gen/talon/v1/resources_pb.js";
 import { SessionService } from "../../src/gen/talon/v1/sessions_pb.js";
 import { API_KEY, NAMESPACE } from "../host.js";
 import { freePort, type Listener, networkPathTo, until } from "../net.js";
-import { end } from "../programs.js";
-import { installTalon } from "./install.js";
+import { CACHE, end } from "../programs.js";
 import { EchoModel } from "./model.js";
 
 export const AGENT = "assistant";
@@ -24,18 +23,18 @@ interface Manifest {
   spec: object;
 }
 
-/** An OpenAI-style model. */
-export interface Provider {
-  base_url: string;
-  model: string;
-  api_key: string;
+/** The command that runs the real Talon, from the project's own cache. Throws, with the cause, where it cannot run. */
+export function talonCommand(): Promise<string[]> {
+  return installTalon({
+    binary: process.env.TALON_NODE_PATH,
+    machine: { ...thisMachine(), cache: join(CACHE, "talon-imessage") },
+  });
 }
 
 /** The released Talon binary, with an agent whose model echoes. */
 export class RealTalon {
   token = "";
   log = "";
-  private provider: Provider | undefined;
   private child: ChildProcess | undefined;
 
   private constructor(
@@ -47,39 +46,20 @@ export class RealTalon {
     readonly path: Listener | undefined,
   ) {}
 
-  /** A `folder` that has been used before is gone on with. */
-  static async launch({
-    cuttable = false,
-    ...options
-  }: {
-    cuttable?: boolean;
-    folder?: string;
-    port?: number;
-    provider?: Provider;
-  } = {}): Promise<RealTalon> {
-    const { folder = mkdtempSync(join(tmpdir(), "talon-")), port = await freePort(), provider } = options;
+  static async launch({ cuttable = false } = {}): Promise<RealTalon> {
+    const port = await freePort();
     const path = cuttable ? await networkPathTo(port) : undefined;
-    const talon = new RealTalon(await installTalon(), port, folder, await EchoModel.launch(), path);
-    talon.provider = provider;
-    const isNew = !existsSync(talon.keyFile);
-    if (isNew)
-      writeFileSync(
-        talon.keyFile,
-        generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ type: "pkcs8", format: "pem" }),
-        { mode: 0o600 },
-      );
-    const key = createPrivateKey(readFileSync(talon.keyFile));
-    talon.token = await new SignJWT({ iss: "https://talon.impala.systems", aud: "talon.impala.systems", sub: "admin" })
-      .setProtectedHeader({ alg: "RS256", kid: await calculateJwkThumbprint(createPublicKey(key)) })
-      .setExpirationTime("1d")
-      .sign(key);
+    const talon = new RealTalon(
+      await talonCommand(),
+      port,
+      mkdtempSync(join(tmpdir(), "talon-")),
+      await EchoModel.launch(),
+      path,
+    );
+    talon.token = await rootToken(await signingKeyIn(talon.folder));
     await talon.start();
-    if (isNew) await talon.addNamespace(NAMESPACE);
+    await talon.addNamespace(NAMESPACE);
     return talon;
-  }
-
-  private get keyFile(): string {
-    return join(this.folder, "signing-key.pem");
   }
 
   get url(): string {
@@ -104,7 +84,7 @@ export class RealTalon {
         message_broker: { driver: "local_socket" },
       },
       providers: {
-        main: { type: "openai_compatible", base_url: this.model.url, model: "echo", api_key: "none", ...this.provider },
+        main: { type: "openai_compatible", base_url: this.model.url, model: "echo", api_key: "none" },
       },
       default_provider: "main",
     };
@@ -115,7 +95,7 @@ export class RealTalon {
       GRPC_ADDR: `127.0.0.1:${this.port}`,
       TALON_GATEWAY_BASE_URL: this.path?.url ?? this.url,
       TALON_CONFIG_PATH: join(this.folder, "config.json"),
-      TALON_JWT_PRIVATE_KEY_PEM: readFileSync(this.keyFile, "utf8"),
+      TALON_JWT_PRIVATE_KEY_PEM: await signingKeyIn(this.folder),
       TALON_IMESSAGE_API_KEY: API_KEY,
     };
     const [program = "", ...args] = this.command;
@@ -143,21 +123,7 @@ export class RealTalon {
     await this.addAgent(namespace, AGENT);
   }
 
-  /** Gives the agent other instructions, and keeps its tools and its Sessions. */
-  async instruct(systemPrompt: string): Promise<void> {
-    const resources = this.client(ResourceService);
-    const { resource } = await resources.get({ ns: NAMESPACE, kind: "Agent", name: AGENT });
-    const { apiVersion, kind, metadata, spec } = resource ?? {};
-    if (spec?.kind.case !== "agent") throw new Error(`Talon has no agent ${AGENT}.`);
-    spec.kind.value.systemPrompt = systemPrompt;
-    await resources.create({ ns: NAMESPACE, manifest: { apiVersion, kind, metadata, spec } });
-  }
-
-  addAgent(
-    namespace: string,
-    name: string,
-    model = { provider: "main", name: this.provider?.model ?? "echo" },
-  ): Promise<void> {
+  addAgent(namespace: string, name: string, model = { provider: "main", name: "echo" }): Promise<void> {
     const modelPolicy = {
       profiles: [{ name: "default", model }],
     };

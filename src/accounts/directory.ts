@@ -15,6 +15,7 @@ import type { RegistrationRecord, RegistryContents } from "../store/registry.js"
 import { allSecrets, replaceSecret, saveSecret } from "../store/secrets.js";
 import type { Store } from "../store/store.js";
 import type { Sealer } from "../support/crypto.js";
+import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { keepSecret } from "../support/redact.js";
 import { TalonLink } from "../talon/link.js";
@@ -205,7 +206,7 @@ export class Directory {
     const record = records[key ?? ""];
     const tenant = this.tenants.find((each) => each.id === id);
     if (!record || !tenant) return undefined;
-    const madeOf = `${key} ${tenant.isAdded} ${tenant.allowedHosts}`;
+    const madeOf = `${key} ${tenant.isAdded} ${tenant.allowedHosts} ${shortHash(JSON.stringify(tenant.embedded ?? ""))}`;
     if (!this.parsedRecords.has(madeOf)) {
       const { [BY_TENANT]: byTenant, ...entry } = JSON.parse(this.sealer.open(record.sealedEntry));
       try {

@@ -1,6 +1,7 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { readRefusals } from "../accounts/refusals.js";
 import { type AccountSchema, GetStatusResponseSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { Problem } from "../provider/problem.js";
 import { traffic } from "../store/reports.js";
 import { UserError } from "../support/errors.js";
 import { HOUR, MINUTE } from "../support/time.js";
@@ -13,7 +14,11 @@ import type { AdminServices } from "./services.js";
 import { describeTenant } from "./tenants.js";
 import type { View } from "./view.js";
 
-async function describeAccounts(directory: View): Promise<MessageInitShape<typeof AccountSchema>[]> {
+/** `talonDown` is the problem of the embedded Talon, if it has one. */
+async function describeAccounts(
+  directory: View,
+  talonDown?: Problem,
+): Promise<MessageInitShape<typeof AccountSchema>[]> {
   const backlogs = await readBacklogs(directory);
   const { queued: allQueued = [], dead: allDead = [] } = backlogs ?? {};
   const refusals = backlogs && (await readRefusals(directory.store.journal.sql));
@@ -28,7 +33,9 @@ async function describeAccounts(directory: View): Promise<MessageInitShape<typeo
       registrationId,
       statusAt,
       ...state,
-      talon: refusals?.(binding) ?? state.talon ?? answers,
+      // An account's own advice would be to check a Talon that its operator never set up.
+      talon:
+        (tenant === directory.config.tenants[0]?.id && talonDown) || (refusals?.(binding) ?? state.talon ?? answers),
       agent: directory.account(id)?.settings.agent,
       refused: refusals?.(binding) !== undefined,
       registered: directory.link(binding) !== undefined,
@@ -49,6 +56,7 @@ export function accountMethods({
   isReady,
   monitor,
   reloader,
+  talon,
 }: AdminServices): Methods<
   "getStatus" | "checkTalon" | "getTraffic" | "addAccount" | "updateAccount" | "removeAccount"
 > {
@@ -64,7 +72,7 @@ export function accountMethods({
   return {
     async getStatus() {
       const ready = await isReady();
-      const accounts = await describeAccounts(directory);
+      const accounts = await describeAccounts(directory, talon?.problem);
       const registrations = directory.registrations().map((registration) => {
         const {
           tenant,
@@ -89,6 +97,7 @@ export function accountMethods({
       const status = create(GetStatusResponseSchema, {
         ready: ready && !directory.store.journal.isFailing,
         accounts,
+        talon: talon && { problem: talon.problem, restarts: talon.restarts },
         registrations,
         tenants: ready ? await Promise.all(directory.tenants.map((tenant) => describeTenant(directory, tenant))) : [],
         ...(!directory.tenant && { configFingerprint: reloader.fingerprint, needsRestart: reloader.needsRestart }),

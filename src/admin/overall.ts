@@ -10,9 +10,13 @@ type StatusFacts = { ready: boolean; accounts: Account[]; registrations: Registr
 
 function summaryOf({ reason, detail }: { reason: string; detail: string }): string {
   if (reason === "not_registered") return "Talon is not connected yet";
-  const speaksForItself = ["model_failing", "account_tokens_per_day", "route_not_ready", "target_missing"].includes(
-    reason,
-  );
+  const speaksForItself = [
+    "model_failing",
+    "account_tokens_per_day",
+    "route_not_ready",
+    "target_missing",
+    "talon_down",
+  ].includes(reason);
   return speaksForItself ? detail : "Texts are not reaching Talon";
 }
 

@@ -4,6 +4,7 @@ import type { Tenancy } from "../accounts/tenants.js";
 import type { Monitor } from "../monitor/monitor.js";
 import type { Actor } from "../operations/operation.js";
 import type { Connection } from "../provider/contract.js";
+import type { Problem } from "../provider/problem.js";
 import type { BindingId } from "../store/ids.js";
 import type { Caller } from "./access.js";
 import type { View } from "./view.js";
@@ -32,6 +33,8 @@ export interface HostServices {
     needsRestart: string[];
     reload(): Promise<Reloaded>;
   };
+  /** Set if this host runs a Talon of its own. */
+  talon?: { problem: Problem | undefined; restarts: number };
   spoolDir: string;
   /** Undefined unless this replica is working the account. */
   connectionOf(binding: BindingId): Connection | undefined;

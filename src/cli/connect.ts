@@ -20,6 +20,10 @@ export async function connect(run: Invocation, options: ConnectOptions): Promise
   const status = await admin.getStatus({});
   const configured = status.accounts.filter(({ reason }) => reason !== "not_configured");
   const accounts = chooseAccounts(configured, options);
+  if (status.talon && accounts[0]?.tenant === status.tenants[0]?.id)
+    throw new UserError(
+      "This host runs and connects a Talon of its own. To use another, remove the `talon` section from the config.",
+    );
   const config = await configFor(run, configured, { ...options, inlineKey: !options.apiKeyEnv });
   const talon = talonResources(options);
   const plan = await planConnect(talon, { config, status, options });

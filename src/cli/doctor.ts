@@ -9,6 +9,7 @@ import { messageOf, UserError } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
 import { adminClient } from "./admin-client.js";
 import { type Check, failed, passed, warned } from "./checks/check.js";
+import { checkEmbedded } from "./checks/embedded.js";
 import { checkAccount } from "./checks/provider.js";
 import { checkTalon } from "./checks/talon.js";
 import { checkTranscription } from "./checks/transcription.js";
@@ -51,6 +52,7 @@ async function allChecks(run: Invocation): Promise<Check[]> {
   }
 
   if (status) checks.push(checkRunningConfig(config, status));
+  if (config.embedded) checks.push(...(await checkEmbedded(config.embedded, status)));
   const wrongKey = status?.registrations.find(({ warning }) => warning?.reason === "api_key_refused")?.warning;
   if (wrongKey) checks.push(warned("API key", wrongKey));
 
@@ -70,9 +72,11 @@ async function allChecks(run: Invocation): Promise<Check[]> {
   const added = directory?.accounts().filter(({ binding }) => binding.record && !binding.disabled) ?? [];
   const ofAccount = async (settings: AccountSettings): Promise<Check[]> => {
     const reported = status?.accounts.find(({ id }) => id === settings.id);
+    // An embedded Talon runs only while the host does.
+    const canAskTalon = !config.embedded || (status && !status.talon?.problem);
     const own = [
       ...(await checkAccount(settings, config, reported)),
-      ...(directory ? await checkTalon(directory, settings.id, registrationKeyOf(settings)) : []),
+      ...(directory && canAskTalon ? await checkTalon(directory, settings.id, registrationKeyOf(settings)) : []),
     ];
     return own.map((check) => ({ ...check, account: settings.id }));
   };

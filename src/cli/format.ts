@@ -50,7 +50,7 @@ export function accountsTable(accounts: Account[]): string {
   );
 }
 
-export function statusReport({ accounts, registrations, tenants }: GetStatusResponse): string {
+export function statusReport({ accounts, registrations, tenants, talon }: GetStatusResponse): string {
   const explain = (subject: string, { detail, remedy }: { detail: string; remedy: string }): string =>
     `${subject}: ${detail}${remedy ? `\n  Fix: ${remedy}` : ""}`;
   const rows = registrations.map((each) => [
@@ -62,7 +62,14 @@ export function statusReport({ accounts, registrations, tenants }: GetStatusResp
   ]);
   return [
     accountsTable(accounts),
-    table(["TENANT", "REGISTRATION", "TALON", "REGISTERED", "KEY EXPIRES"], rows, "No registrations."),
+    ...(talon
+      ? [
+          `The embedded Talon is ${talon.problem ? "not working" : "running"}.${talon.restarts ? ` It has been restarted ${talon.restarts} time(s).` : ""}`,
+        ]
+      : []),
+    ...(talon && tenants.length <= 1
+      ? []
+      : [table(["TENANT", "REGISTRATION", "TALON", "REGISTERED", "KEY EXPIRES"], rows, "No registrations.")]),
     ...accounts.flatMap((each) =>
       [...(each.status === "connected" ? [] : [each]), ...(each.talon ? [each.talon] : [])].map((problem) =>
         explain(each.id, problem),

@@ -4,40 +4,48 @@ import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { AccountSettings } from "../config/account.js";
+import { readText } from "../config/document.js";
+import type { Embedded } from "../config/embedded.js";
+import { sealModelKey } from "../config/embedded.js";
+import type { Config } from "../config/load.js";
 import { describeSettings } from "../config/plugins.js";
 import { randomToken } from "../support/crypto.js";
 import { writeDurably } from "../support/files.js";
+import type { Answers } from "./init-questions.js";
 import { DEFAULT_CONFIG } from "./invocation.js";
 
-export type Answers = Record<string, string | undefined>;
-
 export const SECRETS = "secrets";
+export const INSTRUCTIONS_FILE = "assistant.md";
 
 const json = JSON.stringify;
 
-const OWN_APPLE_ID = `
+const ownAppleId = (wakeWords: string): string => `
 # The Apple ID is yours. You talk to the agent in your note-to-self chat, and anywhere else it waits to be called.
 selfChat: true
-dms: { wakeWords: [talon] }
+dms: { wakeWords: ${wakeWords} }
 replyPrefix: "🤖 "
 # It keeps quiet for half an hour in a chat that you write in, and leaves your unread marks alone.
 ownMessages: takeover
 readReceipts: false
-# What the people who are not listed write to you is not stored.
-keepStrangerTexts: false`;
+# Nothing is stored of the people who are not in allowFrom, and you are not asked about them.
+listStrangers: false`;
 
 const OPEN_TO_ALL = `
 # Anyone can write, so anyone can make it stop, and nobody can run up the model's bill.
 optOut: {}
 turnsPerDay: 200`;
 
-function behaviourOf({ allowFrom, owner, timeZone }: AccountSettings, { use, appleId }: Answers): string {
+function behaviourOf(
+  { allowFrom, owner, timeZone }: AccountSettings,
+  { use, appleId, wakeWord = "talon" }: Answers,
+): string {
+  const wakeWords = `[${/^[a-z]+$/i.test(wakeWord) ? wakeWord : json(wakeWord.trim())}]`;
   return [
     `
-# Who may text the agent; "*" is everyone. Others wait in \`talon-imessage senders\`.
+# Who may text the agent; "*" is everyone.${appleId === "own" ? "" : " Others wait in `talon-imessage senders`."}
 allowFrom: ${json(allowFrom)}
 # Groups are closed until they are listed here or allowed there. In one, the agent speaks only when called.
-groups: { allow: [], wakeWords: [talon] }
+groups: { allow: [], wakeWords: ${wakeWords} }
 # The agent can react, send files, look back and set reminders, which go by this zone.
 tools: "*"
 timeZone: ${json(timeZone)}
@@ -52,7 +60,7 @@ owner: ${json(owner)}
 # more as a chat grows. Owners have no cap of their own. Past a cap, people are told to write again tomorrow.
 tokensPerDay: 1000000
 accountTokensPerDay: 5000000`,
-    appleId === "own" && OWN_APPLE_ID,
+    appleId === "own" && ownAppleId(wakeWords),
     allowFrom.includes("*") && OPEN_TO_ALL,
     use === "business" &&
       `
@@ -63,13 +71,14 @@ mode: agent`,
     .join("");
 }
 
-export async function writeConfig(file: string, account: AccountSettings, answers: Answers): Promise<void> {
+export async function writeConfig(file: string, { accounts, embedded }: Config, answers: Answers): Promise<void> {
+  const account = accounts[0] as AccountSettings;
   const folder = join(dirname(file), SECRETS);
   await mkdir(folder, { recursive: true, mode: 0o700 });
   await writeFile(join(folder, ".gitignore"), "*\n");
   const reference = (name: string): string => `{ file: ./${SECRETS}/${name} }`;
   // Existing keys are kept: Talon holds one, and the store is sealed with another.
-  for (const name of ["api-key", "admin-token", "secret-key"]) {
+  for (const name of [...(embedded ? [] : ["api-key"]), "admin-token", "secret-key"]) {
     if (!existsSync(join(folder, name))) await writeDurably(join(folder, name), `${randomToken()}\n`);
   }
   // Another config in this folder may have an account of the same id.
@@ -87,13 +96,24 @@ export async function writeConfig(file: string, account: AccountSettings, answer
     ? `# Every replica runs this same file.\ndatabase: ${await hidden("database", answers.database)}\n`
     : "";
 
+  const agent = embedded?.agents[0];
+  const instructions = join(dirname(file), INSTRUCTIONS_FILE);
+  if (agent && !existsSync(instructions)) await writeFile(instructions, `${agent.instructions}\n`);
+  const secretKey = readText(join(folder, "secret-key")).replace(/[\r\n]+$/, "");
+  const modelKey = agent?.model.apiKey && (await hidden("model-key", sealModelKey(agent.model.apiKey, secretKey)));
+
+  const reachedAt = `# How Talon reaches this host. If that is from another machine, set it, and listen on 0.0.0.0.
+${answers.publicUrl ? `publicUrl: ${json(answers.publicUrl)}` : "# publicUrl: https://imessage.example.com"}\n`;
+  const tenants = `# One for each Talon cluster.${answers.use === "cluster" ? " `talon-imessage tenants add` adds more, with no restart." : ""}
+tenants:
+  - id: home
+    apiKey: ${reference("api-key")}`;
+  const namespace = answers.namespace ? `\nnamespace: ${json(account.namespace)}` : "";
   await writeFile(
     file,
     `# talon-imessage. Secrets are in ./${SECRETS}, so this file can be shared.
 listen: ${json(answers.listen)}
-# How Talon reaches this host. If that is from another machine, set it, and listen on 0.0.0.0.
-${answers.publicUrl ? `publicUrl: ${json(answers.publicUrl)}` : "# publicUrl: https://imessage.example.com"}
-dataDir: ./data
+${embedded && !answers.publicUrl ? "" : reachedAt}dataDir: ./data
 ${database}# Seals stored credentials. A backup is of no use without it.
 secretKey: ${reference("secret-key")}
 # Opens the console, at /console.
@@ -103,15 +123,32 @@ historyDays: 90
 # Turns voice notes into words, where Apple has not.
 # transcribe: { url: https://api.openai.com/v1, model: whisper-1, apiKey: ${reference("openai-key")} }
 
-# One for each Talon cluster.${answers.use === "cluster" ? " `talon-imessage tenants add` adds more, with no restart." : ""}
-tenants:
-  - id: home
-    apiKey: ${reference("api-key")}
+${embedded ? talonSection(embedded, modelKey) : tenants}
 
 accounts:
   - id: ${json(account.id)}
-    provider: ${account.provider}
-    namespace: ${json(account.namespace)}${(own + behaviourOf(account, answers)).replaceAll("\n", "\n    ")}
+    provider: ${account.provider}${(namespace + own + behaviourOf(account, answers)).replaceAll("\n", "\n    ")}
 `,
   );
+}
+
+function talonSection({ agents: [agent], binary }: Embedded, keyReference: string | undefined): string {
+  const { url, name, contextTokens } = agent?.model ?? {};
+  return [
+    "# Talon is the program that runs the agents and keeps their memory. `serve` runs it for you.",
+    "talon:",
+    binary && `  binary: ${json(binary)}`,
+    "  model:",
+    `    url: ${json(url)}`,
+    `    name: ${json(name)}`,
+    keyReference &&
+      `    # The file holds the key sealed. To change it, write the new key there as it is.\n    apiKey: ${keyReference}`,
+    "    # The model's context window. A larger one lets it read longer documents, and makes each turn cost more.",
+    `    ${contextTokens ? `contextTokens: ${contextTokens}` : "# contextTokens: 128000"}`,
+    "# The first one answers, unless an account's `routes` say otherwise. After a change, run `talon-imessage reload`.",
+    "agents:",
+    `  - { name: ${agent?.name}, instructions: { file: ./${INSTRUCTIONS_FILE} } }`,
+  ]
+    .filter(Boolean)
+    .join("\n");
 }

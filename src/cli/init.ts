@@ -2,131 +2,186 @@ import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import * as prompts from "@clack/prompts";
 import type { AccountSettings } from "../config/account.js";
+import type { Model } from "../config/embedded.js";
 import { variableName } from "../config/environment.js";
-import { SettingsError, suggest } from "../config/issues.js";
+import type { Path } from "../config/issues.js";
+import { SettingsError } from "../config/issues.js";
+import type { Config } from "../config/load.js";
 import { parseConfig } from "../config/load.js";
 import { describeSettings } from "../config/plugins.js";
-import { parseAddress } from "../provider/address.js";
+import { checkModel } from "../embedded/check-model.js";
+import { thisMachine, whyNoBuild } from "../embedded/install.js";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { randomToken } from "../support/crypto.js";
-import { UserError } from "../support/errors.js";
+import { explain, UserError } from "../support/errors.js";
 import { checkProvider } from "./checks/provider.js";
-import { type Answers, SECRETS, writeConfig } from "./init-config.js";
+import { INSTRUCTIONS_FILE, SECRETS, writeConfig } from "./init-config.js";
+import type { Answers, Question } from "./init-questions.js";
+import {
+  ALLOW,
+  answered,
+  ask,
+  choose,
+  DATABASE,
+  MODEL_SERVICES,
+  modelQuestions,
+  NAMESPACE,
+  OWNER,
+  TIME_ZONE,
+  WAKE_WORD,
+} from "./init-questions.js";
 import { DEFAULT_CONFIG, flagFor, type Invocation } from "./invocation.js";
 
-type Options = Answers & { force?: boolean; skipCheck?: boolean };
+type Switches = { force?: boolean; skipCheck?: boolean; start?: boolean };
 
 interface Findings {
-  login: string[];
+  worked: string[];
   warnings: string[];
 }
 
-interface Question {
-  /** The key of its flag. */
-  key: string;
-  message: string;
-  secret?: boolean;
-  /** Says what is wrong with an answer. Without it, any answer but an empty one will do. */
-  check?(answer: string): string | undefined;
-}
-
-function checkAddresses(answer: string, alsoTaken = ""): string | undefined {
-  const wrong = answer.split(",").find((typed) => !["", alsoTaken].includes(typed.trim()) && !parseAddress(typed));
-  return (
-    wrong && `${wrong.trim()} is no e-mail address, and a number needs + and its country code, as in +15555550101.`
-  );
-}
-
-const NAMESPACE: Question = { key: "namespace", message: "The Talon namespace that your agent is in." };
-const ALLOW: Question = {
-  key: "allow",
-  message: 'Who may text the agent? Numbers or e-mail addresses, with commas between, or "*" for everyone.',
-  check: (answer) => checkAddresses(answer, "*"),
-};
-const OWNER: Question = {
-  key: "owner",
-  message: "Which number should get a text when someone needs a person? You may leave it empty.",
-  check: (answer) => checkAddresses(answer),
-};
-const DATABASE: Question = { key: "database", message: "The postgres:// URL that the replicas share.", secret: true };
-
-const USES: Record<string, { label: string; questions: Question[] }> = {
-  home: { label: "An assistant for me, or my family", questions: [NAMESPACE, ALLOW] },
-  business: { label: "A line for a business, which anyone may text", questions: [NAMESPACE, OWNER] },
-  cluster: { label: "A service for several tenants, on PostgreSQL", questions: [DATABASE, NAMESPACE, ALLOW] },
+const USES = {
+  home: { label: "An assistant for me, or my family", questions: [ALLOW, WAKE_WORD, TIME_ZONE] },
+  business: { label: "A line for a business, which anyone may text", questions: [OWNER, TIME_ZONE] },
+  cluster: { label: "A service for several tenants, on PostgreSQL", questions: [DATABASE, ALLOW] },
 };
 const APPLE_IDS = { agent: { label: "The agent's own" }, own: { label: "Mine: I text from it too" } };
+const MODELS = { ...MODEL_SERVICES, talon: { label: "None: I already run a Talon, which has its own" } };
 
-export async function init(run: Invocation, given: Options): Promise<void> {
+/** Resolves to whether the host should be started now. */
+export async function init(run: Invocation, given: Answers, { force, skipCheck, start }: Switches): Promise<boolean> {
   const file = run.options.config ?? DEFAULT_CONFIG;
-  if (existsSync(file) && !given.force) throw new UserError(`${file} already exists. Use --force to replace it.`);
+  if (existsSync(file) && !force) throw new UserError(`${file} already exists. Use --force to replace it.`);
   const interactive = Boolean(process.stdin.isTTY) && !run.options.json;
-  const providers = Object.fromEntries(run.builtIn.map((each) => [each.name, { label: each.title }]));
-  // Flags that name a provider and a namespace are a whole answer, and the rest takes its default.
-  const isGuided = interactive && !(given.provider && given.namespace);
-  const use = await choose("use", given, { choices: USES, ask: isGuided && "What are you setting up?", usual: "home" });
-  const provider = await choose("provider", given, { choices: providers, ask: interactive && "Which provider?" });
-  const plugin = run.builtIn.find(({ name }) => name === provider) as ProviderPlugin;
-  const appleId = await choose("appleId", given, {
-    choices: APPLE_IDS,
-    ask: isGuided && plugin.usesAppleId && "Whose Apple ID is signed in to Messages?",
-    usual: "agent",
-  });
-  const fromVariables = describeSettings(plugin).map(({ key }) => [key, process.env[variableName(plugin.name, key)]]);
-  const options: Answers = {
-    allow: use === "business" ? "*" : undefined,
-    ...Object.fromEntries(fromVariables),
-    ...given,
-    use,
-    appleId,
-  };
-  const useQuestions = USES[use]?.questions ?? [];
-  const providerQuestions = describeSettings(plugin)
-    .filter(({ required }) => required)
-    .map(({ key, description, secret }): Question => ({ key, message: description.replaceAll("`", ""), secret }));
+  // Flags that name a provider and what answers are a whole answer, and the rest takes its default.
+  const isGuided = interactive && !(given.provider && (given.namespace ?? given.model));
+  const { plugin, options, groups } = await chooseKind(run, given, { interactive, isGuided });
+
   const unanswered = (questions: Question[]): Question[] => questions.filter(({ key }) => options[key] === undefined);
-  const missing = unanswered([...providerQuestions, ...useQuestions]).filter(({ check }) => !check);
-  const asking = missing.length > 0;
-  if (asking && !interactive) {
+  const all = Object.values(groups).flat();
+  const missing = [
+    ...(plugin ? [] : [{ key: "provider" }]),
+    ...unanswered(all).filter(({ usual }) => usual === undefined),
+  ];
+  if (!plugin || (missing.length > 0 && !interactive)) {
+    const orOwn = missing.some(({ key }) => key.startsWith("model"))
+      ? " With a Talon of your own, give --namespace in place of the model."
+      : "";
     throw new UserError(
-      `There is no terminal to ask on, so these are needed: ${missing.map(({ key }) => flagFor(key)).join(", ")}.`,
+      `There is no terminal to ask on, so these are needed: ${missing.map(({ key }) => flagFor(key)).join(", ")}.${orOwn}`,
     );
   }
-
-  for (const { key, check } of [ALLOW, OWNER]) {
-    const fault = check?.(options[key] ?? "");
+  for (const { key, check } of [ALLOW, OWNER, TIME_ZONE, WAKE_WORD]) {
+    const fault = options[key] !== undefined && check?.(options[key]);
     if (fault) throw new UserError(`${flagFor(key)}: ${fault}`);
   }
 
-  let answers = await ask(unanswered(providerQuestions), options);
-  let found: Findings | undefined = given.skipCheck ? { login: [], warnings: [] } : undefined;
-  while (!found) {
-    try {
-      found = await testProvider(await accountFrom({ namespace: "not-asked-yet", ...answers }, plugin, run), file);
-    } catch (error) {
-      if (!asking || !(error instanceof UserError)) throw error;
-      prompts.log.error(`${error.message}\nTry again, or quit with Ctrl-C. --skip-check writes the config untested.`);
-      answers = await ask(providerQuestions, answers);
+  const asking = isGuided || missing.length > 0;
+  let answers: Answers = { ...options, ...Object.fromEntries(unanswered(all).map(({ key, usual }) => [key, usual])) };
+  const found: Findings = { worked: [], warnings: [] };
+  /** Asks a group of questions, and asks again for as long as its test fails. */
+  async function settle(questions: Question[], test: () => Promise<Findings>): Promise<void> {
+    if (asking) answers = await ask(unanswered(questions), answers);
+    while (!skipCheck) {
+      try {
+        const { worked, warnings } = await test();
+        found.worked.push(...worked);
+        return void found.warnings.push(...warnings);
+      } catch (error) {
+        if (!asking || questions.length === 0 || !(error instanceof UserError)) throw error;
+        prompts.log.error(`${error.message}\nTry again, or quit with Ctrl-C. --skip-check writes the config untested.`);
+        answers = await ask(questions, answers);
+      }
     }
   }
-  if (asking) answers = await ask(unanswered(useQuestions), answers);
-  const account = await accountFrom(answers, plugin, run);
-  await writeConfig(file, account, answers);
-  if (use === "business") found.warnings.push(...businessWarnings(account));
-  if (asking) prompts.outro("Done.");
+  const withoutTalon = (): Answers => ({ ...answers, namespace: "not-asked-yet", modelService: "talon" });
+  await settle(groups.provider, async () => testProvider(await configFrom(withoutTalon(), plugin, run), file));
+  if (groups.model.length > 0)
+    await settle(groups.model, async () => testModel(await configFrom(answers, plugin, run)));
+  if (asking) answers = await ask(unanswered(groups.rest), answers);
 
+  const config = await configFrom(answers, plugin, run);
+  await writeConfig(file, config, answers);
+  if (answers.use === "business") found.warnings.push(...businessWarnings(config.accounts[0] as AccountSettings));
+  if (answers.modelService === "ollama")
+    found.warnings.push(
+      "Note: Ollama cuts what is over its context length without saying so. Start it with OLLAMA_CONTEXT_LENGTH=32768 or more.",
+    );
+  report(run, file, { found, answers });
+  if (start !== undefined || !asking || !config.embedded) return start ?? false;
+  return answered<boolean>(await prompts.confirm({ message: "Start it now?" }));
+}
+
+/** The choices that decide which other questions there are. */
+async function chooseKind(
+  run: Invocation,
+  given: Answers,
+  { interactive, isGuided }: { interactive: boolean; isGuided: boolean },
+) {
+  const use = await choose("use", given, { choices: USES, ask: isGuided && "What are you setting up?", usual: "home" });
+  const choices = Object.fromEntries(run.builtIn.map((each) => [each.name, { label: each.title }]));
+  const provider =
+    (given.provider || interactive) && (await choose("provider", given, { choices, ask: "Which provider?" }));
+  const plugin = run.builtIn.find(({ name }) => name === provider);
+  const appleId = await choose("appleId", given, {
+    choices: APPLE_IDS,
+    ask: isGuided && plugin?.usesAppleId && "Whose Apple ID is signed in to Messages?",
+    usual: "agent",
+  });
+  const namesModel = Boolean(given.model ?? given.modelUrl);
+  const hasTalon = use === "cluster" || (given.namespace !== undefined && !namesModel);
+  const modelService = await choose("modelService", given, {
+    choices: MODELS,
+    ask: isGuided && !hasTalon && !given.modelUrl && "Which model answers?",
+    usual: hasTalon ? "talon" : given.modelUrl ? "other" : "openai",
+  });
+  const unfit = modelService !== "talon" && !given.talonBinary && whyNoBuild(thisMachine());
+  if (unfit)
+    throw new UserError(
+      `${unfit} --talon-binary names such a program, and --namespace sets up for a Talon of your own.`,
+    );
+
+  const settings = plugin ? describeSettings(plugin) : [];
+  const options: Answers = {
+    allow: use === "business" ? "*" : undefined,
+    modelUrl: modelService === "talon" ? undefined : MODEL_SERVICES[modelService].url,
+    // OpenAI's key goes to no other server.
+    modelKey: modelService === "openai" && !given.modelUrl ? process.env.OPENAI_API_KEY : undefined,
+    ...Object.fromEntries(settings.map(({ key }) => [key, process.env[variableName(plugin?.name ?? "", key)]])),
+    ...given,
+    ...{ use, appleId, modelService },
+  };
+  const groups = {
+    provider: settings
+      .filter(({ required }) => required)
+      .map(({ key, description, secret }): Question => ({ key, message: description.replaceAll("`", ""), secret })),
+    model: modelService === "talon" ? [] : modelQuestions(modelService),
+    rest: [...(modelService === "talon" ? [NAMESPACE] : []), ...USES[use].questions],
+  };
+  return { plugin, options, groups };
+}
+
+function report(run: Invocation, file: string, { found, answers }: { found: Findings; answers: Answers }): void {
   const config = file === DEFAULT_CONFIG ? "" : ` --config ${file}`;
-  const report = [
-    ...found.login,
+  const next =
+    answers.modelService === "talon"
+      ? [
+          "Next, start it and, in another terminal, connect it:",
+          `  talon-imessage serve${config}`,
+          `  TALON_TOKEN=... talon-imessage connect${config} --talon URL --agent NAME`,
+        ]
+      : [
+          `The agent's instructions are in ${INSTRUCTIONS_FILE}. This starts everything:`,
+          `  talon-imessage serve${config}`,
+        ];
+  const lines = [
+    ...found.worked,
     ...found.warnings,
     `Wrote ${file}. Its keys are in the folder ${SECRETS}/ beside it, and admin-token opens the console.`,
     "",
-    "Next, start it and, in another terminal, connect it:",
-    `  talon-imessage serve${config}`,
-    `  TALON_TOKEN=... talon-imessage connect${config} --talon URL --agent NAME`,
-    ...(appleId === "own" ? ["Then write a note to yourself in Messages, and the agent answers there."] : []),
+    ...next,
+    ...(answers.appleId === "own" ? ["Then write a note to yourself in Messages, and the agent answers there."] : []),
   ];
-  run.print({ config: file, warnings: found.warnings }, report.join("\n"));
+  run.print({ config: file, warnings: found.warnings }, lines.join("\n"));
 }
 
 function businessWarnings({ allowFrom, owner }: AccountSettings): string[] {
@@ -137,43 +192,8 @@ function businessWarnings({ allowFrom, owner }: AccountSettings): string[] {
   ].filter((each) => typeof each === "string");
 }
 
-function answered<Value>(answer: Value | symbol): Value {
-  if (typeof answer === "symbol") throw new Error("Cancelled. Nothing was written.");
-  return answer;
-}
-
-async function choose(
-  key: string,
-  given: Answers,
-  {
-    choices,
-    ask: message,
-    usual = "",
-  }: { choices: Record<string, { label: string }>; ask: string | false | undefined; usual?: string },
-): Promise<string> {
-  const options = Object.entries(choices).map(([value, { label }]) => ({ value, label }));
-  const typed = given[key] ?? (message ? answered<string>(await prompts.select({ message, options })) : usual);
-  if (Object.hasOwn(choices, typed.toLowerCase())) return typed.toLowerCase();
-  throw new UserError(
-    `${flagFor(key)} must name ${key === "provider" ? "a provider" : "one of its choices"}. ${suggest(typed, Object.keys(choices))}`,
-  );
-}
-
-async function ask(questions: Question[], earlier: Answers): Promise<Answers> {
-  const answers = { ...earlier };
-  for (const { key, message, secret, check } of questions) {
-    const validate = (value = ""): string | undefined => (check ? check(value) : value ? undefined : "This is needed.");
-    answers[key] = answered<string>(
-      await (secret
-        ? prompts.password({ message, validate })
-        : prompts.text({ message, validate, initialValue: earlier[key] })),
-    );
-  }
-  return answers;
-}
-
 /** The answers pass the same checks as a config file, so what is written will load. */
-async function accountFrom(answers: Answers, plugin: ProviderPlugin, run: Invocation): Promise<AccountSettings> {
+async function configFrom(answers: Answers, plugin: ProviderPlugin, run: Invocation): Promise<Config> {
   const own = Object.fromEntries(describeSettings(plugin).map(({ key }) => [key, answers[key]]));
   const account = {
     id: answers.id ?? plugin.name,
@@ -181,9 +201,17 @@ async function accountFrom(answers: Answers, plugin: ProviderPlugin, run: Invoca
     namespace: answers.namespace,
     allowFrom: answers.allow || [],
     owner: answers.owner || [],
+    timeZone: answers.timeZone,
     ...own,
   };
+  const model = {
+    url: answers.modelUrl,
+    name: answers.model,
+    apiKey: answers.modelKey || undefined,
+    contextTokens: answers.contextTokens || undefined,
+  };
   const draft = {
+    ...(answers.modelService !== "talon" && { talon: { model, binary: answers.talonBinary } }),
     listen: answers.listen,
     ...(answers.database && { database: answers.database, secretKey: randomToken() }),
     publicUrl: answers.publicUrl,
@@ -191,17 +219,30 @@ async function accountFrom(answers: Answers, plugin: ProviderPlugin, run: Invoca
     accounts: [account],
   };
   try {
-    return (await parseConfig(draft, run.builtIn, { folder: ".", env: {} })).accounts[0] as AccountSettings;
+    return await parseConfig(draft, run.builtIn, { folder: ".", env: {} });
   } catch (error) {
     if (!(error instanceof SettingsError)) throw error;
-    const lines = error.issues.map(({ path, message }) => `${flagFor(String(path[2] ?? path[0]))} ${message}`);
+    const flagAt = ([section, , key]: Path): string => {
+      const name = String(key ?? section);
+      return flagFor((section === "talon" && { url: "modelUrl", name: "model", apiKey: "modelKey" }[name]) || name);
+    };
+    const lines = error.issues.map(({ path, message }) => `${flagAt(path)} ${message}`);
     throw new UserError(lines.join("\n"));
   }
 }
 
-async function testProvider(account: AccountSettings, file: string): Promise<Findings> {
-  const [login, ...others] = await checkProvider(account, { dataDir: resolve(dirname(file), "data") });
+async function testProvider({ accounts }: Config, file: string): Promise<Findings> {
+  const [login, ...others] = await checkProvider(accounts[0] as AccountSettings, {
+    dataDir: resolve(dirname(file), "data"),
+  });
   if (login.result === "fail") throw new UserError(`${login.detail} ${login.fix}`);
   const troubles = others.filter(({ result }) => result !== "ok");
-  return { login: [login.detail], warnings: troubles.map(({ detail, fix = "" }) => `Note: ${detail} ${fix}`) };
+  return { worked: [login.detail], warnings: troubles.map(({ detail, fix = "" }) => `Note: ${detail} ${fix}`) };
+}
+
+async function testModel({ embedded }: Config): Promise<Findings> {
+  const model = embedded?.agents[0]?.model as Model;
+  const { fault, warnings } = await checkModel(model);
+  if (fault) throw new UserError(explain(fault));
+  return { worked: [`The model ${model.name} answers.`], warnings: warnings.map((each) => `Note: ${each}`) };
 }

@@ -1,19 +1,13 @@
 import { stringify } from "yaml";
 import { registrationKeyOf } from "../accounts/registration-key.js";
-import { type Config, localUrl } from "../config/load.js";
+import { API_KEY_VARIABLE, classSpec, mcpServerFor, urlForTalon } from "../accounts/talon-specs.js";
+import type { Config } from "../config/load.js";
 import { endpointName } from "../config/plugins.js";
 import type { Target } from "../config/routes.js";
-import type {
-  ConnectorMatchIndexJson,
-  ConnectorSecretRefJson,
-  McpServerSpecJson,
-  ResourceSpecJson,
-} from "../gen/talon/resources/resources_pb.js";
+import type { ConnectorSecretRefJson, ResourceSpecJson } from "../gen/talon/resources/resources_pb.js";
 import type { RegistrationKey } from "../store/bindings.js";
-import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { SECOND } from "../support/time.js";
-import { VERSION } from "../support/version.js";
 import { connectorSpec, consumerFor, defaultConnector } from "../talon/connectors.js";
 import { API_VERSION, MCP_SERVER } from "../talon/resources.js";
 import { adminClient } from "./admin-client.js";
@@ -42,22 +36,6 @@ export interface Manifest {
 }
 
 export type RoutedAccount = RegistrationKey & { id: string; tools: string[]; agent?: string };
-
-const DEFAULT_KEY_VARIABLE = "TALON_IMESSAGE_API_KEY";
-
-/** Most specific first. Every one has accountId, so that no route can catch another account's messages. */
-function matchIndexes(providerFields: string[]): ConnectorMatchIndexJson[] {
-  return [
-    { name: "chat", fields: ["accountId", "chatGuid"] },
-    { name: "sender", fields: ["accountId", "conversationType", "sender"] },
-    ...providerFields.flatMap((field) => [
-      { name: `${field}-type`, fields: ["accountId", field, "conversationType"] },
-      { name: field, fields: ["accountId", field] },
-    ]),
-    { name: "type", fields: ["accountId", "conversationType"] },
-    { name: "account", fields: ["accountId"] },
-  ];
-}
 
 /** A Talon is one tenant's, so the accounts of two are never mixed. */
 export function chooseAccounts<Chosen extends RoutedAccount>(
@@ -108,14 +86,9 @@ export function manifestsFor(config: Config, everyAccount: RoutedAccount[], opti
     // Before the class, since the host gives its agents the tools as soon as Talon registers.
     if (account.tools.length > 0)
       add("McpServer", MCP_SERVER, { mcpServer: mcpServerFor(config, account, everyAccount) });
-    const endpoint = `${config.publicUrl ?? localUrl(config.listen)}/${endpointName({ name: account.provider })}`;
+    const endpoint = `${urlForTalon(config)}/${endpointName({ name: account.provider })}`;
     add("ConnectorClass", className, {
-      connectorClass: {
-        platform: "imessage",
-        runtime: { kind: "externalService", endpoint },
-        auth: { kind: "apiKey", apiKey: apiKeyOf(config, account, options) },
-        matchIndexes: matchIndexes(config.plugins.get(account.provider)?.matchFields ?? []),
-      },
+      connectorClass: classSpec(config, account, { endpoint, apiKey: apiKeyOf(config, account, options) }),
     });
     const agent = options.routes && agentFor(account, options);
     if (!agent) continue;
@@ -132,24 +105,6 @@ export function manifestsFor(config: Config, everyAccount: RoutedAccount[], opti
   return [...manifests.values()];
 }
 
-/** Talon keeps the list of tools until the resource changes, so its URL changes whenever the list may have. */
-export function mcpServerFor(
-  config: Config,
-  { tenant, registrationId }: RegistrationKey,
-  everyAccount: RoutedAccount[],
-): McpServerSpecJson {
-  const neighbours = everyAccount.filter(
-    (each) => each.tenant === tenant && each.registrationId.split("/")[1] === registrationId.split("/")[1],
-  );
-  const list = shortHash([VERSION, ...new Set(neighbours.flatMap(({ tools }) => tools).sort())].join());
-  const base = `${config.publicUrl ?? localUrl(config.listen)}/tools`;
-  return {
-    transport: "http",
-    target: `${base}/mcp?list=${list}`,
-    authBroker: { kind: "http_bearer", url: `${base}/broker/${tenant}` },
-  };
-}
-
 function apiKeyOf(
   { tenants }: Config,
   { tenant }: RoutedAccount,
@@ -157,7 +112,7 @@ function apiKeyOf(
 ): ConnectorSecretRefJson {
   return inlineKey
     ? { plain: tenants.find(({ id }) => id === tenant)?.apiKey }
-    : { env: apiKeyEnv ?? DEFAULT_KEY_VARIABLE };
+    : { env: apiKeyEnv ?? API_KEY_VARIABLE };
 }
 
 /** With the keys of these accounts' tenants, if they are needed and the file lacks one. */
@@ -195,7 +150,7 @@ export async function printManifests(run: Invocation, options: RoutingOptions): 
       : []),
     ...(options.inlineKey
       ? []
-      : [`# Talon's environment must have the tenant's apiKey in ${options.apiKeyEnv ?? DEFAULT_KEY_VARIABLE}.`]),
+      : [`# Talon's environment must have the tenant's apiKey in ${options.apiKeyEnv ?? API_KEY_VARIABLE}.`]),
   ];
   run.print(
     documents,

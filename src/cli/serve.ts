@@ -4,13 +4,16 @@ import { createLogger } from "../support/log.js";
 import type { Invocation } from "./invocation.js";
 
 export async function serve(run: Invocation): Promise<void> {
+  const file = run.configFile;
+  const config = await run.config();
+  const log = createLogger(config.logLevel);
+  // Before the signals are taken, so that Ctrl-C ends a download at once.
+  const talonCommand =
+    config.embedded && (await (await import("./fetch-talon.js")).fetchTalon(config.embedded, (what) => log.info(what)));
   // Stays installed, since a second signal must not cut the calls that the first one is waiting for.
   const signalled = new Promise<string>((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
   let starting: Promise<Runtime> | undefined;
   process.on("SIGHUP", () => starting?.then((runtime) => runtime.reload()));
-  const file = run.configFile;
-  const config = await run.config();
-  const log = createLogger(config.logLevel);
   // Node would print these whole, and an HTTP client's error holds its credentials.
   process.on("unhandledRejection", (error) => log.error({ error: messageOf(error) }, "a promise failed unobserved"));
   process.on("uncaughtException", (error) => {
@@ -18,7 +21,7 @@ export async function serve(run: Invocation): Promise<void> {
     process.exit(1);
   });
 
-  starting = startRuntime(config, log, { reread: () => run.readConfig(file) });
+  starting = startRuntime(config, log, { talonCommand, reread: () => run.readConfig(file) });
   const runtime = await starting;
   log.info({ signal: await signalled }, "stopping: calls in flight get up to 20 s");
   await runtime.stop();

@@ -1,5 +1,6 @@
+import { existsSync } from "node:fs";
 import { type Command, Option } from "commander";
-import { variableName } from "../config/environment.js";
+import { hasEnvironmentConfig, variableName } from "../config/environment.js";
 import { describeSettings } from "../config/plugins.js";
 import { connect } from "./connect.js";
 import { flagFor, type Invocation, withExamples } from "./invocation.js";
@@ -25,15 +26,26 @@ function withRoutingOptions(command: Command): Command {
 
 /** The commands that get a host going, and those that work on its store. None needs the server but `connect`. */
 export function addSetupCommands(program: Command, run: Invocation): void {
+  const serve = async (): Promise<void> => (await import("./serve.js")).serve(run);
   const init = program
     .command("init")
-    .description("Ask a few questions, test the provider, and write a config")
+    .description("Ask a few questions, test the provider and the model, and write a config")
     .option("--use <kind>", "home, business or cluster (default: home)")
     .option("--apple-id <whose>", "own if you text from the account too, or agent (default: agent)")
     .option("--owner <addresses>", "who has the owner's commands, and hears of strangers and hand-offs")
     .addOption(new Option("--database <url>", "a postgres:// URL, for a cluster").env("TALON_IMESSAGE_DATABASE"))
     .option("--provider <name>", run.builtIn.map(({ name }) => name).join(" or "))
-    .option("--namespace <name>", "the Talon namespace")
+    .option("--model-service <which>", "openai, ollama, other, or talon if you run a Talon of your own")
+    .option("--model <name>", "the model that answers")
+    .option("--model-url <url>", "its OpenAI-style API (default: OpenAI's)")
+    .addOption(
+      new Option("--model-key <key>", "its key; for OpenAI, OPENAI_API_KEY does too").env("TALON_IMESSAGE_MODEL_KEY"),
+    )
+    .option("--context-tokens <count>", "its context window")
+    .option("--talon-binary <path>", "a talon-node program, in place of the one that is fetched")
+    .option("--namespace <name>", "with a Talon of your own: the namespace that your agent is in")
+    .option("--time-zone <zone>", "the zone of reminders (default: this machine's)")
+    .option("--wake-word <word>", "by which people call the agent in a group, or on your own Apple ID (default: talon)")
     .option("--allow <addresses>", 'who may text the agent, with commas between, or "*"')
     .option("--id <name>", "the account's id (default: the provider's name)")
     .addOption(
@@ -42,9 +54,13 @@ export function addSetupCommands(program: Command, run: Invocation): void {
         .default("127.0.0.1:8787"),
     )
     .option("--public-url <url>", "how Talon reaches this host (default: the listen address)")
-    .option("--skip-check", "do not test the provider")
+    .option("--skip-check", "do not test the provider or the model")
+    .option("--start", "go on to serve")
+    .option("--no-start", "do not offer to")
     .option("--force", "replace an existing config; its keys are kept")
-    .action(async (options) => (await withStore()).init(run, options));
+    .action(async ({ force, skipCheck, start, ...answers }) => {
+      if (await (await withStore()).init(run, answers, { force, skipCheck, start })) await serve();
+    });
   // Providers may share a setting's name, and then share its flag.
   const providerFlags = new Map<string, string[]>();
   for (const plugin of run.builtIn)
@@ -63,12 +79,17 @@ export function addSetupCommands(program: Command, run: Invocation): void {
   withExamples(
     init,
     "init",
-    `init --provider ${example?.name} ${exampleFlags.join(" ")} --namespace acme --allow +15555550101`,
+    `init --provider ${example?.name} ${exampleFlags.join(" ")} --model gpt-5-mini --allow +15555550101`,
   );
 
   withExamples(program.command("serve"), "serve --config talon-imessage.yaml")
-    .description("Run the connector")
-    .action(async () => (await import("./serve.js")).serve(run));
+    .description("Run the host, and the embedded Talon if the config has one")
+    .option("--init", "run `init` first if there is no config")
+    .action(async ({ init: mayInit }) => {
+      const hasConfig = run.configFile ? existsSync(run.configFile) : hasEnvironmentConfig(process.env);
+      if (mayInit && !hasConfig) await (await withStore()).init(run, init.opts(), { start: true });
+      await serve();
+    });
 
   withRoutingOptions(
     withExamples(program.command("manifests"), "manifests --agent assistant --groups channel > imessage.yaml"),

@@ -4,8 +4,10 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { stringify } from "yaml";
 import { Directory } from "../accounts/directory.js";
+import { sealModelKey } from "../config/embedded.js";
 import { findKey, KEY_FILES } from "../config/keys.js";
 import type { Config } from "../config/load.js";
+import { copyTalonData, hasTalonData, talonFolder } from "../embedded/files.js";
 import { activeBindings } from "../store/bindings.js";
 import { copyStore, prepareForRestore } from "../store/copy.js";
 import { JOURNAL_FORMAT } from "../store/migrations.js";
@@ -28,17 +30,23 @@ export async function backup(run: Invocation, folder: string, { withConfig }: { 
       return count;
     }),
   );
+  // After the journal, so that Talon has every turn that the journal knows of.
+  const hasMemory = await copyTalonData(config.dataDir, dataDir);
   if (!config.secretKey) await copyKey(config.dataDir, dataDir);
   if (withConfig) await saveConfig(config, dataDir);
   const { plugins, transcribe } = config.written as { plugins?: unknown; transcribe?: { command?: unknown } };
   const lacks = withConfig
-    ? [plugins && "the plugins", transcribe?.command && "the transcription program"]
+    ? [
+        plugins && "the plugins",
+        config.embedded?.binary && "the program in talon.binary",
+        transcribe?.command && "the transcription program",
+      ]
     : ["the config", "the providers' credentials", config.secretKey && "the secretKey, without which it does not open"];
   const lacking = lacks.filter((each) => typeof each === "string" && each);
-  const isSecret = withConfig || !config.secretKey;
+  const isSecret = withConfig || hasMemory || !config.secretKey;
   run.print(
     { folder: dataDir, messages, lacking },
-    `Backed up ${messages} messages to ${folder}.${isSecret ? " It holds keys, so keep it private." : ""}`,
+    `Backed up ${messages} messages${hasMemory ? ", and the agents' memory," : ""} to ${folder}.${isSecret ? " It holds keys, so keep it private." : ""}`,
   );
   if (lacking.length > 0)
     run.warn(
@@ -49,7 +57,14 @@ export async function backup(run: Invocation, folder: string, { withConfig }: { 
 /** With every secret written out, since the variables and files that it names die with the machine. */
 async function saveConfig(config: Config, folder: string): Promise<void> {
   const keys = { secretKey: await findKey(config, "secretKey"), adminToken: await findKey(config, "adminToken") };
-  await writeDurably(join(folder, DEFAULT_CONFIG), stringify({ ...config.written, ...keys, dataDir: "./data" }));
+  const { talon, agents } = config.written;
+  const sealed = (key: string, value: unknown): unknown =>
+    key === "apiKey" ? sealModelKey(String(value), keys.secretKey ?? "") : value;
+  const embedded = JSON.parse(JSON.stringify({ talon, agents }, sealed));
+  await writeDurably(
+    join(folder, DEFAULT_CONFIG),
+    stringify({ ...config.written, ...embedded, ...keys, dataDir: "./data" }),
+  );
 }
 
 export async function restore(run: Invocation, folder: string): Promise<void> {
@@ -62,6 +77,14 @@ export async function restore(run: Invocation, folder: string): Promise<void> {
     if (writesConfig) await writeDurably(wanted, await readFile(saved, "utf8"));
     const config = await run.config();
     if (!existsSync(config.dataDir)) made.push(config.dataDir);
+    if (hasTalonData(folder)) {
+      if (existsSync(talonFolder(config.dataDir)))
+        throw new UserError(
+          `${talonFolder(config.dataDir)} already holds a Talon's data. Restore into an empty dataDir.`,
+        );
+      made.push(talonFolder(config.dataDir));
+      await copyTalonData(folder, config.dataDir);
+    }
     messages = await copyInto(config, resolve(folder));
     if (!config.secretKey) await copyKey(resolve(folder), config.dataDir);
   } catch (error) {

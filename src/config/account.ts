@@ -2,6 +2,8 @@ import type { z } from "zod";
 import { parseAddress } from "../provider/address.js";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { keepSecret } from "../support/redact.js";
+import type { Embedded } from "./embedded.js";
+import { turnBytesOf } from "./embedded.js";
 import { type Issue, isMapping, issuesOf, type Path, SettingsError, suggest } from "./issues.js";
 import { describeSettings, endpointName, type Plugins } from "./plugins.js";
 import type { Route } from "./routes.js";
@@ -14,6 +16,9 @@ type Person = z.output<typeof accountSchema>["people"][number];
 export interface AccountSettings extends Omit<z.output<typeof accountSchema>, "routes"> {
   routes: Route[];
   tenant: string;
+  namespace: string;
+  /** How much text a turn may have, for each agent whose context window is known. */
+  turnBytes: Record<string, number>;
   connectorClass: string;
   sendSettleMs: number;
   pollMs: number;
@@ -26,12 +31,13 @@ export interface AccountSettings extends Omit<z.output<typeof accountSchema>, "r
   own: Record<string, unknown>;
 }
 
+const EMBEDDED_NAMESPACE = "home";
 const EVERYONE_OR_SHORT_CODE = /^(\*|\d{3,6})$/;
 
 /** Parses an `accounts` entry, from the config file or the admin API. */
 export function parseAccount(
   entry: unknown,
-  { plugins, tenants }: { plugins: Plugins; tenants: Pick<Tenant, "id">[] },
+  { plugins, tenants }: { plugins: Plugins; tenants: Pick<Tenant, "id" | "embedded">[] },
 ): AccountSettings {
   if (!isMapping(entry)) throw new SettingsError([{ path: [], message: "must be a mapping of `key: value` lines" }]);
   const plugin = pluginOf(entry, plugins);
@@ -69,13 +75,20 @@ export function parseAccount(
     for (const address of person.addresses) personAt.set(address, person);
   }
   const routes = parseRoutes(common.data.routes, { people, region, plugin }, issues);
-  if (issues.length > 0) throw new SettingsError(issues);
+  const { embedded } = tenants.find(({ id }) => id === tenant) ?? {};
+  const { namespace = embedded && EMBEDDED_NAMESPACE, agent = embedded?.agents[0]?.name } = common.data;
+  if (embedded) checkEmbeddedTargets(embedded, common.data, issues);
+  if (!namespace) issues.push({ path: ["namespace"], message: "is required" });
+  if (!namespace || issues.length > 0) throw new SettingsError(issues);
 
   for (const { key, secret } of describeSettings(plugin))
     if (secret && own.data[key]) keepSecret(String(own.data[key]));
   return {
     ...common.data,
     tenant,
+    namespace,
+    agent,
+    turnBytes: embedded ? turnBytesOf(embedded) : {},
     allowFrom,
     owner,
     people,
@@ -88,6 +101,27 @@ export function parseAccount(
     plugin,
     own: own.data,
   };
+}
+
+function checkEmbeddedTargets(
+  { agents }: Embedded,
+  { agent, routes }: z.output<typeof accountSchema>,
+  issues: Issue[],
+): void {
+  const names = agents.map(({ name }) => name);
+  const check = (path: Path, name: string | undefined): void => {
+    if (name && !names.includes(name))
+      issues.push({ path, message: `"${name}" is not one of \`agents\`. ${suggest(name, names)}` });
+  };
+  check(["agent"], agent);
+  for (const [index, route] of routes.entries()) {
+    check(["routes", index, "agent"], route.agent);
+    if (route.workflow)
+      issues.push({
+        path: ["routes", index, "workflow"],
+        message: "needs a Talon of your own, in which to define the Workflow",
+      });
+  }
 }
 
 function pluginOf(entry: Record<string, unknown>, plugins: Plugins): ProviderPlugin {

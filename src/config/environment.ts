@@ -20,7 +20,7 @@ export function hasEnvironmentConfig(env: NodeJS.ProcessEnv): boolean {
   return Boolean(env[variableName(PREFIX, "apiKey")]);
 }
 
-const NOT_FROM_VARIABLES = ["tenants", "accounts", "plugins", "transcribe"];
+const NOT_FROM_VARIABLES = ["tenants", "accounts", "plugins", "transcribe", "talon", "agents"];
 
 /** A variable wins over the file, so that an image can say where it listens and where its volume is. */
 export function withOverrides(source: Source, env: NodeJS.ProcessEnv): Source {
@@ -44,7 +44,7 @@ export function readEnvironment(env: NodeJS.ProcessEnv, plugins: ProviderPlugin[
         return value && !except.includes(key) ? [[key, value]] : [];
       }),
     );
-  const common = read(PREFIX, accountSchema.shape, ["id", "tenant", "people"]);
+  const common = read(PREFIX, accountSchema.shape, ["id", "tenant", "people", "routes"]);
   const candidates = plugins.filter((plugin) =>
     common.provider
       ? plugin.name === String(common.provider).toLowerCase()

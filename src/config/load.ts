@@ -6,14 +6,21 @@ import { UserError } from "../support/errors.js";
 import { keepSecret } from "../support/redact.js";
 import { type AccountSettings, parseAccount } from "./account.js";
 import { readDocument } from "./document.js";
+import type { Embedded } from "./embedded.js";
+import { parseEmbedded, withEmbeddedDefaults } from "./embedded.js";
 import { readEnvironment, withOverrides } from "./environment.js";
 import { describeIssue, type Issue, isMapping, issuesOf, SettingsError, under } from "./issues.js";
 import { KEY_FILES } from "./keys.js";
 import { loadPlugins, type Plugins } from "./plugins.js";
 import { pathFrom, resolveReferences, type Surroundings } from "./references.js";
+import type { Tenant } from "./schema.js";
 import { accountSchema, hostSchema, keysAt, keysOfTenant } from "./schema.js";
 
-export interface Config extends Omit<z.output<typeof hostSchema>, "plugins" | "accounts"> {
+export interface Config
+  extends Omit<z.output<typeof hostSchema>, "plugins" | "accounts" | "tenants" | "talon" | "agents"> {
+  tenants: Tenant[];
+  /** Set if `serve` runs a Talon of its own, for the one tenant. */
+  embedded?: Embedded;
   plugins: Plugins;
   accounts: AccountSettings[];
   /** For whoever is looking for the admin token. */
@@ -46,7 +53,7 @@ export async function parseConfig(
   surroundings: Surroundings,
 ): Promise<Config> {
   const resolved = resolveReferences(written, surroundings);
-  const { data: host, error } = hostSchema.safeParse(resolved);
+  const { data: host, error } = hostSchema.safeParse(withEmbeddedDefaults(resolved));
   if (!host) throw new SettingsError(issuesOf(error, (path) => keysAt(hostSchema, path)).map(orMisplaced));
 
   const plugins = await loadPlugins(builtIn, host.plugins, surroundings.folder);
@@ -65,9 +72,12 @@ export async function parseConfig(
   if (host.tenants.flatMap(keysOfTenant).some((key) => key === host.adminToken)) {
     issues.push({ path: ["adminToken"], message: "must differ from every tenant's apiKey" });
   }
+  const embedded = parseEmbedded(host, surroundings.folder, issues);
+  issues.push(...repeats("agents", host.agents ?? [], "name"));
+  const tenants = host.tenants.map((tenant) => (embedded ? { ...tenant, embedded } : tenant));
   const accounts = host.accounts.flatMap((entry, index) => {
     try {
-      return parseAccount(entry, { plugins, tenants: host.tenants });
+      return parseAccount(entry, { plugins, tenants });
     } catch (fault) {
       if (!(fault instanceof SettingsError)) throw fault;
       issues.push(...under(["accounts", index], fault.issues));
@@ -95,6 +105,8 @@ export async function parseConfig(
     ...host,
     dataDir: pathFrom(surroundings.folder, host.dataDir),
     plugins,
+    tenants,
+    embedded,
     accounts,
     written: resolved as Config["written"],
   };

@@ -4,6 +4,8 @@ import { choice, count, flag, list, secret, text, url } from "../provider/settin
 import { LOG_LEVELS } from "../support/log.js";
 import { keyword } from "../support/text.js";
 import { DAY, MINUTE } from "../support/time.js";
+import type { Embedded } from "./embedded.js";
+import { agentSchema, talonSchema } from "./embedded.js";
 import { routeSchema } from "./routes.js";
 import { dailyRange, guardedUrl, identifier, namesNotSwitch, timeZone, toolNames } from "./values.js";
 
@@ -98,6 +100,13 @@ export const hostSchema = z.strictObject({
     .describe(
       "How long the texts of the record are kept. Defaults to `retentionDays`; 0 wipes each once it has been handed on.",
     ),
+  talon: talonSchema
+    .optional()
+    .describe("With this, `serve` runs and connects a Talon of its own. Leave it out to use yours."),
+  agents: z
+    .array(agentSchema, "must be a list: start each agent with `- name:`")
+    .optional()
+    .describe("The agents of that Talon. The first answers by default. Without any, there is one called `assistant`."),
   transcribe: transcribeSchema
     .optional()
     .describe("Turns voice notes into words. It is read from the config file only."),
@@ -108,7 +117,7 @@ export const hostSchema = z.strictObject({
   tenants: z
     .array(tenantSchema, "is required: a list in which each tenant has an `id` and an `apiKey`")
     .min(1, "needs at least one tenant")
-    .describe("One per Talon cluster or operator."),
+    .describe("One per Talon cluster or operator. With a `talon` section, this and its `apiKey` can be left out."),
   accounts: z
     .array(z.unknown(), "must be a list: start each account with `- id:`")
     .default([])
@@ -165,7 +174,9 @@ export const accountSchema = z.strictObject({
     .transform((value) => value.trim().toLowerCase())
     .describe("The provider plugin's name."),
   tenant: identifier().optional().describe("The tenant that owns it. Optional with one tenant."),
-  namespace: text().describe("The Talon namespace of its ConnectorClass."),
+  namespace: text()
+    .optional()
+    .describe("The Talon namespace of its ConnectorClass. Required, unless there is a `talon` section."),
   connectorClass: text().optional().describe("The ConnectorClass's name. Defaults to `imessage-<provider>`."),
   agent: identifier()
     .optional()
@@ -257,6 +268,9 @@ export const accountSchema = z.strictObject({
   progressAfterMs: count()
     .default(0)
     .describe("Once a turn has run this long, send what the model wrote before its tool call. 0 is off."),
+  listStrangers: flag()
+    .default(true)
+    .describe("List those who are not let in, for you to decide on. If not, nothing of theirs is stored."),
   keepStrangerTexts: flag()
     .default(true)
     .describe("Hold what a stranger writes until they are allowed. If not, they are only counted."),
@@ -279,6 +293,8 @@ export function keysAt(schema: z.ZodObject, path: PropertyKey[]): string[] {
 export type Tenant = z.output<typeof tenantSchema> & {
   /** At run time. It can then make us call no private address that `allowedHosts` does not name. */
   isAdded?: boolean;
+  /** Set if its Talon is the one that `serve` runs. */
+  embedded?: Embedded;
 };
 
 export function keysOfTenant({ apiKey, previousApiKeys }: Tenant): string[] {

@@ -10,6 +10,7 @@ import type { Sql } from "../store/sql.js";
 import { type Conversation, detailsOf, saveConversation } from "./conversation.js";
 import type { OutboundOrigin, Outgoing } from "./outbox.js";
 import { recordIncoming } from "./record.js";
+import { callsAgent } from "./wake-words.js";
 
 /** Starts a turn that no text of the person's did. */
 export interface Prompt {
@@ -82,7 +83,8 @@ export function turnFacts(
   conversation: Conversation,
   { body, origin, freshAt }: Pick<Stored<Received>, "body" | "origin" | "freshAt">,
 ): Facts {
-  return { conversation, origin, at: freshAt, now: Date.now(), byOwner: body.byOwner };
+  const isCalled = conversation.takeover === "owner" && callsAgent(conversation.settings, body.change);
+  return { conversation, origin, at: freshAt, now: Date.now(), byOwner: body.byOwner, callsAgent: isCalled };
 }
 
 export interface NewPrompt

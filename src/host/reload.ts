@@ -7,6 +7,7 @@ import { accountState } from "../admin/account-state.js";
 import type { Reloaded, ReplicaReloaded } from "../admin/services.js";
 import { type Config, fingerprintOfConfig } from "../config/load.js";
 import { keysOfTenant } from "../config/schema.js";
+import type { EmbeddedTalon } from "../embedded/supervisor.js";
 import type { Monitor } from "../monitor/monitor.js";
 import { explain, messageOf, UserError } from "../support/errors.js";
 import { SECOND, sleep, type Timings } from "../support/time.js";
@@ -24,7 +25,13 @@ export class Reloader {
   private readonly others: OtherReplicas;
 
   constructor(
-    private readonly host: { directory: Directory; authenticator: Authenticator; monitor: Monitor; timings: Timings },
+    private readonly host: {
+      directory: Directory;
+      authenticator: Authenticator;
+      monitor: Monitor;
+      timings: Timings;
+      talon?: EmbeddedTalon;
+    },
     private readonly reread: () => Promise<Config>,
   ) {
     this.fingerprint = fingerprintOfConfig(host.directory.config);
@@ -77,10 +84,13 @@ export class Reloader {
   private async apply(read: Config): Promise<Changes> {
     const { directory, authenticator, monitor } = this.host;
     const running = directory.config;
+    if (!running.embedded !== !read.embedded)
+      throw new UserError("Adding or removing the `talon` section needs a restart. Nothing was changed.");
     const differs = (key: string): boolean => !same(running.written[key], read.written[key]);
-    const needsRestart = NEED_A_RESTART.filter((key) =>
+    const needsRestart: string[] = NEED_A_RESTART.filter((key) =>
       key === "plugins" ? differs(key) : !same(running[key], read[key]),
     );
+    if (running.embedded?.binary !== read.embedded?.binary) needsRestart.push("talon.binary");
     const accounts = read.accounts
       .filter(({ provider }) => running.plugins.has(provider))
       .map((settings) => {
@@ -107,6 +117,7 @@ export class Reloader {
     this.fingerprint = fingerprintOfConfig(read);
     this.needsRestart = needsRestart;
     await directory.changed();
+    await this.host.talon?.sync();
 
     const keys = Object.keys({ ...running.written, ...read.written }).filter(
       (key) => ![...NEED_A_RESTART, "accounts", "tenants"].includes(key),
@@ -153,7 +164,8 @@ type AccountChange = { id: string; change: string };
 type Changes = Pick<Reloaded, "changed" | "needsRestart"> & { accounts: AccountChange[] };
 
 function same(left: unknown, right: unknown): boolean {
-  const plain = (value: unknown): string => JSON.stringify(value, (key, item) => (key === "plugin" ? undefined : item));
+  const plain = (value: unknown): string =>
+    JSON.stringify(value, (key, item) => (key === "plugin" || key === "embedded" ? undefined : item));
   return plain(left) === plain(right);
 }
 

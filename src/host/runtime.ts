@@ -6,6 +6,7 @@ import { Directory } from "../accounts/directory.js";
 import { Enrolment } from "../accounts/enrol.js";
 import { Tenancy } from "../accounts/tenants.js";
 import { type Config, localUrl } from "../config/load.js";
+import type { EmbeddedTalon } from "../embedded/supervisor.js";
 import { wakeUps } from "../events/wake.js";
 import { Monitor } from "../monitor/monitor.js";
 import { Acceptor } from "../outbound/accept.js";
@@ -33,6 +34,8 @@ export interface Runtime {
 
 export interface RuntimeOptions {
   timings?: Timings;
+  /** How to run the embedded Talon. By default it is fetched, with no sign of progress. */
+  talonCommand?: string[];
   /** Gives the config as it now is. */
   reread(): Promise<Config>;
 }
@@ -41,14 +44,18 @@ export interface RuntimeOptions {
 export async function startRuntime(
   config: Config,
   log: Logger,
-  { timings = defaultTimings, reread }: RuntimeOptions,
+  { timings = defaultTimings, reread, talonCommand }: RuntimeOptions,
 ): Promise<Runtime> {
   // Every waiting chat listens for the stop, which is no leak.
   setMaxListeners(0);
   const store = await openStore(config);
   if (store.upgraded) log.info({ ...store.upgraded, to: store.format }, "the store was upgraded");
   try {
-    return await serve(new Directory(config, store, await sealerFor(config, store)), log, { timings, reread });
+    return await serve(new Directory(config, store, await sealerFor(config, store)), log, {
+      timings,
+      reread,
+      talonCommand,
+    });
   } catch (error) {
     await store.close();
     throw error;
@@ -58,7 +65,7 @@ export async function startRuntime(
 async function serve(
   directory: Directory,
   log: Logger,
-  { timings, reread }: Required<RuntimeOptions>,
+  { timings, reread, talonCommand }: RuntimeOptions & { timings: Timings },
 ): Promise<Runtime> {
   const { config, store } = directory;
   const monitor = new Monitor(
@@ -73,7 +80,8 @@ async function serve(
   const spoolDir = join(config.dataDir, "spool");
   const enrolment = new Enrolment(directory, { monitor, timings, stopping: stopping.signal });
   const authenticator = new Authenticator(directory, await adminTokenFor(config));
-  const reloader = new Reloader({ directory, authenticator, monitor, timings }, reread);
+  const talon = config.embedded && (await embeddedTalon(directory, { log, timings, command: talonCommand }));
+  const reloader = new Reloader({ directory, authenticator, monitor, timings, talon }, reread);
   const files = {
     journal: store.journal,
     spoolDir,
@@ -85,7 +93,10 @@ async function serve(
     },
   };
   const workerHost = { directory, monitor, timings, files, restoredAt: await timeOfRestore(store.journal) };
-  const supervisor = new Supervisor(workerHost, () => reloader.followOthers());
+  const supervisor = new Supervisor(workerHost, {
+    followReloads: () => reloader.followOthers(),
+    accountsChanged: () => void talon?.sync(),
+  });
   const app = buildServer({
     spoolDir,
     timings,
@@ -94,6 +105,7 @@ async function serve(
     enrolment,
     authenticator,
     reloader,
+    talon,
     acceptor: new Acceptor(directory),
     tenancy: new Tenancy(directory, enrolment, (key) => key === authenticator.adminToken),
     connectionOf: (binding) => supervisor.connectionOf(binding),
@@ -107,6 +119,9 @@ async function serve(
 
   if (store.shared && !config.adminToken)
     monitor.log.warn("adminToken is not set, so each replica has its own. Set one, and it opens them all.");
+
+  // Before the accounts, which would otherwise call the address that it had last time.
+  await talon?.sync();
 
   supervisor.start();
   const housekeeping = startHousekeeping(workerHost);
@@ -125,11 +140,28 @@ async function serve(
     async stop() {
       stopping.abort();
       await Promise.all([atMost(timings.drainMs, Promise.all([app.close(), housekeeping.stop()])), supervisor.stop()]);
+      await talon?.stop();
       app.server.closeAllConnections();
       directory.close();
       await atMost(2 * SECOND, Promise.all([monitor.stop(), store.close()]));
     },
   };
+}
+
+async function embeddedTalon(
+  directory: Directory,
+  { command, ...host }: { command?: string[]; log: Logger; timings: Timings },
+): Promise<EmbeddedTalon> {
+  const { embedded, listen } = directory.config;
+  const [{ EmbeddedTalon }, { installTalon }] = await Promise.all([
+    import("../embedded/supervisor.js"),
+    import("../embedded/install.js"),
+  ]);
+  return new EmbeddedTalon(directory, {
+    ...host,
+    hostUrl: localUrl(listen),
+    command: command ?? (await installTalon(embedded)),
+  });
 }
 
 /** Ready means that a write succeeds. The route is open to anyone, so a good answer is reused for a second. */

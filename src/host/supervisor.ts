@@ -26,7 +26,7 @@ export class Supervisor {
 
   constructor(
     private readonly host: Omit<WorkerHost, "holdsLeases">,
-    private readonly followReloads: () => Promise<void>,
+    private readonly hooks: { followReloads(): Promise<void>; accountsChanged(): void },
   ) {
     this.store = host.directory.store;
     const { timings, monitor } = host;
@@ -71,6 +71,7 @@ export class Supervisor {
 
   private route(signal: Signal): boolean {
     if (signal.kind === "directory") {
+      if (!this.draining) this.hooks.accountsChanged();
       this.reconciling.wake();
       return false;
     }
@@ -95,7 +96,7 @@ export class Supervisor {
   private async reconcile(): Promise<number> {
     const { directory } = this.host;
     const { journal, shared } = this.store;
-    if (shared) await Promise.all([directory.refresh(), this.followReloads()]);
+    if (shared) await Promise.all([directory.refresh(), this.hooks.followReloads()]);
     const replicas = shared ? await livingReplicas(journal.sql) : [];
     const accounts = directory.accounts();
     const share = Math.ceil(accounts.length / Math.max(1, replicas.filter(({ draining }) => !draining).length));

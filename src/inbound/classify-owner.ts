@@ -7,7 +7,7 @@ import { conversationWith } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
 import { withoutContent } from "../conversations/inbox.js";
 import { sendNotice } from "../conversations/notices.js";
-import { spokenAndTyped } from "../conversations/record.js";
+import { callsAgent } from "../conversations/wake-words.js";
 import { IN_OWN_CHAT } from "../operations/operation.js";
 import { takeOverByWriting } from "../operations/take-over.js";
 import type { Message, OwnMessage } from "../provider/changes.js";
@@ -16,7 +16,6 @@ import { hasFingerprint } from "../store/messages.js";
 import { actsOnSession, commandIn, runCommand, whyNotUse } from "../text-commands/commands.js";
 import { isSelfChat, pairNoteToSelf } from "./authorship.js";
 import { type Admitted, onlyRecorded, skipped } from "./verdict.js";
-import { wakeWordPattern } from "./wake-words.js";
 
 /** For a message of the account's that is not ours, in a chat that is let in. */
 export async function classifyOwnMessage(
@@ -42,11 +41,9 @@ export async function classifyOwnMessage(
 
   const command = await classifyCommand(tx, context, { message, conversation, byOwner: true });
   if (command) return command;
-  const { dms, groups, ownMessages } = settings;
-  const callsAgent =
-    isShared(settings) &&
-    wakeWordPattern([...dms.wakeWords, ...groups.wakeWords]).test(spokenAndTyped(message).normalize());
-  if (inSelfChat || callsAgent) return { change: message, state: "queued", recorded: true, byOwner: true };
+  const { ownMessages } = settings;
+  if (inSelfChat || (isShared(settings) && callsAgent(settings, message)))
+    return { change: message, state: "queued", recorded: true, byOwner: true };
   return {
     ...onlyRecorded(message, "own_message"),
     byOwner: true,

@@ -8,6 +8,7 @@ import { withoutContent } from "../conversations/inbox.js";
 import { hint, notifyOwners } from "../conversations/notices.js";
 import { type Access, accessOf } from "../conversations/people.js";
 import { entryIn } from "../conversations/record.js";
+import { callsAgent } from "../conversations/wake-words.js";
 import { IN_OWN_CHAT } from "../operations/operation.js";
 import { setOptOut } from "../operations/set-opt-out.js";
 import { mayStartTurn } from "../policy/policy.js";
@@ -70,9 +71,21 @@ async function classifyNew(
   if (change.at <= (writer.erasedAt ?? -1)) return undefined;
   const found = writer.decision === "blocked" ? "blocked" : accessOf(conversation);
   const access = isNoteToSelf && found === "stranger" ? "allowed" : found;
+  if (access === "stranger" && !settings.listStrangers) {
+    // Calling the agent in a group is how its members ask for it to be let in.
+    if (conversation.kind === "group" && callsAgent(settings, change))
+      await noteStranger(tx, strangerIn(context, change));
+    return undefined;
+  }
   if (isOwn) return access === "allowed" ? classifyOwnMessage(tx, context, change, conversation) : undefined;
 
-  const decision = mayStartTurn({ conversation, origin: "person", at: change.at, now: Date.now() });
+  const decision = mayStartTurn({
+    conversation,
+    origin: "person",
+    at: change.at,
+    now: Date.now(),
+    callsAgent: callsAgent(settings, change),
+  });
   if (change.kind === "message") {
     const notNew = await whyNotNew(tx, context, change, admission);
     if (notNew) return skipped(withoutContent(change), notNew);
@@ -127,18 +140,22 @@ async function classifyContent(tx: Tx, context: AccountContext, change: Incoming
   return recorded(change, startsTurn);
 }
 
-async function classifyFromStranger(tx: Tx, context: AccountContext, change: Incoming): Promise<Admitted> {
+function strangerIn({ binding, settings }: AccountContext, change: Incoming): Parameters<typeof noteStranger>[1] {
   const { chat, sender } = change;
-  const key = subjectOf(context.settings, change);
-  const stranger = {
-    binding: context.binding.id,
-    key,
+  return {
+    binding: binding.id,
+    key: subjectOf(settings, change),
     subject: chat.type === "group" ? chat.guid : sender,
     name: chat.name,
   };
+}
+
+async function classifyFromStranger(tx: Tx, context: AccountContext, change: Incoming): Promise<Admitted> {
+  const { chat } = change;
+  const stranger = strangerIn(context, change);
   const count = change.kind === "message" ? await noteStranger(tx, stranger) : Infinity;
   const isHeld = context.settings.keepStrangerTexts && count <= limits.heldPerSender;
-  const who = inside(key, 200);
+  const who = inside(stranger.key, 200);
   const text = `${chat.type === "group" ? "The group " : ""}${who} has written, and is not let in.${hint(context, `/allow ${who}`, `/block ${who}`)}`;
   return {
     ...(isHeld ? { change, state: "held", reason: "not_allowed" } : skipped(withoutContent(change), "not_allowed")),

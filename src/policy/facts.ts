@@ -22,6 +22,8 @@ export interface Facts {
   at: number;
   /** The account's owner wrote it, from the account itself. */
   byOwner?: boolean;
+  /** It has a wake word. */
+  callsAgent?: boolean;
   /** A scheduled text or prompt that the agent wrote. */
   byAgent?: boolean;
   /** It was written under review, and waits for approval whatever the mode is now. */

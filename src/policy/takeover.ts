@@ -12,6 +12,10 @@ export const takeoverOfReplies: Rule = (facts) => {
   return isAgentsReply(facts) && isTakenOver(conversation, now) && !isParting ? { drop: "human" } : GO;
 };
 
-export const takeoverOfTurns: Rule = ({ conversation, now, at, byOwner }) =>
+export const takeoverOfTurns: Rule = ({ conversation, now, at, byOwner, callsAgent }) => {
+  const isOwners = conversation.takeover === "owner";
+  // That the owner is writing in a chat keeps the agent from butting in, and not from answering when it is called.
+  if (byOwner || (isOwners && callsAgent)) return GO;
   // The owner saw what came while they had the chat, even if we were down and read it only now.
-  !byOwner && isTakenOver(conversation, conversation.takeover === "owner" ? at : now) ? { drop: "human" } : GO;
+  return isTakenOver(conversation, isOwners ? at : now) ? { drop: "human" } : GO;
+};

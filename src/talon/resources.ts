@@ -5,7 +5,7 @@ import type { Target } from "../config/routes.js";
 import type { Resource, ResourceManifestSchema } from "../gen/talon/resources/resources_pb.js";
 import { ResourceService } from "../gen/talon/v1/resources_pb.js";
 import { SECOND, sleep } from "../support/time.js";
-import type { TalonLink } from "./link.js";
+import type { Transport } from "./transport.js";
 
 export const API_VERSION = "talon.impalasys.com/v1";
 export const MCP_SERVER = "imessage";
@@ -26,7 +26,7 @@ export interface ResourceName {
   name: string;
 }
 
-export function resourcesOf(link: TalonLink): Resources {
+export function resourcesOf(link: Pick<Transport, "call">): Resources {
   return {
     list: async (ns, kind) => (await link.call(ResourceService.method.list, { ns, kind }, CALL_TIMEOUT_MS)).resources,
     apply: (ns, manifest) => link.call(ResourceService.method.create, { ns, manifest }, CALL_TIMEOUT_MS),

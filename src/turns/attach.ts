@@ -26,6 +26,7 @@ export interface Gathering {
   objects: ObjectRefJson[];
   /** Why the model gets only the labels of pictures. */
   noPictures?: string;
+  turnBytes: number;
 }
 
 type Placed = { ref: string; place: string; object: ObjectRefJson; isLink?: boolean };
@@ -69,7 +70,7 @@ export class Attacher {
         ? cards
         : [
             note(nounFor(attachment, mediaType), label),
-            ...(settings.readDocuments && !unviewable ? await textIn(file) : []),
+            ...(settings.readDocuments && !unviewable ? await textIn(file, turn.turnBytes) : []),
           ];
     } finally {
       await discard(converted);

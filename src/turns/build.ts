@@ -8,7 +8,7 @@ import type { Conversation } from "../conversations/conversation.js";
 import { findReceived, starterOf, textOf, turnFacts } from "../conversations/inbox.js";
 import { sendNotice } from "../conversations/notices.js";
 import { spokenAndTyped } from "../conversations/record.js";
-import { wakeWordPattern } from "../inbound/wake-words.js";
+import { wakeWordPattern } from "../conversations/wake-words.js";
 import { IN_OWN_CHAT } from "../operations/operation.js";
 import { pauseForLoop } from "../operations/pause.js";
 import { mayStartTurn } from "../policy/policy.js";
@@ -137,7 +137,9 @@ export class TurnBuilder {
       ? { missed: [], recaps: true }
       : await missedMessages(sql, conversation, { registeredAt, isForChannel: consumer === "channel" });
     const noPictures = await this.whyNoPictures(conversation, rows, routed.target);
-    const content = await this.parts.describer.describe(link, rows, { riding, missed, noPictures });
+    const agent = routed.target?.kind === "agent" ? routed.target.name : settings.agent;
+    const turnBytes = settings.turnBytes[agent ?? ""] ?? limits.turnBytes;
+    const content = await this.parts.describer.describe(link, rows, { riding, missed, noPictures, turnBytes });
     if (!content.text) return this.setAside(rows, "skipped", "empty");
 
     const ready = firstPhase(head.body.usedIds);
@@ -159,8 +161,8 @@ export class TurnBuilder {
       const name = conversation.kind === "dm" && content.senderName;
       if (name && name !== conversation.stored?.name) await updateChat(tx, binding.id, head.chat, { name });
       await allowance?.spend(tx);
-      // The owner asked, so this answer goes even while they have the chat.
-      if (head.body.byOwner && isTakenOver(conversation, Date.now()))
+      // The policy let this turn start although a person has the chat, so its answer goes too.
+      if (isTakenOver(conversation, Date.now()))
         await changeControl(tx, conversation, { partingUntil: Date.now() + LONGEST_TURN_MS });
       return marked;
     }, ONE_MESSAGE);

@@ -56,7 +56,7 @@ function kindOfDocument({ mediaType, name }: Upload): DocumentKind | undefined {
   return /^text\/|\/xml$/.test(mediaType) || /\.(txt|md|markdown|csv|tsv)$/i.test(name) ? "text" : undefined;
 }
 
-export async function textIn(file: Upload): Promise<Line[]> {
+export async function textIn(file: Upload, longest: number = limits.turnBytes): Promise<Line[]> {
   if (/^(image|audio|video)\//.test(file.mediaType)) return [];
   const unread = (cause: string): string[] => [note("Text of", ` ${file.name}: not read, because ${cause}`)];
   const kind = kindOfDocument(file);
@@ -64,7 +64,7 @@ export async function textIn(file: Upload): Promise<Line[]> {
   // Word wraps an encrypted document in its old container.
   if (file.mediaType === "application/x-cfb") return unread("it is encrypted, or in Word's old format");
   try {
-    const read = await documentsInTurn(() => readInIsolation({ path: file.path, kind, longest: limits.turnBytes }));
+    const read = await documentsInTurn(() => readInIsolation({ path: file.path, kind, longest }));
     if (!read.text)
       return unread(
         read.pages ? `none of its ${read.pages.total} page(s) has text. It may be a scan` : "it has no text",

@@ -39,9 +39,13 @@ export class Describer {
   async describe(
     link: TalonLink,
     rows: [InboxRow, ...InboxRow[]],
-    { riding, missed, noPictures }: { riding: InboxRow[]; missed: string[] } & Pick<Gathering, "noPictures">,
+    {
+      riding,
+      missed,
+      ...model
+    }: { riding: InboxRow[]; missed: string[] } & Pick<Gathering, "noPictures" | "turnBytes">,
   ): Promise<Pick<TurnContent, "text" | "attachments" | "senderName">> {
-    const files: Gathering = { link, objects: [], noPictures };
+    const files: Gathering = { link, objects: [], ...model };
     const earlier: Line[] = [];
     const now: Line[] = [];
     let saysAnything = false;
@@ -57,7 +61,9 @@ export class Describer {
       ...(earlier.length > 0 ? [note("Earlier in this chat"), ...earlier] : []),
     ];
     return {
-      text: saysAnything ? fitted(joinLines([...before, ...(before.length > 0 ? [note("Now")] : []), ...now])) : "",
+      text: saysAnything
+        ? fitted(joinLines([...before, ...(before.length > 0 ? [note("Now")] : []), ...now]), model.turnBytes)
+        : "",
       attachments: files.objects,
       senderName: await this.nameOf(rows[0].body.change.sender),
     };

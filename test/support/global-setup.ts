@@ -1,6 +1,6 @@
 import { Postgres } from "../../mocks/postgres.js";
 import { findProgram } from "../../mocks/programs.js";
-import { installTalon } from "../../mocks/talon/install.js";
+import { talonCommand } from "../../mocks/talon/real.js";
 
 async function findChromium() {
   const path = process.env.CHROMIUM_PATH ?? findProgram(["chromium", "chromium-browser", "google-chrome"]);
@@ -24,7 +24,7 @@ export default async function setup({ provide }) {
     return shared.url;
   };
   for (const [name, find] of Object.entries({
-    talon: installTalon,
+    talon: talonCommand,
     postgres,
     chromium: findChromium,
     recogniser: findRecogniser,

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { wakeWordPattern } from "../../src/inbound/wake-words.js";
+import { wakeWordPattern } from "../../src/conversations/wake-words.js";
 import { person, quoted, typed } from "../../src/text/notes.js";
 
 it.each([

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { wakeWordPattern } from "../../src/inbound/wake-words.js";
+import { wakeWordPattern } from "../../src/conversations/wake-words.js";
 import { safeFileName } from "../../src/media/names.js";
 import { render } from "../../src/text/render.js";
 import { split } from "../../src/text/split.js";

@@ -1,4 +1,5 @@
 import type { Directory } from "../../accounts/directory.js";
+import { mcpServerFor } from "../../accounts/talon-specs.js";
 import type { Resource } from "../../gen/talon/resources/resources_pb.js";
 import { ResourceService } from "../../gen/talon/v1/resources_pb.js";
 import type { RegistrationKey } from "../../store/bindings.js";
@@ -7,7 +8,6 @@ import { SECOND } from "../../support/time.js";
 import { keysOf } from "../../talon/caller.js";
 import type { TalonLink } from "../../talon/link.js";
 import { lacksTools, MCP_SERVER } from "../../talon/resources.js";
-import { mcpServerFor } from "../manifests.js";
 import { type Check, failed, passed } from "./check.js";
 
 /** `agents` are those that the account's texts reach. */

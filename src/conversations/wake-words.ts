@@ -1,3 +1,7 @@
+import type { AccountSettings } from "../config/account.js";
+import type { Incoming } from "../provider/changes.js";
+import { spokenAndTyped } from "./record.js";
+
 const UNSPACED = String.raw`\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}\p{sc=Tibetan}`;
 /** A letter or digit that would make a word longer. Korean has spaces, and attaches its particles all the same. */
 const LENGTHENS = String.raw`[[\p{L}\p{N}]--[${UNSPACED}\p{scx=Hangul}]]`;
@@ -13,4 +17,14 @@ export function wakeWordPattern(words: string[]): RegExp {
     return before + word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&") + after;
   });
   return new RegExp(patterns.join("|") || "(?!)", "iv");
+}
+
+const patterns = new WeakMap<AccountSettings, RegExp>();
+
+/** Whether a message has one of the account's wake words, of DMs or of groups. */
+export function callsAgent(settings: AccountSettings, change: Incoming | { kind: "prompt" }): boolean {
+  if (change.kind !== "message" && change.kind !== "own") return false;
+  const pattern = patterns.get(settings) ?? wakeWordPattern([...settings.dms.wakeWords, ...settings.groups.wakeWords]);
+  patterns.set(settings, pattern);
+  return pattern.test(spokenAndTyped({ ...change, kind: "message" }).normalize());
 }
