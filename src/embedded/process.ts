@@ -101,6 +101,10 @@ export class TalonProcess {
     return talon;
   }
 
+  get pid(): number | undefined {
+    return this.child.pid;
+  }
+
   async stop(): Promise<void> {
     this.child.kill("SIGTERM");
     if (await atMost(STOP_WITHIN_MS, this.ended)) return;

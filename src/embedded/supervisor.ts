@@ -127,7 +127,7 @@ export class EmbeddedTalon {
       this.fail(how);
       this.loop.wake();
     });
-    log.info({ version: TALON_VERSION }, "Talon is running");
+    log.info({ version: TALON_VERSION, talonPid: process.pid }, "Talon is running");
     return running;
   }
 

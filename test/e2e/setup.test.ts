@@ -1,3 +1,4 @@
+import { EchoModel } from "../../mocks/talon/model.js";
 /** From nothing to an answered text, and the usual mistakes on the way. */
 
 import { spawn } from "node:child_process";
@@ -63,6 +64,7 @@ describe("init", () => {
 
   it("asks on a terminal, and asks again after a wrong password or a number that is none", async () => {
     const [mac, cwd] = [await started(bluebubbles()), temporaryFolder()];
+    const model = await started(EchoModel.launch());
     const asTerminal = "data:text/javascript,Object.assign(process.stdin, { isTTY: true, setRawMode() {} })";
     const child = spawn(process.execPath, ["--import", asTerminal, PROGRAM, "init"], { cwd });
     onTestFinished(() => end(child, "SIGKILL"));
@@ -76,22 +78,40 @@ describe("init", () => {
       ["What are you setting up?", ""],
       ["Which provider?", ""],
       ["Whose Apple ID", "j"],
+      ["Which model answers?", "jj"],
       ["server's address", mac.account.url],
       ["server's password", "wrong"],
       [/refuses the password[\s\S]*server's address/, ""],
       ["server's password", mac.password],
-      ["Talon namespace", "acme"],
+      ["API's address", model.url],
+      ["Its key", "sk-typed"],
+      ["Which model?", "echo"],
+      ["context window", "32000"],
       ["Who may text", "555 0101"],
       ["country code", ERASE_LINE + ADA],
+      ["By which word", `${ERASE_LINE}robin`],
+      ["time zone", `${ERASE_LINE}Europe/Lisbon`],
+      ["Start it now?", "n"],
     ]) {
       await expect.poll(() => screen).toMatch(question);
       screen = "";
       child.stdin.write(`${answer}\r`);
     }
     await expect.poll(() => child.exitCode).toBe(0);
-    const { accounts } = parse(readFileSync(join(cwd, "talon-imessage.yaml"), "utf8"));
+    const { accounts, talon } = parse(readFileSync(join(cwd, "talon-imessage.yaml"), "utf8"));
     expect(accounts).toMatchObject([
-      { url: mac.account.url, namespace: "acme", allowFrom: [ADA], selfChat: true, ownMessages: "takeover" },
+      {
+        url: mac.account.url,
+        allowFrom: [ADA],
+        selfChat: true,
+        ownMessages: "takeover",
+        timeZone: "Europe/Lisbon",
+        listStrangers: false,
+      },
+    ]);
+    expect([talon.model, accounts[0].wakeWords]).toMatchObject([
+      { url: model.url, name: "echo", contextTokens: 32000 },
+      ["robin"],
     ]);
     expect(readFileSync(join(cwd, accounts[0].password.file), "utf8")).toBe(`${mac.password}\n`);
     expect(everything).not.toContain(mac.password);

@@ -26,6 +26,19 @@ describe.each(LINES)("on %s", (_name, provider) => {
     expect([heard(), await modes(admin), (await messages()).length]).toEqual([["hi"], ["agent"], 2]);
   });
 
+  it("keeps nothing of the owner's friends with listStrangers off, and answers the wake word after the owner wrote", async () => {
+    const { phone, admin, heard, messages, text } = await quietWorld({
+      provider,
+      account: { ...SHARED, listStrangers: false },
+    });
+    phone.text({ from: STRANGER, text: "dinner on Friday?" });
+    phone.ownText({ from: ADA, text: "let me ask it" });
+    await text(ADA, "talon, what is the time?");
+    expect(heard()).toEqual([expect.stringContaining("talon, what is the time?")]);
+    expect((await admin.listSenders({})).senders.filter(({ decision }) => decision === "waiting")).toEqual([]);
+    expect(JSON.stringify(await messages())).not.toContain(STRANGER);
+  });
+
   it("gives the owner the chat until takeoverMs after their last text", async () => {
     const { phone, admin, heard, outcomeOf, text } = await quietWorld({
       provider,

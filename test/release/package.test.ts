@@ -1,30 +1,15 @@
-import { cpSync, existsSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { PostboxSimulator } from "../../mocks/example/simulator.js";
 import { HostProcess } from "../../mocks/host.js";
 import { exec, ROOT } from "../../mocks/programs.js";
 import { TalonStandIn } from "../../mocks/talon/stand-in.js";
-import { ADA, accountFor, bluebubbles, photon, started, temporaryFolder } from "../support/world.js";
-
-/** The project's files in a folder of their own, so that building them disturbs no other test. */
-async function copyOfProject() {
-  const folder = temporaryFolder();
-  const { stdout } = await exec("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], { cwd: ROOT });
-  for (const file of stdout.split("\0"))
-    if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(folder, file));
-  return folder;
-}
+import { copyOfProject, pack } from "../support/package.js";
+import { ADA, accountFor, bluebubbles, photon, started } from "../support/world.js";
 
 const SOURCES = {
-  async "npm pack"(cwd) {
-    symlinkSync(join(ROOT, "node_modules"), join(cwd, "node_modules"));
-    await exec("npm", ["pack"], { cwd });
-    return join(
-      cwd,
-      readdirSync(cwd).find((name) => name.endsWith(".tgz")),
-    );
-  },
+  "npm pack": pack,
   async "a git URL"(cwd) {
     const identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"];
     for (const args of [["init"], ["add", "."], [...identity, "commit", "-m", "Copy"]])

@@ -1,7 +1,8 @@
 import { expect } from "vitest";
-import { NAMESPACE } from "../../mocks/host.js";
+import { HostProcess, NAMESPACE } from "../../mocks/host.js";
 import { until } from "../../mocks/net.js";
 import { ROOT } from "../../mocks/programs.js";
+import { EchoModel } from "../../mocks/talon/model.js";
 import { AGENT, RealTalon } from "../../mocks/talon/real.js";
 import { builtInPlugins } from "../../plugins/index.js";
 import { registrationKeyOf } from "../../src/accounts/registration-key.js";
@@ -84,4 +85,26 @@ export async function talonWorld({ account, workflows, cuttable, ...options } = 
     },
     overall: async () => world.admin.getStatus({}).then(({ overall, summary }) => `${overall}: ${summary}`),
   });
+}
+
+/** The built program with a Talon of its own, between a simulator and a model. */
+export async function embeddedWorld({ provider = bluebubbles, ...first } = {}) {
+  const [phone, model, host] = await Promise.all([provider(), EchoModel.launch(), HostProcess.create({})].map(started));
+  const said = () => phone.sent.map(({ text }) => text);
+  const configure = ({ account, ...config }) =>
+    host.configure({
+      talon: { model: { url: model.url, name: "echo" } },
+      accounts: [accountFor(phone, account)],
+      ...config,
+    });
+  configure(first);
+  await (await host.start()).connected();
+  /** Texts the account, and gives the next bubble that a phone gets. */
+  async function ask(from, text, more) {
+    const before = phone.sent.length;
+    phone.text({ from, text, ...more });
+    await until(`an answer to "${text}"`, () => phone.sent.length > before);
+    return said()[before];
+  }
+  return { phone, model, host, said, configure, ask };
 }

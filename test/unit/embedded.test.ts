@@ -1,0 +1,83 @@
+import { readdirSync } from "node:fs";
+import { describe, expect, it, vi } from "vitest";
+import { freePort } from "../../mocks/net.js";
+import { ROOT } from "../../mocks/programs.js";
+import { EchoModel } from "../../mocks/talon/model.js";
+import { builtInPlugins } from "../../plugins/index.js";
+import { parseConfig } from "../../src/config/load.js";
+import { checkModel } from "../../src/embedded/check-model.js";
+import { installTalon } from "../../src/embedded/install.js";
+import { receiver, started, temporaryFolder } from "../support/world.js";
+
+const load = (config) =>
+  parseConfig({ talon: { model: { name: "m", apiKey: "sk-1" } }, ...config }, builtInPlugins, {
+    folder: ROOT,
+    env: {},
+  });
+
+describe("the talon section", () => {
+  it("is refused with replicas, and agents are refused without it", async () => {
+    await expect(load({ database: "postgres://db/x", secretKey: "k".repeat(32) })).rejects.toThrow(
+      /each replica would run a Talon/,
+    );
+    await expect(
+      load({ talon: undefined, tenants: [{ id: "a", apiKey: "key-of-a" }], agents: [{ name: "a" }] }),
+    ).rejects.toThrow(/needs a `talon` section/);
+  });
+
+  it("gives a model's key to no other server", async () => {
+    const { embedded } = await load({
+      agents: [
+        { name: "a", model: { name: "n" } },
+        { name: "b", model: { url: "http://localhost:11434/v1" } },
+      ],
+    });
+    expect(embedded.agents.map(({ model }) => model.apiKey)).toEqual(["sk-1", undefined]);
+  });
+});
+
+describe("fetching Talon", () => {
+  it.each([
+    [{ platform: "linux-arm64", glibc: "2.39" }, /this machine is linux-arm64.*talon\.binary/],
+    [{ platform: "linux-x64", glibc: undefined }, /needs glibc, which this system does not use/],
+  ])("says what to do on %o", async (machine, message) => {
+    await expect(installTalon({ machine: { ...machine, cache: temporaryFolder() } })).rejects.toThrow(message);
+  });
+
+  it("keeps nothing of a download that has another hash", async () => {
+    const registry = await receiver((_request, response) => response.end("something else"));
+    vi.stubEnv("npm_config_registry", registry.url);
+    const cache = temporaryFolder();
+    const fetching = installTalon({ machine: { platform: "linux-x64", glibc: "2.39", cache } }).finally(() =>
+      vi.unstubAllEnvs(),
+    );
+    await expect(fetching).rejects.toThrow(/does not have the hash/);
+    expect([registry.requests.length, readdirSync(cache, { recursive: true }).length]).toEqual([1, 1]);
+  });
+});
+
+describe("the check of a model", () => {
+  it.each([
+    [{ status: 401, failWith: "Incorrect API key" }, /refuses the key/],
+    [{ status: 429, failWith: "You exceeded your quota" }, /no more requests.*exceeded your quota/],
+    [{ status: 404, failWith: 'model "m" not found, try pulling it first' }, /does not serve the model m/],
+    [{ status: 400, failWith: "library/m does not support tools" }, /cannot use tools/],
+    [{ status: 404, failWith: "page not found" }, /does not answer as an OpenAI-style API/],
+  ])("explains %o", async (answer, detail) => {
+    const model = await started(EchoModel.launch());
+    model.answer = () => answer;
+    expect((await checkModel({ url: model.url, name: "m", apiKey: "sk-1" })).fault.detail).toMatch(detail);
+  });
+
+  it("tells a server that is off, and a model that calls no tool, from one that works", async () => {
+    expect((await checkModel({ url: `http://127.0.0.1:${await freePort()}`, name: "m" })).fault.detail).toMatch(
+      /^Nothing answers/,
+    );
+    const model = Object.assign(await started(EchoModel.launch()), { tokensPerCall: 5 });
+    expect(await checkModel({ url: model.url, name: "m" })).toEqual({ warnings: [] });
+    model.answer = () => "It is noon.";
+    expect((await checkModel({ url: model.url, name: "m" })).warnings).toEqual([
+      expect.stringContaining("did not call a tool"),
+    ]);
+  });
+});
