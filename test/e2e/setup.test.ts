@@ -109,7 +109,7 @@ describe("init", () => {
         listStrangers: false,
       },
     ]);
-    expect([talon.model, accounts[0].wakeWords]).toMatchObject([
+    expect([talon.model, accounts[0].groups.wakeWords]).toMatchObject([
       { url: model.url, name: "echo", contextTokens: 32000 },
       ["robin"],
     ]);

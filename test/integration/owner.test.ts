@@ -106,7 +106,8 @@ describe.each(LINES)("on %s", (_name, provider) => {
     phone.ownText({ from: ADA, text: "Let's go" });
     phone.ownText({ from: ADA, text: "talon, and tomorrow?" });
     await expect.poll(said).toHaveLength(4);
-    expect(await outcomeOf(phone.text({ from: ADA, text: "talon?" }))).toBe("skipped: human");
+    expect(await outcomeOf(phone.text({ from: ADA, text: "thanks" }))).toBe("skipped: human");
+    expect(await outcomeOf(phone.text({ from: ADA, text: "talon?" }))).toBe("forwarded: accepted");
   });
 });
 
