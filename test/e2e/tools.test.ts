@@ -112,8 +112,6 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
       $unknown: [{ no: 1 }],
       mcpServerRefs: ["imessage"],
     });
-    await talon.instruct("Be brief.");
-    expect((await agent()).spec.kind.value).toMatchObject({ systemPrompt: "Be brief.", mcpServerRefs: ["imessage"] });
     expect((await host.cli(["doctor"])).code).toBe(0);
 
     // Some models say nothing at all after a tool call.

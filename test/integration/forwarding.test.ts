@@ -58,11 +58,11 @@ describe("transports", () => {
     });
     const listener = await started(new Listener(server, await freePort()));
     await listener.start();
-    await register({ callbackBaseUrl: `${listener.url}/behind/v1/connectors/`, callbackAuthKey: "the key" });
+    await register({ callbackBaseUrl: `${listener.url}/behind/v1/connectors/`, callbackAuthKey: "callback-key-7" });
     phone.text({ from: ADA, text: "héllo" });
     const ingest = () => calls.find(({ url }) => url === "/behind/talon.v1.ConnectorService/IngestMessageEvent");
     await expect.poll(ingest).toBeDefined();
-    expect(() => new CallbackVerifier("the key").verify(ingest().message, ingest().headers)).not.toThrow();
+    expect(() => new CallbackVerifier("callback-key-7").verify(ingest().message, ingest().headers)).not.toThrow();
   });
 
   it.each([
