@@ -13,7 +13,7 @@ const LAYERS = [
   ["accounts"],
   ["conversations"],
   ["operations"],
-  ["text-commands"],
+  ["text-commands", "tool-servers"],
   ["inbound", "outbound"],
   ["turns"],
   ["admin", "tools", "embedded"],

@@ -11,7 +11,10 @@ export default definePlugin({
   defaults: { pollMs: 15_000, sendSettleMs: 60_000 },
   voiceFormat: "m4a",
   matchFields: ["line"],
-  parseChatId: parseAppleChatId,
+  parseChatId(id) {
+    const identity = parseAppleChatId(id);
+    return identity && { ...identity, line: /^([^|;]+)\|/.exec(id)?.[1] };
+  },
   connect: async (own, host) => new (await import("./connection.js")).PhotonConnection({ ...own, agents: host.agents }),
 
   verifyWebhook({ webhookSecret }, { headers, body }) {

@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import { type AccountSettings, parseAccount } from "../config/account.js";
 import type { Config } from "../config/load.js";
-import { keysOfTenant, type Tenant, tenantSchema } from "../config/schema.js";
+import { secretsOfTenant, type Tenant, tenantSchema } from "../config/schema.js";
 import {
   activeBindings,
   type Binding,
@@ -10,6 +10,7 @@ import {
   retireBinding,
   sameRegistration,
 } from "../store/bindings.js";
+import type { BindingId } from "../store/ids.js";
 import { globalLock } from "../store/meta.js";
 import type { RegistrationRecord, RegistryContents } from "../store/registry.js";
 import { allSecrets, replaceSecret, saveSecret } from "../store/secrets.js";
@@ -46,6 +47,7 @@ export class Directory {
   private readonly parsedRecords = new Map<string, AccountSettings>();
   private nextRefresh: Promise<void> | undefined;
   private byId = new Map<string, Account>();
+  private byBinding = new Map<BindingId, Account>();
   private byOwner = new Map<string, Account[]>();
   /** Those of the config, and then those that were added at run time. */
   tenants: Tenant[];
@@ -66,6 +68,15 @@ export class Directory {
 
   account(id: string): Account | undefined {
     return this.byId.get(id);
+  }
+
+  tenantOf({ tenant }: { tenant: string }): Tenant | undefined {
+    return this.tenants.find(({ id }) => id === tenant);
+  }
+
+  /** By the id of its binding. */
+  accountAt(binding: BindingId): Account | undefined {
+    return this.byBinding.get(binding);
   }
 
   accountsOf(owner: RegistrationKey): Account[] {
@@ -156,12 +167,14 @@ export class Directory {
       const configured = new Map(this.config.accounts.map((settings) => [settings.id, settings]));
       this.bindings = bindings;
       this.byId = new Map();
+      this.byBinding = new Map();
       this.byOwner = new Map();
       for (const binding of bindings) {
         const settings = binding.record ? this.settingsIn(records, binding) : configured.get(binding.accountId);
         if (!settings || !sameRegistration(binding, registrationKeyOf(settings))) continue;
         const account = { binding, settings };
         this.byId.set(settings.id, account);
+        this.byBinding.set(binding.id, account);
         this.byOwner.set(keyOf(binding), [...this.accountsOf(binding), account]);
       }
     });
@@ -174,7 +187,7 @@ export class Directory {
 
   private tenantIn(sealed: string): Tenant {
     const tenant = { ...tenantSchema.parse(JSON.parse(this.sealer.open(sealed))), isAdded: true };
-    keysOfTenant(tenant).forEach(keepSecret);
+    secretsOfTenant(tenant).forEach(keepSecret);
     return tenant;
   }
 

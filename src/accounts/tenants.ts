@@ -14,7 +14,13 @@ import type { Directory } from "./directory.js";
 import type { Enrolment } from "./enrol.js";
 
 function parseTenant(entry: unknown): Tenant {
-  if (isMapping(entry) && Object.values(entry).flat().some(referenceIn))
+  if (
+    isMapping(entry) &&
+    Object.values(entry)
+      .flat()
+      .flatMap((value) => [value, ...(isMapping(value) ? Object.values(value) : [])])
+      .some(referenceIn)
+  )
     throw new UserError("{env} and {file} work only in the config file. Give the value itself.");
   const { data, error } = tenantSchema.safeParse(entry);
   if (!data) throw new SettingsError(issuesOf(error, () => Object.keys(tenantSchema.shape)));
@@ -83,7 +89,7 @@ export class Tenancy {
         throw new UserError("That key is in use. Each tenant needs its own, and none may be the admin token.", {
           kind: "exists",
         });
-      checkCallbackUrl(tenant);
+      checkUrls(tenant);
       await saveSecret(tx, {
         kind: "tenant",
         key: id,
@@ -104,10 +110,12 @@ function changeable(tenant: Tenant | undefined, id: string): Tenant {
   });
 }
 
-function checkCallbackUrl(tenant: Tenant): void {
-  try {
-    if (tenant.callbackUrl) checkUrlOf(tenant, tenant.callbackUrl);
-  } catch (error) {
-    throw new UserError(`callbackUrl is refused: ${messageOf(error)}. Name its host in allowedHosts.`);
-  }
+function checkUrls(tenant: Tenant): void {
+  const urls = [["callbackUrl", tenant.callbackUrl], ...tenant.webhooks.map(({ url }) => ["A webhook's url", url])];
+  for (const [name, url] of urls)
+    try {
+      if (url) checkUrlOf(tenant, url);
+    } catch (error) {
+      throw new UserError(`${name} is refused: ${messageOf(error)}. Name its host in allowedHosts.`);
+    }
 }

@@ -48,7 +48,10 @@ export const ACCESS: Record<MethodName, Need> = {
   listTenants: READ,
   // A `send` token gets, and cancels, only what it sent.
   getMessage: { scopes: [...SCOPES] },
+  listEvents: { scopes: [...SCOPES] },
   send: SEND,
+  setOptOut: SEND,
+  retryEvents: OPERATE,
   cancelSchedule: SEND,
   decideSender: OPERATE,
   forgetDecision: OPERATE,
@@ -82,9 +85,4 @@ export function requireAccess({ scope, tenant }: Caller, { scopes, hostWide }: N
     });
   if (hostWide && tenant)
     throw new UserError("That needs a token that is not limited to one tenant.", { kind: "forbidden" });
-}
-
-/** A `send` token's keys are its own, since repeating a key gives the message that it made. */
-export function keyPrefixOf({ id, scope }: Caller): string {
-  return scope === "send" ? `token-${id}-` : "operator-";
 }

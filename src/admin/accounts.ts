@@ -1,5 +1,6 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { readRefusals } from "../accounts/refusals.js";
+import { newChatCounts } from "../conversations/new-chats.js";
 import { type AccountSchema, GetStatusResponseSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import type { Problem } from "../provider/problem.js";
 import { traffic } from "../store/reports.js";
@@ -22,6 +23,7 @@ async function describeAccounts(
   const backlogs = await readBacklogs(directory);
   const { queued: allQueued = [], dead: allDead = [] } = backlogs ?? {};
   const refusals = backlogs && (await readRefusals(directory.store.journal.sql));
+  const newChats = backlogs && (await newChatCounts(directory.store.journal.sql, directory.accounts()));
   return directory.bindings.map((binding) => {
     const { accountId: id, provider, tenant, registrationId } = binding;
     const { at: statusAt, answers, ...state } = accountState(directory, binding);
@@ -39,7 +41,9 @@ async function describeAccounts(
       agent: directory.account(id)?.settings.agent,
       refused: refusals?.(binding) !== undefined,
       registered: directory.link(binding) !== undefined,
-      tools: directory.account(id)?.settings.tools,
+      tools: directory.account(id)?.settings.offeredTools,
+      accountTokensPerDay: directory.account(id)?.settings.accountTokensPerDay,
+      ...newChats?.(binding),
       fromConfig: binding.record === null,
       queuedIn: queued.find(({ direction }) => direction === "in")?.count,
       queuedOut: queued.find(({ direction }) => direction === "out")?.count,

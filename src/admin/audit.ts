@@ -31,7 +31,7 @@ const NAMES_SOMETHING = [
   "purge",
   "answer",
 ];
-const DECIDES = ["allow", "approve", "paused", "disabled"];
+const DECIDES = ["allow", "approve", "paused", "disabled", "optedOut"];
 
 /**
  * The caller as the operations know them. An operation writes the audit record with its change. `finish` writes it

@@ -3,27 +3,40 @@ import type { Account } from "../accounts/context.js";
 import { conversationOf } from "../conversations/conversation.js";
 import { type DraftRow, isOvertaken } from "../conversations/drafts.js";
 import { chatsNamed } from "../conversations/naming.js";
+import type { Reply } from "../conversations/outbox.js";
+import { isCall, nameOfCall, shownArguments } from "../conversations/tool-calls.js";
 import type { DraftSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { decideDraft } from "../operations/decide-draft.js";
 import { contentFault } from "../outbound/accept.js";
-import { entriesOf } from "../store/entries.js";
-import { listMessages } from "../store/reports.js";
+import { listDrafts } from "../store/drafts.js";
+import { entriesOf, latestEntries } from "../store/entries.js";
 import type { Sql } from "../store/sql.js";
 import { refusal, UserError } from "../support/errors.js";
+import { defaultTimings } from "../support/time.js";
 import { messageNamed } from "./messages.js";
 import { accountNamed, accountsByBinding, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
+const LOOKED_AT = 50;
+
 async function describeDraft(sql: Sql, account: Account, row: DraftRow): Promise<MessageInitShape<typeof DraftSchema>> {
+  const common = { id: String(row.id), accountId: account.settings.id, chat: row.chat, createdAt: row.createdAt };
+  if (isCall(row)) {
+    const { call } = row.body;
+    const earlier = await latestEntries(sql, { binding: account.binding.id, chat: row.chat }, LOOKED_AT);
+    const question = earlier.find(
+      ({ kind, sender, message }) => kind === "text" && sender === call.sender && (message ?? 0) < row.id && sender,
+    );
+    const [tool, shown] = [nameOfCall(call), shownArguments(call)];
+    const asked = { sender: call.sender, question: question?.text, expiresAt: row.freshAt + defaultTimings.approvalMs };
+    return { ...common, ...asked, kind: "tool", text: `${tool} ${shown}`, tool, arguments: shown };
+  }
   const unsent = (await entriesOf(sql, [row.id])).filter(({ state }) => state === null);
   return {
-    id: String(row.id),
-    accountId: account.settings.id,
-    chat: row.chat,
+    ...common,
     kind: unsent[0]?.kind,
     text: unsent[0]?.extras.source ?? unsent.map(({ text }) => text).join("\n\n"),
     files: row.body.files.map(({ name, voiceNote }) => ({ name, voiceNote })),
-    createdAt: row.createdAt,
     overtaken: await isOvertaken(sql, await conversationOf(sql, account, { chat: row.chat }), row),
   };
 }
@@ -34,17 +47,15 @@ export function draftMethods({ directory, actor }: AdminServices): Methods<"list
   return {
     async listDrafts({ accountId, chat, limit, after }) {
       const accounts = accountsByBinding(directory, accountId);
-      const rows = await listMessages(sql, {
+      const rows = await listDrafts<Reply>(sql, {
         bindings: [...accounts.keys()],
-        state: "queued",
-        hold: "review",
         afterId: rowId(after) ?? 0,
         limit: pageSize(limit),
         chats: chat ? await chatsNamed(sql, accountNamed(directory, accountId), chat) : undefined,
       });
       return {
         drafts: await Promise.all(
-          rows.map((row) => describeDraft(sql, accounts.get(row.binding ?? 0) as Account, row as DraftRow)),
+          rows.map((row) => describeDraft(sql, accounts.get(row.binding ?? 0) as Account, row)),
         ),
       };
     },

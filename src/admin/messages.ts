@@ -9,11 +9,11 @@ import { type Entry, entriesOf, isOurs, latestEntries } from "../store/entries.j
 import type { MessageId } from "../store/ids.js";
 import { getMessage } from "../store/messages.js";
 import { everyBinding, type Listed, listMessages, type MessageFilter } from "../store/reports.js";
+import { keyPrefixOf } from "../store/send-keys.js";
 import type { Sql } from "../store/sql.js";
 import { MESSAGE_STATES } from "../store/tables.js";
 import { UserError } from "../support/errors.js";
 import { headOfTurn } from "../turns/turn.js";
-import { keyPrefixOf } from "./access.js";
 import { accountNamed, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 import type { View } from "./view.js";

@@ -1,4 +1,4 @@
-import type { Account, Registration } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { Account, Registration, Tenant } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { describeDuration, MINUTE } from "../support/time.js";
 
 /** A few are a wrong number or two. So many mean that messages are not getting through. */
@@ -6,7 +6,7 @@ const MANY_DEAD_LETTERS = 10;
 
 const LONG_WAIT_MS = 5 * MINUTE;
 
-type StatusFacts = { ready: boolean; accounts: Account[]; registrations: Registration[] };
+type StatusFacts = { ready: boolean; accounts: Account[]; registrations: Registration[]; tenants?: Tenant[] };
 
 function summaryOf({ reason, detail }: { reason: string; detail: string }): string {
   if (reason === "not_registered") return "Talon is not connected yet";
@@ -21,7 +21,10 @@ function summaryOf({ reason, detail }: { reason: string; detail: string }): stri
 }
 
 /** One state for everything, with its gravest cause. */
-export function overallOf({ ready, accounts, registrations }: StatusFacts): { overall: string; summary: string } {
+export function overallOf({ ready, accounts, registrations, tenants = [] }: StatusFacts): {
+  overall: string;
+  summary: string;
+} {
   const working = accounts.filter(({ status }) => status !== "disabled");
   const down = working.filter(({ status }) => status !== "connected");
   const cutOff = working.find(({ talon }) => talon)?.talon;
@@ -38,6 +41,14 @@ export function overallOf({ ready, accounts, registrations }: StatusFacts): { ov
     ["failing", cutOff && summaryOf(cutOff)],
     ["failing", dead >= MANY_DEAD_LETTERS && deadLetters],
     ["warning", dead > 0 && deadLetters],
+    [
+      "warning",
+      tenants.some(({ webhooks }) => webhooks.some(({ error }) => error)) && "A webhook is not taking its events",
+    ],
+    [
+      "warning",
+      working.some(({ newChatsWaiting }) => newChatsWaiting > 0) && "First texts wait, as newChatsPerDay is used up",
+    ],
     ["warning", isBehind && `Messages have been waiting for over ${describeDuration(LONG_WAIT_MS)}`],
     ["warning", registrations.some(({ warning }) => warning) && "A key needs attention"],
     ["warning", working.length === 0 && "No account is running"],

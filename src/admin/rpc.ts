@@ -22,6 +22,7 @@ import { chatMethods } from "./chats.js";
 import { deadLetterMethods } from "./dead-letters.js";
 import { draftMethods } from "./drafts.js";
 import { entryMethods } from "./entries.js";
+import { eventMethods } from "./events.js";
 import { fileMethods } from "./files.js";
 import { messageMethods } from "./messages.js";
 import { peopleMethods } from "./people.js";
@@ -73,6 +74,7 @@ const GROUPS = [
   tokenMethods,
   auditMethods,
   usageMethods,
+  eventMethods,
 ];
 
 /** The one way to a method: it checks the caller's access, shows the method only what they may see, and keeps the audit log. */

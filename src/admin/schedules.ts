@@ -6,8 +6,8 @@ import type { ScheduleSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js"
 import { cancelSchedule } from "../operations/cancel-schedule.js";
 import { getBinding } from "../store/bindings.js";
 import { getSchedule, type PendingSchedule, pendingSchedules } from "../store/schedules.js";
+import { keyPrefixOf } from "../store/send-keys.js";
 import { UserError } from "../support/errors.js";
-import { keyPrefixOf } from "./access.js";
 import { accountNamed, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 

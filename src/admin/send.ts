@@ -1,4 +1,4 @@
-import { hash, randomUUID } from "node:crypto";
+import { hash } from "node:crypto";
 import { extname } from "node:path";
 import type { Account } from "../accounts/context.js";
 import { identityOf } from "../conversations/chat-id.js";
@@ -20,12 +20,12 @@ import type { Stored } from "../store/messages.js";
 import { findMessage } from "../store/messages.js";
 import { globalLock } from "../store/meta.js";
 import { findSchedule, type StoredSchedule } from "../store/schedules.js";
+import { storedKey } from "../store/send-keys.js";
 import type { Sql } from "../store/sql.js";
 import { shortHash } from "../support/crypto.js";
 import { refusal, UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
-import { MINUTE } from "../support/time.js";
-import { keyPrefixOf } from "./access.js";
+import { DAY, MINUTE } from "../support/time.js";
 import { type Described, describeMessage } from "./messages.js";
 import { accountNamed, type Methods } from "./requests.js";
 import type { AdminServices } from "./services.js";
@@ -33,7 +33,13 @@ import type { AdminServices } from "./services.js";
 /** A program that means "now" may have a slow clock. */
 const SLACK_MS = MINUTE;
 
-function check({ to, text, prompt: note, file, key }: SendRequest): void {
+function check({ to, text, prompt: note, file, key, sendAt, expiresAt }: SendRequest): void {
+  if (expiresAt !== 0) {
+    if (note) throw new UserError("A prompt cannot expire, since it is the agent's answer that is sent. Send a text.");
+    if (!(Math.abs(expiresAt - Date.now()) < limits.scheduleYears * 366 * DAY))
+      throw new UserError("That is no time for it to expire. In the API, expires_at counts milliseconds since 1970.");
+    if (expiresAt <= sendAt) throw new UserError("It would expire before it is due to be sent.");
+  }
   if (note && (text || file.length > 0)) throw new UserError("A prompt takes the place of a text and a file.");
   if (file.length > limits.fileBytes) throw new UserError(`The file is refused: ${TOO_LARGE}.`, { kind: "too_large" });
   if (key.length > limits.idLength || /\p{Cc}/u.test(key))
@@ -109,7 +115,7 @@ export function sendMethods({ directory, spoolDir, caller, actor }: AdminService
     async send(request) {
       const account = accountNamed(directory, request.accountId);
       check(request);
-      const key = keyPrefixOf(caller) + (request.key ? `${account.settings.id}:${request.key}` : randomUUID());
+      const key = storedKey(caller, account.settings.id, request.key);
       const to = await recipient(sql, account, request.to);
       const fingerprint = fingerprintOfRequest(to, request);
       const isRepeat = async (within: Sql): Promise<boolean> => {
@@ -137,7 +143,7 @@ export function sendMethods({ directory, spoolDir, caller, actor }: AdminService
             fingerprint,
             sendAt,
             now,
-            ...(prompt ? { prompt } : { text, files }),
+            ...(prompt ? { prompt } : { text, files, expiresAt: request.expiresAt || undefined }),
           });
         });
       }

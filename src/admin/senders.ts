@@ -1,13 +1,17 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Account } from "../accounts/context.js";
 import { identityOf } from "../conversations/chat-id.js";
+import { conversationWith } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
 import { subjectNamed } from "../conversations/naming.js";
 import type { SenderSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { allowSender, blockSender, forgetDecision } from "../operations/decide-sender.js";
+import { recordOptOut, undoAnyOptOut, undoRecordedOptOut } from "../operations/set-opt-out.js";
+import { parseAddress } from "../provider/address.js";
 import { waitingWith } from "../store/queues.js";
 import { listSenders, type StoredSender } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
+import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
 import { incomingText } from "./messages.js";
@@ -36,7 +40,7 @@ async function heldOf(sql: Sql, { binding, key }: StoredSender): Promise<{ held:
 export function senderMethods({
   directory,
   actor,
-}: AdminServices): Methods<"listSenders" | "decideSender" | "forgetDecision"> {
+}: AdminServices): Methods<"listSenders" | "decideSender" | "forgetDecision" | "setOptOut"> {
   const { journal } = directory.store;
 
   return {
@@ -58,6 +62,15 @@ export function senderMethods({
       const account = accountNamed(directory, accountId);
       const sender = await subjectNamed(journal.sql, account, typed.trim());
       return { count: await journal.write((tx) => (allow ? allowSender : blockSender)(tx, actor, account, sender)) };
+    },
+
+    async setOptOut({ accountId, address: typed, optedOut }) {
+      const account = accountNamed(directory, accountId);
+      const address = parseAddress(identityOf(account.settings, typed).subject);
+      if (!address) throw new UserError("That is not a number with + and its country code, or an e-mail address.");
+      const operation = optedOut ? recordOptOut : actor.scope === "admin" ? undoAnyOptOut : undoRecordedOptOut;
+      await journal.write(async (tx) => operation(tx, actor, await conversationWith(tx, account, address)));
+      return { count: 1 };
     },
 
     async forgetDecision({ accountId, subject: typed }) {

@@ -4,6 +4,7 @@ import type { Tenant } from "../config/schema.js";
 import type { TenantSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { refusal, UserError } from "../support/errors.js";
 import { NOT_REGISTERED } from "../talon/registration.js";
+import { describeWebhooks } from "./events.js";
 import { accountNamed, type Methods } from "./requests.js";
 import type { AdminServices } from "./services.js";
 import type { View } from "./view.js";
@@ -16,6 +17,7 @@ export async function describeTenant({ store }: View, tenant: Tenant): Promise<M
     callbackTransport,
     allowedHosts,
     fromConfig: !isAdded,
+    webhooks: await describeWebhooks(store.journal.sql, tenant),
     previousKeysUsedAt: await previousKeyUses(store.journal.sql, tenant),
   };
 }

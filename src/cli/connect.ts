@@ -30,7 +30,8 @@ export async function connect(run: Invocation, options: ConnectOptions): Promise
   await confirmPlan(run, plan, options);
 
   for (const { manifest, action } of plan.steps) {
-    if (action !== "unchanged")
+    // Talon reads the list of tools again only when this is applied, and another server's tools may have changed.
+    if (action !== "unchanged" || manifest.kind === "McpServer")
       await talon.apply(manifest.metadata.namespace, fromJson(ResourceManifestSchema, { ...manifest }));
     if (manifest.kind.startsWith("Connector")) await waitUntilReady(talon, manifest, () => ownRefusal(admin, accounts));
   }

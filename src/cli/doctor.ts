@@ -12,6 +12,7 @@ import { type Check, failed, passed, warned } from "./checks/check.js";
 import { checkEmbedded } from "./checks/embedded.js";
 import { checkAccount } from "./checks/provider.js";
 import { checkTalon } from "./checks/talon.js";
+import { checkToolServers } from "./checks/tool-servers.js";
 import { checkTranscription } from "./checks/transcription.js";
 import type { Invocation } from "./invocation.js";
 import { openReadOnly } from "./open-read-only.js";
@@ -76,6 +77,7 @@ async function allChecks(run: Invocation): Promise<Check[]> {
     const canAskTalon = !config.embedded || (status && !status.talon?.problem);
     const own = [
       ...(await checkAccount(settings, config, reported)),
+      ...(await checkToolServers(settings)),
       ...(directory && canAskTalon ? await checkTalon(directory, settings.id, registrationKeyOf(settings)) : []),
     ];
     return own.map((check) => ({ ...check, account: settings.id }));

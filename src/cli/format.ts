@@ -76,6 +76,23 @@ export function statusReport({ accounts, registrations, tenants, talon }: GetSta
       ),
     ),
     ...registrations.flatMap(({ registrationId, warning }) => (warning ? explain(registrationId, warning) : [])),
+    ...accounts
+      .filter(({ newChatsLeft }) => newChatsLeft !== undefined)
+      .slice(0, ROWS_AT_ONCE)
+      .map(
+        ({ id, newChatsLeft, newChatsWaiting }) =>
+          `${id}: ${newChatsLeft} new chats are left today.${newChatsWaiting ? ` ${newChatsWaiting} wait for another day.` : ""}`,
+      ),
+    ...tenants.flatMap(({ id, webhooks }) =>
+      webhooks
+        .filter(({ error }) => error)
+        .map(({ origin, waiting, failed, error }) =>
+          explain(id, {
+            detail: `${origin ? `The webhook at ${origin}` : "A webhook"} has ${waiting} event(s) waiting, and ${failed} given up. ${error}`,
+            remedy: "Once it works again, run `talon-imessage events retry`.",
+          }),
+        ),
+    ),
     ...tenants.flatMap(({ id, previousKeysUsedAt }) =>
       previousKeysUsedAt.map(
         (at, index) =>

@@ -30,6 +30,12 @@ readReceipts: false
 # Nothing is stored of the people who are not in allowFrom, and you are not asked about them.
 listStrangers: false`;
 
+const USUAL_TOOLS = `# The agent can react, send files, look back and set reminders, which go by this zone.
+tools: "*"`;
+
+const BUSINESS_TOOLS = `# The agent can look back, give a chat to your staff, and stop all texts to someone who asks.
+tools: [about, history, hand_off, opt_out]`;
+
 const OPEN_TO_ALL = `
 # Anyone can write, so anyone can make it stop, and nobody can run up the model's bill.
 optOut: {}
@@ -46,26 +52,29 @@ function behaviourOf(
 allowFrom: ${json(allowFrom)}
 # Groups are closed until they are listed here or allowed there. In one, the agent speaks only when called.
 groups: { allow: [], wakeWords: ${wakeWords} }
-# The agent can react, send files, look back and set reminders, which go by this zone.
-tools: "*"
+${use === "business" ? BUSINESS_TOOLS : USUAL_TOOLS}
 timeZone: ${json(timeZone)}
 # It is told who is writing and when, reads documents, and has one memory for each person.
 briefing: true
 readDocuments: true
 joinDms: true
-# /new, /stop and /help by text. An owner has more, and hears of strangers and hand-offs.
-commands: true
+${use === "business" ? "# Only an owner has commands by text. Owners hear of hand-offs and drafts." : "# /new, /stop and /help by text. An owner has more, and hears of strangers and hand-offs."}
+commands: ${use === "business" ? "owner" : "true"}
 owner: ${json(owner)}
 # The most model tokens that one person, and everyone together, can use in a day. A turn takes a few thousand, and
 # more as a chat grows. Owners have no cap of their own. Past a cap, people are told to write again tomorrow.
 tokensPerDay: 1000000
 accountTokensPerDay: 5000000`,
     appleId === "own" && ownAppleId(wakeWords),
-    allowFrom.includes("*") && OPEN_TO_ALL,
+    (allowFrom.includes("*") || use === "business") && OPEN_TO_ALL,
     use === "business" &&
       `
 # With review, each reply waits until a person approves it.
-mode: agent`,
+mode: agent
+# Reminders and other texts that nobody asked for wait during these hours. Replies still go.
+quietHours: 21:00-08:00
+# When your staff are in. Outside these hours, someone who waits for them is told when they are back.
+# openingHours: ["Mon-Fri 09:00-17:00"]`,
   ]
     .filter(Boolean)
     .join("");

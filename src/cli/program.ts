@@ -6,6 +6,7 @@ import { DEFAULT_CONFIG, Invocation, withExamples } from "./invocation.js";
 import { accountCommands } from "./operating/accounts.js";
 import { chatCommands, draftCommands } from "./operating/chats.js";
 import { tenantCommands, upkeepCommands } from "./operating/cluster.js";
+import { eventCommands } from "./operating/events.js";
 import { messageCommands } from "./operating/messages.js";
 import { Operator } from "./operating/operator.js";
 import { peopleCommands, senderCommands } from "./operating/people.js";
@@ -17,6 +18,7 @@ const OPERATING_COMMANDS = [
   chatCommands,
   sendCommands,
   draftCommands,
+  eventCommands,
   senderCommands,
   peopleCommands,
   messageCommands,

@@ -9,12 +9,17 @@ import { describeSettings, endpointName, type Plugins } from "./plugins.js";
 import type { Route } from "./routes.js";
 import { parseRoutes } from "./routes.js";
 import { accountSchema, keysAt, type Tenant } from "./schema.js";
+import type { ToolName } from "./values.js";
+import { toolsNamed } from "./values.js";
 
 type Person = z.output<typeof accountSchema>["people"][number];
 
 /** An account with every default filled in. */
-export interface AccountSettings extends Omit<z.output<typeof accountSchema>, "routes"> {
+export interface AccountSettings extends Omit<z.output<typeof accountSchema>, "routes" | "tools"> {
   routes: Route[];
+  tools: ToolName[];
+  /** What Talon is offered: those, and a name such as `booking_*` for each of `toolServers`. */
+  offeredTools: string[];
   tenant: string;
   namespace: string;
   /** How much text a turn may have, for each agent whose context window is known. */
@@ -78,13 +83,20 @@ export function parseAccount(
   const { embedded } = tenants.find(({ id }) => id === tenant) ?? {};
   const { namespace = embedded && EMBEDDED_NAMESPACE, agent = embedded?.agents[0]?.name } = common.data;
   if (embedded) checkEmbeddedTargets(embedded, common.data, issues);
+  if (common.data.awayMessage && !common.data.openingHours)
+    issues.push({ path: ["awayMessage"], message: "needs `openingHours`, which say when it is sent" });
   if (!namespace) issues.push({ path: ["namespace"], message: "is required" });
   if (!namespace || issues.length > 0) throw new SettingsError(issues);
 
   for (const { key, secret } of describeSettings(plugin))
     if (secret && own.data[key]) keepSecret(String(own.data[key]));
+  const { toolServers, optOut } = common.data;
+  for (const { headers } of toolServers) Object.values(headers).forEach(keepSecret);
+  const tools = toolsNamed(common.data.tools, { takesOptOuts: Boolean(optOut) });
   return {
     ...common.data,
+    tools,
+    offeredTools: [...tools, ...toolServers.map(({ name }) => `${name}_*`)],
     tenant,
     namespace,
     agent,

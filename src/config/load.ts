@@ -4,6 +4,7 @@ import type { ProviderPlugin } from "../provider/contract.js";
 import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { keepSecret } from "../support/redact.js";
+import { isNamed } from "../support/url-guard.js";
 import { type AccountSettings, parseAccount } from "./account.js";
 import { readDocument } from "./document.js";
 import type { Embedded } from "./embedded.js";
@@ -14,7 +15,7 @@ import { KEY_FILES } from "./keys.js";
 import { loadPlugins, type Plugins } from "./plugins.js";
 import { pathFrom, resolveReferences, type Surroundings } from "./references.js";
 import type { Tenant } from "./schema.js";
-import { accountSchema, hostSchema, keysAt, keysOfTenant } from "./schema.js";
+import { accountSchema, hostSchema, keysAt, keysOfTenant, secretsOfTenant } from "./schema.js";
 
 export interface Config
   extends Omit<z.output<typeof hostSchema>, "plugins" | "accounts" | "tenants" | "talon" | "agents"> {
@@ -58,7 +59,13 @@ export async function parseConfig(
 
   const plugins = await loadPlugins(builtIn, host.plugins, surroundings.folder);
   const issues = [...repeats("tenants", host.tenants, "id"), ...repeats("tenants", host.tenants, "apiKey")];
-  for (const [index, { id, previousApiKeys }] of host.tenants.entries()) {
+  for (const [index, { id, previousApiKeys, webhooks, allowedHosts }] of host.tenants.entries()) {
+    for (const [place, { url }] of webhooks.entries())
+      if (allowedHosts.length > 0 && !isNamed(new URL(url), allowedHosts))
+        issues.push({
+          path: ["tenants", index, "webhooks", place, "url"],
+          message: "is not in the tenant's allowedHosts",
+        });
     const others = host.tenants.filter((other) => other.id !== id).flatMap(keysOfTenant);
     if (previousApiKeys.some((key) => others.includes(key)))
       issues.push({ path: ["tenants", index, "previousApiKeys"], message: "has a key that is also another tenant's" });
@@ -94,7 +101,7 @@ export async function parseConfig(
     host.transcribe?.apiKey,
     host.alertSecret,
     ...host.previousSecretKeys,
-    ...host.tenants.flatMap(keysOfTenant),
+    ...host.tenants.flatMap(secretsOfTenant),
   ]) {
     if (value) keepSecret(value);
   }

@@ -6,8 +6,11 @@ import { keyword } from "../support/text.js";
 import { DAY, MINUTE } from "../support/time.js";
 import type { Embedded } from "./embedded.js";
 import { agentSchema, talonSchema } from "./embedded.js";
+import { openingHours } from "./opening-hours.js";
 import { routeSchema } from "./routes.js";
+import { toolServersSchema } from "./tool-servers.js";
 import { dailyRange, guardedUrl, identifier, namesNotSwitch, timeZone, toolNames } from "./values.js";
+import { webhooksSchema } from "./webhooks.js";
 
 const listen = text().transform((value, context) => {
   const [, host, port] = /^(?:\[?(.*?)\]?:)?(\d{1,5})$/.exec(value.trim()) ?? [];
@@ -39,6 +42,7 @@ export const tenantSchema = z.strictObject({
   allowedHosts: hosts
     .default([])
     .describe("Confines callback and file URLs to these hosts (`host`, `host:port` or `*.domain`). Empty allows any."),
+  webhooks: webhooksSchema.default([]).describe("Other programs that are sent this tenant's [events](events.md)."),
 });
 
 const transcribeSchema = z
@@ -140,6 +144,7 @@ const dmsSchema = z.strictObject({
 });
 
 export const OPT_IN_WORDS = ["start", "unstop"];
+export const OPT_OUT_CONFIRMATION = "You will get no more texts from us. Text START to undo this.";
 export const OPT_IN_CONFIRMATION = "You will get texts from us again. Text STOP to end them.";
 
 const optOutSchema = z.strictObject(
@@ -151,9 +156,7 @@ const optOutSchema = z.strictObject(
       )
       .default(["STOP", "STOP ALL", "UNSUBSCRIBE", "CANCEL", "END", "QUIT", "REVOKE", "OPT OUT"])
       .describe("Each counts as a whole message, in any letter case and spacing, also with please or thanks."),
-    confirmation: text()
-      .default("You will get no more texts from us. Text START to undo this.")
-      .describe("The last text that they get."),
+    confirmation: text().default(OPT_OUT_CONFIRMATION).describe("The last text that they get."),
     optInConfirmation: text().default(OPT_IN_CONFIRMATION).describe("The answer to START."),
   },
   "must be a mapping, such as { words: [STOP] }",
@@ -235,7 +238,19 @@ export const accountSchema = z.strictObject({
   readDocuments: flag().default(false).describe("Give the agent the text of PDF, Word and plain-text files."),
   tools: toolNames()
     .default([])
-    .describe('The [tools](tools.md) that the agent gets: a list, or `"*"` for all but `message_person`.'),
+    .describe('The [tools](tools.md) that the agent gets: a list, or `"*"` for the usual ones.'),
+  toolServers: toolServersSchema
+    .default([])
+    .describe("Other MCP servers whose tools the agent gets. A risky call waits for [approval](business.md)."),
+  openingHours: openingHours()
+    .optional()
+    .describe('When staff are in, such as `["Mon-Fri 09:00-17:00", "Sat 09:00-12:00"]`.'),
+  awayMessage: text()
+    .optional()
+    .describe("What someone who waits for staff is told outside `openingHours`. The default says when they are back."),
+  newChatsPerDay: count()
+    .default(50)
+    .describe("The most people who have never written that one line texts in a day. 0 is off."),
   quietHours: dailyRange()
     .optional()
     .describe("When what nobody asked for waits, such as `22:00-08:00`, in the person's zone."),
@@ -254,7 +269,10 @@ export const accountSchema = z.strictObject({
     .refine((value) => value.trim() && value.length <= 40, "must be 1 to 40 characters, not all spaces")
     .optional()
     .describe("Goes before each bubble that no person wrote."),
-  commands: flag().default(false).describe("Take `/new`, `/stop`, `/help` and the owner's commands by text."),
+  commands: z
+    .union([flag(), choice(["owner"])], "must be true, false or owner")
+    .default(false)
+    .describe("Take commands by text, such as `/new`. With `owner`, only the owners have them."),
   owner: list()
     .default([])
     .describe("Addresses that are let in, have the owner's commands, and hear of strangers and hand-offs."),
@@ -299,4 +317,8 @@ export type Tenant = z.output<typeof tenantSchema> & {
 
 export function keysOfTenant({ apiKey, previousApiKeys }: Tenant): string[] {
   return [apiKey, ...previousApiKeys];
+}
+
+export function secretsOfTenant(tenant: Tenant): string[] {
+  return [...keysOfTenant(tenant), ...tenant.webhooks.map((webhook) => webhook.secret)];
 }

@@ -6,7 +6,7 @@ import { messageOf } from "../support/errors.js";
 import { checkUrl } from "../support/url-guard.js";
 import { suggest } from "./issues.js";
 
-const TOOL_NAMES = [
+export const TOOL_NAMES = [
   "about",
   "history",
   "react",
@@ -18,6 +18,7 @@ const TOOL_NAMES = [
   "reminders",
   "cancel_reminder",
   "hand_off",
+  "opt_out",
   "message_person",
 ] as const;
 export type ToolName = (typeof TOOL_NAMES)[number];
@@ -41,13 +42,19 @@ export function namesNotSwitch(hint: string): z.ZodType<string[]> {
   );
 }
 
-export function toolNames(): z.ZodType<ToolName[]> {
+export function toolNames(): z.ZodType<string[]> {
   return namesNotSwitch('"*" is the usual tools, and [] is none').transform((typed, context) => {
     const names = typed.map((name) => name.toLowerCase());
     const unknown = names.find((name) => name !== "*" && !TOOL_NAMES.some((each) => each === name));
     if (unknown) return refuse(context, `has "${unknown}", which is no tool. ${suggest(unknown, [...TOOL_NAMES])}`);
-    return TOOL_NAMES.filter((name) => names.includes(name) || (names.includes("*") && name !== "message_person"));
+    return names;
   });
+}
+
+/** `"*"` never gives `message_person`, and gives `opt_out` only on a line that takes opt-outs. */
+export function toolsNamed(names: string[], { takesOptOuts }: { takesOptOuts: boolean }): ToolName[] {
+  const isUsual = (name: ToolName): boolean => name !== "message_person" && (name !== "opt_out" || takesOptOuts);
+  return TOOL_NAMES.filter((name) => names.includes(name) || (names.includes("*") && isUsual(name)));
 }
 
 /** An abbreviation such as IST names several zones, and EST has no summer time, so none is taken. */
@@ -113,5 +120,15 @@ export function guardedUrl(): z.ZodType<string> {
     } catch (error) {
       return refuse(context, `is refused: ${messageOf(error)}`);
     }
+  });
+}
+
+/** A URL that is called just as it is. Some servers answer only with the slash at its end. */
+export function endpoint(): z.ZodType<string> {
+  return text().transform((typed, context) => {
+    const { data, error } = guardedUrl().safeParse(typed);
+    if (!data) return refuse(context, error?.issues[0]?.message ?? "must be a URL");
+    if (new URL(data).username) return refuse(context, "must not hold a user name or a password");
+    return typed.trim().endsWith("/") && !data.endsWith("/") ? `${data}/` : data;
   });
 }

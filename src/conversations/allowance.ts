@@ -32,7 +32,7 @@ function counterOf({ binding, settings }: Account, name: CounterName, subject: S
 export async function allowanceOf(
   sql: Sql,
   account: Account,
-  name: Exclude<CounterName, "tokens">,
+  name: "turns" | "reminder_turns",
   subject: Subject,
 ): Promise<Allowance> {
   const { settings } = account;

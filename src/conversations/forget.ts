@@ -7,13 +7,17 @@ import type { Journal } from "../store/journal.js";
 import { expireLinkedFiles } from "../store/linked-files.js";
 import { decode, type Stored, updateMessage } from "../store/messages.js";
 import { inBatches } from "../store/prune.js";
+import { deleteOldEvents } from "../store/public-events.js";
 import { query, run } from "../store/sql.js";
 import { emptyLog } from "../store/sqlite.js";
+import { DAY } from "../support/time.js";
 import { type Received, withoutContent } from "./inbox.js";
 import type { Reply } from "./outbox.js";
 
 /** These may yet be handed on, and need their text for that. */
-const UNFINISHED = ["queued", "context", "held", "dead"] as const;
+const UNFINISHED = ["queued", "context", "held", "dead", "pending"] as const;
+/** An event that has waited longer is for a webhook that has left the config. */
+const LONGEST_DELIVERY_MS = 2 * DAY;
 
 export async function forgetTexts(journal: Journal, before: number): Promise<void> {
   let count = await inBatches(journal, (tx, limit) => wipeFinished(tx, before, limit));
@@ -31,6 +35,7 @@ export async function forgetTexts(journal: Journal, before: number): Promise<voi
         (await run(tx, query.deleteFrom("entries").where("id", "in", old.limit(limit)).returning("id"))).length,
     );
   }
+  count += await deleteOldEvents(journal, { before, evenPendingBefore: Date.now() - LONGEST_DELIVERY_MS });
   // SQLite zeroes what is deleted, but its log still holds the pages as they were.
   if (count > 0) await emptyLog(journal.sql);
 }
@@ -78,6 +83,6 @@ function wordlessTurn({ body, progress }: Stored): Pick<Stored, "body" | "progre
 }
 
 function wordlessReply({ body }: Stored): Pick<Stored, "body"> {
-  const { registrationId, session } = body as Reply;
-  return { body: { registrationId, session, files: [] } };
+  const { registrationId, session, draft } = body as Reply;
+  return { body: { registrationId, session, draft, files: [] } };
 }

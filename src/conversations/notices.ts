@@ -1,12 +1,13 @@
 /** Texts of the connector's own. */
 
 import type { Account } from "../accounts/context.js";
+import { normaliseAddress } from "../provider/address.js";
 import type { Tx } from "../store/events.js";
 import { shortHash } from "../support/crypto.js";
 import { limits } from "../support/limits.js";
 import { HOUR } from "../support/time.js";
 import type { Conversation } from "./conversation.js";
-import { conversationWith, saveConversation } from "./conversation.js";
+import { conversationWith, detailsOf, saveConversation } from "./conversation.js";
 import type { Outgoing } from "./outbox.js";
 import { enqueue } from "./outbox.js";
 
@@ -17,25 +18,35 @@ export async function sendNotice(tx: Tx, to: Conversation, notice: Outgoing): Pr
   return (await enqueue(tx, to, "system", { ...notice, key, asItIs: true })) !== undefined;
 }
 
+/** Someone waits for an owner after all but a stranger's text, so those notices come oftener, and in quiet hours too. */
+const NOTICES = {
+  stranger: { perHour: limits.noticesPerHour, unasked: true },
+  hand_off: { perHour: limits.urgentNoticesPerHour, unasked: false },
+  draft: { perHour: limits.urgentNoticesPerHour, unasked: false },
+};
+
 /**
- * Each kind has a few keys an hour, and a key is used once, so the limit holds across restarts and replicas.
+ * Each kind has so many keys an hour, and a key is used once, so the limit holds across restarts and replicas.
  * Gives whether any owner gets this one.
  */
 export async function notifyOwners(
   tx: Tx,
   account: Account,
-  kind: "stranger" | "hand_off",
-  { text, owners = account.settings.owner }: { text: string; owners?: string[] },
+  kind: keyof typeof NOTICES,
+  {
+    owners = account.settings.owner,
+    ...notice
+  }: Pick<Outgoing, "text" | "draft" | "fingerprint"> & { owners?: string[] },
 ): Promise<boolean> {
+  const { perHour, unasked } = NOTICES[kind];
   let isAnyTold = false;
   for (const owner of owners) {
     const to = await saveConversation(tx, await conversationWith(tx, account, owner));
-    // After a hand-off someone is waiting for the owner, so that notice does not wait for the end of quiet hours.
-    const notice = { text, unasked: kind !== "hand_off" };
     let isTold = false;
-    for (let slot = 0; slot < limits.noticesPerHour && !isTold; slot++)
+    for (let slot = 0; slot < perHour && !isTold; slot++)
       isTold = await sendNotice(tx, to, {
         ...notice,
+        unasked,
         key: `${kind} ${owner} ${Math.floor(Date.now() / HOUR)} ${slot}`,
       });
     isAnyTold ||= isTold;
@@ -43,7 +54,23 @@ export async function notifyOwners(
   return isAnyTold;
 }
 
+/** The account's own address, if its owner talks to the agent there. */
+export function noteToSelf({ settings, stored }: Conversation): string | undefined {
+  return (settings.selfChat && normaliseAddress(detailsOf(stored)?.chat.ownAddress ?? "")) || undefined;
+}
+
+/** Those who can answer for this chat. */
+export function ownersOf(conversation: Conversation): string[] {
+  const self = noteToSelf(conversation);
+  return [...new Set([...conversation.settings.owner, ...(self ? [self] : [])])];
+}
+
 /** What an owner can text about it, if they have commands. */
 export function hint({ settings }: Account, ...commands: string[]): string {
   return settings.commands ? ` Answer with ${commands.join(" or ")}` : "";
+}
+
+export function howToAnswer(conversation: Conversation): string {
+  const { subject } = conversation;
+  return hint(conversation, `/say ${subject} and your words,`, `/handback ${subject} when you are done.`);
 }

@@ -1,8 +1,8 @@
 /** The one way into the outbox. What happens next is in `outbound`. */
 
 import type { Decision, Facts } from "../policy/facts.js";
+import { GO } from "../policy/facts.js";
 import { localTime, timeZoneOf } from "../policy/local-time.js";
-import { maySend } from "../policy/policy.js";
 import type { DropReason } from "../policy/reasons.js";
 import { causeOf, HOLD_REASONS, holdFor } from "../policy/reasons.js";
 import type { Action, Effect } from "../provider/sending.js";
@@ -22,6 +22,7 @@ import type { SessionRef } from "../talon/transcript.js";
 import { isSilence, modelText } from "../text/model-text.js";
 import { type Conversation, saveConversation } from "./conversation.js";
 import { currentTurn } from "./current-turn.js";
+import { decideSend } from "./new-chats.js";
 
 export interface ReplyFile {
   name: string;
@@ -36,7 +37,8 @@ export interface ReplyFile {
 }
 
 /** What is to be sent, but for its words: those are in the record, so that a row stays small however long they are. */
-export interface Reply extends Pick<Facts, "byAgent" | "needsApproval" | "approved" | "confirmsOptOut" | "unasked"> {
+export interface Reply
+  extends Pick<Facts, "byAgent" | "needsApproval" | "approved" | "confirmsOptOut" | "unasked" | "expiresAt"> {
   registrationId: string;
   files: ReplyFile[];
   replyTo?: string;
@@ -53,6 +55,8 @@ export interface Reply extends Pick<Facts, "byAgent" | "needsApproval" | "approv
   forUnknownAccount?: boolean;
   /** It is no Markdown. */
   asItIs?: boolean;
+  /** For a notice to an owner: the draft that a tapback on it decides. */
+  draft?: MessageId;
   /** When a schedule wanted it to go. */
   wantedAt?: number;
   /** Set when it is a model's failure, which the person is spared. */
@@ -88,17 +92,29 @@ const AUTHORS: Record<OutboundOrigin, Author> = {
 /** What the policy needs to know of a message in the outbox. */
 export function sendFacts(
   conversation: Conversation,
-  { body, origin, createdAt, hold }: Pick<Stored<Reply>, "body" | "origin" | "createdAt" | "hold">,
+  {
+    body,
+    origin,
+    createdAt,
+    hold,
+    progress,
+  }: Pick<Stored<Reply>, "body" | "origin" | "createdAt" | "hold"> & { progress?: unknown },
 ): Facts {
   // A draft stays one until someone has read it, whatever becomes of the mode.
   return {
     ...body,
     needsApproval: body.needsApproval || hold === "review",
+    expiresAt: expiryOf({ body, progress }),
     conversation,
     origin,
     at: createdAt,
     now: Date.now(),
   };
+}
+
+/** A message of several bubbles no longer expires once the first has gone. */
+export function expiryOf({ body, progress }: { body: Reply; progress?: unknown }): number | undefined {
+  return (progress as { todo: number[] } | null | undefined)?.todo[0] ? undefined : body.expiresAt;
 }
 
 /** Whether someone is waiting for it, as for an answer. */
@@ -144,7 +160,8 @@ export async function enqueue(
   const body: Reply = { ...content, files: content.files ?? [], registrationId: binding.registrationId };
   const { text, unsaid } =
     origin === "agent" ? await agentsWords(tx, conversation, outgoing) : { text: written, unsaid: undefined };
-  const decision = maySend(sendFacts(conversation, { body, origin, createdAt: Date.now(), hold: null }));
+  const facts = sendFacts(conversation, { body, origin, createdAt: Date.now(), hold: null });
+  const decision = unsaid ? GO : await decideSend({ sql: tx, write: (work) => work(tx) }, conversation, facts);
   const message: NewMessage<Reply> = {
     ...{ scope: outboxScope(binding), key, direction: "out", binding: binding.id, chat, subject, origin },
     ...{ position, freshAt, fingerprint, body, reason },

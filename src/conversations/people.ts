@@ -15,7 +15,7 @@ import type { Conversation } from "./conversation.js";
 import { conversationOf, noteMessage, saveConversation } from "./conversation.js";
 import { wipe } from "./forget.js";
 import type { Received } from "./inbox.js";
-import { recordIncoming } from "./record.js";
+import { announceWritten, recordIncoming } from "./record.js";
 
 export type Access = "allowed" | "stranger" | "blocked";
 
@@ -60,6 +60,7 @@ export async function releaseHeld(tx: Tx, account: Account, subject: Subject): P
     await noteMessage(tx, await saveConversation(tx, conversation), { chat: change.chat });
     await updateMessage(tx, row, { state: "queued", reason: "released", freshAt: Date.now() });
     await recordIncoming(tx, { binding, message: row.id }, change);
+    announceWritten(tx, { binding, subject, message: row.id }, change);
   }
   return held.length;
 }

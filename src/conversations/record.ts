@@ -4,8 +4,10 @@ import type { Message } from "../provider/changes.js";
 import { areOneConversation } from "../store/chats.js";
 import { addEntry, type Entry, findEntry, type NewEntry, rewriteEntry, settleEntry } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
-import type { BindingId, ChatId, MessageId } from "../store/ids.js";
+import type { BindingId, ChatId, MessageId, Subject } from "../store/ids.js";
+import { blankEventsOf } from "../store/public-events.js";
 import type { Sql } from "../store/sql.js";
+import { HOUR } from "../support/time.js";
 import type { Received } from "./inbox.js";
 
 /** An edit or an unsend gets no entry of its own: see `revise`. */
@@ -19,6 +21,33 @@ export async function recordIncoming(
   const { chat, sender, id: guid, at } = change;
   const who = byOwner ? ({ author: "owner" } as const) : ({ author: "person", sender } as const);
   if (content) await addEntry(tx, { ...row, ...who, chat: chat.id, guid, at, ...content });
+}
+
+/** Tells other programs what a person wrote, once they are let in. */
+export function announceWritten(
+  tx: Tx,
+  about: { binding: BindingId; subject: Subject; message: MessageId },
+  change: Received["change"],
+): void {
+  const { chat, sender, at } = change;
+  if (change.kind === "message" && !change.ignoredAs) {
+    const written = { sender, at, text: spokenAndTyped(change), target: change.replyTo };
+    const files = change.attachments.map(({ name }) => name ?? "");
+    tx.emit({
+      ...about,
+      type: "message.received",
+      chat: chat.id,
+      written,
+      data: { service: chat.service, ...(files.length > 0 && { files }) },
+    });
+  }
+  if (change.kind === "reaction" && !change.removed)
+    tx.emit({
+      ...about,
+      type: "message.reacted",
+      chat: chat.id,
+      written: { sender, at, text: change.reaction, target: change.target },
+    });
 }
 
 function contentOf(change: Received["change"]): (Pick<NewEntry, "kind" | "text"> & Partial<NewEntry>) | undefined {
@@ -71,6 +100,7 @@ export async function revise(tx: Tx, entry: Entry, { text, at }: { text?: string
   if (text === undefined) {
     await rewriteEntry(tx, entry.id, { text: "", extras: {} });
     await settleEntry(tx, { ...entry, state: "unsent", checkAt: null });
+    if (entry.message) await blankEventsOf(tx, entry.message, entry.at - HOUR);
     return;
   }
   const edits = [...(entry.extras.edits ?? []), { text: entry.text, at }];

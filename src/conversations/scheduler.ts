@@ -1,6 +1,5 @@
 import type { AccountContext } from "../accounts/context.js";
 import { mayFire } from "../policy/policy.js";
-import { normaliseAddress } from "../provider/address.js";
 import { decisionOn } from "../store/contact-flags.js";
 import type { Tx } from "../store/events.js";
 import type { Subject } from "../store/ids.js";
@@ -12,8 +11,9 @@ import { limits } from "../support/limits.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { MINUTE } from "../support/time.js";
 import { allowanceOf } from "./allowance.js";
-import { type Conversation, conversationWith, detailsOf, whereToAnswer } from "./conversation.js";
+import { type Conversation, conversationWith, whereToAnswer } from "./conversation.js";
 import { enqueuePrompt } from "./inbox.js";
+import { noteToSelf } from "./notices.js";
 import { enqueue, type OutboundOrigin } from "./outbox.js";
 import { accessOf } from "./people.js";
 import { contentOf, nextRun } from "./schedules.js";
@@ -42,7 +42,14 @@ export function scheduler(context: AccountContext): Loop {
 
 /** Its next time is set in the transaction that queues this one, so it fires once whatever crashes. */
 async function fire(tx: Tx, context: AccountContext, schedule: PendingSchedule): Promise<void> {
-  const { text, files, prompt: note, needsApproval } = contentOf(schedule);
+  const {
+    text,
+    files,
+    prompt: note,
+    needsApproval,
+    expiresAt,
+    asItIs = schedule.origin === "agent",
+  } = contentOf(schedule);
   const { dueAt: wantedAt, every, origin, chat, id, binding } = schedule;
   const byAgent = origin === "agent";
   const conversation = await (byAgent ? whereToAnswer : conversationWith)(tx, context, chat);
@@ -57,7 +64,7 @@ async function fire(tx: Tx, context: AccountContext, schedule: PendingSchedule):
     usedToday: allowance?.used,
     setterIsShutOut: byAgent && (await isShutOut(tx, conversation, setBy)),
   });
-  if ("drop" in decision) return void (await endSchedules(tx, { binding, id }));
+  if ("drop" in decision) return void (await endSchedules(tx, { binding, id, reason: decision.drop }));
   const isStillDue = await advanceSchedule(
     tx,
     schedule,
@@ -79,14 +86,15 @@ async function fire(tx: Tx, context: AccountContext, schedule: PendingSchedule):
       files,
       byAgent,
       needsApproval,
-      asItIs: byAgent,
+      expiresAt,
+      asItIs,
       unasked: !byAgent,
     });
 }
 
 async function isShutOut(sql: Sql, conversation: Conversation, setBy: Subject | undefined): Promise<boolean> {
-  const { binding, settings, stored, subject } = conversation;
-  const isNoteToSelf = settings.selfChat && normaliseAddress(detailsOf(stored)?.chat.ownAddress ?? "") === subject;
+  const { binding, subject } = conversation;
+  const isNoteToSelf = noteToSelf(conversation) === subject;
   if (accessOf(conversation) !== "allowed" && !isNoteToSelf) return true;
   return Boolean(setBy) && (await decisionOn(sql, binding.id, setBy ?? "")) === "blocked";
 }

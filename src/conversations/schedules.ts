@@ -18,6 +18,9 @@ export interface Scheduled {
   text?: string;
   files?: ReplyFile[];
   prompt?: string;
+  expiresAt?: number;
+  /** The text is no Markdown. */
+  asItIs?: boolean;
   /** The agent set it while its chat was in review. */
   needsApproval?: boolean;
 }

@@ -46,11 +46,11 @@ export function embeddedAccounts(directory: Directory): Account[] {
 export async function setUp(directory: Directory, { agents }: Embedded, talon: RunningTalon): Promise<void> {
   const resources = resourcesOf(talon.transport);
   const accounts = embeddedAccounts(directory);
-  const withTools = accounts.map(({ binding, settings }) => ({ ...binding, tools: settings.tools }));
+  const withTools = accounts.map(({ binding, settings }) => ({ ...binding, tools: settings.offeredTools }));
   for (const [namespace, { binding }] of new Map(accounts.map((each) => [each.settings.namespace, each]))) {
     const here = accounts.filter(({ settings }) => settings.namespace === namespace);
     await talon.transport.call(NamespaceService.method.create, { name: namespace, recursive: true }, 10 * SECOND);
-    const hasTools = here.some(({ settings }) => settings.tools.length > 0);
+    const hasTools = here.some(({ settings }) => settings.offeredTools.length > 0);
     if (hasTools)
       await put(
         resources,

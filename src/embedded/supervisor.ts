@@ -95,7 +95,7 @@ export class EmbeddedTalon {
     if (isOutdated || !(await this.running?.process.answers(HUNG_AFTER_MS / 2))) await this.end();
     this.running ??= await this.start(launch);
 
-    const accounts = embeddedAccounts(directory).map(({ binding, settings: { tools, routes } }) => [
+    const accounts = embeddedAccounts(directory).map(({ binding, settings: { offeredTools: tools, routes } }) => [
       binding.id,
       tools,
       routes,

@@ -1,17 +1,17 @@
 import { randomUUID } from "node:crypto";
 import type { Config } from "../config/load.js";
 import type { Problem } from "../provider/problem.js";
+import { deleteAlerts, putOffAlerts, storeAlert, waitingAlerts } from "../store/alerts.js";
 import type { Sql } from "../store/sql.js";
 import { UnavailableError } from "../store/sql.js";
 import type { Store } from "../store/store.js";
-import { webhookHeaders } from "../support/crypto.js";
+import { webhookHeaders, webhookKey } from "../support/crypto.js";
 import { messageOf } from "../support/errors.js";
 import { guardedHttp } from "../support/http.js";
 import type { Logger } from "../support/log.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { redact, redactedJson } from "../support/redact.js";
 import { DAY, MINUTE, SECOND, type Timings } from "../support/time.js";
-import { deleteEvents, putOffEvents, storeEvent, waitingEvents } from "./stored.js";
 
 export type AlertKind =
   | "account_down"
@@ -24,7 +24,9 @@ export type AlertKind =
   | "model_error"
   | "provider_notice"
   | "route_failing"
-  | "token_cap";
+  | "token_cap"
+  | "new_chat_cap"
+  | "webhook_failing";
 
 /** Never holds a message's text. */
 export interface Alert extends Omit<Problem, "revoked"> {
@@ -39,7 +41,6 @@ type Counted = Alert & { count: number; id: string };
 /** One that the store could not take has no `row`. */
 type Waiting = { alert: Counted; at: number; dueAt: number; row?: number };
 
-const SUBSCRIBER = "alerts";
 const GIVE_UP_MS = DAY;
 const LONGEST_WAIT_MS = 5 * MINUTE;
 const POST_MS = 5 * SECOND;
@@ -68,11 +69,7 @@ export class Alerts {
   /** Stores an alert along with its cause. Call `wake` once that has committed. */
   async add(tx: Sql, alert: Alert, count: number): Promise<void> {
     if (!this.host.target().alertUrl) return;
-    await storeEvent(tx, {
-      subscriber: SUBSCRIBER,
-      topic: topicOf(alert),
-      data: JSON.stringify({ ...alert, detail: redact(alert.detail), count, id: randomUUID() }),
-    });
+    await storeAlert(tx, JSON.stringify({ ...alert, detail: redact(alert.detail), count, id: randomUUID() }));
   }
 
   /** For an alert whose cause is no change in the journal. */
@@ -100,7 +97,7 @@ export class Alerts {
   private async postDue(): Promise<number> {
     const { journal, shared } = this.store;
     if (!this.host.target().alertUrl) return MINUTE;
-    const rows = journal.isFailing ? [] : await waitingEvents(journal.sql, SUBSCRIBER);
+    const rows = journal.isFailing ? [] : await waitingAlerts(journal.sql);
     const stored = rows.map(({ id, data, at, dueAt }) => ({ row: id, alert: JSON.parse(data), at, dueAt }));
     const topics = new Map<string, Waiting[]>();
     for (const waiting of [...stored, ...this.unstored].sort((a, b) => a.at - b.at)) {
@@ -131,7 +128,7 @@ export class Alerts {
     const rows = group.flatMap(({ row }) => row ?? []);
     const update = async <Result>(work: (tx: Sql) => Promise<Result>) =>
       rows.length > 0 ? journal.write(work) : undefined;
-    if (shared && (await update((tx) => putOffEvents(tx, rows, Date.now() + 2 * POST_MS, { ifDue: true }))) === 0)
+    if (shared && (await update((tx) => putOffAlerts(tx, rows, Date.now() + 2 * POST_MS, { ifDue: true }))) === 0)
       return false;
     const { alert, at } = group.at(-1) as Waiting;
     const { id, kind, subject, reason, detail, remedy } = alert;
@@ -153,13 +150,13 @@ export class Alerts {
       const dueAt = Date.now() + Math.round(Math.min(Math.max(age / 2, timings.retryBaseMs), LONGEST_WAIT_MS));
       if (age < GIVE_UP_MS) {
         for (const waiting of group) waiting.dueAt = dueAt;
-        await update((tx) => putOffEvents(tx, rows, dueAt));
+        await update((tx) => putOffAlerts(tx, rows, dueAt));
         return false;
       }
     }
     this.quietUntil.set(topic, Date.now() + timings.alertIntervalMs);
     this.unstored = this.unstored.filter((waiting) => !group.includes(waiting));
-    await update((tx) => deleteEvents(tx, rows));
+    await update((tx) => deleteAlerts(tx, rows));
     return true;
   }
 
@@ -171,9 +168,7 @@ export class Alerts {
     const { alertUrl, alertSecret } = this.host.target();
     if (!alertUrl) return;
     const body = Buffer.from(redactedJson(alert));
-    const key = alertSecret?.startsWith("whsec_")
-      ? Buffer.from(alertSecret.slice("whsec_".length), "base64")
-      : alertSecret;
+    const key = alertSecret && webhookKey(alertSecret);
     const { status } = await guardedHttp["private too"].post(alertUrl, body, {
       headers: { "content-type": "application/json", ...(key && webhookHeaders(key, id, body)) },
 

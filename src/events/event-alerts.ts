@@ -4,6 +4,7 @@ import { getBinding } from "../store/bindings.js";
 import type { Event } from "../store/events.js";
 import type { Sql } from "../store/sql.js";
 import type { Alert } from "./alerts.js";
+import { isPublic } from "./publish.js";
 
 const RAISE_CAP = "`talon-imessage usage` shows who used them. To allow more, raise the cap and reload.";
 
@@ -17,7 +18,7 @@ export interface EventAlert {
 export async function alertsFor(sql: Sql, events: Event[]): Promise<EventAlert[]> {
   const alike = new Map<string, { event: Event; count: number }>();
   for (const event of events.filter((each) => wordsFor(each, 1))) {
-    const key = JSON.stringify(event);
+    const key = JSON.stringify(isPublic(event) ? [event.type, event.binding] : event);
     alike.set(key, { event, count: (alike.get(key)?.count ?? 0) + 1 });
   }
   const alerts: EventAlert[] = [];
@@ -50,6 +51,20 @@ function wordsFor(event: Event, count: number): Omit<Alert, "subject"> | undefin
         reason: "hand_off",
         detail: "The agent has handed a chat to a person.",
         remedy: "Find it with `talon-imessage chats list`, answer with `send`, and end with `chats handback`.",
+      };
+    case "chat.unanswered":
+      return {
+        kind: "hand_off",
+        reason: "unanswered",
+        detail: "Someone who was handed to a person has written again, and has no answer.",
+        remedy: "Find the chat with `talon-imessage chats list`, and answer with `send`.",
+      };
+    case "new_chats.spent":
+      return {
+        kind: "new_chat_cap",
+        reason: "new_chats_per_day",
+        detail: "Today's newChatsPerDay is used up. First texts to further people wait for another day.",
+        remedy: "`talon-imessage messages list --state queued` shows them. Replies still go.",
       };
     case "turn.failed":
       return {

@@ -22,6 +22,10 @@ function signalsFor(event: Event): Signal[] {
       return (["in", "out"] as const).map((direction) => ({ kind: "queued", binding, direction, chat: event.chat }));
     case "schedule.added":
       return [{ kind: "scheduled", binding }];
+    case "webhooks.due":
+      return [{ kind: "events", binding, subject: event.queue }];
+    case "call.changed":
+      return [{ kind: "call", binding, chat: event.chat }];
     case "route.changed":
       return [{ kind: "routed", binding }];
     case "turn.started":

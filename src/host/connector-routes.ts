@@ -145,7 +145,7 @@ export function connectorRoutes(
     // A tool can be called before the answer to our own call has named the Session, and on another replica.
     // A Session can be pinned for several accounts, so those without tools are noted too.
     const hasTools = ({ binding, settings }: Account): boolean =>
-      binding.tenant === account.binding.tenant && settings.tools.length > 0;
+      binding.tenant === account.binding.tenant && settings.offeredTools.length > 0;
     if (session && phase === "start" && directory.accounts().some(hasTools)) {
       const caller = { session, binding: account.binding.id, conversation: to.id, at: Date.now() };
       await inTime(journal.write((tx) => noteCaller(tx, caller)));

@@ -1,9 +1,13 @@
 import { EXPIRED } from "../accounts/dead-letters.js";
 import { forgetTexts } from "../conversations/forget.js";
+import type { Reply } from "../conversations/outbox.js";
+import { expiryOf } from "../conversations/outbox.js";
 import { sweepSpool } from "../media/spool.js";
+import { causeOf } from "../policy/reasons.js";
+import { isUnderWay, updateMessage } from "../store/messages.js";
 import { readMeta, writeMeta } from "../store/meta.js";
 import { prune } from "../store/prune.js";
-import { abandonQueued } from "../store/queues.js";
+import { abandonQueued, expiringSends } from "../store/queues.js";
 import { backlog, queuedForRetired } from "../store/reports.js";
 import { indexNewEntries } from "../store/search.js";
 import { addUpUsage } from "../store/usage.js";
@@ -57,6 +61,10 @@ async function expireQueued({ directory }: Host): Promise<void> {
   const { journal } = directory.store;
   const waiting = new Set((await backlog(journal.sql, "queued")).map(({ accountId }) => accountId));
   for (const { id: binding, accountId } of directory.bindings.filter((each) => waiting.has(each.accountId))) {
+    // Their lanes drop them too, but do not run while the provider is down.
+    for (const row of await expiringSends<Reply>(journal.sql, binding))
+      if (!isUnderWay(row) && (expiryOf(row) ?? Number.POSITIVE_INFINITY) <= Date.now())
+        await journal.write((tx) => updateMessage(tx, row, { state: "withheld", ...causeOf("expired") }));
     const freshBefore = Date.now() - (directory.account(accountId)?.settings.maxAgeMs ?? DAY);
     for (let count = EXPIRED_AT_ONCE; count === EXPIRED_AT_ONCE; ) {
       count = await journal.write((tx) => abandonQueued(tx, { binding, freshBefore, limit: EXPIRED_AT_ONCE }, EXPIRED));

@@ -13,6 +13,7 @@ import type { Signal } from "../store/signals.js";
 import type { Direction } from "../store/tables.js";
 import { Lanes, type Next } from "../support/lanes.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
+import { callsOf, runCalls } from "../tool-servers/runner.js";
 import { Attacher } from "../turns/attach.js";
 import { LoopBreaker } from "../turns/breaker.js";
 import { TurnBuilder } from "../turns/build.js";
@@ -38,6 +39,7 @@ export class Pipelines {
   private readonly router: Router;
   private readonly receipts: Receipts;
   private readonly inbound: Lanes;
+  private readonly calls: Lanes;
   private readonly outboundByLine = new Map<string, Lanes>();
   private puller: Puller | undefined;
 
@@ -66,7 +68,9 @@ export class Pipelines {
       canceller: new Canceller(context, confirmer),
     });
     this.inbound = this.lanes((chat) => forwarder.step(chat));
+    this.calls = this.lanes((chat) => runCalls(context, chat));
     this.scan = new Loop(async () => {
+      for (const { chat } of await callsOf(context)) this.calls.wake(chat);
       for (const { direction, chat } of await busyQueues(context.sql, context.binding.id)) this.wake(direction, chat);
       return UNTIL_WOKEN;
     }, context);
@@ -101,12 +105,13 @@ export class Pipelines {
     this.watcher.loop.retryNow();
   }
 
-  signal(signal: Exclude<Signal, { kind: "directory" }>): void {
+  signal(signal: Exclude<Signal, { kind: "directory" | "events" }>): void {
     if (this.context.stopping.aborted) return;
     if (signal.kind === "webhook") this.puller?.wakeAll();
     else if (signal.kind === "typing") this.presence.setTyping(signal.chat, signal.typing);
     else if (signal.kind === "queued") this.wake(signal.direction, signal.chat, signal.isAwaited);
     else if (signal.kind === "scheduled") this.schedules.wake();
+    else if (signal.kind === "call") this.calls.wake(signal.chat);
     else if (signal.kind === "routed") this.router.loop.wake();
     else this.watcher.loop.wake(firstLookMs(this.context));
   }
@@ -128,7 +133,9 @@ export class Pipelines {
   async stop(): Promise<void> {
     for (const reader of [this.puller, this.scan, this.schedules, this.watcher, this.router.loop, this.receipts.loop])
       void reader?.stop();
-    await Promise.all([this.inbound, this.presence, ...this.outboundByLine.values()].map((part) => part.stop()));
+    await Promise.all(
+      [this.inbound, this.calls, this.presence, ...this.outboundByLine.values()].map((part) => part.stop()),
+    );
   }
 
   private outboundFor(chat: string): Lanes {

@@ -6,12 +6,16 @@ import { Directory } from "../accounts/directory.js";
 import { Enrolment } from "../accounts/enrol.js";
 import { Tenancy } from "../accounts/tenants.js";
 import { type Config, localUrl } from "../config/load.js";
+import type { Webhook } from "../config/webhooks.js";
+import { draftNotices } from "../conversations/draft-notices.js";
 import type { EmbeddedTalon } from "../embedded/supervisor.js";
+import { eventLog } from "../events/publish.js";
 import { wakeUps } from "../events/wake.js";
 import { Monitor } from "../monitor/monitor.js";
 import { Acceptor } from "../outbound/accept.js";
 import { audit } from "../store/audit.js";
 import { timeOfRestore } from "../store/copy.js";
+import type { BindingId } from "../store/ids.js";
 import { openStore, type Store } from "../store/store.js";
 import { messageOf, systemCodeOf, UserError } from "../support/errors.js";
 import type { Logger } from "../support/log.js";
@@ -73,7 +77,13 @@ async function serve(
     { store, alertTarget: () => directory.config, tenantOf: (id) => directory.account(id)?.binding.tenant ?? "" },
     timings,
   );
-  for (const subscriber of [monitor, wakeUps(store.signals)]) store.journal.subscribe(subscriber);
+  const webhooksOf = (binding: BindingId): Webhook[] => {
+    const account = directory.accountAt(binding);
+    return (account && directory.tenantOf(account.binding)?.webhooks) ?? [];
+  };
+  const notices = draftNotices((binding) => directory.accountAt(binding));
+  for (const subscriber of [monitor, eventLog(webhooksOf), notices, wakeUps(store.signals)])
+    store.journal.subscribe(subscriber);
   // Opens every sealed record, so that a wrong key stops us before anything is changed.
   await directory.refresh();
   const stopping = new AbortController();

@@ -103,7 +103,7 @@ export class Supervisor {
 
     for (const worker of this.workers.values()) {
       if (this.workers.size > share || this.isOutdated(worker)) this.letGo(worker);
-      else worker.noticeRegistration();
+      else worker.noticeChanges();
     }
     const others = new Set(replicas.map(({ id }) => id).filter((id) => id !== this.id));
     const free = accounts.filter(

@@ -4,6 +4,8 @@ import type { Directory } from "../accounts/directory.js";
 import { DISABLED, STARTING } from "../accounts/health.js";
 import { claimIdentity, connectTo } from "../accounts/identity.js";
 import { StatusReporter } from "../accounts/status-reporter.js";
+import { WebhookSender } from "../accounts/webhook-sender.js";
+import type { Tenant } from "../config/schema.js";
 import { applyJoinDms } from "../conversations/joining.js";
 import { newlyAllowed, releaseHeld } from "../conversations/people.js";
 import type { Monitor } from "../monitor/monitor.js";
@@ -37,6 +39,8 @@ export class Worker {
   private readonly stopped = new AbortController();
   private readonly reporter: StatusReporter;
   private readonly login: Loop;
+  private readonly webhooks: WebhookSender;
+  private tenant: Tenant | undefined;
   private running: { context: AccountContext; pipelines: Pipelines } | undefined;
   private registration: Registration | undefined | null = null;
 
@@ -65,14 +69,24 @@ export class Worker {
       onError: (error) => health.set("login", "", problemOf(error)),
     });
     if (!binding.disabled) this.login.wake();
-    this.noticeRegistration();
+    this.webhooks = new WebhookSender({
+      ...{ binding, monitor, timings, journal: directory.store.journal, stopping: this.stopping.signal },
+      write: (work) => this.write(work),
+      tenant: () => directory.tenantOf(binding),
+      onError: (error) => this.logError(error),
+    });
+    this.noticeChanges();
   }
 
   get connection(): Connection | undefined {
     return this.running?.context.connection;
   }
 
-  noticeRegistration(): void {
+  /** Call when the directory may have changed. */
+  noticeChanges(): void {
+    const tenant = this.host.directory.tenantOf(this.account.binding);
+    if (tenant !== this.tenant) this.webhooks.wake();
+    this.tenant = tenant;
     const registration = this.host.directory.link(this.account.binding)?.registration;
     if (registration === this.registration) return;
     this.registration = registration;
@@ -81,19 +95,22 @@ export class Worker {
   }
 
   signal(signal: Exclude<Signal, { kind: "directory" }>): void {
-    this.running?.pipelines.signal(signal);
+    if (signal.kind === "events") this.webhooks.wake(signal.subject);
+    else this.running?.pipelines.signal(signal);
   }
 
   /** Looks for queued work that no signal announced. */
   rescan(): void {
     this.running?.pipelines.scan.wake();
     this.running?.pipelines.schedules.wake();
+    this.webhooks.wake();
   }
 
   /** Calls in flight get a bounded time to finish. Those that do not are already on disk as in doubt. */
   async stop(): Promise<void> {
     this.stopping.abort();
     void this.login.stop();
+    this.webhooks.stop();
     await atMost(this.host.timings.drainMs, Promise.all([this.running?.pipelines.stop(), this.reporter.stop()]));
     await atMost(SECOND, Promise.resolve(this.running?.context.crashes.stop()));
     this.stopped.abort();
@@ -147,13 +164,18 @@ export class Worker {
       holdsLease: () => this.host.holdsLeases(),
       link: () => directory.link(binding),
 
-      onError: (error) => {
-        if (!(error instanceof FencedError))
-          monitor.log.error({ account: settings.id, error: messageOf(error) }, "a step failed and will be retried");
-      },
+      onError: (error) => this.logError(error),
     };
     this.running = { context, pipelines: new Pipelines(context, () => directory.config.transcribe) };
     return this.running;
+  }
+
+  private logError(error: unknown): void {
+    if (!(error instanceof FencedError))
+      this.host.monitor.log.error(
+        { account: this.account.settings.id, error: messageOf(error) },
+        "a step failed and will be retried",
+      );
   }
 
   private write<Result>(work: (tx: Tx) => Promise<Result>, options?: WriteOptions): Promise<Result> {

@@ -4,7 +4,7 @@ import type { Conversation } from "../conversations/conversation.js";
 import { noteMessage, saveConversation } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
 import { trimWaitingList } from "../conversations/people.js";
-import { recordIncoming } from "../conversations/record.js";
+import { announceWritten, recordIncoming } from "../conversations/record.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Incoming } from "../provider/changes.js";
 import { updateChat } from "../store/chats.js";
@@ -43,7 +43,8 @@ export async function admit(tx: Tx, context: AccountContext, changes: Incoming[]
 
 /**
  * Cuts a page into runs of changes that have no bearing on each other, as each has its own chat and writer. What can
- * reach further is a run by itself: a command, a note to self, and a text from someone with several addresses.
+ * reach further is a run by itself: a command, a note to self, and a text from an owner or from someone with
+ * several addresses.
  */
 function runsOf(changes: Incoming[], context: AccountContext): Incoming[][] {
   const runs: Incoming[][] = [];
@@ -54,6 +55,7 @@ function runsOf(changes: Incoming[], context: AccountContext): Incoming[][] {
       ((change.kind === "message" || change.kind === "own") &&
         commandIn({ ...change, kind: "message" }, context.settings)) ||
       (context.settings.selfChat && isSelfChat(context, change)) ||
+      context.settings.owner.includes(change.sender) ||
       context.settings.personAt.has(change.sender);
     if (!involved || reachesFurther || parties.some((party) => involved?.has(party))) {
       runs.push([]);
@@ -103,6 +105,9 @@ async function store(
   });
   if (!message || !recorded) return;
   await recordIncoming(tx, { binding, message }, change, byOwner);
+  // A command is meant for us alone, and what the owner writes was not received.
+  if (!byOwner && reason !== "command")
+    announceWritten(tx, { binding, subject: conversation.subject, message }, change);
   const { chat } = change;
   if (said && !said.ignoredAs) await noteMessage(tx, conversation, { chat, can: context.connection.can?.(chat) });
   if (change.kind === "group" && change.change === "renamed")

@@ -7,12 +7,15 @@ import { conversationWith } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
 import { withoutContent } from "../conversations/inbox.js";
 import { sendNotice } from "../conversations/notices.js";
+import type { Reply } from "../conversations/outbox.js";
+import { entryIn } from "../conversations/record.js";
 import { callsAgent } from "../conversations/wake-words.js";
 import { IN_OWN_CHAT } from "../operations/operation.js";
 import { takeOverByWriting } from "../operations/take-over.js";
-import type { Message, OwnMessage } from "../provider/changes.js";
+import type { Message, OwnMessage, Reaction } from "../provider/changes.js";
 import type { Tx } from "../store/events.js";
-import { hasFingerprint } from "../store/messages.js";
+import { getMessage, hasFingerprint } from "../store/messages.js";
+import type { Command } from "../text-commands/commands.js";
 import { actsOnSession, commandIn, runCommand, whyNotUse } from "../text-commands/commands.js";
 import { isSelfChat, pairNoteToSelf } from "./authorship.js";
 import { type Admitted, onlyRecorded, skipped } from "./verdict.js";
@@ -65,9 +68,8 @@ export async function classifyCommand(
   const { id: key, chat, sender, ignoredAs, at } = message;
   const command = commandIn(message, context.settings);
   if (!command || ignoredAs) return undefined;
-  // The sender of an SMS can be forged.
-  const isOwner = byOwner || (context.settings.owner.includes(sender) && chat.service?.toLowerCase() === "imessage");
-  if (!isOwner && onlyOwners) return undefined;
+  const isOwner = byOwner || isFromOwner(context, message);
+  if (!isOwner && (onlyOwners || context.settings.commands === "owner")) return undefined;
   if (at < context.restoredAt) return { ...onlyRecorded(message, "before_restore"), byOwner };
   const text = whyNotUse(command, conversation, { isOwner, service: chat.service });
   if (text)
@@ -89,5 +91,39 @@ export async function classifyCommand(
           : undefined;
       await runCommand(tx, here, command, { key, isOwner, inPrivate });
     },
+  };
+}
+
+/** The sender of an SMS can be forged. */
+function isFromOwner({ settings }: AccountContext, { sender, chat }: Message | Reaction): boolean {
+  return settings.owner.includes(sender) && chat.service?.toLowerCase() === "imessage";
+}
+
+const TAPBACK_COMMANDS: Record<string, Command["name"]> = {
+  like: "approve",
+  "👍": "approve",
+  dislike: "discard",
+  "👎": "discard",
+};
+
+/** Undefined unless it is an owner's thumb, up or down, on our notice of a draft. That is as good as the command. */
+export async function classifyOwnersTapback(
+  tx: Tx,
+  context: AccountContext,
+  tapback: Reaction,
+): Promise<Admitted | undefined> {
+  const { binding, settings, restoredAt } = context;
+  const name = TAPBACK_COMMANDS[tapback.reaction.replace(/\p{Emoji_Modifier}|\ufe0f/gu, "")];
+  // In the note-to-self chat it could be the agent's own tapback, come back.
+  if (typeof name !== "string" || tapback.removed || !settings.commands || isSelfChat(context, tapback))
+    return undefined;
+  if (!isFromOwner(context, tapback) || tapback.at < restoredAt) return undefined;
+  const entry = await entryIn(tx, { binding: binding.id, chat: tapback.chat.id }, tapback.target);
+  const draft = entry?.message && (await getMessage<Reply, unknown>(tx, entry.message))?.body.draft;
+  if (!draft) return undefined;
+  return {
+    ...onlyRecorded(tapback, "command"),
+    effect: (here) =>
+      runCommand(tx, here, { name, argument: String(draft) }, { key: tapback.id, isOwner: true, inPrivate: here }),
   };
 }

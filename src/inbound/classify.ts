@@ -8,6 +8,7 @@ import { withoutContent } from "../conversations/inbox.js";
 import { hint, notifyOwners } from "../conversations/notices.js";
 import { type Access, accessOf } from "../conversations/people.js";
 import { entryIn } from "../conversations/record.js";
+import { noteUnanswered } from "../conversations/unanswered.js";
 import { callsAgent } from "../conversations/wake-words.js";
 import { IN_OWN_CHAT } from "../operations/operation.js";
 import { setOptOut } from "../operations/set-opt-out.js";
@@ -25,7 +26,7 @@ import { limits } from "../support/limits.js";
 import { inside } from "../text/notes.js";
 import { commandIn } from "../text-commands/commands.js";
 import { cameFromUs, isSelfChat } from "./authorship.js";
-import { classifyCommand, classifyOwnMessage } from "./classify-owner.js";
+import { classifyCommand, classifyOwnersTapback, classifyOwnMessage } from "./classify-owner.js";
 import { classifyRevision } from "./classify-revision.js";
 import { ECHO_WINDOW_MS, isEcho } from "./echo.js";
 import { optOutKeyword } from "./opt-out-keyword.js";
@@ -97,11 +98,18 @@ async function classifyNew(
     const command = access === "allowed" && (await classifyCommand(tx, context, asked));
     if (command) return command;
   }
+  const verdict = change.kind === "reaction" && (await classifyOwnersTapback(tx, context, change));
+  if (verdict) return verdict;
   const admitted = await classifyContent(tx, context, change, access);
   // Decided now, so that it gets no read mark, and is not answered if the chat is handed back a moment later.
-  return admitted.state === "queued" && "drop" in decision
-    ? { ...admitted, state: "skipped", reason: decision.drop }
-    : admitted;
+  if (admitted.state !== "queued" || !("drop" in decision)) return admitted;
+  const said = decision.drop === "human" && admitted.change.kind === "message" && admitted.change;
+  return {
+    ...admitted,
+    state: "skipped",
+    reason: decision.drop,
+    effect: said ? (here) => noteUnanswered(tx, here, said) : undefined,
+  };
 }
 
 /** It holds whoever writes it. But a stranger gets silence, unless we have written to them. */

@@ -4,6 +4,7 @@ import type { AccountSettings } from "../config/account.js";
 import { OPT_IN_WORDS } from "../config/schema.js";
 import type { Message } from "../provider/changes.js";
 import type { ContactFlags } from "../store/contact-flags.js";
+import { OPTED_OUT } from "../store/tables.js";
 import { keyword } from "../support/text.js";
 
 const LONGEST_KEYWORD = 100;
@@ -29,6 +30,8 @@ export function optOutKeyword(
   { optedOut }: ContactFlags,
 ): "opt_out" | "opt_in" | undefined {
   if (chat.type !== "dm" || text.length > LONGEST_KEYWORD) return undefined;
-  if (optedOut) return isOnly(OPT_IN_WORDS, text) ? "opt_in" : undefined;
+  if (optedOut && isOnly(OPT_IN_WORDS, text)) return "opt_in";
+  // A STOP after staff have recorded one makes it the person's own.
+  if (optedOut === OPTED_OUT.byPerson) return undefined;
   return optOut && (isOnly(optOut.words, text) || /^\s*\/stop\s*$/i.test(text)) ? "opt_out" : undefined;
 }

@@ -4,6 +4,8 @@ import type { DraftRow } from "../conversations/drafts.js";
 import { keyOfRewrite } from "../conversations/drafts.js";
 import type { Reply } from "../conversations/outbox.js";
 import { enqueue } from "../conversations/outbox.js";
+import type { CallRow } from "../conversations/tool-calls.js";
+import { endCall, isCall } from "../conversations/tool-calls.js";
 import { causeOf } from "../policy/reasons.js";
 import { entryOf } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
@@ -17,10 +19,12 @@ export const decideDraft = defineOperation(
   "operate",
   async (tx, account: Account, { id, approve, text }: { id: MessageId; approve: boolean; text?: string }) => {
     const draft = await getMessage<Reply, unknown>(tx, id);
-    if (draft?.hold !== "review")
-      throw new UserError(`Message ${id} is no draft now. It is ${draft?.state} (${draft?.reason}).`, {
+    if (draft?.binding !== account.binding.id) throw new UserError(`There is no draft ${id}.`, { kind: "not_found" });
+    if (draft.hold !== "review")
+      throw new UserError(`Message ${id} is no draft now. It is ${draft.state} (${draft.reason}).`, {
         kind: "wrong_state",
       });
+    if (isCall(draft)) return decideCall(tx, account, draft, { approve, text });
     tx.emit({ type: "chat.changed", binding: account.binding.id, chat: draft.chat });
     const entry = await entryOf(tx, id);
     if (!approve) await updateMessage(tx, draft, { state: "withheld", ...causeOf("discarded") });
@@ -33,6 +37,18 @@ export const decideDraft = defineOperation(
       });
   },
 );
+
+async function decideCall(
+  tx: Tx,
+  account: Account,
+  call: CallRow,
+  { approve, text }: { approve: boolean; text?: string },
+): Promise<void> {
+  if (text) throw new UserError("That draft is a call of a tool, so it can only be approved or discarded.");
+  if (!approve) return endCall(tx, account, call, "discarded");
+  await updateMessage(tx, call, { reason: "approved", freshAt: Date.now() });
+  tx.emit({ type: "call.changed", binding: account.binding.id, chat: call.chat });
+}
 
 async function rewrite(
   tx: Tx,

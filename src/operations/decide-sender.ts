@@ -2,7 +2,10 @@ import type { Account } from "../accounts/context.js";
 import { applyPolicy } from "../conversations/control.js";
 import { wipe } from "../conversations/forget.js";
 import { releaseHeld } from "../conversations/people.js";
+import { causeOf } from "../policy/reasons.js";
+import { pendingCalls } from "../store/drafts.js";
 import type { Stored } from "../store/messages.js";
+import { updateMessage } from "../store/messages.js";
 import { waitingWith } from "../store/queues.js";
 import { endSchedules } from "../store/schedules.js";
 import type { SenderName } from "../store/senders.js";
@@ -20,7 +23,7 @@ export const allowSender = defineOperation("operate", async (tx, account: Accoun
 export const blockSender = defineOperation("operate", async (tx, account: Account, sender: SenderName) => {
   const binding = account.binding.id;
   await saveDecision(tx, { ...sender, binding }, "blocked");
-  await endSchedules(tx, { binding, subject: sender.key });
+  await endSchedules(tx, { binding, subject: sender.key, reason: "blocked" });
   const dropped: Stored[] = [];
   for (const state of ["held", "context", "queued"] as const)
     dropped.push(...(await waitingWith(tx, { binding, state, direction: "in" }, [sender.key])));
@@ -28,6 +31,9 @@ export const blockSender = defineOperation("operate", async (tx, account: Accoun
     await wipe(tx, row, { state: "skipped", reason: "blocked" });
     tx.emit({ type: "chat.changed", binding, chat: row.chat });
   }
+  for (const call of await pendingCalls(tx, binding))
+    if (call.hold && [call.subject, call.sender].includes(sender.key))
+      await updateMessage(tx, call, { state: "withheld", ...causeOf("blocked") });
   await applyPolicy(tx, account, [sender.key]);
   return dropped.length;
 });

@@ -1,9 +1,7 @@
 import { changeControl, LONGEST_TURN_MS } from "../conversations/control.js";
 import type { Conversation } from "../conversations/conversation.js";
-import { detailsOf } from "../conversations/conversation.js";
-import { hint, notifyOwners } from "../conversations/notices.js";
+import { howToAnswer, noteToSelf, notifyOwners, ownersOf } from "../conversations/notices.js";
 import { isTakenOver } from "../policy/takeover.js";
-import { normaliseAddress } from "../provider/address.js";
 import { addEntry } from "../store/entries.js";
 import { UserError } from "../support/errors.js";
 import { quoted } from "../text/notes.js";
@@ -11,9 +9,9 @@ import { defineOperation } from "./operation.js";
 
 /** The agent gives a chat to a person. What it says in this turn still goes. Gives whether an owner gets a text about it. */
 export const handOff = defineOperation("chat", async (tx, conversation: Conversation, reason: string) => {
-  const { binding, chat, settings, subject, stored } = conversation;
-  const self = settings.selfChat && normaliseAddress(detailsOf(stored)?.chat.ownAddress ?? "");
-  if (subject === self) throw new UserError("This is the owner's own chat, so there is nobody else to give it to.");
+  const { binding, chat, subject } = conversation;
+  if (subject === noteToSelf(conversation))
+    throw new UserError("This is the owner's own chat, so there is nobody else to give it to.");
   await addEntry(tx, {
     binding: binding.id,
     chat,
@@ -30,9 +28,9 @@ export const handOff = defineOperation("chat", async (tx, conversation: Conversa
       takeoverUntil: null,
       partingUntil: Date.now() + LONGEST_TURN_MS,
     });
-  tx.emit({ type: "chat.handed_off", binding: binding.id });
+  tx.emit({ type: "chat.handed_off", binding: binding.id, chat, subject, data: { reason } });
   return notifyOwners(tx, conversation, "hand_off", {
-    text: `The agent has handed over the chat with ${subject}: ${quoted(reason, 200)}${hint(conversation, `/handback ${subject} when you are done.`)}`,
-    owners: [...new Set([...settings.owner, ...(self ? [self] : [])])],
+    text: `The agent has handed over the chat with ${subject}: ${quoted(reason, 200)}${howToAnswer(conversation)}`,
+    owners: ownersOf(conversation),
   });
 });

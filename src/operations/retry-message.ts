@@ -27,6 +27,8 @@ export const retryMessage = defineOperation(
 
 export async function whyNotRetry(sql: Sql, account: Account | undefined, row: Listed): Promise<string | undefined> {
   if (row.state !== "dead") return `is ${row.state}. Only a dead letter can be retried.`;
+  if (row.kind === "tool")
+    return "is a call of a tool, which is never made twice. Look in the other system, and then drop it.";
   if (row.retiredAt) return "was written under the account's former owner.";
   if (!account) return undefined;
   const conversation = await conversationOf(sql, account, { chat: row.chat, subject: row.subject });

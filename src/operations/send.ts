@@ -14,7 +14,7 @@ import { defineOperation } from "./operation.js";
 export interface SendInput extends Scheduled {
   key: string;
   /** Of the request, to tell a repeat from another use of its key. */
-  fingerprint: string;
+  fingerprint?: string;
   sendAt: number;
   /** It does not wait for the end of quiet hours. */
   now: boolean;

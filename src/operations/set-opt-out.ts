@@ -1,29 +1,73 @@
-import { OPT_IN_CONFIRMATION } from "../config/schema.js";
+import { OPT_IN_CONFIRMATION, OPT_OUT_CONFIRMATION } from "../config/schema.js";
 import { addressesOf } from "../conversations/chat-id.js";
 import { applyPolicy } from "../conversations/control.js";
 import type { Conversation } from "../conversations/conversation.js";
 import { sendNotice } from "../conversations/notices.js";
-import { saveFlags } from "../store/contact-flags.js";
+import { flagsOf, saveFlags } from "../store/contact-flags.js";
+import type { Tx } from "../store/events.js";
 import { endSchedules } from "../store/schedules.js";
+import { OPTED_OUT } from "../store/tables.js";
+import { UserError } from "../support/errors.js";
 import { defineOperation } from "./operation.js";
 
-/** It holds at each of the person's addresses. `confirmWith` is the key of the text that tells them. */
+interface Choice {
+  optedOut: boolean;
+  /** The key of the text that tells them. */
+  confirmWith?: string;
+}
+
+/** The person's own choice, by a keyword or in their own words to the agent. */
 export const setOptOut = defineOperation(
   "chat",
-  async (tx, conversation: Conversation, { optedOut, confirmWith }: { optedOut: boolean; confirmWith?: string }) => {
-    const { binding, settings, subject } = conversation;
-    const addresses = addressesOf(settings, subject);
-    for (const address of addresses) {
-      await saveFlags(tx, binding.id, address, { optedOut: Number(optedOut) });
-      if (optedOut) await endSchedules(tx, { binding: binding.id, subject: address });
-    }
-    await applyPolicy(tx, conversation, addresses);
-    const text = optedOut ? settings.optOut?.confirmation : (settings.optOut?.optInConfirmation ?? OPT_IN_CONFIRMATION);
+  async (tx, conversation: Conversation, { optedOut, confirmWith }: Choice) => {
+    const flag = optedOut ? OPTED_OUT.byPerson : 0;
+    await save(tx, conversation, flag);
+    const { confirmation = OPT_OUT_CONFIRMATION, optInConfirmation = OPT_IN_CONFIRMATION } =
+      conversation.settings.optOut ?? {};
+    const text = optedOut ? confirmation : optInConfirmation;
     if (confirmWith)
-      await sendNotice(
-        tx,
-        { ...conversation, optedOut: Number(optedOut) },
-        { key: confirmWith, text, confirmsOptOut: optedOut },
-      );
+      await sendNotice(tx, { ...conversation, optedOut: flag }, { key: confirmWith, text, confirmsOptOut: optedOut });
   },
 );
+
+/** Staff or a program record that a person wants no more texts. It never weakens the person's own opt-out. */
+export const recordOptOut = defineOperation("send", async (tx, conversation: Conversation) =>
+  save(tx, conversation, (await isTheirOwn(tx, conversation)) ? OPTED_OUT.byPerson : OPTED_OUT.byStaff),
+);
+
+export const undoRecordedOptOut = defineOperation("operate", async (tx, conversation: Conversation) => {
+  if (await isTheirOwn(tx, conversation))
+    throw new UserError("They opted out themselves. Only they can undo that, by texting START, or else an admin.", {
+      kind: "forbidden",
+    });
+  await save(tx, conversation, 0);
+});
+
+export const undoAnyOptOut = defineOperation("admin", (tx, conversation: Conversation) => save(tx, conversation, 0));
+
+async function isTheirOwn(tx: Tx, { binding, settings, subject }: Conversation): Promise<boolean> {
+  for (const address of addressesOf(settings, subject))
+    if ((await flagsOf(tx, binding.id, address)).optedOut === OPTED_OUT.byPerson) return true;
+  return false;
+}
+
+/** It holds at each of the person's addresses. */
+async function save(tx: Tx, conversation: Conversation, optedOut: number): Promise<void> {
+  const { settings, subject, chat } = conversation;
+  const binding = conversation.binding.id;
+  const addresses = addressesOf(settings, subject);
+  for (const address of addresses) {
+    const wasOptedOut = Boolean((await flagsOf(tx, binding, address)).optedOut);
+    await saveFlags(tx, binding, address, { optedOut });
+    if (wasOptedOut !== Boolean(optedOut))
+      tx.emit({
+        type: optedOut ? "person.opted_out" : "person.opted_in",
+        binding,
+        chat,
+        subject: address,
+        data: { address },
+      });
+    if (optedOut) await endSchedules(tx, { binding, subject: address, reason: "opted_out" });
+  }
+  await applyPolicy(tx, conversation, addresses);
+}

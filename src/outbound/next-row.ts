@@ -3,10 +3,10 @@
 import type { AccountContext } from "../accounts/context.js";
 import type { Conversation } from "../conversations/conversation.js";
 import { conversationOf } from "../conversations/conversation.js";
+import { decideSend } from "../conversations/new-chats.js";
 import type { Reply } from "../conversations/outbox.js";
 import { heldBy, sendFacts } from "../conversations/outbox.js";
 import type { Decision } from "../policy/facts.js";
-import { maySend } from "../policy/policy.js";
 import { causeOf } from "../policy/reasons.js";
 import type { Entry } from "../store/entries.js";
 import type { ChatId } from "../store/ids.js";
@@ -14,6 +14,7 @@ import { updateMessage } from "../store/messages.js";
 import { queuedIn, queueHead } from "../store/queues.js";
 import type { Next } from "../support/lanes.js";
 import { limits } from "../support/limits.js";
+import { DAY } from "../support/time.js";
 import type { OutboxRow, Plan } from "./plan.js";
 import { BEGUN, isInDoubt } from "./plan.js";
 
@@ -44,17 +45,21 @@ export async function nextRow(context: AccountContext, chat: ChatId): Promise<Ne
   for (const row of rows) {
     const facts = { ...sendFacts(conversation, row), lineIsBehind: !context.isCaughtUp(chat) };
     // Quiet hours do not cut off a reply that has begun.
-    const decision = maySend(row.position === BEGUN ? { ...facts, unasked: false } : facts);
-    const isHeldAlready = "hold" in decision && row.hold === decision.hold;
+    const decision = await decideSend(
+      context,
+      conversation,
+      row.position === BEGUN ? { ...facts, unasked: false } : facts,
+    );
+    const isHeldAlready = "hold" in decision && row.hold === decision.hold && row.dueAt === (decision.until ?? null);
     if ("go" in decision || (isInDoubt(row) && !isHeldAlready))
       return { row, conversation, decision, isLast, entry: row === head.row ? head.entry : undefined };
     if (!isHeldAlready) await stop(context, { row, conversation, decision });
     if ("drop" in decision) return { next: "more" };
-    soonest = Math.min(soonest, decision.until ?? soonest);
+    soonest = Math.min(soonest, decision.until ?? row.body.expiresAt ?? soonest);
     if (row === head.row && !isLast)
       rows.push(...(await queuedIn<Reply, Plan>(sql, queue, limits.pageSize)).filter(({ id }) => id !== row.id));
   }
-  return { next: Number.isFinite(soonest) ? { waitMs: soonest - Date.now() } : "idle" };
+  return { next: Number.isFinite(soonest) ? { waitMs: Math.min(soonest - Date.now(), DAY) } : "idle" };
 }
 
 /** Shows why a row waits, or ends it. */

@@ -33,6 +33,10 @@ export interface Facts {
   confirmsOptOut?: boolean;
   /** Nobody asked for it. */
   unasked?: boolean;
+  /** It is of no use after this time. */
+  expiresAt?: number;
+  /** For a first text: when its line may start this chat. */
+  mayStartChatAt?: number;
   /** The Session whose reply it is. */
   session?: { id: string };
   /** The line has not read its provider's log to the end lately. */

@@ -1,3 +1,4 @@
+import { Cron } from "croner";
 import type { AccountSettings } from "../config/account.js";
 import type { Subject } from "../store/ids.js";
 
@@ -31,4 +32,9 @@ export function localTime(at: number, timeZone: string): string {
 /** Such as `2026-12-26`. */
 export function localDate(at: number, timeZone: string): string {
   return localTime(at, timeZone).split(" ")[1] ?? "";
+}
+
+/** When a date such as `2026-12-26` begins. */
+export function startOfDay(date: string, timezone: string): number {
+  return Number(new Cron(`${date}T00:00:00`, { timezone }).getOnce());
 }

@@ -3,8 +3,10 @@
 import { access } from "./access.js";
 import { catchingUp } from "./catching-up.js";
 import { dailyCaps } from "./daily-caps.js";
+import { unlessExpired } from "./expiry.js";
 import type { Rule } from "./facts.js";
 import { GO } from "./facts.js";
+import { newChats } from "./new-chats.js";
 import { optedOut } from "./opted-out.js";
 import { pausedSends, pausedTurns } from "./paused.js";
 import { quietHours } from "./quiet-hours.js";
@@ -26,15 +28,8 @@ function inOrder(...rules: Rule[]): Rule {
 export const mayStartTurn = inOrder(access, optedOut, takeoverOfTurns, pausedTurns, catchingUp, dailyCaps);
 
 /** May this be sent now? Asked when it is queued, and again before each bubble. */
-export const maySend = inOrder(
-  access,
-  optedOut,
-  stopped,
-  takeoverOfReplies,
-  review,
-  pausedSends,
-  quietHours,
-  catchingUp,
+export const maySend = unlessExpired(
+  inOrder(access, optedOut, stopped, takeoverOfReplies, review, pausedSends, quietHours, newChats, catchingUp),
 );
 
 /** May this schedule, which is due, join its queue? A prompt waits here, where it holds up none of the person's texts. */

@@ -6,7 +6,7 @@ import type { Cause } from "../support/errors.js";
 
 export const DROP_REASONS = {
   blocked: { detail: "This person or group is blocked.", remedy: "`talon-imessage senders allow` lifts that." },
-  opted_out: { detail: "This person has opted out.", remedy: "Only they can undo that, by texting START." },
+  opted_out: { detail: "This person has opted out.", remedy: "They can undo that by texting START." },
   not_allowed: { detail: "Whoever asked for it is no longer let in." },
   human: { detail: "A person has taken this chat over." },
   stopped: { detail: "The answer was stopped by a command." },
@@ -15,6 +15,7 @@ export const DROP_REASONS = {
   tokens_per_day: { detail: "This person has used up tokensPerDay." },
   account_tokens_per_day: { detail: "The account has used up accountTokensPerDay." },
   retried: { detail: "The turn failed, and was made again in a fresh Session." },
+  expired: { detail: "It could not go before it expired." },
   discarded: { detail: "The operator discarded the draft." },
   rewritten: { detail: "The operator sent other words in its place." },
   silent: { detail: "The agent chose to say nothing." },
@@ -31,6 +32,10 @@ export const HOLD_REASONS: Record<HoldReason, { detail: string; isLong?: boolean
   turns_per_day: { detail: "It waits for the next day, as turnsPerDay is used up.", isLong: true },
   tokens_per_day: { detail: "It waits for the next day, as tokensPerDay is used up.", isLong: true },
   account_tokens_per_day: { detail: "It waits for the next day, as accountTokensPerDay is used up.", isLong: true },
+  new_chats_per_day: {
+    detail: "It is a first text, and waits for a day on which newChatsPerDay has room.",
+    isLong: true,
+  },
   route: { detail: "It waits until its route is ready in Talon." },
   rate_limited: { detail: "The provider's quota is used up.", isLong: true },
   catching_up: { detail: "It waits until the line has read what came in, since that could hold a STOP." },

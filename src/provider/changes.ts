@@ -26,6 +26,8 @@ export interface ChatIdentity {
   subject: string;
   /** Where the id says. A DM over SMS or RCS is kept apart from one over iMessage, since its sender can be forged. */
   service?: string;
+  /** For an account with several lines, the one that the id names. */
+  line?: string;
 }
 
 interface ChangeBase {

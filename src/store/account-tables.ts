@@ -30,6 +30,8 @@ const TRAITS: { [Table in AccountTable]: TableTraits<Column<Table>> } = {
   entries: { person: { address: ["sender"], chat: "chat" }, isLarge: true, outlastsAccount: true },
   messages: { person: { address: ["subject", "sender"] }, isLarge: true, outlastsAccount: true },
   turns: { person: { address: ["sender"], conversation: "conversation" }, isLarge: true, expiresBy: "startedAt" },
+  events: { person: { address: ["subject", "sender"] }, isLarge: true, outlastsAccount: true },
+  webhookDeliveries: { person: { address: ["subject"] }, isLarge: true },
   callers: { person: { conversation: "conversation" }, expiresBy: "at" },
   conversations: { person: { conversation: "id" } },
   chats: { person: { address: ["subject"] }, onClash: { by: ["id"], keep: "older" } },

@@ -1,8 +1,8 @@
 import { sql as raw, type Selectable } from "kysely";
 import { shortHash } from "../support/crypto.js";
+import { listDrafts } from "./drafts.js";
 import type { Tx } from "./events.js";
 import type { BindingId, ChatId, ConversationId, Subject } from "./ids.js";
-import { inState } from "./messages.js";
 import { columnsOf, prepared, preparedOne, query, run, type Sql } from "./sql.js";
 import type { ChatsTable } from "./tables.js";
 
@@ -128,17 +128,7 @@ export async function chatsThatMayNeedAttention(
       .where((is) => is.or([is("pausedFor", "is not", null), isTaken]))
       .limit(limit),
   );
-  const drafts = await run(
-    sql,
-    query
-      .selectFrom("messages")
-      .select(["binding", "chat"])
-      .distinct()
-      .where(inState("queued"))
-      .where("binding", "in", among)
-      .where("hold", "=", "review")
-      .limit(limit),
-  );
+  const drafts = await listDrafts(sql, { bindings, limit });
   return {
     withDrafts: new Set(drafts.map(({ binding, chat }) => `${binding} ${chat}`)),
     all: [...controlled, ...drafts].map(({ chat }) => chat),

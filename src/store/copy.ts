@@ -1,7 +1,7 @@
 import { sql as raw } from "kysely";
 import { UserError } from "../support/errors.js";
 import type { Journal } from "./journal.js";
-import { globalLock, RESTORED_AT, readMeta, USAGE_UP_TO, writeMeta } from "./meta.js";
+import { globalLock, LAST_EVENT, RESTORED_AT, readMeta, USAGE_UP_TO, writeMeta } from "./meta.js";
 import { tablesOf } from "./migrations.js";
 import { putRecord, type RegistryContents } from "./registry.js";
 import { query, run, type Sql } from "./sql.js";
@@ -29,7 +29,7 @@ export async function copyStore(from: Store, to: Store, adjust?: (tx: Sql) => Pr
       const counts = new Map<string, number>();
       for (const [table, key] of tables) counts.set(table, await copyTable(source, target, { table, key }));
       await run(target, query.updateTable("bindings").set({ holder: null, lease: null }));
-      for (const key of [RESTORED_AT, USAGE_UP_TO]) {
+      for (const key of [RESTORED_AT, USAGE_UP_TO, LAST_EVENT]) {
         const value = await readMeta(source, key);
         if (value !== undefined) await writeMeta(target, key, value);
       }
@@ -37,7 +37,10 @@ export async function copyStore(from: Store, to: Store, adjust?: (tx: Sql) => Pr
       if (to.shared) {
         for (const [kind, key, value] of records(registry)) await putRecord(target, kind, key, value);
         for (const [table] of tables.filter(([, key]) => key.join() === "id"))
-          await target.execute(`select setval(pg_get_serial_sequence('${table}', 'id'), max(id)) from ${table}`, []);
+          await target.execute(
+            `select setval(pg_get_serial_sequence('"${table}"', 'id'), max(id)) from "${table}"`,
+            [],
+          );
       }
       return counts.get("messages") ?? 0;
     }),
@@ -55,7 +58,7 @@ export async function prepareForRestore(tx: Sql, format: number): Promise<void> 
     "It was under way when the backup was made, and may have gone since. Look at the chat before retrying it.";
   const underWay = query
     .updateTable("messages")
-    .where("state", "=", "queued")
+    .where("state", "in", ["queued", "pending"])
     .where((is) => is.or([is("direction", "=", "out"), is("progress", "is not", null)]));
   await run(tx, underWay.set({ state: "dead", reason: "restored", detail, finishedAt: Date.now() }));
   await tx.execute(`delete from ${format < 3 ? "sessions" : "turns"}`, []);

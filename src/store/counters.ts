@@ -1,7 +1,7 @@
 import { sql as raw } from "kysely";
 import type { Subject } from "./ids.js";
 import type { Sql } from "./sql.js";
-import { columnsOf, first, preparedOne, query } from "./sql.js";
+import { columnsOf, first, preparedOne, query, run } from "./sql.js";
 import type { Tables } from "./tables.js";
 
 type Counter = Omit<Tables["counters"], "count">;
@@ -32,3 +32,14 @@ export const addToCounter = preparedOne((counter: Tables["counters"]) =>
     )
     .returning("count"),
 );
+
+/** The counters of these subjects, for this day and later ones. */
+export function countersFrom(
+  sql: Sql,
+  { binding, name, day, subjects }: Partial<Counter> & { day: string; subjects: Subject[] },
+): Promise<Tables["counters"][]> {
+  let select = query.selectFrom("counters").selectAll().where("subject", "in", subjects).where("day", ">=", day);
+  if (binding) select = select.where("binding", "=", binding);
+  if (name) select = select.where("name", "=", name);
+  return run(sql, select);
+}

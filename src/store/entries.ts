@@ -184,6 +184,10 @@ const sentIn = ({ binding, chat }: InChat) =>
     .where("author", "not in", ["person", "owner"])
     .where("state", "is not", null);
 
+export async function hasSentIn(sql: Sql, chat: InChat): Promise<boolean> {
+  return (await first(sql, sentIn(chat).where("state", "in", ["sent", "delivered", "read"]).limit(1))) !== undefined;
+}
+
 type Words = InChat & { text: string; from: number; to: number };
 
 const selectSent = preparedOne(({ binding, chat, text, from, to }: Words) =>

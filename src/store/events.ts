@@ -1,6 +1,7 @@
 /** What a transaction can announce. Subscribers hear of it only if the transaction commits. */
 
-import type { BindingId, ChatId, MessageId } from "./ids.js";
+import type { EventType } from "../config/webhooks.js";
+import type { BindingId, ChatId, MessageId, Subject } from "./ids.js";
 import type { Sql } from "./sql.js";
 import type { Direction } from "./tables.js";
 
@@ -9,15 +10,33 @@ export type Event = { binding: BindingId } & (
   | { type: "message.dead"; direction: Direction; reason: string }
   /** Something that the policy reads has changed, or a message has left the chat's queue. */
   | { type: "chat.changed"; chat: ChatId }
-  | { type: "chat.paused" | "chat.handed_off" | "route.changed" | "schedule.added" | "turn.started" }
+  | {
+      type: "chat.paused" | "chat.unanswered" | "new_chats.spent" | "route.changed" | "schedule.added" | "turn.started";
+    }
   | { type: "turn.failed"; message: MessageId }
   | { type: "tokens.low" | "tokens.spent" }
+  | { type: "call.changed"; chat: ChatId }
+  /** Without `queue`, any subject may have events to deliver. */
+  | { type: "webhooks.due"; queue?: Subject }
+  | PublicEvent
 );
 
+/** The events that other programs are told of too. */
+export interface PublicEvent {
+  type: EventType;
+  chat: ChatId;
+  subject: Subject;
+  message?: MessageId;
+  key?: string;
+  /** For what a person wrote. `target` is the GUID of the message that it quotes or reacts to. */
+  written?: { sender: string; text: string; at: number; target?: string };
+  data?: Record<string, unknown>;
+}
+
 export interface Subscriber {
-  /** Runs inside the transaction, for what must outlast a crash. */
-  store?(tx: Sql, events: Event[]): Promise<void>;
-  committed(events: Event[]): void;
+  /** Runs inside the transaction, for what must outlast a crash. It may emit further events. */
+  store?(tx: Tx, events: Event[]): Promise<void>;
+  committed?(events: Event[]): void;
 }
 
 /** A transaction of the journal. */

@@ -110,6 +110,20 @@ export class Journal {
     this.flushing = undefined;
   }
 
+  /** Does the work, and then what the subscribers do about its events, and about the events of that in turn. */
+  private async perform(sql: Sql, { work }: Write): Promise<{ result: unknown; announced: Event[][] }> {
+    const emitted: Event[] = [];
+    const announced: Event[][] = [];
+    const tx: Tx = { ...sql, emit: (event) => emitted.push(event) };
+    const result = await work(tx);
+    while (emitted.length > 0) {
+      const events = emitted.splice(0);
+      announced.push(events);
+      for (const subscriber of this.subscribers) await subscriber.store?.(tx, events);
+    }
+    return { result, announced };
+  }
+
   private async commit(batch: Write[]): Promise<void> {
     let fault: { write: Write; error: unknown } | undefined;
     try {
@@ -120,13 +134,10 @@ export class Journal {
           if (write.fence && !leases.has(write.fence.lease))
             return settle.push(() => write.reject(new FencedError("this account is no longer worked here")));
           try {
-            const events: Event[] = [];
-            const result = await write.work({ ...tx, emit: (event) => events.push(event) });
-            const subscribers = events.length > 0 ? this.subscribers : [];
-            for (const subscriber of subscribers) await subscriber.store?.(tx, events);
+            const { result, announced } = await this.perform(tx, write);
             return settle.push(() => {
               write.resolve(result);
-              for (const subscriber of subscribers) subscriber.committed(events);
+              for (const events of announced) for (const subscriber of this.subscribers) subscriber.committed?.(events);
             });
           } catch (error) {
             if (!(error instanceof AbortedError)) fault ??= { write, error };

@@ -6,6 +6,7 @@ import type { StoredConversation } from "./conversations.js";
 import type { Tx } from "./events.js";
 import type { BindingId, ChatId, ConversationId, MessageId, Subject } from "./ids.js";
 import { StaleError } from "./journal.js";
+import { announce } from "./message-events.js";
 import { columnsOf, first, preparedOne, query, run, type Sql } from "./sql.js";
 import type { Direction, HoldReason, MessageState, MessagesTable, Origin } from "./tables.js";
 
@@ -121,23 +122,8 @@ export async function insertMessage<Body>(tx: Tx, message: NewMessage<Body>): Pr
     body: JSON.stringify(message.body),
     journey: JSON.stringify([{ at: now, outcome: message.reason ?? "stored" }]),
   });
-  if (inserted) announce(tx, message);
+  if (inserted) announce(tx, { ...message, id: inserted.id });
   return inserted?.id;
-}
-
-function announce(
-  tx: Tx,
-  {
-    binding,
-    direction,
-    chat,
-    state,
-    reason,
-    isAwaited,
-  }: Pick<Row, "binding" | "direction" | "chat" | "state"> & { reason?: string | null; isAwaited?: boolean },
-): void {
-  if (binding && state === "queued") tx.emit({ type: "message.queued", binding, direction, chat, isAwaited });
-  if (binding && state === "dead") tx.emit({ type: "message.dead", binding, direction, reason: reason ?? "" });
 }
 
 export interface Patch<Body, Progress> {
@@ -243,7 +229,7 @@ export async function updateMessage<Body, Progress>(
   );
   if (!updated) throw new StaleError(`message ${message.id} was changed by someone else`);
   next.revision++;
-  if (next.state !== message.state || next.chat !== message.chat) announce(tx, next);
+  announce(tx, next, message);
   return next;
 }
 

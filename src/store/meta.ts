@@ -31,6 +31,8 @@ export const RESTORED_AT = "restoredAt";
 /** What finished up to this time is counted in `usage`. */
 export const USAGE_UP_TO = "usageUpTo";
 
+/** The highest position that an event has been given. */
+export const LAST_EVENT = "lastEvent";
 /** Changes each time that every replica is asked to read its config again. */
 export const RELOAD_REQUEST = "reloadRequest";
 export const RELOAD_ANSWER = "reloadAnswer";

@@ -139,7 +139,8 @@ export async function abandonQueued(
   { binding, freshBefore, limit }: { binding: BindingId; freshBefore?: number; limit?: number },
   cause: Cause,
 ): Promise<number> {
-  let select = query.selectFrom("messages").selectAll().where(inState("queued")).where("binding", "=", binding);
+  const isOpen = freshBefore ? inState("queued") : raw<boolean>`(${inState("queued")} or ${inState("pending")})`;
+  let select = query.selectFrom("messages").selectAll().where(isOpen).where("binding", "=", binding);
   // One that is under way is left to its lane, which knows whether it arrived.
   if (freshBefore)
     select = select
@@ -149,4 +150,10 @@ export async function abandonQueued(
   const rows = await run(tx, limit ? select.limit(limit) : select);
   for (const row of rows) await updateMessage(tx, decode(row), { state: "dead", ...cause });
   return rows.length;
+}
+
+/** The queued sends that have a time at which they expire. */
+export async function expiringSends<Body>(sql: Sql, binding: BindingId): Promise<Stored<Body>[]> {
+  const rows = await run(sql, waitingIn(binding, "queued", "out").selectAll().where("body", "like", '%"expiresAt"%'));
+  return rows.map((row) => decode(row));
 }

@@ -64,7 +64,12 @@ export async function advanceSchedule(
 /** Ends one schedule, those for or by a person, or all of a binding's, with their files. Gives how many were pending. */
 export async function endSchedules(
   tx: Tx,
-  { binding, subject, id }: { binding: BindingId; subject?: Subject; id?: ScheduleId },
+  {
+    binding,
+    subject,
+    id,
+    reason = "cancelled",
+  }: { binding: BindingId; subject?: Subject; id?: ScheduleId; reason?: string },
 ): Promise<number> {
   // The condition is the update's own. PostgreSQL checks that again after waiting for a row, and not a subquery's.
   let update = query
@@ -75,7 +80,9 @@ export async function endSchedules(
   if (subject !== undefined)
     update = update.where((is) => is.or([is("subject", "=", subject), is("setBy", "=", subject)]));
   if (id !== undefined) update = update.where("id", "=", id);
-  const rows = await run(tx, update.returning(["id", "content"]));
+  const rows = await run(tx, update.returning(["id", "content", "chat", "subject", "key", "origin"]));
+  for (const { chat, subject: to, key } of rows.filter(({ origin }) => origin === "operator"))
+    tx.emit({ type: "message.failed", binding, chat, subject: to, key, data: { reason } });
   for (const piece of inPieces(rows)) {
     await expireLinkedFiles(
       tx,

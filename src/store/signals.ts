@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { BindingId, ChatId } from "./ids.js";
+import type { BindingId, ChatId, Subject } from "./ids.js";
 import type { Direction } from "./tables.js";
 
 /** A hint to whichever replica works an account. One can be missed, so a poll stands behind all that matter. */
@@ -7,6 +7,8 @@ export type Signal =
   | { kind: "directory" }
   | { kind: "queued"; binding: BindingId; direction: Direction; chat: ChatId; isAwaited?: boolean }
   | { kind: "scheduled" | "routed" | "turn"; binding: BindingId }
+  | { kind: "call"; binding: BindingId; chat: ChatId }
+  | { kind: "events"; binding: BindingId; subject?: Subject }
   | { kind: "webhook"; binding: BindingId }
   | { kind: "typing"; binding: BindingId; chat: ChatId; typing: boolean };
 

@@ -14,8 +14,10 @@ export interface Tables {
   contactFlags: ContactFlagsTable;
   /** What a daily cap has been spent on. `day` is the person's own date. The subject of the whole account is empty. */
   counters: { binding: BindingId; name: CounterName; subject: Subject; day: string; count: number };
-  /** Events that wait to be delivered to a subscriber. */
-  events: { id: Generated<number>; subscriber: string; topic: string; data: string; at: number; dueAt: number };
+  /** Alerts that `alertUrl` has not taken yet. */
+  alerts: { id: Generated<number>; data: string; at: number; dueAt: number };
+  events: EventsTable;
+  webhookDeliveries: WebhookDeliveriesTable;
   schedules: SchedulesTable;
   /** What people's files became: a `file://` URI in Talon, or the token of a link of ours. */
   uploads: { binding: BindingId; chat: ChatId; sender: string; ref: string; name: string; at: number };
@@ -46,7 +48,8 @@ export interface Tables {
   registry: { kind: string; key: string; value: string };
 }
 
-export type CounterName = "turns" | "reminder_turns" | "tokens";
+/** `new_chats:` is followed by a line. Its subject is a person who has a place on that day, or empty for the total. */
+export type CounterName = "turns" | "reminder_turns" | "tokens" | `new_chats:${string}`;
 
 /**
  * An account under one registration. Everything else hangs on a binding, and moving the account makes a new one,
@@ -95,6 +98,9 @@ export const MESSAGE_STATES = [
   "withheld",
   "dead",
   "rejected",
+  /** A call of another server's tool that waits for approval, or has been approved and is being made. */
+  "pending",
+  "called",
 ] as const;
 
 export type MessageState = (typeof MESSAGE_STATES)[number];
@@ -114,7 +120,8 @@ export type HoldReason =
   | "session_busy"
   | "route"
   | "tokens_per_day"
-  | "account_tokens_per_day";
+  | "account_tokens_per_day"
+  | "new_chats_per_day";
 
 /** The queues. A row is a piece of work, and what was said is in `entries`. */
 export interface MessagesTable {
@@ -251,11 +258,15 @@ export interface ConversationsTable extends Control {
   version: Generated<number>;
 }
 
+/** Who asked for an opt-out. What the person asked for themselves is harder to undo. */
+export const OPTED_OUT = { byPerson: 1, byStaff: 2 } as const;
+
 /** What must outlast retention and erasure, so it holds no address. */
 export interface ContactFlagsTable {
   binding: BindingId;
   /** A hash of the address. */
   person: string;
+  /** One of `OPTED_OUT`, or zero. */
   optedOut: number | null;
   /** `blocked`, for someone who was when they were erased. */
   decision: SenderDecision | null;
@@ -343,4 +354,40 @@ export interface SendersTable {
   decision: SenderDecision;
   messages: number;
   lastAt: number;
+}
+
+/** What other programs are told, by webhook and by `ListEvents`. */
+export interface EventsTable {
+  id: Generated<number>;
+  /** Its place in the order in which events are listed. It is given after the commit: see `numberEvents`. */
+  position: number | null;
+  binding: BindingId;
+  chat: ChatId;
+  subject: Subject;
+  sender: string | null;
+  type: string;
+  message: MessageId | null;
+  /** The stored key of the message that it is about, or for what a person wrote, of the `Send` that they answer. */
+  key: string | null;
+  text: string | null;
+  /** The rest of its data. */
+  data: string | null;
+  at: number;
+}
+
+/** An event that a webhook has not taken yet. */
+export interface WebhookDeliveriesTable {
+  id: Generated<number>;
+  binding: BindingId;
+  /** A hash of the webhook's URL. */
+  webhook: string;
+  /** The events of one subject are delivered in order. */
+  subject: Subject;
+  event: number;
+  attempts: Generated<number>;
+  /** Null once it has been given up. */
+  dueAt: number | null;
+  /** When it was stored, or last replayed. */
+  freshAt: number;
+  error: string | null;
 }

@@ -64,6 +64,11 @@ export class Sealer {
   }
 }
 
+/** After `whsec_` a secret is base64. Any other text is the key as it is. */
+export function webhookKey(secret: string): Uint8Array | string {
+  return secret.startsWith("whsec_") ? Buffer.from(secret.slice("whsec_".length), "base64") : secret;
+}
+
 /** Standard Webhooks. */
 export function webhookSignature(
   key: Uint8Array | string,

@@ -38,6 +38,14 @@ export const defaultTimings = {
   /** What a transcription may take, beyond the length of its sound. */
   transcribeMs: 30 * SECOND,
   quotaHoldMs: 30 * SECOND,
+  /** How long a webhook, or another server's tool, may take to answer. */
+  webhookMs: 30 * SECOND,
+  /** The waits between the tries of one event, as Svix has them. Their sum is when it is given up. */
+  webhookWaitsMs: [5 * SECOND, 5 * MINUTE, 30 * MINUTE, 2 * HOUR, 5 * HOUR, 10 * HOUR, 10 * HOUR],
+  /** How long a call of a tool waits for approval. */
+  approvalMs: DAY,
+  /** How long an approved call waits for a server that cannot be reached. */
+  toolServerPatienceMs: 5 * MINUTE,
   drainMs: 20 * SECOND,
   housekeepingMs: MINUTE,
   alertIntervalMs: MINUTE,

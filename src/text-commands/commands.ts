@@ -1,33 +1,32 @@
 /** Commands by text. None is passed to the model. */
 
 import type { Account } from "../accounts/context.js";
-import type { AccountState } from "../accounts/health.js";
 import type { AccountSettings } from "../config/account.js";
-import { identityOf } from "../conversations/chat-id.js";
+import { addressesNamed } from "../config/routes.js";
 import type { Conversation } from "../conversations/conversation.js";
-import { conversationOf } from "../conversations/conversation.js";
-import { knownConversation, subjectNamed } from "../conversations/naming.js";
+import { conversationOf, isListed } from "../conversations/conversation.js";
+import { conversationNamed, knownConversation, subjectNamed } from "../conversations/naming.js";
 import { sendNotice } from "../conversations/notices.js";
+import { BY_TEXT } from "../conversations/unanswered.js";
+import { decideDraft } from "../operations/decide-draft.js";
 import { allowSender, blockSender } from "../operations/decide-sender.js";
 import { handBack } from "../operations/hand-back.js";
 import type { Actor } from "../operations/operation.js";
 import { IN_OWN_CHAT } from "../operations/operation.js";
+import { send } from "../operations/send.js";
 import { stopAnswer } from "../operations/stop-answer.js";
 import type { Message } from "../provider/changes.js";
 import { isCarriers } from "../provider/imessage.js";
 import { audit } from "../store/audit.js";
-import { getBinding } from "../store/bindings.js";
 import type { Tx } from "../store/events.js";
 import type { Subject } from "../store/ids.js";
-import { backlog, listMessages } from "../store/reports.js";
-import { listSenders } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
+import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
-import { limits } from "../support/limits.js";
 import { keyword } from "../support/text.js";
-import { inside } from "../text/notes.js";
+import { statusOf } from "./status.js";
 
-const GROUPS_NAMED = 5;
+const LONGEST_NAME_WORDS = 6;
 
 export interface Command {
   name: keyof typeof COMMANDS;
@@ -64,6 +63,27 @@ const decide =
     await operation(tx, actorFor(sender.subject), here, sender);
     return `${done} ${sender.subject}.`;
   };
+
+const decideOnDraft =
+  (approve: boolean): Definition["run"] =>
+  async (tx, here, { argument, actorFor }) => {
+    const id = Number(/^#?(\d{1,15})\.?$/.exec(argument)?.[1]);
+    if (!id) throw new UserError("Give the draft's number, which is in the notice about it.");
+    await decideDraft(tx, actorFor(`draft ${id}`), here, { id, approve });
+    return `${approve ? "Approved" : "Discarded"} draft ${id}.`;
+  };
+
+/** A number or a name can have spaces in it, so the shortest beginning that names a chat is taken. */
+async function addressed(sql: Sql, account: Account, typed: string): Promise<{ to: Conversation; words: string }> {
+  for (const { index } of [...typed.matchAll(/\s+/g)].slice(0, LONGEST_NAME_WORDS)) {
+    const name = typed.slice(0, index).replace(/^["“]|["”]?[:,]?$/g, "");
+    const to = await conversationNamed(sql, account, addressesNamed(name, account.settings)?.[0] ?? name);
+    if (isListed(to)) return { to, words: typed.slice(index).trim() };
+  }
+  throw new UserError(
+    "Nothing was sent. Write /say, then the number or group of a chat that exists, and then your words.",
+  );
+}
 
 const COMMANDS = {
   new: {
@@ -106,6 +126,30 @@ const COMMANDS = {
         : `The agent has ${chat.subject} again.`;
     },
   },
+  say: {
+    help: "/say <number or group> <words> sends your words to them.",
+    forOwner: true,
+    takesArgument: true,
+    async run(tx, here, { argument, actorFor, key }) {
+      const { to, words } = await addressed(tx, here, argument);
+      const sent = {
+        key: `${BY_TEXT}${here.binding.id}-${shortHash(key)}`,
+        text: words,
+        asItIs: true,
+        sendAt: 0,
+        now: true,
+      };
+      await send(tx, actorFor(to.subject), to, sent);
+      return `That is on its way to ${to.subject}.`;
+    },
+  },
+  approve: {
+    help: "/approve <number> lets a draft go.",
+    forOwner: true,
+    takesArgument: true,
+    run: decideOnDraft(true),
+  },
+  discard: { help: "/discard <number> drops a draft.", forOwner: true, takesArgument: true, run: decideOnDraft(false) },
 } satisfies Record<string, Definition>;
 
 function helpFor(isOwner: boolean, { optOut }: AccountSettings): string {
@@ -115,34 +159,10 @@ function helpFor(isOwner: boolean, { optOut }: AccountSettings): string {
   return ["You can text these:", ...all.filter(({ forOwner }) => isOwner || !forOwner).map(helpOf)].join("\n");
 }
 
-async function statusOf(sql: Sql, { binding: { id, accountId, tenant }, settings }: Account): Promise<string> {
-  const { health } = await getBinding(sql, id);
-  const { detail, talon, answers }: Partial<AccountState> = JSON.parse(health ?? "{}");
-  const count = async (state: "queued" | "dead"): Promise<number> =>
-    (await backlog(sql, state)).reduce(
-      (sum, each) => sum + (each.accountId === accountId && each.tenant === tenant ? each.count : 0),
-      0,
-    );
-  const drafts = await listMessages(sql, { bindings: [id], state: "queued", hold: "review", limit: limits.pageSize });
-  const strangers = (await listSenders(sql, [id], { limit: limits.pageSize })).filter(
-    ({ decision }) => decision === "waiting",
-  );
-  return [
-    `Line: ${detail ?? "Starting."}`,
-    `Talon: ${(talon ?? answers)?.detail ?? "Reachable."}`,
-    `Queued: ${await count("queued")}. Drafts: ${drafts.length}. Dead letters: ${await count("dead")}. Strangers: ${strangers.length}.`,
-    ...strangers
-      .filter(({ subject }) => identityOf(settings, subject).type === "group")
-      .slice(0, GROUPS_NAMED)
-      .map(({ subject, name }) => `A group that is not let in: ${inside(name || subject)}`),
-  ].join("\n");
-}
-
 /** Undefined for any other text, also one that starts with a slash. */
 export function commandIn({ text, attachments, chat }: Message, settings: AccountSettings): Command | undefined {
   if (!settings.commands || attachments.length > 0) return undefined;
-  const [, call = "", word = "", rest = ""] =
-    /^(?:([^/]{1,80})[\s,:])?\/([a-z]+)(\s.{0,200})?$/i.exec(text.trim()) ?? [];
+  const [, call = "", word = "", rest = ""] = /^(?:([^/]{1,80})[\s,:])?\/([a-z]+)(\s.*)?$/is.exec(text.trim()) ?? [];
   // Where the agent must be called, people call it before a command too.
   const wakeWords = [...settings.groups.wakeWords, ...(chat.type === "dm" ? settings.dms.wakeWords : [])];
   if (
@@ -152,7 +172,8 @@ export function commandIn({ text, attachments, chat }: Message, settings: Accoun
     return undefined;
   const name = word.toLowerCase() as Command["name"];
   const definition: Definition | undefined = Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined;
-  return definition && (definition.takesArgument || !rest) ? { name, argument: rest.trim() } : undefined;
+  const isShort = name === "say" || /^\s.{0,200}$/.test(rest);
+  return definition && (!rest || (definition.takesArgument && isShort)) ? { name, argument: rest.trim() } : undefined;
 }
 
 export function actsOnSession({ name }: Command): boolean {

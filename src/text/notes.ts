@@ -16,6 +16,7 @@ const OPENINGS = {
   Now: String.raw`\s*[\]］]`,
   Sent: String.raw`\s+\d`,
   "Local time": COLON,
+  Staff: COLON,
   "Prompt from": ANYTHING,
   "In reply to": ANYTHING,
   "Edited their message": ANYTHING,

@@ -39,7 +39,9 @@ export async function grantFor(directory: Directory, tenant: string, assertion: 
   for (const { binding, settings } of directory.accounts()) {
     // A Connector may sit in a namespace below its class's.
     const isInReach =
-      binding.tenant === tenant && settings.tools.length > 0 && `${claimed}:`.startsWith(`${settings.namespace}:`);
+      binding.tenant === tenant &&
+      settings.offeredTools.length > 0 &&
+      `${claimed}:`.startsWith(`${settings.namespace}:`);
     const link = isInReach && directory.link(binding);
     if (link) byLink.set(link, [...(byLink.get(link) ?? []), binding.id]);
   }

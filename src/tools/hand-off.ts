@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { handOff } from "../operations/hand-off.js";
 import { IN_OWN_CHAT } from "../operations/operation.js";
+import { closedUntil } from "../policy/opening-hours.js";
 import { defineTool } from "./tool.js";
 
 export const handOffTool = defineTool({
@@ -13,6 +14,10 @@ export const handOffTool = defineTool({
       isOwnerTold || call.services.directory.config.alertUrl
         ? "A person has been alerted."
         : "The chat now waits in the operator's inbox, and it may be a while until they look.";
-    return `${outcome} Your answer in this turn is still sent, so tell them that someone will take over.`;
+    const back = closedUntil(call.from.settings, Date.now());
+    const news = back
+      ? `nobody is in until ${back} (${call.from.settings.timeZone}), and that someone will answer then`
+      : "someone will take over";
+    return `${outcome} Your answer in this turn is still sent, so tell them that ${news}.`;
   },
 });

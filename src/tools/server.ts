@@ -13,6 +13,8 @@ import { Call, type ToolServices } from "./call.js";
 import { handOffTool } from "./hand-off.js";
 import { history } from "./history.js";
 import { messagePerson } from "./message-person.js";
+import { optOutTool } from "./opt-out.js";
+import { callOther, offeredBy } from "./other-servers.js";
 import { poll } from "./poll.js";
 import { react } from "./react.js";
 import { cancelReminder, remind, reminders } from "./reminders.js";
@@ -32,21 +34,31 @@ const TOOLS: Record<ToolName, Tool> = {
   reminders,
   cancel_reminder: cancelReminder,
   hand_off: handOffTool,
+  opt_out: optOutTool,
   message_person: messagePerson,
 };
 
 export async function answerMcp(request: Request, grant: Grant, services: ToolServices): Promise<Response> {
   const server = new Server({ name: "talon-imessage", version: VERSION }, { capabilities: { tools: {} } });
-  server.setRequestHandler(ListToolsRequestSchema, () => {
+  server.setRequestHandler(ListToolsRequestSchema, async () => {
     // Talon keeps one list for a namespace, so it has what any of its accounts offers.
-    const names = new Set(accountsUnder(services.directory, grant).flatMap(({ settings }) => settings.tools));
-    return {
-      tools: [...names].map((name) => ({
-        name,
-        description: TOOLS[name].description,
-        inputSchema: schemaOf(TOOLS[name]),
-      })),
-    };
+    const accounts = accountsUnder(services.directory, grant);
+    const names = new Set(accounts.flatMap(({ settings }) => settings.tools));
+    const own = [...names].map((name) => ({
+      name,
+      description: TOOLS[name].description,
+      inputSchema: schemaOf(TOOLS[name]),
+    }));
+    const others = await Promise.all(
+      accounts.map((account) => offeredBy(services.directory.store.journal, account)),
+    ).catch((error: unknown) => {
+      services.monitor.log.error(
+        { error: messageOf(error) },
+        "the agent has no tools until every server in toolServers has answered once",
+      );
+      throw error;
+    });
+    return { tools: [...own, ...new Map(others.flat().map((tool) => [tool.name, tool])).values()] };
   });
   server.setRequestHandler(CallToolRequestSchema, async ({ params }) => {
     const { text, isError } = await run(params.name as ToolName, params.arguments ?? {}, { grant, services });
@@ -64,6 +76,8 @@ async function run(
 ): Promise<{ text: string; isError: boolean }> {
   try {
     const caller = await callerOf(services.directory, grant);
+    const other = caller.settings.toolServers.find((each) => name.startsWith(`${each.name}_`));
+    if (other) return await callOther(new Call(caller, services), other, { name, input });
     if (!caller.settings.tools.includes(name))
       throw new UserError("This tool is not turned on for this iMessage line.");
     const tool = TOOLS[name];

@@ -126,7 +126,7 @@ export class ConnectorSync {
 
   /** False while Talon has no McpServer of ours, without which an Agent must not name it. */
   private async equip(names: string[]): Promise<boolean> {
-    const { namespace, tools } = this.settings;
+    const { namespace, offeredTools: tools } = this.settings;
     if (tools.length === 0) return true;
     if (!(await findResource(this.talon, { kind: "McpServer", namespace, name: MCP_SERVER }))) return false;
     for (const agent of await this.talon.list(namespace, "Agent"))

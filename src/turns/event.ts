@@ -8,6 +8,7 @@ import {
   ConnectorMessageEventKind as Kind,
 } from "../gen/talon/external/connectors_pb.js";
 import { localTime, timeZoneOf } from "../policy/local-time.js";
+import { whetherStaffAreIn } from "../policy/opening-hours.js";
 import type { Sql } from "../store/sql.js";
 import { describeDuration, MINUTE } from "../support/time.js";
 import type { MatchFields } from "../talon/connectors.js";
@@ -98,8 +99,10 @@ function timeNotes(
   const place =
     change.chat.type === "group" ? `. In the group${change.chat.name ? ` ${quoted(change.chat.name, 80)}` : ""}` : "";
   const writer = change.sender ? `. ${change.kind === "prompt" || byOwner ? "With" : "Writing"}: ${who}` : "";
+  const staff = whetherStaffAreIn(settings, Date.now());
   return [
     ...(settings.briefing ? [note("Local time", `: ${localTime(Date.now(), zone)}, ${zone}${place}${writer}`)] : []),
+    ...(staff ? [note("Staff", `: ${staff}`)] : []),
     ...(age > LATE_MS && change.kind !== "prompt" ? [note("Sent", ` ${describeDuration(age)} ago`)] : []),
   ];
 }

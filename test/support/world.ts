@@ -50,7 +50,7 @@ export function temporaryFolder() {
 }
 
 export function accountFor(phone, settings = {}) {
-  const quick = { mergeWindowMs: 0, sendsPerMinute: 0, turnsPerMinute: 0, sendSettleMs: 1500 };
+  const quick = { mergeWindowMs: 0, sendsPerMinute: 0, turnsPerMinute: 0, newChatsPerDay: 0, sendSettleMs: 1500 };
   return { id: "main", namespace: NAMESPACE, allowFrom: [ADA, BEN], ...quick, ...phone.account, ...settings };
 }
 

@@ -61,7 +61,7 @@ export async function checkTalon(directory: Directory, accountId: string, owner:
       checkClass(link, connectorClass),
       ...routes.checks,
     );
-    if (settings.tools.length > 0) checks.push(await checkTools(directory, { link, owner }, routes.agents));
+    if (settings.offeredTools.length > 0) checks.push(await checkTools(directory, { link, owner }, routes.agents));
   } catch (error) {
     if (!(error instanceof TalonError)) throw error;
     const cannotAsk = {

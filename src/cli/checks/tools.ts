@@ -26,7 +26,7 @@ export async function checkTools(
   if (server?.case !== "mcpServer" || server.value.disabled)
     return fails(`Talon has no McpServer ${MCP_SERVER} that is enabled.`);
 
-  const accounts = directory.accounts().map(({ binding, settings }) => ({ ...binding, ...settings }));
+  const accounts = directory.accounts().map(({ binding, settings }) => ({ ...binding, tools: settings.offeredTools }));
   const { target, authBroker } = mcpServerFor(directory.config, owner, accounts);
   if (server.value.target !== target || server.value.authBroker?.url !== authBroker?.url)
     return fails(`The McpServer ${MCP_SERVER} has another address, or was applied for another list of tools.`);

@@ -123,7 +123,7 @@ export function chatCommands(cli: Operator): void {
 export function draftCommands(cli: Operator): void {
   const drafts = cli.command(
     "drafts",
-    "Read and decide on what the agent wants to send",
+    "Read and decide on what the agent wants to send or do",
     "list",
     'approve 42 --text "See you at 6"',
     "discard 42",
@@ -144,7 +144,7 @@ export function draftCommands(cli: Operator): void {
     });
   drafts
     .command("approve <id>")
-    .description("Send one")
+    .description("Send one, or make its call")
     .option("--text <words>", "send these words in its place")
     .action(async (id, { text }) =>
       cli.changed(await (await cli.admin()).decideDraft({ id, approve: true, text }), "Approved."),

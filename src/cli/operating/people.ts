@@ -62,10 +62,20 @@ export function senderCommands(cli: Operator): void {
 export function peopleCommands(cli: Operator): void {
   const people = cli.command(
     "people",
-    "Export or erase all that is held on a person",
+    "Record a person's opt-out, or export or erase all that is held on them",
+    "opt-out +15555550101",
     "export +15555550101 > person.json",
     "erase +15555550101",
   );
+  for (const [verb, description, done] of [
+    ["opt-out", "Record that they want no more texts", "They will get no more texts."],
+    ["opt-in", "Undo that. Only an admin can undo an opt-out that the person made", "They can be texted again."],
+  ] as const)
+    forAccount(people.command(`${verb} <address>`))
+      .description(description)
+      .action(async (address, { account: accountId }) =>
+        cli.changed(await (await cli.admin()).setOptOut({ accountId, address, optedOut: verb === "opt-out" }), done),
+      );
   forAccount(people.command("export <address>"))
     .description("Print it as JSON, with their files in base64")
     .action(async (address, { account: accountId }) => {

@@ -25,7 +25,11 @@ async function send(cli: Operator, request: Parameters<AdminClient["send"]>[0], 
       message,
       `Scheduled for ${time(message.dueAt)}, as schedule ${message.scheduleId}.`,
     );
-  while (message.state === "queued" && message.reason !== "quiet_hours" && Date.now() < giveUpAt) {
+  while (
+    message.state === "queued" &&
+    !["quiet_hours", "new_chats_per_day"].includes(message.reason) &&
+    Date.now() < giveUpAt
+  ) {
     await sleep(100);
     message = await admin.getMessage({ id: message.id });
   }
@@ -64,13 +68,14 @@ export function sendCommands(cli: Operator): void {
       "when to send it, such as 2030-05-01T18:00; without an offset, in this machine's zone",
       isoTime,
     )
+    .option("--expires <time>", "drop it if it cannot go before this time", isoTime)
     .option("--prompt <words>", "in place of a text: have the agent write it")
     .option("--file <path>", "a file to send")
     .option("--wait <seconds>", "how long to wait for it to be sent", positiveNumber, 30)
-    .action(async (to, text, { account, at, file, wait, ...rest }, command: Command) => {
+    .action(async (to, text, { account, at, expires, file, wait, ...rest }, command: Command) => {
       if (text === undefined && !file && !rest.prompt) command.error("error: give a text, --file or --prompt");
       const attached = file && { file: await readFile(file), fileName: basename(file) };
-      await send(cli, { accountId: account, to, text, sendAt: at, ...attached, ...rest }, wait);
+      await send(cli, { accountId: account, to, text, sendAt: at, expiresAt: expires, ...attached, ...rest }, wait);
     });
 
   const schedules = cli.command("schedules", "List and cancel reminders and scheduled texts", "list", "cancel 12");

@@ -10,7 +10,9 @@ export const format3: Format = {
     ...kept,
     conversations: ["id"],
     turns: ["id"],
+    alerts: ["id"],
     events: ["id"],
+    webhookDeliveries: ["id"],
     contactFlags: ["binding", "person"],
     counters: ["binding", "name", "subject", "day"],
     callers: ["session", "conversation"],
@@ -23,7 +25,8 @@ export const format3: Format = {
         id ${id}, binding bigint not null, "talonId" text, thread text, "joinedAt" bigint, "chatCount" integer not null,
         authenticated integer not null default 0, mode text, "pausedFor" text, takeover text, "takeoverUntil" bigint,
         "partingUntil" bigint, "stoppingUntil" bigint, "forgottenAt" bigint, forgotten text,
-        "restartedAt" bigint, consumer text, "awaitsAnswer" integer not null default 0, version integer not null default 0)`,
+        "restartedAt" bigint, consumer text, assignee text,
+        "awaitsAnswer" integer not null default 0, version integer not null default 0)`,
       `create table turns (
         id ${id}, binding bigint not null, conversation bigint not null, chat text not null, message bigint,
         origin text not null, sender text not null, event text not null, state text not null, namespace text not null,
@@ -36,9 +39,13 @@ export const format3: Format = {
         tokens bigint not null, primary key (binding, day, subject, agent))`,
       "alter table usage add tokens bigint not null default 0",
       "alter table usage add unreported bigint not null default 0",
+      `create table alerts (id ${id}, data text not null, at bigint not null, "dueAt" bigint not null)`,
       `create table events (
-        id ${id}, subscriber text not null, topic text not null, data text not null, at bigint not null,
-        "dueAt" bigint not null)`,
+        id ${id}, position bigint, binding bigint not null, chat text not null, subject text not null, sender text,
+        type text not null, message bigint, key text, text text, data text, at bigint not null)`,
+      `create table "webhookDeliveries" (
+        id ${id}, binding bigint not null, webhook text not null, subject text not null, event bigint not null,
+        attempts integer not null default 0, "dueAt" bigint, "freshAt" bigint not null, error text)`,
       `create table counters (
         binding bigint not null, name text not null, subject text not null, day text not null, count bigint not null,
         primary key (binding, name, subject, day))`,
@@ -67,7 +74,12 @@ export const format3: Format = {
       "create index turns_session on turns (session, id)",
       `create index turns_time on turns (binding, "startedAt")`,
       `create index turns_due on turns (binding, "checkAt") where "checkAt" is not null`,
-      `create index events_due on events (subscriber, "dueAt")`,
+      "create index events_position on events (position, id)",
+      "create index events_time on events (at)",
+      `create index deliveries_queue on "webhookDeliveries" (binding, webhook, subject, event)`,
+      `create index deliveries_event on "webhookDeliveries" (event)`,
+      "create index messages_sends on messages (binding, subject, id) where origin in ('operator', 'schedule')",
+      "create index messages_pending on messages (binding, id) where state = 'pending'",
     ]);
   },
 };

@@ -1,0 +1,67 @@
+import type { JsonObject, MessageInitShape } from "@bufbuild/protobuf";
+import type { Tenant } from "../config/schema.js";
+import { bodyOf, positionIn, publicIdOf, webhookId } from "../events/publish.js";
+import type { WebhookSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { retryEvents } from "../operations/retry-events.js";
+import { eventsAfter, numberEvents } from "../store/public-events.js";
+import { keyPrefixOf } from "../store/send-keys.js";
+import type { Sql } from "../store/sql.js";
+import { deliveriesAfter, webhookBacklogs } from "../store/webhook-deliveries.js";
+import { UserError } from "../support/errors.js";
+import { type Methods, pageSize } from "./requests.js";
+import type { AdminServices } from "./services.js";
+
+const RETRIED_AT_ONCE = 200;
+
+/** A URL's path can hold a secret, so only its origin is shown. */
+export async function describeWebhooks(sql: Sql, tenant: Tenant): Promise<MessageInitShape<typeof WebhookSchema>[]> {
+  const backlogs = new Map((await webhookBacklogs(sql, tenant.id)).map((each) => [each.webhook, each]));
+  const current = tenant.webhooks.map((webhook) => {
+    const { waiting, failed, error } = backlogs.get(webhookId(webhook)) ?? {};
+    backlogs.delete(webhookId(webhook));
+    return { origin: new URL(webhook.url).origin, waiting, failed, error: error ?? "" };
+  });
+  const error = "It is no longer in the config. Retrying sends its events to the webhooks that are.";
+  return [...current, ...[...backlogs.values()].map(({ waiting, failed }) => ({ failed: waiting + failed, error }))];
+}
+
+export function eventMethods({ directory, caller, actor }: AdminServices): Methods<"listEvents" | "retryEvents"> {
+  const { journal } = directory.store;
+  return {
+    async listEvents({ after: typed, limit, undelivered }) {
+      const after = typed ? positionIn(typed) : 0;
+      if (after === undefined)
+        throw new UserError("`after` must be the id of an event, such as the last one that you were given.");
+      await numberEvents(journal);
+      const keyPrefix = caller.scope === "send" ? keyPrefixOf(caller) : undefined;
+      const rows = await eventsAfter(journal.sql, {
+        tenant: directory.tenant,
+        keyPrefix,
+        undelivered,
+        after,
+        limit: pageSize(limit),
+      });
+      const events = rows.map((row) => {
+        const body = bodyOf(row, row.accountId);
+        return { ...body, id: publicIdOf(row), data: body.data as JsonObject };
+      });
+      return { events, next: events.at(-1)?.id ?? typed };
+    },
+
+    async retryEvents() {
+      let count = 0;
+      for (const { binding } of directory.accounts()) {
+        const webhooks = directory.tenants.find(({ id }) => id === binding.tenant)?.webhooks ?? [];
+        const isToRetry = ({ error, webhook }: { error: string | null; webhook: string }): boolean =>
+          error !== null || !webhooks.some((each) => webhookId(each) === webhook);
+        for (let after = 0; ; ) {
+          const page = await deliveriesAfter(journal.sql, { binding: binding.id, after, limit: RETRIED_AT_ONCE });
+          if (page.length === 0) break;
+          count += await journal.write((tx) => retryEvents(tx, actor, { binding }, webhooks, page.filter(isToRetry)));
+          after = page.at(-1)?.id ?? after;
+        }
+      }
+      return { count };
+    },
+  };
+}

@@ -1,0 +1,56 @@
+/** What happens when someone writes into a chat that a person is to answer, and nobody is answering. */
+
+import { closedUntil } from "../policy/opening-hours.js";
+import type { Message } from "../provider/changes.js";
+import { latestEntries } from "../store/entries.js";
+import type { Tx } from "../store/events.js";
+import { getMessage, hasFingerprint } from "../store/messages.js";
+import { shortHash } from "../support/crypto.js";
+import { MINUTE } from "../support/time.js";
+import { quoted } from "../text/notes.js";
+import type { Conversation } from "./conversation.js";
+import { howToAnswer, notifyOwners, ownersOf, sendNotice } from "./notices.js";
+import { spokenAndTyped } from "./record.js";
+
+/** Staff who wrote this lately are taken to be watching the chat. The owners are told of one chat no oftener. */
+const WATCHING_MS = 30 * MINUTE;
+const LOOKED_AT = 20;
+
+/** The keys of what an owner sends with `/say` begin like this. */
+export const BY_TEXT = "say-";
+
+export async function noteUnanswered(tx: Tx, conversation: Conversation, message: Message): Promise<void> {
+  const { binding, settings, subject, takeover } = conversation;
+  // An owner who has written from the account itself has the chat on their own screen.
+  if (takeover === "owner") return;
+  const answer = await recentAnswer(tx, conversation);
+  const back = closedUntil(settings, Date.now());
+  if (back && !answer) {
+    const [weekday, , time] = back.split(" ");
+    const text =
+      settings.awayMessage ??
+      `Nobody is here right now. We have your message, and will answer from ${time} on ${weekday}. In an emergency, call your local emergency number.`;
+    await sendNotice(tx, conversation, { key: `away ${subject} ${back}`, text });
+  }
+  // Someone who answers from their phone sees the chat only through our notices.
+  const isFollowedByText = answer?.key.startsWith(BY_TEXT);
+  if (!isFollowedByText && (answer || takeover !== "hand_off")) return;
+  const fingerprint = `unanswered:${shortHash(`${subject} ${answer?.key ?? Math.floor(Date.now() / WATCHING_MS)}`)}`;
+  if (await hasFingerprint(tx, binding.id, fingerprint)) return;
+  if (!answer) tx.emit({ type: "chat.unanswered", binding: binding.id });
+  await notifyOwners(tx, conversation, "hand_off", {
+    text: `The chat with ${subject} waits for an answer: ${quoted(spokenAndTyped(message) || "(a file)", 300)}${howToAnswer(conversation)}`,
+    owners: ownersOf(conversation),
+    fingerprint,
+  });
+}
+
+/** What a member of staff wrote since the hand-off, if that was lately. A program's text is no answer. */
+async function recentAnswer(tx: Tx, { binding, chat }: Conversation): Promise<{ key: string } | undefined> {
+  for (const { author, kind, at, message } of await latestEntries(tx, { binding: binding.id, chat }, LOOKED_AT)) {
+    if (kind === "hand_off" || at < Date.now() - WATCHING_MS) break;
+    const row = (author === "operator" || author === "owner") && message ? await getMessage(tx, message) : undefined;
+    if (row && !row.key.startsWith("token-")) return row;
+  }
+  return undefined;
+}

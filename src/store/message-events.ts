@@ -1,0 +1,39 @@
+/** The events that follow from a change to a message. They are worked out here, so that no caller can forget one. */
+
+import type { Selectable } from "kysely";
+import type { EventType } from "../config/webhooks.js";
+import type { Tx } from "./events.js";
+import type { MessagesTable } from "./tables.js";
+
+type Row = Selectable<MessagesTable>;
+type Changed = Pick<Row, "id" | "binding" | "direction" | "chat" | "subject" | "key" | "kind" | "origin" | "state"> &
+  Partial<Pick<Row, "reason" | "hold">> & { isAwaited?: boolean };
+
+/** A message can skip a step, as when it is read before we hear that it was delivered. Each is still reported. */
+const STEPS = ["sent", "delivered", "read"] as const;
+const stepOf = (row: Changed | undefined): number => (STEPS as readonly unknown[]).indexOf(row?.state);
+
+/** `before` is missing for a new message. */
+export function announce(tx: Tx, row: Changed, before?: Changed): void {
+  const { binding, direction, chat, subject, state, isAwaited, id: message, key } = row;
+  if (!binding) return;
+  const isNewState = state !== before?.state;
+  if (state === "queued" && (isNewState || chat !== before.chat))
+    tx.emit({ type: "message.queued", binding, direction, chat, isAwaited });
+  if (state === "dead" && isNewState) tx.emit({ type: "message.dead", binding, direction, reason: row.reason ?? "" });
+  if (row.origin === "person" || row.origin === "system") return;
+
+  const publish = (type: EventType, data?: Record<string, unknown>): void =>
+    tx.emit({ type, binding, chat, subject, message, key, data });
+  if (isDraft(row) && !isDraft(before)) publish("draft.created", { kind: row.kind === "tool" ? "tool" : "text" });
+  if (isDraft(before) && !isDraft(row)) publish("draft.decided", { reason: row.reason });
+  if (!isNewState || row.kind === "tool") return;
+  for (const step of STEPS.slice(stepOf(before) + 1, stepOf(row) + 1)) publish(`message.${step}`);
+  // What is skipped at once was never meant to be sent, such as the agent's silence.
+  if (state === "dead" || state === "withheld" || (state === "skipped" && before?.state === "queued"))
+    publish("message.failed", { reason: row.reason });
+}
+
+function isDraft(row: Changed | undefined): boolean {
+  return row?.hold === "review" && (row.state === "queued" || row.state === "pending");
+}

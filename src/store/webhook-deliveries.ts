@@ -1,0 +1,85 @@
+/** The events that wait for a webhook. */
+
+import { sql as raw, type Selectable, type Updateable } from "kysely";
+import type { BindingId, Subject } from "./ids.js";
+import { columnsOf, first, prepared, query, run, type Sql } from "./sql.js";
+import type { WebhookDeliveriesTable } from "./tables.js";
+
+export type Delivery = Selectable<WebhookDeliveriesTable>;
+export type DeliveryQueue = Pick<Delivery, "binding" | "webhook">;
+
+export const insertDelivery = prepared((row: Pick<Delivery, "binding" | "webhook" | "subject" | "event" | "freshAt">) =>
+  query
+    .insertInto("webhookDeliveries")
+    .values({ ...columnsOf(row, ["binding", "webhook", "subject", "event", "freshAt"]), dueAt: row.freshAt }),
+);
+
+const pendingIn = ({ binding, webhook }: DeliveryQueue) =>
+  query
+    .selectFrom("webhookDeliveries")
+    .where("binding", "=", binding)
+    .where("webhook", "=", webhook)
+    .where("dueAt", "is not", null);
+
+export function nextDelivery(sql: Sql, queue: DeliveryQueue, subject: Subject): Promise<Delivery | undefined> {
+  return first(sql, pendingIn(queue).selectAll().where("subject", "=", subject).orderBy("event").limit(1));
+}
+
+/** Each subject that has something to deliver, and when its next try is. */
+export function pendingSubjects(sql: Sql, queue: DeliveryQueue): Promise<{ subject: Subject; dueAt: number }[]> {
+  return run(
+    sql,
+    pendingIn(queue)
+      .select(["subject", raw<number>`max("dueAt")`.as("dueAt")])
+      .groupBy("subject"),
+  );
+}
+
+export async function updateDelivery(tx: Sql, id: number, change: Updateable<WebhookDeliveriesTable>): Promise<void> {
+  await run(tx, query.updateTable("webhookDeliveries").set(change).where("id", "=", id));
+}
+
+export async function deleteDelivery(tx: Sql, id: number): Promise<void> {
+  await run(tx, query.deleteFrom("webhookDeliveries").where("id", "=", id));
+}
+
+/** Ends the waits between tries. */
+export async function makeDue(tx: Sql, { binding, webhook }: DeliveryQueue): Promise<void> {
+  const waiting = query.updateTable("webhookDeliveries").where("binding", "=", binding).where("webhook", "=", webhook);
+  await run(tx, waiting.set({ dueAt: Date.now() }).where("dueAt", ">", Date.now()));
+}
+
+/** A page of a binding's deliveries, by id, each with the type of its event. */
+export function deliveriesAfter(
+  sql: Sql,
+  { binding, after, limit }: { binding: BindingId; after: number; limit: number },
+): Promise<(Delivery & { type: string })[]> {
+  const joined = query.selectFrom("webhookDeliveries as delivery").innerJoin("events", "events.id", "delivery.event");
+  const page = joined.where("delivery.binding", "=", binding).where("delivery.id", ">", after);
+  return run(sql, page.selectAll("delivery").select("type").orderBy("delivery.id").limit(limit));
+}
+
+export interface WebhookBacklog {
+  webhook: string;
+  waiting: number;
+  failed: number;
+  error: string | null;
+}
+
+export function webhookBacklogs(sql: Sql, tenant: string): Promise<WebhookBacklog[]> {
+  const counts = [
+    raw<number>`count("dueAt")`.as("waiting"),
+    raw<number>`count(*) - count("dueAt")`.as("failed"),
+    raw<string | null>`max(error)`.as("error"),
+  ];
+  const theirs = query.selectFrom("bindings").select("id").where("tenant", "=", tenant).where("retiredAt", "is", null);
+  return run(
+    sql,
+    query
+      .selectFrom("webhookDeliveries")
+      .select(["webhook", ...counts])
+      .where("binding", "in", theirs)
+      .where(raw<boolean>`exists (select 1 from events where id = event)`)
+      .groupBy("webhook"),
+  );
+}

@@ -1,0 +1,67 @@
+/** Makes an account's approved calls, each at most once, and ends those that nobody decided on. */
+
+import type { AccountContext } from "../accounts/context.js";
+import { type CallEnding, type CallRow, endCall } from "../conversations/tool-calls.js";
+import { pendingCalls } from "../store/drafts.js";
+import { StaleError } from "../store/journal.js";
+import { isUnderWay, updateMessage } from "../store/messages.js";
+import { messageOf } from "../support/errors.js";
+import type { Next } from "../support/lanes.js";
+import { backoff } from "../support/time.js";
+
+export function callsOf({ sql, binding }: AccountContext): Promise<CallRow[]> {
+  return pendingCalls(sql, binding.id);
+}
+
+/** One step of a chat's lane, so its calls are made one at a time, in the order in which they were asked for. */
+export async function runCalls(context: AccountContext, chat: string): Promise<Next> {
+  const { timings } = context;
+  const calls = (await callsOf(context)).filter((row) => row.chat === chat);
+  const expiry = ({ freshAt }: CallRow): number => freshAt + timings.approvalMs;
+  const next = calls.find((row) => !row.hold || expiry(row) <= Date.now());
+  if (!next) return calls.length === 0 ? "idle" : { waitMs: Math.min(...calls.map(expiry)) - Date.now() };
+  // Only this lane makes the chat's calls, so one that is under way was begun by a process that is gone.
+  if (isUnderWay(next)) return end(context, next, "unknown_outcome", "The host stopped during the call.");
+  if (next.hold) return end(context, next, "expired");
+  if (expiry(next) <= Date.now()) return end(context, next, "not_made", "The account was not running.");
+  return make(context, next);
+}
+
+async function make(context: AccountContext, approved: CallRow): Promise<Next> {
+  const { settings, timings, write, holdsLease, stopping } = context;
+  const { call } = approved.body;
+  const server = settings.toolServers.find(({ name }) => name === call.server);
+  if (!server) return end(context, approved, "not_made", "Its server is no longer in the config.");
+  const { withServer } = await import("./client.js");
+  const caller = { ...call, chat: approved.chat, key: approved.key };
+  let row = approved;
+  let outcome: [CallEnding, string];
+  try {
+    const { text, isError } = await withServer(
+      { settings, server, caller, timeoutMs: timings.webhookMs },
+      async (connected) => {
+        if (stopping.aborted || !holdsLease()) throw new StaleError("this account is no longer worked here");
+        // Before the call, we record that it may have happened.
+        row = await write((tx) =>
+          updateMessage(tx, approved, { reason: "in_flight", progress: { phase: { name: "in_flight" } } }),
+        );
+        return connected.call(call);
+      },
+    );
+    outcome = [isError ? "tool_error" : "done", text];
+  } catch (error) {
+    if (error instanceof StaleError) throw error;
+    const isPatient = Date.now() - approved.freshAt < timings.toolServerPatienceMs;
+    if (!isUnderWay(row) && isPatient) return { waitMs: backoff(5, timings) };
+    outcome = [
+      isUnderWay(row) ? "unknown_outcome" : "not_made",
+      `The server ${server.name} did not answer: ${messageOf(error)}`,
+    ];
+  }
+  return end(context, row, ...outcome);
+}
+
+async function end(context: AccountContext, row: CallRow, reason: CallEnding, answer?: string): Promise<Next> {
+  await context.writeWithRetry((tx) => endCall(tx, context, row, reason, answer));
+  return "more";
+}

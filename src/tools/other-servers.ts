@@ -1,0 +1,75 @@
+/** Offers the tools of an account's `toolServers` as our own, so that a risky call can wait for a person. */
+
+import type { Tool } from "@modelcontextprotocol/sdk/types.js";
+import type { Account } from "../accounts/context.js";
+import type { ToolServer } from "../config/tool-servers.js";
+import { effectiveMode } from "../conversations/control.js";
+import { currentTurn } from "../conversations/current-turn.js";
+import { IN_OWN_CHAT } from "../operations/operation.js";
+import { requestCall } from "../operations/request-call.js";
+import { closedUntil } from "../policy/opening-hours.js";
+import type { Journal } from "../store/journal.js";
+import { messageOf, UserError } from "../support/errors.js";
+import { isReadOnly, needsApproval, toolsOf } from "../tool-servers/catalog.js";
+import { withServer } from "../tool-servers/client.js";
+import type { Call } from "./call.js";
+
+/** Throws if a server has never answered. Talon then asks again at the next turn, and does not keep half a list. */
+export async function offeredBy(journal: Journal, { settings }: Account): Promise<Tool[]> {
+  const lists = settings.toolServers.map(async (server) =>
+    (await toolsOf(journal, settings, server)).map(({ name, description, inputSchema }) => ({
+      name: `${server.name}_${name}`,
+      description,
+      inputSchema,
+    })),
+  );
+  return (await Promise.all(lists)).flat();
+}
+
+export async function callOther(
+  call: Call,
+  server: ToolServer,
+  { name, input }: { name: string; input: Record<string, unknown> },
+): Promise<{ text: string; isError: boolean }> {
+  const { from, store, services } = call;
+  const { settings, chat } = from;
+  const unreached = (error: unknown): never => {
+    services.monitor.log.warn({ server: server.name, error: messageOf(error) }, "a tool server did not answer");
+    throw new UserError(`Nothing was done. The ${server.name} system does not answer.`);
+  };
+  if (from.decision === "blocked") throw new UserError("Nothing was done. This person or group is blocked.");
+  const tools = await toolsOf(store.journal, settings, server).catch(unreached);
+  const tool = tools.find((each) => `${server.name}_${each.name}` === name);
+  if (!tool) throw new UserError("There is no such tool any more.");
+  const turn = await currentTurn(store.journal.sql, from);
+  const sender = turn?.sender ?? (from.kind === "dm" ? from.subject : "");
+  const wanted = {
+    server: server.name,
+    tool: tool.name,
+    arguments: input,
+    sender,
+    service: from.details?.chat.service,
+  };
+
+  // Where the agent may not speak freely, it may not act freely either.
+  if (needsApproval(server, tool, tools) || (!isReadOnly(tool) && effectiveMode(from) !== "agent")) {
+    await call.perform((tx, conversation) => requestCall(tx, IN_OWN_CHAT, conversation, wanted));
+    const back = closedUntil(settings, Date.now());
+    const text = `This has NOT been done yet. It waits for a member of staff to approve it${back ? `, and nobody is in until ${back}` : ""}. Tell them so, and end your turn. Do not call it again: you will be given the outcome.`;
+    return { text, isError: false };
+  }
+
+  let hasBegun = false;
+  return withServer(
+    { settings, server, caller: { ...wanted, chat }, timeoutMs: services.timings.webhookMs },
+    (connected) => {
+      hasBegun = true;
+      return connected.call(wanted);
+    },
+  ).catch((error: unknown) => {
+    if (!hasBegun || isReadOnly(tool)) return unreached(error);
+    throw new UserError(
+      `The ${server.name} system gave no answer, so it is not known whether this was done. Do not repeat it.`,
+    );
+  });
+}
