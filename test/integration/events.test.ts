@@ -1,0 +1,181 @@
+import { describe, expect, it } from "vitest";
+import { BusinessServer } from "../../mocks/business.js";
+import { API_KEY } from "../../mocks/host.js";
+import { businessWorld } from "../support/business.js";
+import { STORES } from "../support/stores.js";
+import { ADA, BEN, numbered, quietHoursNow, quietWorld, STRANGER, started } from "../support/world.js";
+
+const QUICK = { webhookWaitsMs: [50, 100, 60_000] };
+const listed = async (admin, request = {}) => (await admin.listEvents({ limit: 1000, ...request })).events;
+
+async function sent(world, request, admin = world.admin) {
+  const message = await admin.send({ to: ADA, ...request });
+  await expect.poll(() => world.fate(message.id)).toMatch(/^(sent|delivered)/);
+  return world.phone.sent.at(-1);
+}
+
+describe.each(STORES)("on %s", (_name, storeConfig) => {
+  const open = async (options) =>
+    businessWorld({ timings: QUICK, ...options, config: { ...(await storeConfig()), ...options?.config } });
+
+  it("ties an answer to the send that it quotes, or else to the latest, and lists the same events by cursor", async () => {
+    const world = await open();
+    const first = await sent(world, { text: "Monday?", key: "booking:1" });
+    await sent(world, { text: "Friday?", key: "booking:2" });
+    await world.reply(world.chatId, "Anything else?");
+    await world.text(ADA, "yes");
+    await world.text(ADA, "no", { replyTo: first.guid });
+    await expect
+      .poll(() => world.got("message.received"))
+      .toEqual([
+        expect.not.objectContaining({ replyToKey: expect.anything() }),
+        expect.objectContaining({
+          accountId: "main",
+          chat: world.chatId,
+          sender: ADA,
+          text: "yes",
+          replyToKey: "booking:2",
+        }),
+        expect.objectContaining({ text: "no", replyToKey: "booking:1" }),
+      ]);
+    expect(
+      world
+        .got("message.sent")
+        .map(({ key }) => key)
+        .slice(0, 2),
+    ).toEqual(["booking:1", "booking:2"]);
+
+    const paged = [];
+    let page = await world.admin.listEvents({ limit: 2 });
+    while (page.events.length > 0) {
+      paged.push(...page.events.map(({ id, type, timestamp, data }) => ({ id, type, timestamp, data })));
+      page = await world.admin.listEvents({ after: page.next, limit: 2 });
+    }
+    await expect.poll(() => world.business.events.slice(0, paged.length)).toEqual(paged);
+  });
+
+  it("keeps a chat's order and each id through a receiver that is down, and a restart", async () => {
+    const world = await open({ webhook: { events: ["message.received"] } });
+    const { business } = world;
+    await expect.poll(() => business.events).toHaveLength(1);
+    business.statusFor = () => 503;
+    for (const text of numbered(3)) await world.text(ADA, text);
+    await expect.poll(() => business.posts).toHaveLength(4);
+    const status = await world.admin.getStatus({});
+    expect(status).toMatchObject({
+      overall: "warning",
+      tenants: [{ webhooks: [{ waiting: 3, error: "It answered HTTP 503." }] }],
+    });
+
+    await world.restart();
+    business.statusFor = () => 200;
+    // A success in any chat shows that the receiver is back.
+    await world.text(BEN, "other chat");
+    await expect
+      .poll(() => world.got("message.received").map(({ text }) => text))
+      .toEqual(["hello", "other chat", "m0", "m1", "m2"]);
+    expect(new Set(business.posts.filter(({ data }) => data.text === "m0").map(({ id }) => id)).size).toBe(1);
+    await expect.poll(async () => (await world.admin.getStatus({})).overall).toBe("ok");
+  });
+
+  it("deletes a person's events when they are erased, also those that wait for a webhook", async () => {
+    const world = await open();
+    world.business.statusFor = () => 500;
+    await world.text(ADA, "my secret");
+    await world.text(BEN, "stays");
+    await world.admin.erasePerson({ address: ADA });
+    expect((await listed(world.admin)).map(({ data }) => data.text)).toEqual(["stays"]);
+    world.business.statusFor = () => 200;
+    await world.admin.retryEvents({});
+    await expect.poll(() => world.got("message.received").at(-1)?.text).toBe("stays");
+    expect(JSON.stringify(world.business.events)).not.toContain("my secret");
+  });
+});
+
+it("gives an event up after its last try, shows it, and replays it to a corrected address", async () => {
+  const world = await businessWorld({
+    timings: { webhookWaitsMs: [20, 20] },
+    webhook: { url: "http://127.0.0.1:1/wrong" },
+  });
+  await expect
+    .poll(async () => (await world.admin.getStatus({})).tenants[0].webhooks)
+    .toMatchObject([{ waiting: 0, failed: 1 }]);
+  expect(await listed(world.admin, { undelivered: true })).toMatchObject([{ data: { text: "hello" } }]);
+  world.config.tenants[0].webhooks = [world.business.webhook];
+  await world.admin.reload({});
+  expect(await world.admin.retryEvents({})).toMatchObject({ count: 1 });
+  await expect.poll(() => world.got("message.received")).toMatchObject([{ text: "hello" }]);
+});
+
+it("lets a receiver that hangs delay no text and no other receiver", async () => {
+  const [hanging, working] = await Promise.all([BusinessServer.launch(), BusinessServer.launch()].map(started));
+  hanging.statusFor = () => new Promise(() => {});
+  const webhooks = [hanging.webhook, working.webhook];
+  const world = await quietWorld({
+    timings: { webhookMs: 600_000 },
+    config: { tenants: [{ id: "home", apiKey: API_KEY, webhooks }] },
+  });
+  for (const text of numbered(3)) await world.text(ADA, text);
+  await expect.poll(() => working.events.map(({ data }) => data.text)).toEqual(numbered(3));
+  expect(hanging.posts).toHaveLength(1);
+});
+
+it("shows a send token only the events of its own sends, and the answers to them", async () => {
+  const world = await businessWorld();
+  const [ours, theirs] = [await world.withToken("send"), await world.withToken("send")];
+  await sent(world, { text: "Ours", key: "k" }, ours);
+  await world.text(ADA, "to ours");
+  await sent(world, { text: "Theirs", key: "k" }, theirs);
+  await world.text(ADA, "to theirs");
+  await world.text(BEN, "to nobody");
+  const seen = (await listed(ours)).filter(({ type }) => type !== "message.delivered");
+  expect(seen).toMatchObject([
+    { type: "message.sent", data: { key: "k" } },
+    { data: { text: "to ours", replyToKey: "k" } },
+  ]);
+  await expect(ours.listEvents({ after: "yesterday" })).rejects.toThrow("must be the id of an event");
+});
+
+it("makes no event of a stranger's text until they are let in, and none outlasts an unsend or historyDays", async () => {
+  const world = await businessWorld();
+  const texts = async () => (await listed(world.admin)).map(({ data }) => data.text);
+  await world.outcomeOf(world.phone.text({ from: STRANGER, text: "let me in" }));
+  expect(await texts()).toEqual(["hello"]);
+  await world.admin.decideSender({ subject: STRANGER, allow: true });
+  expect(await texts()).toEqual(["hello", "let me in"]);
+  world.phone.unsend(world.guid);
+  await expect.poll(texts).toEqual(["", "let me in"]);
+
+  const forgetful = await businessWorld({ config: { historyDays: 0 }, timings: { wipeAfterMs: 100 } });
+  await expect.poll(() => listed(forgetful.admin)).toEqual([]);
+  expect(forgetful.got("message.received")).toMatchObject([{ text: "hello" }]);
+});
+
+describe("a send that expires", () => {
+  it("is dropped at once if quiet hours end too late, and waits if they do not", async () => {
+    const world = await businessWorld({ account: quietHoursNow() });
+    const inHours = (hours) => Date.now() + hours * 3_600_000;
+    expect(await world.admin.send({ to: ADA, text: "In 1 hour", key: "soon", expiresAt: inHours(1) })).toMatchObject({
+      state: "withheld",
+      reason: "expired",
+    });
+    expect(await world.admin.send({ to: ADA, text: "Tomorrow", expiresAt: inHours(20) })).toMatchObject({
+      state: "queued",
+      reason: "quiet_hours",
+    });
+    await expect.poll(() => world.got("message.failed")).toMatchObject([{ key: "soon", reason: "expired" }]);
+    await expect(world.admin.send({ to: ADA, text: "x", expiresAt: Date.now() / 1000 })).rejects.toThrow(
+      "milliseconds",
+    );
+  });
+
+  it("is dropped while the provider is down, and not sent when it is back", async () => {
+    const world = await businessWorld();
+    await world.phone.stop();
+    await world.admin.send({ to: ADA, text: "Too late", key: "late", expiresAt: Date.now() + 300 });
+    await expect.poll(() => world.got("message.failed")).toMatchObject([{ key: "late", reason: "expired" }]);
+    await world.phone.start();
+    await world.reply(world.chatId, "Later");
+    expect(world.said()).toEqual(["Later"]);
+  });
+});
