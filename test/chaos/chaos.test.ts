@@ -18,6 +18,8 @@ describe("a short chaos run", { timeout: 600_000 }, () => {
       toTalon: clean,
       toPhones: clean,
       byTools: { total: expect.toSatisfy((total) => total > 5), lost: 0, repeated: 0 },
+      events: clean,
+      approvals: { total: expect.toSatisfy((total) => total > 5), lost: 0, repeated: 0 },
       kills: 4,
       takenOver: 0,
       deadLetters: [],

@@ -19,7 +19,13 @@ const { toTalon, toPhones, byTools, ...rest } = await runChaos({
   ...(options.talon === "real" && { messages: 500, kills: 20 }),
   ...options,
 });
-console.table({ "to Talon": toTalon, "to phones": toPhones, "by tools": byTools });
+console.table({
+  "to Talon": toTalon,
+  "to phones": toPhones,
+  "by tools": byTools,
+  events: rest.events,
+  approvals: rest.approvals,
+});
 console.log(rest);
 const ok = passes({ toTalon, toPhones, byTools, ...rest }, options.talon);
 console.log(ok ? "PASS" : "FAIL");

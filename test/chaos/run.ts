@@ -1,11 +1,14 @@
 /** Runs the built program under faults, and counts from outside it what was lost, repeated or reordered. */
+
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlueBubblesSimulator } from "../../mocks/bluebubbles/simulator.js";
-import { HostProcess, NAMESPACE } from "../../mocks/host.js";
+import { BusinessServer } from "../../mocks/business.js";
+import { API_KEY, HostProcess, NAMESPACE } from "../../mocks/host.js";
 import { until } from "../../mocks/net.js";
 import { PhotonSimulator } from "../../mocks/photon/simulator.js";
 import { Postgres } from "../../mocks/postgres.js";
+import { BusinessTally } from "./business-tally.js";
 import { byChat, lostFrom, tally } from "./tally.js";
 import { realSide, standInSide } from "./talon-side.js";
 import { ToolTally } from "./tool-tally.js";
@@ -54,8 +57,11 @@ export async function runChaos({
         PhotonSimulator.launch({ lines: ["+15555550150", "+15555550151"] }),
       ].map(keep),
     );
+    const desk = await keep(BusinessServer.launch());
+    const business = new BusinessTally(desk);
     const settings = {
       namespace: NAMESPACE,
+      toolServers: [desk.toolServer],
       allowFrom: ["*"],
       tools: "*",
       ownMessages: "takeover",
@@ -66,7 +72,10 @@ export async function runChaos({
       sendSettleMs: 10_000,
       recoverReplies: without !== "recovery",
     };
-    const config = { accounts: phones.map((phone, index) => ({ id: `a${index}`, ...settings, ...phone.account })) };
+    const config = {
+      tenants: [{ id: "home", apiKey: API_KEY, webhooks: [desk.webhook] }],
+      accounts: phones.map((phone, index) => ({ id: `a${index}`, ...settings, ...phone.account })),
+    };
     if (replicas > 1)
       Object.assign(config, {
         database: await (await keep(Postgres.launch())).createDatabase(),
@@ -83,7 +92,9 @@ export async function runChaos({
     let turnsUnderWay = 0;
     const tools = new ToolTally(phones);
     const answer = async (texts, callTool) => {
+      if (business.isOutcome(texts[0])) return "[SILENT]";
       turnsUnderWay++;
+      if (callTool) await business.maybeCall(callTool, texts[0], dice(seed, "call", texts[0])());
       if (callTool) await tools.maybeUse(callTool, texts[0], dice(seed, "tool", texts[0])());
       await sleep(dice(seed, "answer", texts[0])() * 400);
       turnsUnderWay--;
@@ -100,6 +111,9 @@ export async function runChaos({
     const resendIsNear = () => [...resendsDue.values()].some((at) => Date.now() > at - 500 && Date.now() < at + 5000);
     let disturbedAt = 0;
     const lies = dice(seed, "lies");
+    // Each event is refused at most once, since the wait before a third try is minutes.
+    const refused = new Set();
+    desk.statusFor = ({ id }) => (!refused.has(id) && dice(seed, id)() < FAULTY_SENDS && refused.add(id) ? 500 : 200);
     for (const phone of phones) {
       phone.sendFault = ({ text }) => {
         arrivedAt.set(text, [...(arrivedAt.get(text) ?? []), Date.now()]);
@@ -172,6 +186,7 @@ export async function runChaos({
       };
       await Promise.all([
         texts(),
+        disturb(killAt * 0.95, () => business.approveAll(victim.admin)),
         disturb(killAt, async () => {
           counts.kills++;
           await victim.stop("SIGKILL");
@@ -184,26 +199,37 @@ export async function runChaos({
     }
 
     const replies = () => phones.flatMap(({ sent }) => sent).filter(({ text }) => !tools.isOurs(text));
-    const measure = (record) => ({ ...tally(written, record, replies()), byTools: tools.count() });
+    const except = (chats, isOther) =>
+      new Map([...chats].map(([chat, texts]) => [chat, texts.filter((text) => !isOther(text))]));
+    const ofTexts = ({ heard, replied }) => ({
+      heard: except(heard, business.isOutcome),
+      replied: except(replied, (text) => text === "[SILENT]"),
+    });
+    const measure = (record) => ({
+      ...tally(written, ofTexts(record), replies()),
+      byTools: tools.count(),
+      ...business.count(written, record.heard),
+    });
     let [last, changedAt] = ["", Date.now()];
     await until(
       "the run to settle",
       async () => {
         await sleep(1000);
+        await business.approveAll(hosts[0].admin);
         const result = measure(await side.record());
         const { accounts } = await hosts[0].admin.getStatus({});
         if (JSON.stringify(result) !== last) [last, changedAt] = [JSON.stringify(result), Date.now()];
         const isIdle = accounts.every((each) => each.status === "connected" && each.queuedIn + each.queuedOut === 0);
-        const isWhole = result.toTalon.lost + result.toPhones.lost + result.byTools.lost + result.unanswered === 0;
+        const isWhole = Object.values(result).every((part) => (part.lost ?? part) === 0);
         return (isIdle && isWhole) || Date.now() - changedAt > (isIdle ? quietMs : 120_000);
       },
       900_000,
     );
-    const dead = (await hosts[0].admin.listMessages({ state: "dead" })).messages;
+    const dead = (await hosts[0].admin.listMessages({ state: "dead" })).messages.filter(({ kind }) => kind !== "tool");
     const record = await side.record();
     const sent = replies();
     const sentTwice = sent.filter(({ text }, index) => sent.findIndex((other) => other.text === text) < index);
-    const unsent = lostFrom(record.replied, byChat(sent));
+    const unsent = lostFrom(ofTexts(record).replied, byChat(sent));
     const journeyOf = async ({ chatId: chat, text }) => {
       const { messages } = await hosts[0].admin.listMessages({ chat, limit: 1000 });
       const message = messages.find((each) => each.text === text);
