@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { type AccountSettings, parseAccount } from "../config/account.js";
 import type { Config } from "../config/load.js";
+import { describeSettings } from "../config/plugins.js";
 import { secretsOfTenant, type Tenant, tenantSchema } from "../config/schema.js";
 import {
   activeBindings,
@@ -234,6 +235,14 @@ export class Directory {
   /** For an account that is not in the config file. `byTenant` says that a tenant's token wrote it. */
   parseAdded(entry: unknown, byTenant: boolean): AccountSettings {
     const settings = parseAccount(entry, { plugins: this.config.plugins, tenants: this.tenants });
+    const guarded = describeSettings(settings.plugin).find(
+      ({ key, fileOnly }) => fileOnly && settings.own[key] !== undefined,
+    );
+    if (guarded)
+      throw new UserError(
+        `This account has the setting \`${guarded.key}\`, so it can be added only in the config file.`,
+        { kind: "forbidden" },
+      );
     const { isAdded, allowedHosts } = this.tenants.find(({ id }) => id === settings.tenant) as Tenant;
     return isAdded || byTenant ? { ...settings, confinedTo: allowedHosts } : settings;
   }

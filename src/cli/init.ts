@@ -118,9 +118,16 @@ async function chooseKind(
   { interactive, isGuided }: { interactive: boolean; isGuided: boolean },
 ) {
   const use = await choose("use", given, { choices: USES, ask: isGuided && "What are you setting up?", usual: "home" });
-  const choices = Object.fromEntries(run.builtIn.map((each) => [each.name, { label: each.title }]));
+  const installed = run.builtIn.find((each) => each.isInstalled?.());
+  const choices = Object.fromEntries(
+    run.builtIn.map((each) => [
+      each.name,
+      { label: each === installed ? `${each.title} (installed here)` : each.title },
+    ]),
+  );
   const provider =
-    (given.provider || interactive) && (await choose("provider", given, { choices, ask: "Which provider?" }));
+    (given.provider || interactive) &&
+    (await choose("provider", given, { choices, ask: "Which provider?", usual: installed?.name }));
   const plugin = run.builtIn.find(({ name }) => name === provider);
   const appleId = await choose("appleId", given, {
     choices: APPLE_IDS,
@@ -152,8 +159,15 @@ async function chooseKind(
   };
   const groups = {
     provider: settings
-      .filter(({ required }) => required)
-      .map(({ key, description, secret }): Question => ({ key, message: description.replaceAll("`", ""), secret })),
+      .filter(({ required, usual }) => required || usual)
+      .map(
+        ({ key, description, secret, usual }): Question => ({
+          key,
+          message: description.replaceAll("`", ""),
+          secret,
+          usual,
+        }),
+      ),
     model: modelService === "talon" ? [] : modelQuestions(modelService),
     rest: [...(modelService === "talon" ? [NAMESPACE] : []), ...USES[use].questions],
   };

@@ -61,6 +61,9 @@ export interface SettingDescription {
   required: boolean;
   secret: boolean;
   isAddress: boolean;
+  fileOnly: boolean;
+  /** What `init` offers as its answer. */
+  usual?: string;
 }
 
 const descriptions = new WeakMap<ProviderPlugin, SettingDescription[]>();
@@ -73,9 +76,11 @@ export function describeSettings(plugin: ProviderPlugin): SettingDescription[] {
       const {
         description = key,
         secret = false,
-        address = false,
-      } = schema as { description?: string; secret?: boolean; address?: boolean };
-      return { key, description, secret, isAddress: address, required: required.includes(key) };
+        address: isAddress = false,
+        fileOnly = false,
+        usual,
+      } = schema as Partial<SettingDescription> & { address?: boolean };
+      return { key, description, secret, isAddress, fileOnly, usual, required: required.includes(key) };
     });
     descriptions.set(plugin, described);
   }

@@ -15,6 +15,8 @@ export interface ProviderPlugin<Schema extends z.ZodObject = z.ZodObject> {
   defaults: { pollMs: number; sendSettleMs: number };
   /** It texts from an Apple ID, which may be a person's own. `init` then asks. */
   usesAppleId?: boolean;
+  /** Whether this machine has what it needs. `init` then suggests it. */
+  isInstalled?(): boolean;
   /** The form in which it takes a voice note: Opus in CAF, which is the default, or AAC in M4A. */
   voiceFormat?: "caf" | "m4a";
   /** Match fields beyond the core's, given in each `Chat.matchFields`. */
@@ -69,6 +71,8 @@ export interface Connection extends Abilities {
 
 /** What a provider may also do. */
 export interface Abilities {
+  /** Checks that are too slow or intrusive for each start. `doctor` and `init` run them after `identify`. */
+  diagnose?(): Promise<Problem[]>;
   /** Runs before an attempt, unless an earlier one is in doubt. The memo is on disk before `send` runs, and `settle` gets it back. */
   prepare?(bubble: Bubble): Promise<{ outcome: "ready"; memo?: string } | NotSent>;
   /** What works in this chat just now. It must not make a request. Without it, texts and files are tried. */

@@ -20,6 +20,14 @@ export function address(): z.ZodType<string> {
   return text().meta({ address: true });
 }
 
+/**
+ * Marks a setting that only the config file may give, such as a program to run. An account that has a value for it
+ * cannot be added through the API. `usual` is its default, which `init` offers.
+ */
+export function fileOnly<Value>(schema: z.ZodType<Value>, usual?: string): z.ZodType<Value> {
+  return (usual === undefined ? schema : schema.prefault(usual)).meta({ fileOnly: true, usual }) as z.ZodType<Value>;
+}
+
 export function flag(): z.ZodType<boolean> {
   return z.union([z.boolean(), z.stringbool()], { error: expected("true or false") });
 }

@@ -22,6 +22,7 @@ export async function checkProvider(
       passed("login", `${settings.plugin.title} accepts the credentials.${reachedAt}`),
       ...warnings.map((warning) => warned("provider", warning)),
       ...(warnings.length === 0 ? [passed("provider", "Every feature is available.")] : []),
+      ...((await connection.diagnose?.()) ?? []).map((problem) => failed("provider", problem)),
       await checkLive(connection),
     ];
   } catch (error) {
