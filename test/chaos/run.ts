@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BlueBubblesSimulator } from "../../mocks/bluebubbles/simulator.js";
 import { BusinessServer } from "../../mocks/business.js";
 import { API_KEY, HostProcess, NAMESPACE } from "../../mocks/host.js";
+import { ImsgSimulator } from "../../mocks/imsg/simulator.js";
 import { until } from "../../mocks/net.js";
 import { PhotonSimulator } from "../../mocks/photon/simulator.js";
 import { Postgres } from "../../mocks/postgres.js";
@@ -55,6 +56,7 @@ export async function runChaos({
         BlueBubblesSimulator.launch(),
         PhotonSimulator.launch(),
         PhotonSimulator.launch({ lines: ["+15555550150", "+15555550151"] }),
+        ImsgSimulator.launch({ hasBridge: true }),
       ].map(keep),
     );
     const desk = await keep(BusinessServer.launch());
@@ -139,7 +141,7 @@ export async function runChaos({
     let count = 0;
     const write = () => {
       const chat = Math.floor(schedule() * chats);
-      const phone = phones[chat % 2 === 0 ? 0 : 1 + ((chat >> 1) % 2)];
+      const phone = phones[chat % phones.length];
       const text = `text-${count++}`;
       const { chatId, guid } = phone.text({
         from: `person${chat}@example.com`,

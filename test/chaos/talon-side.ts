@@ -28,7 +28,7 @@ export async function standInSide({ hosts, answer, keep }) {
     eventsPerTurn: 1,
     hosts: hosts.map(({ url }) => url),
   });
-  for (const provider of ["bluebubbles", "photon"]) await talon.register(provider);
+  for (const provider of ["bluebubbles", "photon", "imsg"]) await talon.register(provider);
   return { server: talon, record: async () => recordOf(talon.sessions.values()) };
 }
 

@@ -2,13 +2,16 @@ import { describe, expect, it } from "vitest";
 import postbox from "../../examples/postbox-plugin.js";
 import { PostboxSimulator } from "../../mocks/example/simulator.js";
 import blueBubblesPlugin from "../../plugins/bluebubbles/index.js";
+import imsgPlugin from "../../plugins/imsg/index.js";
 import photonPlugin from "../../plugins/photon/index.js";
 import { contractChecks } from "../../src/testing/index.js";
-import { bluebubbles, photon } from "../support/world.js";
+import { bluebubbles, imsg, photon } from "../support/world.js";
 
 describe.concurrent.each([
   [blueBubblesPlugin, bluebubbles],
   [photonPlugin, photon],
+  [imsgPlugin, imsg],
+  [imsgPlugin, () => imsg({ hasBridge: true })],
   [postbox, PostboxSimulator.launch],
 ])("$name", (plugin, launch) => {
   it.for(contractChecks(plugin, launch))("$name", ({ run }, { expect }) => expect(run()).resolves.toBeUndefined());

@@ -1,14 +1,17 @@
 /** What every provider plugin must do. A new plugin is added to this list with its simulator. */
+
 import { describe, expect, it } from "vitest";
 import { PostboxSimulator } from "../../mocks/example/simulator.js";
 import { faults } from "../../mocks/simulator.js";
-import { ADA, BEN, bluebubbles, LINE, numbered, photon, quietWorld, startWorld } from "../support/world.js";
+import { ADA, BEN, bluebubbles, imsg, LINE, numbered, photon, quietWorld, startWorld } from "../support/world.js";
 
 const SUBJECTS = [
   { name: "BlueBubbles with the Private API", provider: bluebubbles },
   { name: "BlueBubbles with AppleScript", provider: () => bluebubbles({ info: { private_api: false } }) },
   { name: "Photon on the shared pool", provider: photon },
   { name: "Photon on a dedicated line", provider: () => photon({ lines: [LINE] }) },
+  { name: "imsg with AppleScript", provider: imsg, refusal: "full_disk_access" },
+  { name: "imsg with the bridge", provider: () => imsg({ hasBridge: true }), refusal: "full_disk_access" },
   {
     name: "the example plugin",
     provider: PostboxSimulator.launch,
@@ -16,7 +19,7 @@ const SUBJECTS = [
   },
 ];
 
-describe.each(SUBJECTS)("$name", ({ name: _name, ...subject }) => {
+describe.each(SUBJECTS)("$name", ({ name: _name, refusal = "bad_credentials", ...subject }) => {
   const world = (options = {}) => quietWorld({ ...subject, ...options });
 
   it("answers a text once, and does not hear its own reply", async () => {
@@ -85,7 +88,7 @@ describe.each(SUBJECTS)("$name", ({ name: _name, ...subject }) => {
     expect(talon.statuses[0].matchFields).toEqual({ accountId: "main" });
 
     phone.acceptsCredentials = false;
-    await expect.poll(reported).toBe("revoked: bad_credentials");
+    await expect.poll(reported).toBe(`revoked: ${refusal}`);
     phone.acceptsCredentials = true;
     await expect.poll(reported).toBe("connected: ok");
 
@@ -165,8 +168,8 @@ describe.each(SUBJECTS)("$name", ({ name: _name, ...subject }) => {
     const stored = (await messages()).flatMap(({ journey }) => journey.map(({ detail }) => detail));
     const everything = JSON.stringify([logs, stored, await admin.getStatus({})]);
     const { password, projectSecret, token } = phone.account;
-    const secret = password ?? projectSecret ?? token;
-    for (const hidden of [secret, encodeURIComponent(secret), ADA.slice(2), "my private"])
+    const secrets = [password, projectSecret, token].filter(Boolean);
+    for (const hidden of [...secrets, ...secrets.map(encodeURIComponent), ADA.slice(2), "my private"])
       expect(everything).not.toContain(hidden);
   });
 });

@@ -1,5 +1,6 @@
 import { Postgres } from "../../mocks/postgres.js";
 import { findProgram } from "../../mocks/programs.js";
+import { findSshd } from "../../mocks/sshd.js";
 import { talonCommand } from "../../mocks/talon/real.js";
 
 async function findChromium() {
@@ -28,6 +29,7 @@ export default async function setup({ provide }) {
     postgres,
     chromium: findChromium,
     recogniser: findRecogniser,
+    sshd: findSshd,
   })) {
     const found = await find().catch(
       (error) => void missing.push(`SKIPPING the tests that need ${name}: ${error.message}`),

@@ -7,6 +7,7 @@ import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 import { BlueBubblesSimulator } from "../../mocks/bluebubbles/simulator.js";
 import { ADMIN_TOKEN, API_KEY, adminClient, HostProcess, NAMESPACE } from "../../mocks/host.js";
+import { ImsgSimulator } from "../../mocks/imsg/simulator.js";
 import { freePort, Listener, until } from "../../mocks/net.js";
 import { PhotonSimulator } from "../../mocks/photon/simulator.js";
 import { ROOT } from "../../mocks/programs.js";
@@ -25,6 +26,7 @@ export const LINE = "+15555550150";
 
 export const bluebubbles = (options = {}) => BlueBubblesSimulator.launch({ pollerDelayMs: 10, ...options });
 export const photon = (options = {}) => PhotonSimulator.launch(options);
+export const imsg = (options = {}) => ImsgSimulator.launch(options);
 export const PROVIDERS = [
   ["BlueBubbles", bluebubbles],
   ["Photon", photon],

@@ -1,0 +1,262 @@
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, inject, it } from "vitest";
+import { HostProcess, NAMESPACE } from "../../mocks/host.js";
+import { Database, OWN_ADDRESS } from "../../mocks/imsg/database.js";
+import { freePort } from "../../mocks/net.js";
+import { faults } from "../../mocks/simulator.js";
+import { Sshd } from "../../mocks/sshd.js";
+import { diagnosis } from "../support/talon.js";
+import { toolWorld } from "../support/tools.js";
+import { ADA, BEN, imsg, numbered, quietWorld, started } from "../support/world.js";
+
+const open = (mac, options = {}) =>
+  quietWorld({
+    provider: () => imsg(mac),
+    ...options,
+    account: { pollMs: 200, groups: { allow: ["*"] }, ...options.account },
+  });
+
+describe("reading", () => {
+  it("waits for a row's chat, and keeps the order", async () => {
+    const { phone, talon, text } = await open();
+    const { chatId } = phone.text({ from: ADA, group: "family", text: "first", row: { joinsAt: Date.now() + 1500 } });
+    await text(ADA, "second", { group: "family" });
+    expect(talon.events).toMatchObject(
+      ["first", "second"].map((words) => ({ externalConversationId: chatId, text: expect.stringContaining(words) })),
+    );
+  });
+
+  it("goes on past a row that does not join, and still takes it if it joins after a restart", async () => {
+    const { phone, talon, text, heard, restart } = await open();
+    const { guid, chatId } = phone.text({ from: ADA, group: "family", text: "late", row: { joinsAt: Infinity } });
+    await text(BEN, "not held up");
+    await restart();
+    expect(heard()).toEqual(["not held up"]);
+    phone.database.find(guid).joinsAt = 0;
+    await expect
+      .poll(() => talon.events[1])
+      .toMatchObject({ externalConversationId: chatId, conversationType: "group" });
+  });
+
+  it("does not take the owner's own row for a text, while that still says that it is one", async () => {
+    const { phone, text, heard, outcomeOf } = await open();
+    await text(ADA, "hello");
+    expect(await outcomeOf(phone.text({ from: ADA, text: "mine", row: { fromMe: true, joinsAt: 0 } }))).toBe(
+      "skipped: own_message",
+    );
+    expect(heard()).toEqual(["hello"]);
+  });
+
+  it.each([
+    ["a new database", () => new Database()],
+    ["an older copy", (old) => Object.assign(old, { rows: old.rows.slice(0, 3), lastId: 3 })],
+    [
+      "a copy without its last row",
+      (old) => Object.assign(old, { rows: old.rows.slice(0, -1), lastId: old.lastId - 1 }),
+    ],
+    [
+      "the same messages under other numbers",
+      (old) => Object.assign(old, { rows: old.rows.map((row) => ({ ...row, id: row.id + 50 })), lastId: 99 }),
+    ],
+  ])("hears on, and repeats nothing, after a restore of %s", async (_name, restored) => {
+    const { phone, text, heard, stop, start } = await open();
+    for (const each of numbered(7)) phone.text({ from: ADA, text: each });
+    await text(ADA, "before");
+    await stop();
+    phone.database = restored(phone.database);
+    phone.text({ from: ADA, text: "meanwhile" });
+    await start();
+    await text(ADA, "after");
+    expect(heard()).toEqual([...numbered(7), "before", "meanwhile", "after"]);
+  });
+
+  it("finds the end of a long history in a few requests", async () => {
+    const world = await open({}, { start: false });
+    const { phone } = world;
+    for (let index = 0; index < 50_000; index++)
+      phone.database.add({ chat: `any;-;${ADA}`, sender: ADA, text: "old", at: Date.now() - 60_000 });
+    await world.start();
+    await world.register();
+    await world.text(ADA, "https://example.com", { link: true });
+    await world.text(ADA, "new");
+    expect(world.heard()).toEqual(["https://example.com", "new"]);
+    expect(phone.requests.filter((method) => method === "message.send_status")).toHaveLength(2);
+  });
+
+  it("knows an SMS in a chat whose id names no service, and does not take a nameless row for the owner's", async () => {
+    const { phone, said, outcomeOf, talon, text } = await open(
+      {},
+      { account: { owner: [ADA, OWN_ADDRESS], commands: true } },
+    );
+    expect(await outcomeOf(phone.text({ from: ADA, text: "/status", service: "SMS" }))).toBe(
+      "skipped: command_refused",
+    );
+    expect(await outcomeOf(phone.text({ from: ADA, text: "/status" }))).toBe("skipped: command");
+    await expect.poll(said).toHaveLength(2);
+    expect(await outcomeOf(phone.text({ from: "", group: "family", text: "/status" }))).toBe(
+      "skipped: command_refused",
+    );
+    expect(await outcomeOf(phone.text({ from: BEN, group: "family", text: "" }))).toBe("skipped: unsupported");
+    await text(BEN, "no swipe-reply");
+    expect(talon.events.at(-1).text).toBe("no swipe-reply");
+  });
+
+  it("reads a file only inside the attachments folder", async () => {
+    const { phone, text, heard } = await open({}, { account: { readDocuments: true } });
+    const folder = join(phone.home, "Library/Messages/Attachments");
+    mkdirSync(folder, { recursive: true });
+    writeFileSync(join(phone.home, "id_rsa.txt"), "private key");
+    symlinkSync(join(phone.home, "id_rsa.txt"), join(folder, "link.txt"));
+    await text(ADA, "", { files: [{ name: "notes.txt", bytes: Buffer.from("real notes") }] });
+    for (const path of [join(phone.home, "id_rsa.txt"), `${folder}/../../../id_rsa.txt`, join(folder, "link.txt")])
+      await text(ADA, "see", { row: { files: [{ name: "a.txt", path, bytes: 11 }] } });
+    expect(heard()).toEqual([
+      expect.stringContaining("real notes"),
+      ...numbered(3).map(() => expect.stringContaining("its transfer failed")),
+    ]);
+  });
+});
+
+describe("the child process", () => {
+  it.each([
+    ["dies", (session) => session.socket.destroy()],
+    ["writes nonsense", (session) => session.socket.write("Last login: Mon Jan 1\n")],
+    ["hangs", (session) => Object.assign(session, { isFrozen: true })],
+  ])("is replaced when it %s, and nothing is lost", async (_name, fault) => {
+    const { phone, text, heard, reply, state } = await open();
+    const { chatId } = await text(ADA, "before");
+    const [first] = phone.sessions;
+    fault(first);
+    await text(ADA, "after");
+    await reply(chatId, "answer");
+    expect(heard()).toEqual(["before", "after"]);
+    expect([phone.sessions.size, phone.sessions.has(first)]).toEqual([1, false]);
+    await expect.poll(() => text(ADA, "again").then(() => state())).toBe("connected: ok");
+  });
+
+  it.each([
+    [{ version: "0.15.0" }, {}, "version_too_old", "brew upgrade"],
+    [{ acceptsCredentials: false }, {}, "full_disk_access", "Full Disk Access"],
+    [{}, { command: ["/no/such/imsg"] }, "not_installed", "brew install"],
+  ])("has its own message for %j %j", async (mac, account, reason, remedy) => {
+    const world = await open(mac, { account, start: false });
+    await world.start();
+    await expect.poll(world.account).toMatchObject({ reason, remedy: expect.stringContaining(remedy) });
+  });
+
+  it("cannot be chosen through the API", async () => {
+    const { admin, phone } = await open();
+    const marker = join(phone.home, "ran");
+    for (const own of [{}, { command: ["mkdir", "-p", marker] }])
+      await expect(
+        admin.addAccount({ account: { id: "b", provider: "imsg", namespace: NAMESPACE, ...own } }),
+      ).rejects.toThrow("only in the config file");
+    expect(existsSync(marker)).toBe(false);
+  });
+});
+
+describe("sending", () => {
+  it("keeps replies while Automation is denied, says so, and sends them once it is granted", async () => {
+    const { phone, text, deliver, account, said } = await open({ automationDenied: true });
+    await deliver((await text(ADA, "hi")).chatId, "kept");
+    await expect
+      .poll(account)
+      .toMatchObject({ reason: "automation_denied", remedy: expect.stringContaining("Automation") });
+    phone.automationDenied = false;
+    await expect.poll(said).toEqual(["kept"]);
+  });
+
+  it("gives imsg one change at a time, opens a chat by address, and needs no GUID in the answer", async () => {
+    const { phone, admin, said, heard, text } = await open({ answersBare: true }, { account: { allowFrom: ["*"] } });
+    await Promise.all(numbered(8, "+1555555030").map((to) => admin.send({ to, text: "Hello" })));
+    await expect.poll(said).toHaveLength(8);
+    await text(ADA, "hi");
+    expect([phone.mostChangesAtOnce, heard()]).toEqual([1, ["hi"]]);
+    expect(phone.requests).not.toContain("read");
+  });
+
+  it("settles a tracked send by its id, and offers tapbacks, edits and polls only with the bridge", async () => {
+    const world = await toolWorld({ provider: () => imsg({ hasBridge: true }) });
+    const { phone } = world;
+    phone.sendFault = faults("sent-but-reset");
+    const { guid } = await world.reply(world.chatId, "**Six**");
+    expect([[...phone.attempts], phone.sent]).toMatchObject([[guid], [{ text: "Six", styles: [{ type: "bold" }] }]]);
+    await world.call("react", { reaction: "emphasize" });
+    await world.call("edit", { text: "Seven" });
+    await world.call("poll", { question: "When?", options: ["Six", "Seven"] });
+    await expect.poll(world.acted).toEqual(["react emphasize", "edit Seven", "poll When?"]);
+    const poll = phone.database.find(phone.acted[2].target);
+    const vote = {
+      kind: "vote",
+      original_guid: poll.guid,
+      vote: { option_id: poll.extra.poll.options[1].id, event_type: "selected" },
+    };
+    await world.text(ADA, "", { row: { extra: { poll: vote } } });
+    expect(world.heard().at(-1)).toContain('Voted for "Seven"');
+
+    phone.hasBridge = false;
+    await world.reply(world.chatId, "**Plain**");
+    await world.text(ADA, "again");
+    expect(await world.call("react", { reaction: "like" })).toContain("needs imsg's bridge");
+  });
+});
+
+describe.skipIf(!inject("sshd"))("over a real sshd", () => {
+  it("moves texts and files, and no name or text reaches a shell", async () => {
+    const [sshd, phone] = await Promise.all([Sshd.launch(), imsg()].map(started));
+    const command = [...sshd.command, ...phone.account.command];
+    const world = await quietWorld({ provider: async () => phone, account: { command, readDocuments: true } });
+    const name = "it's $(echo x) `echo y` [1]; *.txt";
+    const files = [
+      { name: "other.txt", bytes: Buffer.from("Another file") },
+      { name, bytes: Buffer.from("From the Mac") },
+    ];
+    await world.text(ADA, "$(exit 1)", { files });
+    expect(world.heard()[0]).toMatch(/\$\(exit 1\).*Another file.*From the Mac/s);
+
+    await world.admin.send({
+      to: ADA,
+      text: "$(exit 2)",
+      file: Buffer.from("To the Mac"),
+      fileName: "it's $(echo x); a.txt",
+    });
+    await expect
+      .poll(() => phone.sent)
+      .toMatchObject([
+        { text: "$(exit 2)" },
+        { file: { name: expect.stringContaining("(echo x)"), bytes: Buffer.from("To the Mac") } },
+      ]);
+    await expect.poll(() => existsSync(phone.database.rows.at(-1).files[0].path)).toBe(false);
+  });
+
+  it("is set up by init, and doctor finds that the session may not control Messages", async () => {
+    const [sshd, phone, host] = await Promise.all(
+      [Sshd.launch(), imsg(), new HostProcess(await freePort())].map(started),
+    );
+    writeFileSync(
+      join(sshd.folder, "osascript"),
+      '#!/bin/sh\necho "Not authorized to send Apple events to Messages. (-1743)" >&2\nexit 1\n',
+      { mode: 0o755 },
+    );
+    const command = [...sshd.command, ...phone.account.command].join(" ");
+    const flags = [
+      "--provider",
+      "imsg",
+      "--command",
+      command,
+      "--namespace",
+      NAMESPACE,
+      "--listen",
+      `127.0.0.1:${host.port}`,
+    ];
+    expect(await host.cli(["init", ...flags])).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("can read but not send"),
+    });
+    expect(readFileSync(host.configFile, "utf8")).toContain('command: ["ssh"');
+    expect((await diagnosis(host)).problems).toContainEqual(
+      expect.objectContaining({ result: "fail", fix: expect.stringContaining("on the Mac itself") }),
+    );
+  });
+});
