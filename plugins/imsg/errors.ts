@@ -93,9 +93,11 @@ export function resultOf(error: unknown, isRemote: boolean): SendResult {
   if (!(error instanceof JSONRPCErrorException)) return { outcome: "unknown", problem: problemOf(error) };
   const { code } = error;
   const disposition = dispositionOf(error);
+  const remedy = "Check in Messages on the Mac that it is signed in, and can write to this chat.";
   const problem = (reason: string, detail: string): Problem => ({
     reason,
     detail: `${detail} Its error code was ${code}.`,
+    remedy,
   });
   if (code === CODES.noDatabase) return failed(NO_DISK_ACCESS, "outage");
   if (code === CODES.noBridge) return failed(NO_BRIDGE, "plain");

@@ -79,7 +79,11 @@ export function problemWith(error: unknown): Problem {
         remedy: "It clears by itself. If it recurs, check what else uses the project.",
       };
     default:
-      return { reason: "provider_error", detail: `Photon failed (${cause}).` };
+      return {
+        reason: "provider_error",
+        detail: `Photon had an error of its own (${cause}).`,
+        remedy: "If it goes on, check Photon's status.",
+      };
   }
 }
 
@@ -108,12 +112,20 @@ export function certainFailure(error: unknown): NotSent | undefined {
     case GRPC.resourceExhausted:
       return { ...failed("later"), wholeLine: error.code === "dailyLimitExceeded" };
     case GRPC.notFound:
-      return failed(error.code === "chatNotFound" ? "never" : "plain", { reason: "not_found" });
+      return failed(error.code === "chatNotFound" ? "never" : "plain", {
+        reason: "not_found",
+        detail: "Photon does not know this chat, or the message that this one answers or changes.",
+        remedy: "Check the address, and ask the person to text this line once. Then retry it.",
+      });
     case GRPC.invalidArgument:
     case GRPC.failedPrecondition: {
       const codeIsLost = error.code === "internalError" && error.grpcCode === GRPC.failedPrecondition;
       const mayPass = codeIsLost || error.code === "attachmentNotReady";
-      return failed(mayPass ? "soon" : "plain", { reason: "send_refused" });
+      return failed(mayPass ? "soon" : "plain", {
+        reason: "send_refused",
+        detail: `Photon refused this message, and did not say why (gRPC status ${error.grpcCode}).`,
+        remedy: "Check that the address can get iMessages. If it has a file, send a smaller one or a link.",
+      });
     }
     default:
       return undefined;

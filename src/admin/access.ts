@@ -2,19 +2,21 @@
 import type { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { UserError } from "../support/errors.js";
 
-export const SCOPES = ["read", "send", "operate", "admin"] as const;
+export const SCOPES = ["metrics", "read", "send", "operate", "admin"] as const;
 export type Scope = (typeof SCOPES)[number];
 
 export interface Caller {
   id: string;
   /** For the audit log. */
   name: string;
+  /** What their colleagues know them as: the name on their token. */
+  label: string;
   scope: Scope;
   /** The only one that they may see. */
   tenant?: string;
 }
 
-export const ROOT: Caller = { id: "", name: "adminToken", scope: "admin" };
+export const ROOT: Caller = { id: "", name: "adminToken", label: "Admin", scope: "admin" };
 export const TOKEN_PREFIX = "tim_";
 
 export interface Need {
@@ -26,6 +28,8 @@ export interface Need {
 }
 
 const READ: Need = { scopes: ["read", "operate", "admin"] };
+const READ_OWN: Need = { scopes: ["send", ...READ.scopes] };
+export const SCRAPE: Need = { scopes: ["metrics", ...READ.scopes] };
 const OPERATE: Need = { scopes: ["operate", "admin"], audited: true };
 const SEND: Need = { ...OPERATE, scopes: ["send", ...OPERATE.scopes] };
 const ADMIN: Need = { scopes: ["admin"], audited: true };
@@ -46,9 +50,10 @@ export const ACCESS: Record<MethodName, Need> = {
   listEntries: READ,
   getFile: READ,
   listTenants: READ,
+  getPerson: READ,
   // A `send` token gets, and cancels, only what it sent.
-  getMessage: { scopes: [...SCOPES] },
-  listEvents: { scopes: [...SCOPES] },
+  getMessage: READ_OWN,
+  listEvents: READ_OWN,
   send: SEND,
   setOptOut: SEND,
   retryEvents: OPERATE,
@@ -60,6 +65,7 @@ export const ACCESS: Record<MethodName, Need> = {
   pauseChat: OPERATE,
   setChatMode: OPERATE,
   setRoute: OPERATE,
+  assignChat: OPERATE,
   decideDraft: OPERATE,
   exportPerson: OPERATE,
   erasePerson: OPERATE,

@@ -1,8 +1,10 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { readRefusals } from "../accounts/refusals.js";
 import { newChatCounts } from "../conversations/new-chats.js";
+import type { ReplicaSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { type AccountSchema, GetStatusResponseSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import type { Problem } from "../provider/problem.js";
+import { livingReplicas } from "../store/leases.js";
 import { traffic } from "../store/reports.js";
 import { UserError } from "../support/errors.js";
 import { HOUR, MINUTE } from "../support/time.js";
@@ -39,6 +41,7 @@ async function describeAccounts(
       talon:
         (tenant === directory.config.tenants[0]?.id && talonDown) || (refusals?.(binding) ?? state.talon ?? answers),
       agent: directory.account(id)?.settings.agent,
+      agents: agentsOf(directory, id),
       refused: refusals?.(binding) !== undefined,
       registered: directory.link(binding) !== undefined,
       tools: directory.account(id)?.settings.offeredTools,
@@ -54,7 +57,27 @@ async function describeAccounts(
   });
 }
 
+function agentsOf(directory: View, accountId: string): string[] {
+  const { agent, routes = [] } = directory.account(accountId)?.settings ?? {};
+  const routed = routes.flatMap(({ target }) => (target.kind === "agent" ? target.name : []));
+  return [
+    ...new Set([
+      ...(agent ? [agent] : []),
+      ...routed,
+      ...(directory.config.embedded?.agents.map(({ name }) => name) ?? []),
+    ]),
+  ];
+}
+
+async function describeReplicas({ store, bindings }: View): Promise<MessageInitShape<typeof ReplicaSchema>[]> {
+  return (store.shared ? await livingReplicas(store.journal.sql) : []).map(({ id, name, version, draining }) => ({
+    ...{ name, version, draining: Boolean(draining) },
+    accounts: bindings.filter(({ holder }) => holder === id).length,
+  }));
+}
+
 export function accountMethods({
+  caller,
   directory,
   enrolment,
   isReady,
@@ -75,8 +98,9 @@ export function accountMethods({
 
   return {
     async getStatus() {
-      const ready = await isReady();
+      const couldWrite = await isReady();
       const accounts = await describeAccounts(directory, talon?.problem);
+      const ready = couldWrite && !directory.store.journal.isFailing;
       const registrations = directory.registrations().map((registration) => {
         const {
           tenant,
@@ -99,8 +123,11 @@ export function accountMethods({
         };
       });
       const status = create(GetStatusResponseSchema, {
-        ready: ready && !directory.store.journal.isFailing,
+        ready,
         accounts,
+        caller: caller.label,
+        scope: caller.scope,
+        replicas: ready && !directory.tenant ? await describeReplicas(directory) : [],
         talon: talon && { problem: talon.problem, restarts: talon.restarts },
         registrations,
         tenants: ready ? await Promise.all(directory.tenants.map((tenant) => describeTenant(directory, tenant))) : [],

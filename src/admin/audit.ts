@@ -30,6 +30,7 @@ const NAMES_SOMETHING = [
   "transfer",
   "purge",
   "answer",
+  "assignee",
 ];
 const DECIDES = ["allow", "approve", "paused", "disabled", "optedOut"];
 
@@ -92,10 +93,12 @@ function changesIn({ changed, accounts }: Reloaded): string {
 export function auditMethods({ directory }: AdminServices): Methods<"listAudit"> {
   const { journal } = directory.store;
   return {
-    async listAudit({ before, limit }) {
+    async listAudit({ before, limit, tenant: only }) {
+      if (only && !directory.sees({ tenant: only }))
+        throw new UserError(`There is no tenant "${only}".`, { kind: "not_found" });
       if (before && !rowId(before)) throw new UserError("`before` must be a record's id.");
       const records = await auditRecords(journal.sql, {
-        tenant: directory.tenant,
+        tenant: only || directory.tenant,
         before: rowId(before),
         limit: pageSize(limit),
       });

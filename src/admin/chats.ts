@@ -3,10 +3,12 @@ import type { Account } from "../accounts/context.js";
 import { addressesNamed, targetId, targetsIn } from "../config/routes.js";
 import { identifier } from "../config/values.js";
 import { effectiveMode } from "../conversations/control.js";
+import type { Conversation } from "../conversations/conversation.js";
 import { conversationOf, conversationWith, detailsOf, isListed } from "../conversations/conversation.js";
 import { conversationNamed, knownConversation, subjectNamed } from "../conversations/naming.js";
 import { targetOf } from "../conversations/routes.js";
 import type { ChatSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { assignChat } from "../operations/assign-chat.js";
 import { handBack } from "../operations/hand-back.js";
 import { setPaused } from "../operations/pause.js";
 import { setRoute } from "../operations/set-route.js";
@@ -16,23 +18,54 @@ import { parseAddress } from "../provider/address.js";
 import { chatNames, chatsThatMayNeedAttention, listChats } from "../store/chats.js";
 import { latestHandOff } from "../store/entries.js";
 import type { BindingId, ChatId } from "../store/ids.js";
+import { listMembers } from "../store/members.js";
 import { pageEntries } from "../store/search.js";
 import type { Sql } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
 import { shorten } from "../support/text.js";
+import type { Caller } from "./access.js";
 import { describeEntry } from "./entries.js";
+import { titleOf } from "./labels.js";
 import { accountNamed, accountsByBinding, type Methods, pageSize, placeIn, placeToken } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
 type Described = MessageInitShape<typeof ChatSchema>;
 
 const MOST_MATCHES = 5000;
-const FILTERS: Record<string, (chat: Described) => unknown> = {
+const LOOKED_BACK = 10;
+
+const FILTERS: Record<string, (chat: Described, caller: Caller) => unknown> = {
   "": () => true,
   attention: ({ needs, paused }) => needs || paused,
   human: ({ takeover }) => takeover,
   group: ({ type }) => type === "group",
+  mine: ({ assignee }, { label }) => assignee === label,
 };
+
+export function filterNamed(only: string, caller: Caller): (chat: Described) => unknown {
+  const filter = Object.hasOwn(FILTERS, only) && FILTERS[only];
+  if (!filter) throw new UserError("`only` must be attention, human, group or mine.");
+  return (chat) => filter(chat, caller);
+}
+
+/** Neither a notice of ours nor a text that never arrived is an answer. */
+async function openAfterTakeover(
+  sql: Sql,
+  { binding, chat, subject }: Conversation,
+): Promise<"unanswered" | "failed" | undefined> {
+  for (const entry of await pageEntries(sql, {
+    binding: binding.id,
+    chats: [chat, String(subject)],
+    limit: LOOKED_BACK,
+  })) {
+    const { author, state } = entry;
+    if (author === "person") return agentsViewOf(entry) === "missed" ? "unanswered" : undefined;
+    if (author === "operator" && (state === "dead" || state === "failed")) return "failed";
+    if ((author === "operator" || author === "owner") && state !== "withheld" && entry.reason !== "dropped")
+      return undefined;
+  }
+  return undefined;
+}
 
 export async function describeChat(sql: Sql, account: Account, id: ChatId, hasDraft = false): Promise<Described> {
   const conversation = await conversationOf(sql, account, { chat: id });
@@ -41,12 +74,13 @@ export async function describeChat(sql: Sql, account: Account, id: ChatId, hasDr
   const isHandedOff = isTaken && conversation.takeover === "hand_off";
   const [last] = await pageEntries(sql, { binding: binding.id, chats: [id, String(subject)], limit: 1 });
   const target = await targetOf(sql, conversation, detailsOf(chat)?.chat.matchFields?.line);
+  const open = isTaken && conversation.takeover === "operator" && (await openAfterTakeover(sql, conversation));
   const needs = {
     hand_off: isHandedOff,
     draft: hasDraft,
     loop: conversation.pausedFor === "loop",
-    unanswered:
-      isTaken && conversation.takeover === "operator" && last?.author === "person" && agentsViewOf(last) === "missed",
+    unanswered: open === "unanswered",
+    failed: open === "failed",
   };
   return {
     accountId: settings.id,
@@ -55,6 +89,8 @@ export async function describeChat(sql: Sql, account: Account, id: ChatId, hasDr
     subject,
     activeAt: chat?.activeAt,
     name: settings.personAt.get(subject)?.name ?? chat?.name ?? "",
+    title: await titleOf(sql, conversation),
+    assignee: conversation.assignee ?? "",
     service: detailsOf(chat)?.chat.service,
     mode: effectiveMode(conversation),
     paused: conversation.pausedFor ?? "",
@@ -67,22 +103,30 @@ export async function describeChat(sql: Sql, account: Account, id: ChatId, hasDr
   };
 }
 
-/** In any letter case and with any accents, and a number in any spelling. */
+/** In any letter case and with any accents, and a number in any spelling. A group is also found by who wrote in it. */
 async function subjectsLike(sql: Sql, accounts: Map<BindingId, Account>, typed: string): Promise<string[]> {
   const plain = (text: string): string => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
   const words = plain(typed.trim());
-  const digits = /^[\d\s()+.-]+$/.test(words) && words.replace(/\D/g, "").replace(/^0+/, "");
-  const matches = (await chatNames(sql, [...accounts.keys()])).filter(({ binding, subject, name, type }) => {
-    const called = accounts.get(binding)?.settings.personAt.get(subject)?.name ?? name;
-    return (called && plain(called).includes(words)) || (type === "dm" && subject.includes(digits || words));
-  });
+  const number = words.replace(/\p{Cf}|\(0\)/gu, "");
+  const digits = /^[\d\s()+./\p{Pd}\u2212]+$/u.test(number) && number.replace(/\D/g, "").replace(/^0+/, "");
+  const isNamed = (name: string | null | undefined): boolean => plain(name ?? "").includes(words);
+  const isPerson = (binding: BindingId, address: string): boolean =>
+    address.includes(digits || words) || isNamed(accounts.get(binding)?.settings.personAt.get(address)?.name);
+  const bindings = [...accounts.keys()];
+  const matches = [
+    ...(await chatNames(sql, bindings)).filter(
+      ({ binding, subject, name, type }) => isNamed(name) || (type === "dm" && isPerson(binding, subject)),
+    ),
+    ...(await listMembers(sql, bindings)).filter(({ binding, address }) => isPerson(binding, address)),
+  ];
   return matches.slice(0, MOST_MATCHES).map(({ subject }) => subject);
 }
 
 export function chatMethods({
   directory,
   actor,
-}: AdminServices): Methods<"listChats" | "pauseChat" | "setChatMode" | "setRoute"> {
+  caller,
+}: AdminServices): Methods<"listChats" | "pauseChat" | "setChatMode" | "setRoute" | "assignChat"> {
   const { journal } = directory.store;
   const { sql } = journal;
 
@@ -91,10 +135,12 @@ export function chatMethods({
       const accounts = accountsByBinding(directory, accountId);
       const bindings = [...accounts.keys()];
       const limit = pageSize(asked);
-      const keep = Object.hasOwn(FILTERS, only) && FILTERS[only];
-      if (!keep) throw new UserError("`only` must be attention, human or group.");
-      const unusual = await chatsThatMayNeedAttention(sql, bindings, MOST_MATCHES / 2);
-      let among = ["attention", "human"].includes(only) ? unusual.all : undefined;
+      const keep = filterNamed(only, caller);
+      const unusual = await chatsThatMayNeedAttention(sql, bindings, {
+        limit: MOST_MATCHES / 2,
+        assignee: only === "mine" ? caller.label : "",
+      });
+      let among = ["attention", "human", "mine"].includes(only) ? unusual.all : undefined;
       if (query.trim()) among = await subjectsLike(sql, accounts, query);
       const named = chat && (await conversationNamed(sql, accountNamed(directory, accountId), chat));
       const after = before ? placeIn(before) : undefined;
@@ -114,6 +160,17 @@ export function chatMethods({
       const account = accountNamed(directory, accountId);
       await journal.write(async (tx) => setPaused(tx, actor, await knownConversation(tx, account, chat), paused));
       return { count: 1 };
+    },
+
+    async assignChat({ accountId, chat: typed, assignee }) {
+      if (!/^\P{Cc}{0,100}$/u.test(assignee)) throw new UserError("An assignee is a name of up to 100 characters.");
+      const account = accountNamed(directory, accountId);
+      const chat = await journal.write(async (tx) => {
+        const conversation = await knownConversation(tx, account, typed);
+        await assignChat(tx, actor, conversation, assignee.trim());
+        return conversation.chat;
+      });
+      return describeChat(sql, account, chat);
     },
 
     async setRoute({ accountId, chat: typed, ...named }) {

@@ -13,6 +13,8 @@ import { entriesOf, latestEntries } from "../store/entries.js";
 import type { Sql } from "../store/sql.js";
 import { refusal, UserError } from "../support/errors.js";
 import { defaultTimings } from "../support/time.js";
+import { bubblesOf } from "../text/bubbles.js";
+import { labelOf } from "./labels.js";
 import { messageNamed } from "./messages.js";
 import { accountNamed, accountsByBinding, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
@@ -20,7 +22,13 @@ import type { AdminServices } from "./services.js";
 const LOOKED_AT = 50;
 
 async function describeDraft(sql: Sql, account: Account, row: DraftRow): Promise<MessageInitShape<typeof DraftSchema>> {
-  const common = { id: String(row.id), accountId: account.settings.id, chat: row.chat, createdAt: row.createdAt };
+  const common = {
+    id: String(row.id),
+    accountId: account.settings.id,
+    chat: row.chat,
+    createdAt: row.createdAt,
+    label: await labelOf(sql, account, row.chat),
+  };
   if (isCall(row)) {
     const { call } = row.body;
     const earlier = await latestEntries(sql, { binding: account.binding.id, chat: row.chat }, LOOKED_AT);
@@ -32,16 +40,20 @@ async function describeDraft(sql: Sql, account: Account, row: DraftRow): Promise
     return { ...common, ...asked, kind: "tool", text: `${tool} ${shown}`, tool, arguments: shown };
   }
   const unsent = (await entriesOf(sql, [row.id])).filter(({ state }) => state === null);
+  const text = unsent[0]?.extras.source ?? unsent.map((entry) => entry.text).join("\n\n");
+  const isMarkdown = unsent[0]?.kind === "text" && !row.body.asItIs;
+  const plainText = isMarkdown ? (await bubblesOf(text, false)).map((bubble) => bubble.text).join("\n\n") : text;
   return {
     ...common,
     kind: unsent[0]?.kind,
-    text: unsent[0]?.extras.source ?? unsent.map(({ text }) => text).join("\n\n"),
+    text,
+    plainText,
     files: row.body.files.map(({ name, voiceNote }) => ({ name, voiceNote })),
     overtaken: await isOvertaken(sql, await conversationOf(sql, account, { chat: row.chat }), row),
   };
 }
 
-export function draftMethods({ directory, actor }: AdminServices): Methods<"listDrafts" | "decideDraft"> {
+export function draftMethods({ directory, actor, caller }: AdminServices): Methods<"listDrafts" | "decideDraft"> {
   const { journal } = directory.store;
   const { sql } = journal;
   return {
@@ -60,13 +72,15 @@ export function draftMethods({ directory, actor }: AdminServices): Methods<"list
       };
     },
 
-    async decideDraft({ id, approve: isApproved, text }) {
+    async decideDraft({ id, approve: isApproved, text, plain }) {
       const named = await messageNamed(directory, id);
       const account = accountNamed(directory, named.accountId ?? "?");
       if (text && !isApproved) throw new UserError("`text` goes with `approve`.");
       const fault = text && contentFault({ text, attachments: [], externalConversationId: named.chat });
       if (fault) throw refusal(fault);
-      await journal.write((tx) => decideDraft(tx, actor, account, { id: named.id, approve: isApproved, text }));
+      await journal.write((tx) =>
+        decideDraft(tx, actor, account, { id: named.id, approve: isApproved, text, asItIs: plain, by: caller.label }),
+      );
       return { count: 1 };
     },
   };

@@ -14,6 +14,7 @@ import type { Sql } from "../store/sql.js";
 import { MESSAGE_STATES } from "../store/tables.js";
 import { UserError } from "../support/errors.js";
 import { headOfTurn } from "../turns/turn.js";
+import { labelOf } from "./labels.js";
 import { accountNamed, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 import type { View } from "./view.js";
@@ -117,7 +118,12 @@ export function messageMethods({ directory, caller }: AdminServices): Methods<"l
         beforeId: rowId(before),
         limit: pageSize(limit),
       };
-      return { messages: await describeMessages(sql, await listMessages(sql, filter)) };
+      const messages = await describeMessages(sql, await listMessages(sql, filter));
+      for (const message of state === "dead" ? messages : []) {
+        const account = directory.account(message.accountId ?? "");
+        if (account) message.label = await labelOf(sql, account, message.chat ?? "");
+      }
+      return { messages };
     },
 
     async getMessage({ id }) {

@@ -21,11 +21,11 @@ import { actorFor, auditMethods } from "./audit.js";
 import { chatMethods } from "./chats.js";
 import { deadLetterMethods } from "./dead-letters.js";
 import { draftMethods } from "./drafts.js";
-import { entryMethods } from "./entries.js";
 import { eventMethods } from "./events.js";
 import { fileMethods } from "./files.js";
 import { messageMethods } from "./messages.js";
 import { peopleMethods } from "./people.js";
+import { recordMethods } from "./record.js";
 import { scheduleMethods } from "./schedules.js";
 import { sendMethods } from "./send.js";
 import { senderMethods } from "./senders.js";
@@ -62,7 +62,7 @@ const GROUPS = [
   accountMethods,
   senderMethods,
   chatMethods,
-  entryMethods,
+  recordMethods,
   fileMethods,
   draftMethods,
   peopleMethods,

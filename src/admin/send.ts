@@ -3,7 +3,7 @@ import { extname } from "node:path";
 import type { Account } from "../accounts/context.js";
 import { identityOf } from "../conversations/chat-id.js";
 import { requireOpen } from "../conversations/control.js";
-import { type Conversation, conversationOf } from "../conversations/conversation.js";
+import { type Conversation, chatsIn, conversationOf } from "../conversations/conversation.js";
 import { findReceived } from "../conversations/inbox.js";
 import { conversationNamed } from "../conversations/naming.js";
 import { outboxScope, type ReplyFile } from "../conversations/outbox.js";
@@ -20,6 +20,7 @@ import type { Stored } from "../store/messages.js";
 import { findMessage } from "../store/messages.js";
 import { globalLock } from "../store/meta.js";
 import { findSchedule, type StoredSchedule } from "../store/schedules.js";
+import { pageEntries } from "../store/search.js";
 import { storedKey } from "../store/send-keys.js";
 import type { Sql } from "../store/sql.js";
 import { shortHash } from "../support/crypto.js";
@@ -27,13 +28,15 @@ import { refusal, UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { DAY, MINUTE } from "../support/time.js";
 import { type Described, describeMessage } from "./messages.js";
-import { accountNamed, type Methods } from "./requests.js";
+import { accountNamed, type Methods, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
 /** A program that means "now" may have a slow clock. */
 const SLACK_MS = MINUTE;
+const LOOKED_BACK = 50;
 
-function check({ to, text, prompt: note, file, key, sendAt, expiresAt }: SendRequest): void {
+function check({ to, text, prompt: note, file, fileName, key, sendAt, expiresAt }: SendRequest): void {
+  if (fileName && file.length === 0) throw new UserError("The file is empty. Nothing was sent.");
   if (expiresAt !== 0) {
     if (note) throw new UserError("A prompt cannot expire, since it is the agent's answer that is sent. Send a text.");
     if (!(Math.abs(expiresAt - Date.now()) < limits.scheduleYears * 366 * DAY))
@@ -57,6 +60,27 @@ async function recipient(sql: Sql, account: Account, to: string): Promise<Conver
   throw new UserError(
     "The recipient must be a complete number with + and its country code, an e-mail address, or a chat's id.",
   );
+}
+
+/** So that two members of staff do not give one customer different answers. */
+async function requireNoColleague(
+  sql: Sql,
+  conversation: Conversation,
+  { name, seen }: { name: string; seen: number },
+): Promise<void> {
+  const { binding, assignee } = conversation;
+  const recent = await pageEntries(sql, {
+    binding: binding.id,
+    chats: await chatsIn(sql, conversation),
+    limit: LOOKED_BACK,
+  });
+  const answer = recent.find(
+    ({ id, key, extras: { by } }) => id > seen && by && by !== name && !key?.startsWith("token-"),
+  );
+  const detail = answer
+    ? `${answer.extras.by} has answered since you began to write.`
+    : assignee && assignee !== name && `${assignee} has this chat.`;
+  if (detail) throw refusal({ reason: "colleague", detail }, "wrong_state");
 }
 
 /** What a key was first used for. */
@@ -138,12 +162,22 @@ export function sendMethods({ directory, spoolDir, caller, actor }: AdminService
           if (request.key) await globalLock(tx);
           if (await isRepeat(tx)) return;
           const conversation = await conversationOf(tx, account, { chat: to.chat });
+          if (request.seen)
+            await requireNoColleague(tx, conversation, { name: caller.label, seen: rowId(request.seen) ?? 0 });
           await send(tx, actor, conversation, {
             key,
             fingerprint,
             sendAt,
             now,
-            ...(prompt ? { prompt } : { text, files, expiresAt: request.expiresAt || undefined }),
+            ...(prompt
+              ? { prompt }
+              : {
+                  text,
+                  files,
+                  by: caller.label,
+                  asItIs: request.plain || undefined,
+                  expiresAt: request.expiresAt || undefined,
+                }),
           });
         });
       }

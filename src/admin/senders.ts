@@ -8,12 +8,19 @@ import type { SenderSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { allowSender, blockSender, forgetDecision } from "../operations/decide-sender.js";
 import { recordOptOut, undoAnyOptOut, undoRecordedOptOut } from "../operations/set-opt-out.js";
 import { parseAddress } from "../provider/address.js";
+import { listChats } from "../store/chats.js";
+import { flagsOf } from "../store/contact-flags.js";
+import { listMembers } from "../store/members.js";
+import type { Stored } from "../store/messages.js";
 import { waitingWith } from "../store/queues.js";
 import { listSenders, type StoredSender } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
+import { OPTED_OUT } from "../store/tables.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
+import { describeChat } from "./chats.js";
+import { labelOf, titleOfGroup } from "./labels.js";
 import { incomingText } from "./messages.js";
 import { accountNamed, accountsByBinding, type Methods, pageSize, placeIn, placeToken } from "./requests.js";
 import type { AdminServices } from "./services.js";
@@ -32,15 +39,25 @@ export function describeSender(
   };
 }
 
-async function heldOf(sql: Sql, { binding, key }: StoredSender): Promise<{ held: number; texts: string[] }> {
-  const rows = await waitingWith<Received, unknown>(sql, { binding, state: "held", direction: "in" }, [key]);
-  return { held: rows.length, texts: rows.slice(-SHOWN_TEXTS).map((row) => shorten(incomingText(row.body), 300)) };
+function heldFrom(sql: Sql, { binding }: Account, subject: string): Promise<Stored<Received>[]> {
+  return waitingWith(sql, { binding: binding.id, state: "held", direction: "in" }, [subject]);
+}
+
+async function heldOf(
+  sql: Sql,
+  account: Account,
+  { key, name }: StoredSender,
+): Promise<{ held: number; texts: string[]; title?: string }> {
+  const rows = await heldFrom(sql, account, key);
+  const writers = rows.map(({ sender }) => sender ?? "").filter((sender) => sender !== key);
+  const texts = rows.slice(-SHOWN_TEXTS).map((row) => shorten(incomingText(row.body), 300));
+  return { held: rows.length, texts, ...(!name && writers.length > 0 && { title: titleOfGroup(account, writers) }) };
 }
 
 export function senderMethods({
   directory,
   actor,
-}: AdminServices): Methods<"listSenders" | "decideSender" | "forgetDecision" | "setOptOut"> {
+}: AdminServices): Methods<"listSenders" | "decideSender" | "forgetDecision" | "setOptOut" | "getPerson"> {
   const { journal } = directory.store;
 
   return {
@@ -51,17 +68,46 @@ export function senderMethods({
       const page = await listSenders(journal.sql, [...accounts.keys()], { after, decision, limit: size + 1 });
       const senders: MessageInitShape<typeof SenderSchema>[] = [];
       for (const sender of page.slice(0, size)) {
-        const held = decision === "waiting" && (await heldOf(journal.sql, sender));
-        senders.push(Object.assign(describeSender(sender, accounts.get(sender.binding) as Account), held));
+        const account = accounts.get(sender.binding) as Account;
+        const held = decision === "waiting" && (await heldOf(journal.sql, account, sender));
+        const { title } = await labelOf(journal.sql, account, sender.subject);
+        senders.push(Object.assign(describeSender(sender, account), { title: sender.name ?? title }, held));
       }
       const last = page.length > size ? page[size - 1] : undefined;
       return { senders, next: last && placeToken(last.lastAt, last.binding, last.key) };
     },
 
-    async decideSender({ accountId, subject: typed, allow }) {
+    async decideSender({ accountId, subject: typed, allow, held }) {
       const account = accountNamed(directory, accountId);
       const sender = await subjectNamed(journal.sql, account, typed.trim());
-      return { count: await journal.write((tx) => (allow ? allowSender : blockSender)(tx, actor, account, sender)) };
+      const count = await journal.write(async (tx) => {
+        if (allow && held !== undefined && (await heldFrom(tx, account, sender.key)).length !== held)
+          throw new UserError(
+            "They have written more since you looked, so they were not let in. Read it, and decide again.",
+            { kind: "wrong_state" },
+          );
+        return (allow ? allowSender : blockSender)(tx, actor, account, sender);
+      });
+      return { count };
+    },
+
+    async getPerson({ accountId, address: typed }) {
+      const { sql } = journal;
+      const account = accountNamed(directory, accountId);
+      const { binding, settings } = account;
+      const { subject } = identityOf(settings, typed);
+      const address = parseAddress(subject) ?? /^\d{3,6}$/.exec(typed.trim())?.[0];
+      if (!address)
+        throw new UserError("That is not a number with + and its country code, a short code, or an e-mail address.");
+      const { decision, optedOut, erasedAt } = await flagsOf(sql, binding.id, address);
+      const groups = (await listMembers(sql, [binding.id], { address })).map((each) => each.subject);
+      const chats = await listChats(sql, { bindings: [binding.id], among: [address, ...groups], limit: pageSize(0) });
+      return {
+        ...{ address, name: settings.personAt.get(address)?.name, decision: decision ?? "", erasedAt: erasedAt ?? 0 },
+        optedOut: optedOut ? (optedOut === OPTED_OUT.byPerson ? "person" : "staff") : "",
+        held: (await heldFrom(sql, account, address)).length,
+        chats: await Promise.all(chats.map(({ id }) => describeChat(sql, account, id))),
+      };
     },
 
     async setOptOut({ accountId, address: typed, optedOut }) {

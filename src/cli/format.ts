@@ -50,7 +50,7 @@ export function accountsTable(accounts: Account[]): string {
   );
 }
 
-export function statusReport({ accounts, registrations, tenants, talon }: GetStatusResponse): string {
+export function statusReport({ accounts, registrations, tenants, talon, replicas }: GetStatusResponse): string {
   const explain = (subject: string, { detail, remedy }: { detail: string; remedy: string }): string =>
     `${subject}: ${detail}${remedy ? `\n  Fix: ${remedy}` : ""}`;
   const rows = registrations.map((each) => [
@@ -60,8 +60,15 @@ export function statusReport({ accounts, registrations, tenants, talon }: GetSta
     time(each.registeredAt),
     each.hasLastingKey ? "never" : time(each.keyExpiresAt),
   ]);
+  const replicaRows = replicas.map(({ name, version, accounts, draining }) => [
+    name,
+    version,
+    accounts,
+    draining ? "stopping" : "running",
+  ]);
   return [
     accountsTable(accounts),
+    ...(replicas.length > 0 ? [table(["REPLICA", "VERSION", "ACCOUNTS", "STATE"], replicaRows, "")] : []),
     ...(talon
       ? [
           `The embedded Talon is ${talon.problem ? "not working" : "running"}.${talon.restarts ? ` It has been restarted ${talon.restarts} time(s).` : ""}`,
@@ -143,9 +150,10 @@ export function entriesTable(entries: Entry[]): string {
   const rows = entries.map((each) => [
     each.id,
     time(each.at),
+    each.accountId,
     each.chat,
-    each.sender || each.author,
+    each.sender || each.by || each.author,
     shorten(said(each), 80),
   ]);
-  return table(["ID", "TIME", "CHAT", "FROM", "TEXT"], rows, "Nothing was found.");
+  return table(["ID", "TIME", "ACCOUNT", "CHAT", "FROM", "TEXT"], rows, "Nothing was found.");
 }

@@ -21,6 +21,7 @@ import {
 } from "../store/conversations.js";
 import type { Tx } from "../store/events.js";
 import type { ChatId, ConversationId, Subject } from "../store/ids.js";
+import { noteMember } from "../store/members.js";
 import type { Sql } from "../store/sql.js";
 import { columnsOf } from "../store/sql.js";
 import { shortHash } from "../support/crypto.js";
@@ -44,7 +45,15 @@ export interface Conversation extends Account, StoredConversation, ContactFlags 
 const NEW_CONVERSATION: StoredConversation = {
   ...{ id: 0, talonId: null, thread: null, joinedAt: null, chatCount: 0, authenticated: 0, version: 0 },
   ...{ mode: null, pausedFor: null, takeover: null, takeoverUntil: null, partingUntil: null },
-  ...{ stoppingUntil: null, forgottenAt: null, forgotten: null, restartedAt: null, consumer: null, awaitsAnswer: 0 },
+  ...{
+    stoppingUntil: null,
+    forgottenAt: null,
+    forgotten: null,
+    restartedAt: null,
+    consumer: null,
+    awaitsAnswer: 0,
+    assignee: null,
+  },
 };
 
 /** What a message says of its chat. Whatever it leaves out is read from the chat's row, or from its id. */
@@ -159,10 +168,15 @@ export function detailsOf(chat: Pick<StoredChat, "details"> | undefined): ChatDe
 }
 
 /** Call when someone has written in a chat that is let in. */
-export async function noteMessage(tx: Tx, conversation: Conversation, details: ChatDetails): Promise<void> {
+export async function noteMessage(
+  tx: Tx,
+  conversation: Conversation,
+  { sender, ...details }: ChatDetails & { sender: string },
+): Promise<void> {
   const { binding, chat: id, stored, subject } = conversation;
   const { name = null, service, type } = details.chat;
   await noteWritten(tx, { binding: binding.id, id, name, details: JSON.stringify(details), activeAt: Date.now() });
+  if (type === "group" && sender) await noteMember(tx, { binding: binding.id, subject, address: sender });
   // Until now only the id could say whom the chat is with.
   if (stored?.activeAt === 0 && (stored.subject !== subject || stored.type !== type))
     await updateChat(tx, binding.id, id, { subject, type, person: shortHash(subject) });

@@ -70,6 +70,8 @@ export interface Outgoing
   key: string;
   /** Markdown. */
   text?: string;
+  /** The name on the token that sent it. */
+  by?: string;
   /** It is what a turn of the agent ends with. Without `turn`, that is the conversation's latest. */
   endsTurn?: boolean;
   /** It may have gone already, so it is stored as a dead letter for the operator to decide on. */
@@ -155,6 +157,7 @@ export async function enqueue(
     fingerprint = outgoing.event && fingerprintOfAnswer(outgoing.event, written),
     endsTurn,
     mayHaveGone,
+    by,
     ...content
   } = outgoing;
   const body: Reply = { ...content, files: content.files ?? [], registrationId: binding.registrationId };
@@ -182,7 +185,7 @@ export async function enqueue(
       message: id,
       author: AUTHORS[origin],
       at: Date.now(),
-      ...entryFor(body, text),
+      ...entryFor(body, text, by),
     });
   if (origin !== "agent" || message.hold === "review" || body.unasked)
     await updateChat(tx, binding.id, chat, { lastAt: Date.now() });
@@ -224,8 +227,12 @@ async function agentsWords(
 function entryFor(
   { action, files, replyTo }: Reply,
   text: string,
+  by: string | undefined,
 ): Pick<NewEntry, "kind" | "text" | "target" | "extras"> {
-  const extras = files.length > 0 ? { files: files.map(({ name, voiceNote }) => ({ name, voiceNote })) } : {};
+  const extras = {
+    by,
+    files: files.length > 0 ? files.map(({ name, voiceNote }) => ({ name, voiceNote })) : undefined,
+  };
   // No database keeps a NUL.
   if (!action) return { kind: "text", text: text.replaceAll("\0", ""), target: replyTo, extras };
   switch (action.type) {

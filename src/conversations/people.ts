@@ -57,7 +57,7 @@ export async function releaseHeld(tx: Tx, account: Account, subject: Subject): P
       continue;
     }
     const conversation = await conversationOf(tx, account, { chat: row.chat, subject, kind: change.chat.type });
-    await noteMessage(tx, await saveConversation(tx, conversation), { chat: change.chat });
+    await noteMessage(tx, await saveConversation(tx, conversation), { chat: change.chat, sender: change.sender });
     await updateMessage(tx, row, { state: "queued", reason: "released", freshAt: Date.now() });
     await recordIncoming(tx, { binding, message: row.id }, change);
     announceWritten(tx, { binding, subject, message: row.id }, change);

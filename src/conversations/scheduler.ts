@@ -48,6 +48,7 @@ async function fire(tx: Tx, context: AccountContext, schedule: PendingSchedule):
     prompt: note,
     needsApproval,
     expiresAt,
+    by,
     asItIs = schedule.origin === "agent",
   } = contentOf(schedule);
   const { dueAt: wantedAt, every, origin, chat, id, binding } = schedule;
@@ -87,6 +88,7 @@ async function fire(tx: Tx, context: AccountContext, schedule: PendingSchedule):
       byAgent,
       needsApproval,
       expiresAt,
+      by,
       asItIs,
       unasked: !byAgent,
     });

@@ -21,6 +21,7 @@ export interface Scheduled {
   expiresAt?: number;
   /** The text is no Markdown. */
   asItIs?: boolean;
+  by?: string;
   /** The agent set it while its chat was in review. */
   needsApproval?: boolean;
 }

@@ -54,6 +54,7 @@ export class Authenticator {
     return {
       id: token.id,
       name: `${token.name} (${token.id})`,
+      label: token.name,
       scope: token.scope as Scope,
       tenant: token.tenant ?? undefined,
     };

@@ -1,7 +1,7 @@
 import { create, type JsonObject } from "@bufbuild/protobuf";
 import type { FastifyInstance } from "fastify";
 import { AlreadyConnectedError } from "../accounts/enrol.js";
-import { ACCESS, type Caller, requireAccess } from "../admin/access.js";
+import { type Caller, requireAccess, SCRAPE } from "../admin/access.js";
 import { accountState } from "../admin/account-state.js";
 import { readBacklogs } from "../admin/backlogs.js";
 import { adminApi, invoke } from "../admin/rpc.js";
@@ -57,7 +57,7 @@ function plainRoutes(app: FastifyInstance, services: HostServices): void {
   });
 
   app.get("/metrics", async ({ caller }, reply) => {
-    requireAccess(caller, ACCESS.getStatus);
+    requireAccess(caller, SCRAPE);
     const directory = new View(services.directory, caller.tenant);
     await services.isReady();
     const backlogs = await readBacklogs(directory);

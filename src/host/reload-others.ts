@@ -1,8 +1,8 @@
 /** One replica asks the others to reload, and hears how each fared. Both are stored, since a signal can be missed. */
+
 import { randomUUID } from "node:crypto";
-import { hostname } from "node:os";
 import type { ReplicaReloaded } from "../admin/services.js";
-import { livingReplicas } from "../store/leases.js";
+import { livingReplicas, REPLICA_NAME } from "../store/leases.js";
 import { deleteMetaUnder, metaUnder, RELOAD_ANSWER, RELOAD_REQUEST, readMeta, writeMeta } from "../store/meta.js";
 import type { Store } from "../store/store.js";
 import { sleep } from "../support/time.js";
@@ -44,7 +44,7 @@ export class OtherReplicas {
   }
 
   answer(request: string, outcome: Omit<ReplicaReloaded, "name">): Promise<void> {
-    const answer: ReplicaReloaded = { name: `${hostname()}, process ${process.pid}`, ...outcome };
+    const answer: ReplicaReloaded = { name: REPLICA_NAME, ...outcome };
     const key = `${RELOAD_ANSWER} ${request} ${randomUUID()}`;
     return this.store.journal.write((tx) => writeMeta(tx, key, JSON.stringify(answer)));
   }

@@ -109,7 +109,8 @@ async function store(
   if (!byOwner && reason !== "command")
     announceWritten(tx, { binding, subject: conversation.subject, message }, change);
   const { chat } = change;
-  if (said && !said.ignoredAs) await noteMessage(tx, conversation, { chat, can: context.connection.can?.(chat) });
+  if (said && !said.ignoredAs)
+    await noteMessage(tx, conversation, { chat, sender: change.sender, can: context.connection.can?.(chat) });
   if (change.kind === "group" && change.change === "renamed")
     await updateChat(tx, binding, chat.id, { name: change.subject || null });
 }

@@ -2,7 +2,7 @@ import type { Account } from "../accounts/context.js";
 import { conversationOf } from "../conversations/conversation.js";
 import type { DraftRow } from "../conversations/drafts.js";
 import { keyOfRewrite } from "../conversations/drafts.js";
-import type { Reply } from "../conversations/outbox.js";
+import type { Outgoing, Reply } from "../conversations/outbox.js";
 import { enqueue } from "../conversations/outbox.js";
 import type { CallRow } from "../conversations/tool-calls.js";
 import { endCall, isCall } from "../conversations/tool-calls.js";
@@ -17,7 +17,11 @@ import { defineOperation } from "./operation.js";
 /** With `text`, the operator's own words go in the draft's place, and the record keeps both. */
 export const decideDraft = defineOperation(
   "operate",
-  async (tx, account: Account, { id, approve, text }: { id: MessageId; approve: boolean; text?: string }) => {
+  async (
+    tx,
+    account: Account,
+    { id, approve, text, ...words }: { id: MessageId; approve: boolean } & Pick<Outgoing, "text" | "asItIs" | "by">,
+  ) => {
     const draft = await getMessage<Reply, unknown>(tx, id);
     if (draft?.binding !== account.binding.id) throw new UserError(`There is no draft ${id}.`, { kind: "not_found" });
     if (draft.hold !== "review")
@@ -28,7 +32,8 @@ export const decideDraft = defineOperation(
     tx.emit({ type: "chat.changed", binding: account.binding.id, chat: draft.chat });
     const entry = await entryOf(tx, id);
     if (!approve) await updateMessage(tx, draft, { state: "withheld", ...causeOf("discarded") });
-    else if (text && text !== entry?.text) await rewrite(tx, account, draft, { text, hasBegun: Boolean(entry?.state) });
+    else if (text && text !== entry?.text)
+      await rewrite(tx, account, draft, { ...words, text, hasBegun: Boolean(entry?.state) });
     else
       await updateMessage(tx, draft, {
         reason: "approved",
@@ -54,7 +59,7 @@ async function rewrite(
   tx: Tx,
   account: Account,
   draft: DraftRow,
-  { text, hasBegun }: { text: string; hasBegun: boolean },
+  { hasBegun, ...words }: Pick<Outgoing, "text" | "asItIs" | "by"> & { hasBegun: boolean },
 ): Promise<void> {
   const { action, files, replyTo, effect } = draft.body;
   if (action) throw new UserError("That draft is no text, so it can only be approved or discarded.");
@@ -64,5 +69,5 @@ async function rewrite(
     });
   await updateMessage(tx, draft, { state: "withheld", ...causeOf("rewritten"), body: { ...draft.body, files: [] } });
   const conversation = await conversationOf(tx, account, { chat: draft.chat, subject: draft.subject });
-  await enqueue(tx, conversation, "operator", { key: keyOfRewrite(draft), text, files, replyTo, effect });
+  await enqueue(tx, conversation, "operator", { key: keyOfRewrite(draft), ...words, files, replyTo, effect });
 }

@@ -4,7 +4,7 @@ import type { Tx } from "../store/events.js";
 import { UserError } from "../support/errors.js";
 
 /** Each may do what those before it may. `chat` is the agent's, and that of a person in their own chat. */
-const SCOPES = ["read", "chat", "send", "operate", "admin"] as const;
+const SCOPES = ["metrics", "read", "chat", "send", "operate", "admin"] as const;
 
 export interface Actor {
   scope: (typeof SCOPES)[number];

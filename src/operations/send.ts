@@ -1,5 +1,6 @@
 import { requireOpen } from "../conversations/control.js";
 import type { Conversation } from "../conversations/conversation.js";
+import { isListed, saveConversation } from "../conversations/conversation.js";
 import { enqueuePrompt } from "../conversations/inbox.js";
 import type { Outgoing } from "../conversations/outbox.js";
 import { enqueue } from "../conversations/outbox.js";
@@ -8,6 +9,7 @@ import { addSchedule } from "../conversations/schedules.js";
 import { mayFire } from "../policy/policy.js";
 import { isUnderReview } from "../policy/review.js";
 import { isTakenOver } from "../policy/takeover.js";
+import { updateChat } from "../store/chats.js";
 import { UserError } from "../support/errors.js";
 import { defineOperation } from "./operation.js";
 
@@ -29,6 +31,9 @@ export const send = defineOperation(
     const unasked = !now && !isTakenOver(to, Date.now());
     const decision = mayFire({ conversation: to, origin: "operator", unasked, at: Date.now(), now: Date.now() });
     const at = sendAt > Date.now() ? sendAt : content.prompt && "hold" in decision && decision.until;
+    // Otherwise nobody could open the chat, to see what is to be sent there.
+    if (at && !isListed(to))
+      await updateChat(tx, to.binding.id, (await saveConversation(tx, to)).chat, { lastAt: Date.now() });
     if (at) await addSchedule(tx, to, { origin: "operator", key, fingerprint, when: { at }, ...content });
     else if (content.prompt) await enqueuePrompt(tx, to, "operator", { key, fingerprint, note: content.prompt });
     else await enqueue(tx, to, "operator", { key, fingerprint, ...content, unasked });

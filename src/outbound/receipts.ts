@@ -50,7 +50,8 @@ export async function reflectReceipts(tx: Tx, row: OutboxRow): Promise<boolean> 
       failedLater: true,
       phase: { ...row.progress.phase, name: "failed" as const },
     };
-    const detail = "The provider took the message, and later marked it as not delivered.";
+    const detail =
+      "The provider took the message, and later marked it as not delivered. Check that the address can get messages, and then retry it.";
     await updateMessage(
       tx,
       row,

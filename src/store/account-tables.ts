@@ -43,6 +43,7 @@ const TRAITS: { [Table in AccountTable]: TableTraits<Column<Table>> } = {
   senders: { person: { address: ["key"] }, onClash: { by: ["key"], keep: "newer" } },
   counters: { person: { address: ["subject"] }, onClash: { by: ["name", "subject", "day"], keep: "older" } },
   tokenUsage: { person: { address: ["subject"] }, onClash: { by: ["day", "subject", "agent"], keep: "older" } },
+  members: { person: { address: ["address"] }, onClash: { by: ["subject", "address"], keep: "older" } },
   uploads: { person: { address: ["sender"] } },
   contactFlags: { outlastsAccount: true, onClash: { by: ["person"], keep: "newer" } },
   cursors: { onClash: { by: ["line"], keep: "older" } },

@@ -110,11 +110,11 @@ export function chatNames(
   );
 }
 
-/** The ids of the chats that are paused, taken over or have a draft. */
+/** The ids of the chats that are paused, taken over, have a draft, or are this assignee's. */
 export async function chatsThatMayNeedAttention(
   sql: Sql,
   bindings: BindingId[],
-  limit: number,
+  { limit, assignee = "" }: { limit: number; assignee?: string },
 ): Promise<{ withDrafts: Set<string>; all: ChatId[] }> {
   const among = [0, ...bindings];
   const isTaken = raw<boolean>`takeover is not null and coalesce("takeoverUntil", ${Number.MAX_SAFE_INTEGER}) > ${Date.now()}`;
@@ -125,7 +125,7 @@ export async function chatsThatMayNeedAttention(
       .innerJoin("chats", "chats.conversation", "conversations.id")
       .select("chats.id as chat")
       .where("conversations.binding", "in", among)
-      .where((is) => is.or([is("pausedFor", "is not", null), isTaken]))
+      .where((is) => is.or([is("pausedFor", "is not", null), is("assignee", "=", assignee), isTaken]))
       .limit(limit),
   );
   const drafts = await listDrafts(sql, { bindings, limit });

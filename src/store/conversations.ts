@@ -17,7 +17,7 @@ export const CONTROL_COLUMNS = ["mode", "pausedFor", "takeover", "takeoverUntil"
 const COLUMNS = [
   ...CONTROL_COLUMNS,
   ...(["id", "talonId", "thread", "joinedAt", "chatCount", "authenticated", "version"] as const),
-  ...(["stoppingUntil", "forgottenAt", "forgotten", "restartedAt", "consumer", "awaitsAnswer"] as const),
+  ...(["stoppingUntil", "forgottenAt", "forgotten", "restartedAt", "consumer", "awaitsAnswer", "assignee"] as const),
 ];
 const CHAT_COLUMNS = ["type", "name", "subject", "details", "activeAt", "lastAt"] as const;
 

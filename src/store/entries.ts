@@ -32,6 +32,8 @@ export interface Extras {
   optionIds?: string[];
   /** The kind of app's card that it is. */
   card?: string;
+  /** The name on the token that sent it. */
+  by?: string;
   /** What happened to a group. */
   change?: string;
 }

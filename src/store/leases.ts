@@ -1,8 +1,12 @@
 import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
 import { sql as raw } from "kysely";
+import { VERSION } from "../support/version.js";
 import type { BindingId } from "./ids.js";
 import type { Fence } from "./journal.js";
 import { query, run, type Sql } from "./sql.js";
+
+export const REPLICA_NAME = `${hostname()}, process ${process.pid}`;
 
 /** The database's clock, so that replicas need not agree on the time. */
 function now(sql: Sql) {
@@ -13,8 +17,10 @@ function now(sql: Sql) {
 
 const living = (sql: Sql) => query.selectFrom("replicas").select("id").where("aliveUntil", ">", now(sql));
 
-export async function livingReplicas(sql: Sql): Promise<{ id: string; draining: number }[]> {
-  return run(sql, living(sql).select("draining"));
+export async function livingReplicas(
+  sql: Sql,
+): Promise<{ id: string; draining: number; name: string; version: string }[]> {
+  return run(sql, living(sql).select(["draining", "name", "version"]).orderBy("name"));
 }
 
 /** Keeps a replica's leases for another `forMs`. */
@@ -24,7 +30,7 @@ export async function heartbeat(sql: Sql, replica: { id: string; draining: boole
     sql,
     query
       .insertInto("replicas")
-      .values({ id: replica.id, ...state })
+      .values({ id: replica.id, name: REPLICA_NAME, version: VERSION, ...state })
       .onConflict((conflict) => conflict.column("id").doUpdateSet(state)),
   );
 }

@@ -6,6 +6,7 @@ import { recountChats } from "./conversations.js";
 import type { Tx } from "./events.js";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles } from "./linked-files.js";
+import { pruneMembers } from "./members.js";
 import { compilable, inPieces, query, run } from "./sql.js";
 
 /** Small enough that no write waits long behind it. */
@@ -51,6 +52,7 @@ export async function prune(journal: Journal, retentionMs: number, now = Date.no
     await run(tx, query.deleteFrom("counters").where("day", "<", new Date(before).toISOString()));
     await run(tx, query.deleteFrom("senders").where("decision", "=", "waiting").where("lastAt", "<", before));
     await pruneQuietChats(tx, now);
+    await pruneMembers(tx);
   });
 }
 

@@ -6,6 +6,7 @@ import type { BindingId, ChatId, EntryId } from "./ids.js";
 import type { Journal } from "./journal.js";
 import { first, query, run, type Sql } from "./sql.js";
 import type { Origin } from "./tables.js";
+import { isStem } from "./terms.js";
 
 export interface EntryQuery {
   binding: BindingId;
@@ -14,11 +15,19 @@ export interface EntryQuery {
   /** From `termsSought`. */
   terms?: string[];
   before?: Pick<Entry, "id" | "at">;
+  /** For a page: it ends just after this one, and not at the latest. */
+  after?: Pick<Entry, "id" | "at">;
   limit: number;
 }
 
+type Search = Pick<EntryQuery, "chats" | "limit"> & {
+  bindings: BindingId[];
+  terms: string[];
+  before?: Pick<Entry, "id">;
+};
+
 /** With what became of it, whichever row knows that. */
-export type ShownEntry = Entry & { state: string; settledAt: number; origin: Origin | null };
+export type ShownEntry = Entry & { state: string; settledAt: number; origin: Origin | null; key: string | null };
 
 /** A write waits about 20 ms behind so many. */
 const INDEXED_AT_ONCE = 2000;
@@ -28,37 +37,41 @@ const RECENT = 2000;
 
 /** Newest first: a page by its time, and a search by when it was stored, which is the order of its index. */
 export async function findEntries(journal: Journal, sought: EntryQuery): Promise<ShownEntry[]> {
+  const { terms, binding } = sought;
+  if (sought.chats?.length === 0) return [];
+  return terms ? searchEntries(journal, { ...sought, terms, bindings: [binding] }) : pageEntries(journal.sql, sought);
+}
+
+export async function searchEntries(journal: Journal, search: Search): Promise<ShownEntry[]> {
   const { sql } = journal;
-  if (sought.terms?.length === 0 || sought.chats?.length === 0) return [];
-  if (!sought.terms) return pageEntries(sql, sought);
+  if (search.terms.length === 0 || search.bindings.length === 0) return [];
   await indexNewEntries(journal);
-  return shownEntries(
-    sql,
-    await (sql.dialect === "sqlite" ? matchInSqlite : matchInPostgres)(sql, sought, sought.terms),
-  );
+  return shownEntries(sql, await (sql.dialect === "sqlite" ? matchInSqlite : matchInPostgres)(sql, search));
 }
 
 export async function pageEntries(sql: Sql, sought: Omit<EntryQuery, "terms">): Promise<ShownEntry[]> {
   const pages = await Promise.all((sought.chats ?? [undefined]).map((chat) => pageOf(sql, sought, chat)));
-  return shownEntries(
-    sql,
-    pages
-      .flat()
-      .sort((a, b) => b.at - a.at || b.id - a.id)
-      .slice(0, sought.limit),
-  );
+  const found = pages.flat().sort((a, b) => b.at - a.at || b.id - a.id);
+  return shownEntries(sql, sought.after ? found.slice(-sought.limit) : found.slice(0, sought.limit));
 }
 
-function pageOf(sql: Sql, { binding, before, limit }: EntryQuery, chat: ChatId | undefined) {
+function pageOf(sql: Sql, { binding, before, after, limit }: EntryQuery, chat: ChatId | undefined) {
   let page = query.selectFrom("entries").select(["id", "at"]).where("binding", "=", binding);
   if (chat !== undefined) page = page.where("chat", "=", chat);
   if (before) page = page.where(raw<boolean>`(at, id) < (${before.at}, ${before.id})`);
-  return run(sql, page.orderBy("at", "desc").orderBy("id", "desc").limit(limit));
+  if (after) page = page.where(raw<boolean>`(at, id) > (${after.at}, ${after.id})`);
+  const order = after ? "asc" : "desc";
+  return run(sql, page.orderBy("at", order).orderBy("id", order).limit(limit));
 }
 
-async function matchInSqlite(sql: Sql, { binding, chats, before, limit }: EntryQuery, terms: string[]) {
+async function matchInSqlite(sql: Sql, { bindings, chats, terms, before, limit }: Search) {
   const inChats = chats?.map((chat) => `"\ue001${Buffer.from(chat).toString("hex")}"`).join(" OR ");
-  const match = [...terms.map((term) => `"${term}"`), `"\ue000${binding}"`, ...(inChats ? [`(${inChats})`] : [])];
+  const inAccounts = bindings.map((binding) => `"\ue000${binding}"`).join(" OR ");
+  const match = [
+    ...terms.map((term) => `"${term}"${isStem(term) ? "*" : ""}`),
+    `(${inAccounts})`,
+    ...(inChats ? [`(${inChats})`] : []),
+  ];
   return (await sql.execute(
     "select rowid as id from search where search match $1 and rowid < cast($2 as integer) order by rowid desc limit $3",
     [match.join(" AND "), before?.id ?? Number.MAX_SAFE_INTEGER, limit],
@@ -66,10 +79,10 @@ async function matchInSqlite(sql: Sql, { binding, chats, before, limit }: EntryQ
 }
 
 /** The planner cannot tell a common word from one that is nowhere, so it is given one plan for each. */
-async function matchInPostgres(sql: Sql, { binding, chats, before, limit }: EntryQuery, terms: string[]) {
-  const words = terms.map((term) => `'${term}'`).join(" & ");
+async function matchInPostgres(sql: Sql, { bindings, chats, terms, before, limit }: Search) {
+  const words = terms.map((term) => `'${term}'${isStem(term) ? ":*" : ""}`).join(" & ");
   const matches = raw<boolean>`array_to_tsvector(string_to_array(terms, ' ')) @@ cast(${words} as tsquery)`;
-  let all = query.selectFrom("entries").where("binding", "=", binding);
+  let all = query.selectFrom("entries").where("binding", "in", bindings);
   if (chats) all = all.where("chat", "in", chats);
   if (before) all = all.where("id", "<", before.id);
   const found = query.selectFrom(all.select(["id", "terms"]).orderBy("id", "desc").limit(RECENT).as("recent"));
@@ -86,7 +99,13 @@ export async function shownEntries(sql: Sql, found: { id: EntryId }[]): Promise<
     .leftJoin("messages", "messages.id", "entries.message")
     .leftJoin("messages as turn", "turn.id", "messages.parent")
     .selectAll("entries")
-    .select([fate("state").as("fate"), fate("reason").as("why"), "messages.finishedAt", "messages.origin"])
+    .select([
+      fate("state").as("fate"),
+      fate("reason").as("why"),
+      "messages.finishedAt",
+      "messages.origin",
+      "messages.key",
+    ])
     .where("entries.id", "in", [0, ...ids]);
   const rows = new Map((await run(sql, select)).map((row) => [row.id, row]));
   return ids.flatMap((id) => {

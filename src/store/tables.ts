@@ -10,6 +10,8 @@ export interface Tables {
   entries: EntriesTable;
   conversations: ConversationsTable;
   chats: ChatsTable;
+  /** Who has written in which group. */
+  members: { binding: BindingId; subject: Subject; address: string };
   turns: TurnsTable;
   contactFlags: ContactFlagsTable;
   /** What a daily cap has been spent on. `day` is the person's own date. The subject of the whole account is empty. */
@@ -26,7 +28,7 @@ export interface Tables {
   senders: SendersTable;
   files: { token: string; name: string; mediaType: string; bytes: number; expiresAt: number };
   fileChunks: { token: string; part: number; data: Uint8Array };
-  replicas: { id: string; aliveUntil: number; draining: number };
+  replicas: { id: string; aliveUntil: number; draining: number; name: Generated<string>; version: Generated<string> };
   /** Sealed: tenants that were added at run time, by id, and Talon's API keys, by tenant and namespace. */
   secrets: { kind: "tenant" | "talon_key"; key: string; sealed: string };
   tokens: { id: string; name: string; hash: string; scope: string; tenant: string | null; createdAt: number };
@@ -241,6 +243,8 @@ export interface ConversationsTable extends Control {
   restartedAt: number | null;
   /** What took its latest turn. Null for a Session. */
   consumer: Exclude<ConsumerKind, "session"> | null;
+  /** The member of staff who has it. */
+  assignee: string | null;
   /** One of its turns may be `waiting`. */
   awaitsAnswer: Generated<number>;
   /** Since when `joinDms` has kept its chats together. */

@@ -43,5 +43,10 @@ export function termsOf(text: string): string {
 export function termsSought(query: string): string[] {
   if (query.length > limits.queryLength)
     throw new UserError(`A search may have up to ${limits.queryLength} characters.`);
-  return cut(query, { singles: false });
+  return cut(query, { singles: false }).map((term) => term.replace(/(?<=^[a-z]{3,}[a-rt-z])s$/, ""));
+}
+
+/** Such a term also finds the words that begin with it, as "invoice" finds "invoices". A number is found only whole. */
+export function isStem(term: string): boolean {
+  return /^\p{L}{3,}$/u.test(term);
 }

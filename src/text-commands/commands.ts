@@ -136,6 +136,7 @@ const COMMANDS = {
         key: `${BY_TEXT}${here.binding.id}-${shortHash(key)}`,
         text: words,
         asItIs: true,
+        by: here.settings.personAt.get(here.subject)?.name ?? "Owner",
         sendAt: 0,
         now: true,
       };

@@ -12,7 +12,7 @@ export const history = defineTool({
   description:
     "Read or search earlier messages of this iMessage chat. Use it to recall something, or to get a message's reference for another tool.",
   input: {
-    query: z.string().optional().describe("Whole words that must all occur."),
+    query: z.string().optional().describe("Words that must all occur."),
     before: z.string().optional().describe("A reference, to go further back."),
     limit: z.int().min(1).optional().describe(`How many: 20 by default, and at most ${MOST}.`),
   },

@@ -88,7 +88,11 @@ it.skipIf(!inject("talon")).each(PROVIDERS)(
     expect(JSON.stringify((await talon.sessions()).map(({ labels }) => labels))).not.toContain(erased);
 
     await expect
-      .poll(() => [taken, blocked, owned, leaving, stopped, streamed, forgotten, reviewed].map(saidTo))
+      .poll(() =>
+        [taken, blocked, owned, leaving, stopped, streamed, forgotten, reviewed].map((each) =>
+          saidTo(each).filter((text) => !text.startsWith("Draft ")),
+        ),
+      )
       .toEqual([
         ...[[], [], [], ["Bye."], ["Stopped.", "Re next"], ["Stopped.", "Re next"]],
         ...[["Done. We are starting afresh.", "Re anew"], ["Edited"]],

@@ -19,7 +19,7 @@ async function replica(options) {
   const asAnotherReplica = (work) =>
     sql.transaction(async (tx) => {
       await tx.execute("set local idle_in_transaction_session_timeout = 0", []);
-      await work(tx);
+      await work({ ...tx, emit() {} });
     });
   return { ...world, sql, asAnotherReplica };
 }

@@ -14,8 +14,7 @@ export function chatCommands(cli: Operator): void {
     render: (entries: api.Entry[]) => string,
   ): Promise<void> {
     const list = await (await cli.admin()).listEntries(request);
-    const older =
-      list.entries.length === request.limit ? `\n\nFor older ones, add --before ${list.entries.at(-1)?.id}.` : "";
+    const older = list.next && `\n\nFor older ones, add --before ${list.next}.`;
     cli.show(api.ListEntriesResponseSchema, list, render(list.entries) + older);
   }
 
@@ -30,7 +29,7 @@ export function chatCommands(cli: Operator): void {
   );
   withLimit(forAccount(chats.command("list", { isDefault: true })), 500)
     .description("List the chats, first those that need a person")
-    .option("--only <kind>", "attention, human or group")
+    .option("--only <kind>", "attention, human, group or mine")
     .option("--before <place>", "the next page, as the last one named it")
     .action(async ({ account: accountId, ...page }) => {
       const admin = await cli.admin();
@@ -51,6 +50,7 @@ export function chatCommands(cli: Operator): void {
         each.mode,
         each.paused,
         each.needs,
+        each.assignee,
         each.route,
         time(each.activeAt),
       ]);
@@ -58,7 +58,7 @@ export function chatCommands(cli: Operator): void {
         api.ListChatsResponseSchema,
         list,
         table(
-          ["ACCOUNT", "CHAT", "TYPE", "NAME", "MODE", "PAUSED", "NEEDS", "ROUTE", "ACTIVE"],
+          ["ACCOUNT", "CHAT", "TYPE", "NAME", "MODE", "PAUSED", "NEEDS", "ASSIGNEE", "ROUTE", "ACTIVE"],
           rows,
           "No chats yet.",
         ) + more,
@@ -83,6 +83,12 @@ export function chatCommands(cli: Operator): void {
     .description("Have the agent's replies wait as drafts")
     .option("--off", "let them go by themselves again")
     .action((chat, { account, off }) => setMode({ accountId: account, chat, mode: off ? "agent" : "review" }));
+  forAccount(chats.command("assign <chat> [name]"))
+    .description("Say which member of staff has a chat, by the name on their token. With no name, nobody has")
+    .action(async (chat, assignee, { account }) => {
+      const assigned = await (await cli.admin()).assignChat({ accountId: account, chat, assignee });
+      cli.show(api.ChatSchema, assigned, `${assigned.assignee || "Nobody"} has the chat now.`);
+    });
   forAccount(chats.command("route <chat>"))
     .description(
       "Send a person or a group to another agent, a Channel or a Workflow. With none, the config counts again",

@@ -41,6 +41,7 @@ export function upkeepCommands(cli: Operator): void {
 
   withLimit(cli.command("audit", "Show who changed or exported what, newest first", "", "--before 120"))
     .option("--before <id>", "only those older than this record")
+    .option("--tenant <id>", "only this tenant's")
     .action(async (page) => {
       const list = await (await cli.admin()).listAudit(page);
       const rows = list.records.map((each) => [

@@ -16,6 +16,7 @@ export const format3: Format = {
     contactFlags: ["binding", "person"],
     counters: ["binding", "name", "subject", "day"],
     callers: ["session", "conversation"],
+    members: ["binding", "subject", "address"],
     tokenUsage: ["binding", "day", "subject", "agent"],
   },
 
@@ -53,6 +54,9 @@ export const format3: Format = {
       `alter table marks rename to "contactFlags"`,
       `alter table "contactFlags" add route text`,
       `alter table bindings add "joinedBy" text`,
+      `create table members (
+        binding bigint not null, subject text not null, address text not null, primary key (binding, subject, address))`,
+      ...["name", "version"].map((column) => `alter table replicas add ${column} text not null default ''`),
       "alter table messages add hold text",
       `alter table schedules add "setBy" text`,
       "alter table schedules add fingerprint text",
@@ -69,6 +73,8 @@ export const format3: Format = {
     await define([
       ...["modes", "tallies", "sessions"].map((table) => `drop table ${table}`),
       ...["peer", "thread", "anchoredAt"].map((column) => `alter table chats drop column "${column}"`),
+      `insert into members select distinct chats.binding, chats.subject, sender from chats
+        join entries on entries.binding = chats.binding and entries.chat = chats.id where type = 'group' and sender != ''`,
       "create index chats_conversation on chats (conversation)",
       "create index turns_conversation on turns (conversation, id)",
       "create index turns_session on turns (session, id)",

@@ -1,0 +1,29 @@
+/** What a chat is called, for people. */
+
+import type { Account } from "../accounts/context.js";
+import { type Conversation, conversationOf } from "../conversations/conversation.js";
+import { listMembers } from "../store/members.js";
+import type { Sql } from "../store/sql.js";
+
+const MEMBERS_NAMED = 3;
+
+export function titleOfGroup({ settings }: Account, addresses: string[]): string {
+  const names = [...new Set(addresses.map((address) => settings.personAt.get(address)?.name ?? address))];
+  const others = names.length - MEMBERS_NAMED;
+  return names.slice(0, MEMBERS_NAMED).join(", ") + (others > 0 ? ` and ${others} more` : "") || "Unnamed group";
+}
+
+export async function titleOf(sql: Sql, conversation: Conversation): Promise<string> {
+  const { binding, settings, subject, stored, kind } = conversation;
+  const name = settings.personAt.get(subject)?.name ?? stored?.name;
+  if (name || kind === "dm") return name || subject;
+  return titleOfGroup(
+    conversation,
+    (await listMembers(sql, [binding.id], { subject })).map(({ address }) => address),
+  );
+}
+
+export async function labelOf(sql: Sql, account: Account, chat: string): Promise<{ title: string; isGroup: boolean }> {
+  const conversation = await conversationOf(sql, account, { chat });
+  return { title: await titleOf(sql, conversation), isGroup: conversation.kind === "group" };
+}

@@ -1,0 +1,103 @@
+/** Pages and searches the record. */
+
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Account } from "../accounts/context.js";
+import { chatsNamed } from "../conversations/naming.js";
+import type {
+  EntrySchema,
+  ListEntriesRequest,
+  ListEntriesResponseSchema,
+} from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { chatsThatMayNeedAttention } from "../store/chats.js";
+import { type Entry, getEntry } from "../store/entries.js";
+import { pageEntries, type ShownEntry, searchEntries, shownEntries } from "../store/search.js";
+import { termsSought } from "../store/terms.js";
+import { UserError } from "../support/errors.js";
+import { limits } from "../support/limits.js";
+import { describeChat, filterNamed } from "./chats.js";
+import { describeEntry } from "./entries.js";
+import { accountNamed, accountsByBinding, type Methods, pageSize, rowId } from "./requests.js";
+import type { AdminServices } from "./services.js";
+
+type Answer = MessageInitShape<typeof ListEntriesResponseSchema>;
+
+/** A search with a filter looks at so many hits in one call. `next` goes on from there. */
+const FILTERED_AMONG = 1000;
+
+function describe({ settings }: Account, entry: ShownEntry): MessageInitShape<typeof EntrySchema> {
+  return Object.assign(describeEntry(entry), {
+    accountId: settings.id,
+    senderName: settings.personAt.get(entry.sender)?.name,
+  });
+}
+
+export function recordMethods({ directory, caller }: AdminServices): Methods<"listEntries"> {
+  const { journal } = directory.store;
+  const { sql } = journal;
+
+  async function entryNamed({ binding }: Account, id: string, field: string): Promise<Entry | undefined> {
+    const entry = id ? await getEntry(sql, binding.id, rowId(id) ?? 0) : undefined;
+    if (id && !entry)
+      throw new UserError(`\`${field}\` must be the id of one of this account's entries.`, {
+        kind: field === "around" ? "not_found" : "invalid",
+      });
+    return entry;
+  }
+
+  async function page(request: ListEntriesRequest, limit: number): Promise<Answer> {
+    const account = accountNamed(directory, request.accountId);
+    const within = {
+      binding: account.binding.id,
+      chats: request.chat ? await chatsNamed(sql, account, request.chat) : undefined,
+      limit: limit + 1,
+    };
+    const middle = await entryNamed(account, request.around, "around");
+    const older = await pageEntries(sql, {
+      ...within,
+      before: middle ?? (await entryNamed(account, request.before, "before")),
+    });
+    const later = middle ? await pageEntries(sql, { ...within, after: middle }) : [];
+    const entries = [
+      ...later.slice(-limit),
+      ...(middle ? await shownEntries(sql, [middle]) : []),
+      ...older.slice(0, limit),
+    ];
+    const next = older.length > limit ? String(older[limit - 1]?.id) : "";
+    return { entries: entries.map((entry) => describe(account, entry)), next, hasLater: later.length > limit };
+  }
+
+  async function search({ accountId, chat, query, before, only }: ListEntriesRequest, limit: number): Promise<Answer> {
+    if (before && !rowId(before)) throw new UserError("`before` must be the id of an entry.");
+    const accounts = accountsByBinding(directory, accountId);
+    const bindings = [...accounts.keys()];
+    const chats = chat ? await chatsNamed(sql, accountNamed(directory, accountId), chat) : undefined;
+    const keep = filterNamed(only, caller);
+    const among = only ? Math.max(limit, FILTERED_AMONG) : limit;
+    const hits = await searchEntries(journal, {
+      bindings,
+      chats,
+      terms: termsSought(query),
+      before: before ? { id: Number(before) } : undefined,
+      limit: among + 1,
+    });
+    const drafts =
+      only === "attention"
+        ? (await chatsThatMayNeedAttention(sql, bindings, { limit: limits.pageSize })).withDrafts
+        : undefined;
+    const described = new Map<string, Awaited<ReturnType<typeof describeChat>>>();
+    const entries: MessageInitShape<typeof EntrySchema>[] = [];
+    for (const [index, hit] of hits.entries()) {
+      if (entries.length === limit || index === among) return { entries, next: String(hits[index - 1]?.id) };
+      const [account, place] = [accounts.get(hit.binding) as Account, `${hit.binding} ${hit.chat}`];
+      const itsChat = described.get(place) ?? (await describeChat(sql, account, hit.chat, drafts?.has(place)));
+      described.set(place, itsChat);
+      if (keep(itsChat))
+        entries.push(
+          Object.assign(describe(account, hit), { label: { title: itsChat.title, isGroup: itsChat.type === "group" } }),
+        );
+    }
+    return { entries };
+  }
+
+  return { listEntries: (request) => (request.query.trim() ? search : page)(request, pageSize(request.limit)) };
+}

@@ -1,0 +1,8 @@
+import type { Conversation } from "../conversations/conversation.js";
+import { updateConversation } from "../store/conversations.js";
+import { defineOperation } from "./operation.js";
+
+/** An empty name is nobody. */
+export const assignChat = defineOperation("operate", (tx, { id }: Conversation, assignee: string) =>
+  updateConversation(tx, id, { assignee: assignee || null }),
+);
