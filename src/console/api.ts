@@ -4,11 +4,16 @@ import { AdminService } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 
 const TOKEN = "talon-imessage-token";
 
+export type Refusal = "wrong" | "revoked" | "too_narrow";
+
+/** The host has taken this tab's token before. */
+const HAS_WORKED = "talon-imessage-token-works";
+
 export const session = {
   token: (): string | null => sessionStorage.getItem(TOKEN),
   begin: (token: string): void => sessionStorage.setItem(TOKEN, token),
-  end: (): void => sessionStorage.removeItem(TOKEN),
-  onRefused(): void {},
+  end: (): void => sessionStorage.clear(),
+  onRefused(_why: Refusal): void {},
 };
 
 /** Whatever a header cannot carry is no token of the host's. */
@@ -16,13 +21,22 @@ export function couldBeToken(typed: string): boolean {
   return /^[ -~]+$/.test(typed);
 }
 
-const authorise: Interceptor = (next) => (request) => {
-  request.header.set("authorization", `Bearer ${session.token()}`);
-  return next(request).catch((error: unknown) => {
+const authorise: Interceptor = (next) => async (request) => {
+  const token = session.token();
+  request.header.set("authorization", `Bearer ${token}`);
+  try {
+    const response = await next(request);
+    if (token === session.token()) sessionStorage.setItem(HAS_WORKED, "");
+    return response;
+  } catch (error) {
     const { code, rawMessage } = ConnectError.from(error);
-    if (code === Code.Unauthenticated || rawMessage === "HTTP 429") session.onRefused();
+    if (!token || token !== session.token()) throw error;
+    if (code === Code.Unauthenticated || rawMessage === "HTTP 429")
+      session.onRefused(sessionStorage.getItem(HAS_WORKED) === null ? "wrong" : "revoked");
+    if (code === Code.PermissionDenied && request.method === AdminService.method.getStatus)
+      session.onRefused("too_narrow");
     throw error;
-  });
+  }
 };
 
 /** The URL is relative, so the console also works under a proxy's prefix. */

@@ -14,7 +14,7 @@ import {
 } from "./actions.js";
 import { admin } from "./api.js";
 import type { Action } from "./feedback.js";
-import { plain, plural, titleOf } from "./words.js";
+import { plain, plural } from "./words.js";
 
 export interface AttentionItem {
   key: string;
@@ -24,6 +24,8 @@ export interface AttentionItem {
   accountId: string;
   chat?: string;
   messageId?: string;
+  /** For a stranger who is one person. */
+  address?: string;
   cause: string;
   remedy: string;
   /** Other people's words. */
@@ -33,23 +35,21 @@ export interface AttentionItem {
 
 const LISTED = 200;
 
-const REMEDIES: Record<string, string> = {
-  unknown_outcome: "A retry looks for it in the provider's history first.",
-  delivery_failed: "Check the address, then retry.",
-  model_error: "Check the agent's model.",
-};
-
 function ofChat(chat: Chat): AttentionItem[] {
   const common = {
     key: `${chat.needs} ${chat.accountId} ${chat.id}`,
-    title: titleOf(chat),
+    title: chat.title,
     isGroup: chat.type === "group",
     accountId: chat.accountId,
     chat: chat.id,
   };
   const waiting = {
     hand_off: { kind: "Handed off", cause: "The agent asked for a person.", texts: [chat.handOffReason] },
-    unanswered: { kind: "Unanswered", cause: "They wrote after it was taken over.", texts: [chat.last?.text ?? ""] },
+    unanswered: {
+      kind: "Unanswered",
+      cause: "They wrote after it was taken over.",
+      texts: [chat.last?.author === "person" ? chat.last.text : ""],
+    },
   }[chat.needs];
   if (waiting)
     return [
@@ -74,76 +74,76 @@ function ofChat(chat: Chat): AttentionItem[] {
   ];
 }
 
-function about(
-  chats: Chat[],
-  accountId: string,
-  id: string,
-): Pick<AttentionItem, "title" | "isGroup" | "accountId" | "chat"> {
-  const chat = chats.find((each) => each.accountId === accountId && each.id === id);
-  return {
-    accountId,
-    chat: id,
-    isGroup: id.includes(";+;"),
-    title: chat ? titleOf(chat) : (id.split(";").at(-1) ?? id),
-  };
+function about({
+  accountId,
+  chat,
+  label,
+}: Draft | Message): Pick<AttentionItem, "title" | "isGroup" | "accountId" | "chat"> {
+  return { accountId, chat, isGroup: label?.isGroup ?? false, title: label?.title ?? "An account that is gone" };
 }
 
-function ofDraft({ id, accountId, chat, kind, text, files, overtaken }: Draft, chats: Chat[]): AttentionItem {
+function ofDraft(draft: Draft): AttentionItem {
+  const { id, kind, plainText, files, overtaken, tool, question } = draft;
+  const common = { ...about(draft), key: `draft ${id}` };
+  const approve = { label: "Approve", action: approving(id), outcome: "Approved" };
+  if (kind === "tool")
+    return {
+      ...common,
+      kind: "Needs approval",
+      cause: `The agent wants to call ${tool}.`,
+      remedy: "It is called with exactly these arguments.",
+      texts: [question && `They wrote: ${question}`, draft.arguments],
+      actions: [approve, { label: "Refuse", action: discarding(draft), outcome: "Refused" }],
+    };
   return {
-    ...about(chats, accountId, chat),
-    key: `draft ${id}`,
+    ...common,
     kind: "Draft",
     cause: overtaken ? "The chat has moved on since the agent wrote this." : "The agent's replies here need approval.",
     remedy: "Open the chat to edit it.",
-    texts: [kind === "text" ? text : `${plain(kind)}: ${text}`, ...files.map(({ name }) => `File: ${name}`)],
-    actions: [
-      { label: "Approve", action: approving(id), outcome: "Approved" },
-      { label: "Discard", action: discarding(id), outcome: "Discarded" },
-    ],
+    texts: [kind === "text" ? plainText : `${plain(kind)}: ${plainText}`, ...files.map(({ name }) => `File: ${name}`)],
+    actions: [approve, { label: "Discard", action: discarding(draft), outcome: "Discarded" }],
   };
 }
 
-export function whoIs({ accountId, subject, name, isGroup, decision }: Sender): Who {
-  return { accountId, subject, decision, title: isGroup ? `the group ${name || subject}` : subject };
+export function whoIs({ accountId, subject, title, isGroup, decision }: Sender): Who {
+  return { accountId, subject, decision, title: isGroup ? `the group ${title}` : title };
 }
 
 function ofStranger(sender: Sender): AttentionItem {
-  const { accountId, subject, name, isGroup, messages, held, texts } = sender;
+  const { accountId, subject, title, isGroup, messages, held, texts } = sender;
   return {
     key: `stranger ${accountId} ${subject}`,
     kind: "Stranger",
     accountId,
     isGroup,
     texts,
-    title: name || subject,
+    title,
+    address: isGroup ? undefined : subject,
     cause: `Not let in. They have sent ${plural(messages, "text")}${held < messages ? `, of which ${held} ${held === 1 ? "is" : "are"} kept` : ""}.`,
     remedy:
       held > 0
         ? `Allowing them passes ${plural(held, "text")} to the agent.`
         : "Allowing them lets their next text in.",
     actions: [
-      { label: "Allow", action: allowing(whoIs(sender)), outcome: "Allowed" },
+      { label: "Allow", action: allowing(whoIs(sender), held), outcome: "Allowed" },
       { label: "Block", action: blocking(whoIs(sender)), outcome: "Blocked" },
     ],
   };
 }
 
-function ofDeadLetter(
-  { id, accountId, chat, direction, reason, detail, text, finishedAt }: Message,
-  chats: Chat[],
-): AttentionItem {
+function ofDeadLetter(message: Message): AttentionItem {
+  const { id, direction, kind, reason, detail, text, finishedAt } = message;
+  const drop = { label: "Drop", action: dropping(id), outcome: "Dropped" };
   return {
-    ...about(chats, accountId, chat),
+    ...about(message),
     key: `dead ${id} ${finishedAt}`,
     messageId: id,
-    kind: direction === "in" ? "Never reached the agent" : "Not delivered",
+    kind: kind === "tool" ? "Call failed" : direction === "in" ? "Never reached the agent" : "Not delivered",
+    // The detail says what happened, and then what to do.
     cause: detail || plain(reason),
-    remedy: REMEDIES[reason] ?? "Retry it once that is put right, or drop it.",
+    remedy: "",
     texts: [text],
-    actions: [
-      { label: "Retry", action: retrying(id), outcome: "Queued again" },
-      { label: "Drop", action: dropping(id), outcome: "Dropped" },
-    ],
+    actions: kind === "tool" ? [drop] : [{ label: "Retry", action: retrying(id), outcome: "Queued again" }, drop],
   };
 }
 
@@ -154,10 +154,5 @@ export async function loadAttentionItems(): Promise<AttentionItem[]> {
     admin.listSenders({ decision: "waiting", limit: LISTED }),
     admin.listMessages({ state: "dead", limit: LISTED }),
   ]);
-  return [
-    ...chats.flatMap(ofChat),
-    ...drafts.map((draft) => ofDraft(draft, chats)),
-    ...senders.map(ofStranger),
-    ...messages.map((message) => ofDeadLetter(message, chats)),
-  ];
+  return [...chats.flatMap(ofChat), ...drafts.map(ofDraft), ...senders.map(ofStranger), ...messages.map(ofDeadLetter)];
 }

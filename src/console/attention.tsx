@@ -1,79 +1,107 @@
 import type { JSX } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { AttentionItem } from "./attention-items.js";
 import { Name } from "./avatar.js";
-import { ActionButton } from "./feedback.js";
+import { type Action, ActionButton } from "./feedback.js";
 import { Journey } from "./journey.js";
-import { chatLink } from "./route.js";
+import { chatLink, personLink } from "./route.js";
 
-/** No row ever moves by itself: a new one goes to the end, and one that is settled stays until it is cleared. */
+/** No row ever moves by itself: a new one goes to the end, and one that is settled keeps its room until it is cleared. */
 export function Attention({ items }: { items: AttentionItem[] | undefined }): JSX.Element {
-  const rows = useRef(new Map<string, AttentionItem>()).current;
-  const list = useRef<HTMLUListElement>(null);
-  const [outcomes, setOutcomes] = useState<Record<string, string>>({});
+  const [, draw] = useState({});
   const [journey, setJourney] = useState("");
-  // More words would make a row taller, and push down those below it.
-  const isPointedAt = list.current?.matches(":hover");
-  for (const item of items ?? []) if (!isPointedAt || !rows.has(item.key)) rows.set(item.key, item);
-  const open = new Set(items?.map(({ key }) => key));
-  const settled = [...rows.keys()].filter((key) => !open.has(key));
+  const open = new Map(items?.map((item) => [item.key, item]));
+  const order = useRef<string[]>([]);
+  order.current = [...new Set([...order.current, ...open.keys()])];
+
   function clear(): void {
-    for (const key of settled) rows.delete(key);
-    setOutcomes({});
+    order.current = order.current.filter((key) => open.has(key));
+    draw({});
   }
+
   return (
     <div class="page">
       <header>
         <h2>Needs attention</h2>
-        <button type="button" aria-disabled={settled.length === 0} onClick={clear}>
+        <button type="button" aria-disabled={order.current.length === open.size} onClick={clear}>
           Clear settled
         </button>
       </header>
-      {items && rows.size === 0 && <p class="empty">Nothing needs you.</p>}
-      <ul ref={list} class="attention-items">
-        {[...rows.values()].map(
-          ({ key, kind, title, isGroup, accountId, chat, messageId, cause, remedy, texts, actions }) => (
-            <li key={key} class={open.has(key) ? "card" : "card settled"}>
-              <h3>
-                <Name title={title} isGroup={isGroup} />
-                <span class={open.has(key) ? "tag needs" : "tag"}>
-                  {open.has(key) ? kind : (outcomes[key] ?? "Settled")}
-                </span>
-              </h3>
-              <p>
-                {cause} <span class="muted">{remedy}</span>
-              </p>
-              {texts.filter(Boolean).map((text, index) => (
-                <blockquote key={index} dir="auto">
-                  {text}
-                </blockquote>
-              ))}
-              <div class="actions">
-                {actions.map(({ label, action, outcome }, index) => (
-                  <ActionButton
-                    key={label}
-                    kind={index === 0 ? "filled" : ""}
-                    label={`${label} ${messageId ? `message ${messageId}` : title}`}
-                    action={action}
-                    isOff={!open.has(key)}
-                    onDone={() => setOutcomes((last) => ({ ...last, [key]: outcome }))}
-                  >
-                    {label}
-                  </ActionButton>
-                ))}
-                {chat && <a href={chatLink(accountId, chat)}>Open chat</a>}
-                {messageId && (
-                  <button type="button" class="quiet" onClick={() => setJourney(messageId)}>
-                    Journey
-                  </button>
-                )}
-                <span class="muted account">{accountId}</span>
-              </div>
-            </li>
-          ),
-        )}
+      {items && order.current.length === 0 && <p class="empty">Nothing needs you.</p>}
+      <ul class="attention-items">
+        {order.current.map((key) => (
+          <Card key={key} item={open.get(key)} onJourney={setJourney} />
+        ))}
       </ul>
       {journey && <Journey id={journey} onClose={() => setJourney("")} />}
     </div>
+  );
+}
+
+/** Without an item it is settled, and shows nothing of what it said, since that may have been erased. */
+function Card({ item, onJourney }: { item: AttentionItem | undefined; onJourney(id: string): void }): JSX.Element {
+  const [outcome, setOutcome] = useState("");
+  const card = useRef<HTMLLIElement>(null);
+  const height = useRef(0);
+  useLayoutEffect(() => {
+    if (item) height.current = card.current?.getBoundingClientRect().height ?? 0;
+    card.current?.style.setProperty("height", item ? "" : `${height.current}px`);
+  });
+  useLayoutEffect(() => {
+    if (item) setOutcome("");
+    // Its button is gone, and the focus would fall back to the top of the page.
+    else if (outcome && document.activeElement === document.body) card.current?.focus();
+  }, [Boolean(item)]);
+
+  if (!item)
+    return (
+      <li ref={card} class="card settled" tabIndex={-1}>
+        <bdi class="muted">{outcome || "Settled elsewhere."}</bdi>
+      </li>
+    );
+
+  const { kind, title, isGroup, accountId, chat, address, messageId, cause, remedy, texts, actions } = item;
+  const noting = ({ undo, ...action }: Action, words: string): Action => ({
+    ...action,
+    run: () => action.run().then(() => setOutcome(`${words}: ${title}`)),
+    undo: undo && noting(undo, "Undone"),
+  });
+  return (
+    <li ref={card} class={kind === "Stranger" ? "card stranger" : "card"}>
+      <h3>
+        <Name title={title} isGroup={isGroup} />
+        <span class="tag needs">{kind}</span>
+      </h3>
+      <p>
+        {cause} <span class="muted">{remedy}</span>
+      </p>
+      <div class="quotes">
+        {texts.filter(Boolean).map((text, index) => (
+          <blockquote key={index} dir="auto" title={text}>
+            {text}
+          </blockquote>
+        ))}
+      </div>
+      <div class="actions">
+        {actions.map(({ label, action, outcome }, index) => (
+          <ActionButton
+            key={label}
+            kind={index === 0 ? "filled" : ""}
+            label={`${label} ${messageId ? `message ${messageId}` : title}`}
+            action={noting(action, outcome)}
+          >
+            {label}
+          </ActionButton>
+        ))}
+        {chat && <a href={chatLink(accountId, chat)}>Open chat</a>}
+        {address && <a href={personLink(accountId, address)}>Look up</a>}
+        {messageId && (
+          <button type="button" class="quiet" onClick={() => onJourney(messageId)}>
+            Journey
+          </button>
+        )}
+        <span class="muted account">{accountId}</span>
+      </div>
+    </li>
   );
 }

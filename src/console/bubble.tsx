@@ -3,44 +3,45 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import type { Chat, Entry } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { admin, download, PATIENTLY } from "./api.js";
 import { type Action, ActionButton } from "./feedback.js";
-import { AUTHORS, clock, fateOf, lineOf, titleOf } from "./words.js";
+import { AUTHORS, clock, fateOf, isUnsent, lineOf } from "./words.js";
 
 type FileRef = { accountId: string; entryId: string; index: number };
 
 export function Bubble({
   entry,
   chat,
+  isMarked,
   answers,
   tapbacks,
   onOpen,
 }: {
   entry: Entry;
   chat: Chat;
+  isMarked: boolean;
   answers?: Entry;
   tapbacks: string;
   onOpen(): void;
 }): JSX.Element {
   const { id, kind, author, sender, senderName, text, files, edits, state, error, card, at, messageId } = entry;
-  const who = AUTHORS[author] ?? (chat.type === "group" ? senderName || sender : "");
+  const who = entry.by || (AUTHORS[author] ?? (chat.type === "group" ? senderName || sender : ""));
+  const place = { "data-entry": id, "aria-current": isMarked || undefined };
   if ((kind !== "text" && kind !== "poll") || state === "unsent")
     return (
-      <li class="event">
-        <bdi>{who || titleOf(chat)}</bdi> · <bdi>{lineOf(entry)}</bdi>
-        {state === "withheld" && " (not sent)"} · {clock(at)}
+      <li class="event" {...place}>
+        <bdi>{who || chat.title}</bdi> · <bdi>{lineOf(entry)}</bdi>
+        {(kind === "tool" || isUnsent(entry)) && ` (${fateOf(entry).text})`} · {clock(at)}
       </li>
     );
 
   const fate = fateOf(entry);
   const meta = [who, clock(at), fate.text].filter(Boolean).join(" · ");
-  const isUnsent =
-    author !== "person" && author !== "owner" && ["withheld", "skipped", "dead", "failed"].includes(state);
   // The button below does the same for a keyboard. A click that ends a selection, or is on a file, is neither.
   const open = ({ target }: MouseEvent): unknown =>
     messageId && getSelection()?.isCollapsed && !(target as Element).closest("button") && onOpen();
   return (
-    <li class={`message ${author}`}>
+    <li class={`message ${author}`} {...place}>
       {answers && <bdi class="answers">↩ {lineOf(answers)}</bdi>}
-      <div class={isUnsent ? "bubble unsent" : "bubble"} {...{ onClick: open }}>
+      <div class={isUnsent(entry) ? "bubble unsent" : "bubble"} {...{ onClick: open }}>
         {files.map(({ name, voiceNote }, index) => (
           <Attached
             key={index}
@@ -63,7 +64,13 @@ export function Bubble({
       ))}
       {error && <p class="aside bad">The model failed: {error}</p>}
       {messageId ? (
-        <button type="button" class={fate.isTrouble ? "meta bad" : "meta"} title="Show its journey" onClick={onOpen}>
+        <button
+          type="button"
+          tabIndex={-1}
+          class={fate.isTrouble ? "meta bad" : "meta"}
+          title="Show its journey"
+          onClick={onOpen}
+        >
           {meta}
         </button>
       ) : (
@@ -99,10 +106,11 @@ function Attached({ name, file }: { name: string; file: FileRef }): JSX.Element 
     };
   }, []);
   const saving: Action = {
+    onlyReads: true,
     run: () => admin.getFile(file, PATIENTLY).then((saved) => download(saved.name, saved.content)),
   };
   return (
-    <ActionButton kind="file" action={saving} label={`Save ${name || "the file"}`}>
+    <ActionButton kind="file" tabIndex={-1} action={saving} label={`Save ${name || "the file"}`}>
       {picture === false ? (
         <bdi>{name || "File"}</bdi>
       ) : (

@@ -1,39 +1,55 @@
+import { useQuery } from "@tanstack/preact-query";
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Chat } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { pausing, settingMode } from "./actions.js";
+import { assigning, settingMode } from "./actions.js";
 import { admin, causeOf } from "./api.js";
 import { Name } from "./avatar.js";
-import { Composer } from "./composer.js";
 import { Details } from "./details.js";
-import { ActionButton } from "./feedback.js";
-import { useLive } from "./live.js";
+import { type Action, ActionButton } from "./feedback.js";
+import { useStatus } from "./queries.js";
 import { Thread } from "./thread.js";
-import { clock, MODES, titleOf } from "./words.js";
+import { useUnsent } from "./unsent.js";
+import { clock, MODES } from "./words.js";
 
-export function Conversation({ accountId, id }: { accountId: string; id: string }): JSX.Element {
-  const { value, error } = useLive(async () => {
-    const named = { accountId, chat: id };
-    const [{ chats }, { drafts }, { schedules }] = await Promise.all([
-      admin.listChats(named),
-      admin.listDrafts(named),
-      admin.listSchedules(named),
-    ]);
-    return { chat: chats[0], drafts, schedules };
+export function Conversation({
+  accountId,
+  id,
+  around,
+}: {
+  accountId: string;
+  id: string;
+  around?: string;
+}): JSX.Element {
+  const { data, error } = useQuery({
+    queryKey: ["conversation", accountId, id],
+    async queryFn() {
+      const named = { accountId, chat: id };
+      const [{ chats }, { drafts }, { schedules }] = await Promise.all([
+        admin.listChats(named),
+        admin.listDrafts(named),
+        admin.listSchedules(named),
+      ]);
+      return { chat: chats[0], drafts, schedules };
+    },
   });
+  const { caller } = useStatus();
   const [showsDetails, setShowsDetails] = useState(false);
   const title = useRef<HTMLHeadingElement>(null);
-  const chat = value?.chat;
+  const chat = data?.chat;
   useEffect(() => title.current?.focus(), [Boolean(chat)]);
-  if (!value || !chat)
+  useEffect(() => setShowsDetails(false), [around]);
+
+  if (!data || !chat)
     return (
       <p class="blank">
-        {value ? <a href="#page=inbox">There is no such conversation.</a> : error ? causeOf(error) : "Loading…"}
+        {data ? <a href="#page=inbox">There is no such conversation.</a> : error ? causeOf(error) : "Loading…"}
       </p>
     );
 
-  const isShut = chat.mode === "blocked" || chat.mode === "opted_out";
-  const notice = noticeFor(chat);
+  const notice = [noticeFor(chat), chat.assignee && chat.assignee !== caller && `${chat.assignee} has this chat.`]
+    .filter(Boolean)
+    .join(" ");
   return (
     <section class={showsDetails ? "conversation detailed" : "conversation"} aria-label="Conversation">
       <header>
@@ -41,9 +57,15 @@ export function Conversation({ accountId, id }: { accountId: string; id: string 
           ‹
         </a>
         <h2 ref={title} tabIndex={-1}>
-          <Name title={titleOf(chat)} isGroup={chat.type === "group"} />
+          <Name title={chat.title} isGroup={chat.type === "group"} />
           <span class={`tag ${chat.mode}`}>{MODES[chat.mode]}</span>
         </h2>
+        <ActionButton kind="wide-only" action={assigning(chat, chat.assignee === caller ? "" : caller)}>
+          {chat.assignee === caller ? "Unassign me" : "Assign to me"}
+        </ActionButton>
+        {chat.mode !== "blocked" && chat.mode !== "opted_out" && (
+          <TakeOver chat={chat} drafts={data.drafts.filter(({ kind }) => kind !== "tool").map((draft) => draft.id)} />
+        )}
         <button
           type="button"
           class="toggle"
@@ -52,34 +74,39 @@ export function Conversation({ accountId, id }: { accountId: string; id: string 
         >
           Details
         </button>
-        <div class="actions">
-          {!isShut && (
-            <ActionButton kind="filled" action={settingMode(chat, chat.takeover ? "" : "human")}>
-              {chat.takeover ? "Hand back" : "Take over"}
-            </ActionButton>
-          )}
-          {chat.takeover && <ActionButton action={settingMode(chat, "", true)}>Hand back and answer</ActionButton>}
-          {!isShut && (
-            <ActionButton action={pausing(chat, !chat.paused)}>{chat.paused ? "Resume" : "Pause"}</ActionButton>
-          )}
-        </div>
       </header>
       <div class="talk">
         {notice && <p class="notice">{notice}</p>}
-        <Thread chat={chat} drafts={value.drafts} />
-        {!isShut && <Composer chat={chat} />}
+        <Thread chat={chat} drafts={data.drafts} around={around} />
       </div>
-      <Details chat={chat} schedules={value.schedules} />
+      <Details chat={chat} schedules={data.schedules} />
     </section>
+  );
+}
+
+function TakeOver({ chat, drafts }: { chat: Chat; drafts: string[] }): JSX.Element {
+  const { edits } = useUnsent(chat);
+  const ask: Action["ask"] = drafts.some((id) => id in edits)
+    ? {
+        title: "Take over, and end the draft?",
+        detail: "The draft that you edited will not be sent. You can then put your words in the reply box.",
+        verb: "Take over anyway",
+      }
+    : undefined;
+  return (
+    <ActionButton kind="filled" action={chat.takeover ? settingMode(chat, "") : { ...settingMode(chat, "human"), ask }}>
+      {chat.takeover ? "Hand back" : "Take over"}
+    </ActionButton>
   );
 }
 
 function noticeFor({ mode, paused, takeover, takeoverUntil, handOffReason }: Chat): string {
   if (mode === "blocked") return "Blocked. Nothing goes in or out.";
-  if (mode === "opted_out") return "They have opted out. Only they can undo that, by texting START.";
+  if (mode === "opted_out")
+    return "They have opted out, so nothing is sent to them. They can undo that by texting START.";
   if (paused)
     return `Paused${paused === "loop" ? ", because it went back and forth like two machines" : ""}. Texts and the agent's replies wait.`;
   if (takeover === "hand_off") return `The agent handed this chat over: ${handOffReason}`;
   if (takeover === "owner") return `The owner is writing here, so the agent is silent until ${clock(takeoverUntil)}.`;
-  return takeover && "You have this chat. The agent is silent until you hand it back.";
+  return takeover && "This chat is taken over. The agent is silent until it is handed back.";
 }

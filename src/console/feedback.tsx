@@ -3,7 +3,7 @@
 import { type ComponentChildren, createContext, type JSX } from "preact";
 import { useContext, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { causeOf } from "./api.js";
-import { refreshAll } from "./live.js";
+import { refreshAll, useCanOperate } from "./queries.js";
 
 export interface Action {
   /** If it gives a sentence, that is shown until it is dismissed. */
@@ -11,7 +11,10 @@ export interface Action {
   /** What to say afterwards. */
   done?: string;
   undo?: Action;
-  ask?: { title: string; detail: string; verb: string };
+  /** `otherwise` is on the button that does nothing. */
+  ask?: { title: string; detail: string; verb: string; otherwise?: string };
+  /** A token that may only read is offered it too. */
+  onlyReads?: boolean;
 }
 
 const TOAST_MS = 10_000;
@@ -51,9 +54,18 @@ export function Feedback({ children }: { children: ComponentChildren }): JSX.Ele
   const [toast, setToast] = useState<{ text: string; undo?: Action; failed?: boolean }>();
   const [report, setReport] = useState("");
   const [question, setQuestion] = useState<Action["ask"] & { answer(yes: boolean): void }>();
+  const shown = useRef<HTMLParagraphElement>(null);
+
+  // Undo is then one press of Tab away, and the toast stays for as long as someone is at its button.
   useEffect(() => {
-    const timer = setTimeout(() => setToast(undefined), TOAST_MS);
-    return () => clearTimeout(timer);
+    if (!toast) return undefined;
+    const before = document.activeElement as HTMLElement | null;
+    if (toast.undo) shown.current?.focus();
+    const timer = setInterval(() => shown.current?.matches(":hover, :has(:focus)") || setToast(undefined), TOAST_MS);
+    return () => {
+      clearInterval(timer);
+      if (document.activeElement === document.body) before?.focus();
+    };
   }, [toast]);
 
   async function act({ run, done, undo, ask }: Action): Promise<boolean> {
@@ -69,7 +81,7 @@ export function Feedback({ children }: { children: ComponentChildren }): JSX.Ele
       setToast({ text: causeOf(error), failed: true });
       return false;
     } finally {
-      refreshAll();
+      void refreshAll();
     }
   }
 
@@ -82,7 +94,7 @@ export function Feedback({ children }: { children: ComponentChildren }): JSX.Ele
           <p>{question.detail}</p>
           <div class="actions end">
             <button type="button" onClick={() => question.answer(false)}>
-              Cancel
+              {question.otherwise ?? "Go back"}
             </button>
             <button type="button" class="danger filled" onClick={() => question.answer(true)}>
               {question.verb}
@@ -102,7 +114,7 @@ export function Feedback({ children }: { children: ComponentChildren }): JSX.Ele
       )}
       <div class="toasts" role="status">
         {toast && (
-          <p class={toast.failed ? "toast failed" : "toast"}>
+          <p ref={shown} tabIndex={-1} class={toast.failed ? "toast failed" : "toast"}>
             <bdi>{toast.text}</bdi>
             {undo && (
               <button type="button" onClick={() => act(undo)}>
@@ -123,6 +135,7 @@ export function ActionButton({
   isOff,
   label,
   kind,
+  tabIndex,
   children,
 }: {
   action: Action;
@@ -130,9 +143,11 @@ export function ActionButton({
   isOff?: boolean;
   label?: string;
   kind?: string;
+  tabIndex?: number;
   children: ComponentChildren;
-}): JSX.Element {
+}): JSX.Element | null {
   const act = useAct();
+  const isOffered = useCanOperate() || action.onlyReads;
   const isBusy = useRef(false);
   async function press(): Promise<void> {
     if (isBusy.current || isOff) return;
@@ -140,8 +155,9 @@ export function ActionButton({
     if (await act(action)) onDone?.();
     isBusy.current = false;
   }
+  if (!isOffered) return null;
   return (
-    <button type="button" class={kind} aria-label={label} aria-disabled={isOff} onClick={press}>
+    <button type="button" tabIndex={tabIndex} class={kind} aria-label={label} aria-disabled={isOff} onClick={press}>
       {children}
     </button>
   );

@@ -1,8 +1,11 @@
+import { useQuery } from "@tanstack/preact-query";
 import type { JSX } from "preact";
-import type { Account, GetStatusResponse, Problem, TrafficMinute } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { Account, Problem, Webhook } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { admin } from "./api.js";
-import { useLive } from "./live.js";
-import { clock, dayAndTime, plain, plural } from "./words.js";
+import { CHARTED_DAYS, Tokens, Traffic } from "./charts.js";
+import { ActionButton } from "./feedback.js";
+import { useStatus } from "./queries.js";
+import { dayAndTime, plain, plural } from "./words.js";
 
 function Trouble({ problem }: { problem: Pick<Problem, "detail" | "remedy"> | undefined }): JSX.Element | null {
   return problem ? (
@@ -13,7 +16,8 @@ function Trouble({ problem }: { problem: Pick<Problem, "detail" | "remedy"> | un
 }
 
 function AccountCard({ account }: { account: Account }): JSX.Element {
-  const { id, provider, tenant, status, talon, queuedIn, queuedOut, deadLetters } = account;
+  const { id, provider, tenant, status, talon, queuedIn, queuedOut, deadLetters, newChatsLeft, newChatsWaiting } =
+    account;
   return (
     <li class="card">
       <h4>
@@ -25,63 +29,65 @@ function AccountCard({ account }: { account: Account }): JSX.Element {
       <p class={`state ${status === "connected" ? "ok" : status === "disabled" ? "" : "failing"}`}>Line: {status}</p>
       <Trouble problem={status === "connected" ? undefined : account} />
       <p class={`state ${talon ? "failing" : "ok"}`}>
-        Talon: {talon ? plain(talon.reason.replace("talon_", "")) : "reachable"}
+        {talon?.reason === "model_failing"
+          ? "Model: failing"
+          : `Talon: ${talon ? plain(talon.reason.replace("talon_", "")) : "reachable"}`}
       </p>
       <Trouble problem={talon} />
       <p class="muted">
         {queuedIn} waiting to go in, {queuedOut} out.{" "}
         {deadLetters > 0 ? <a href="#page=attention">{plural(deadLetters, "dead letter")}</a> : "No dead letters"}.
       </p>
+      {newChatsLeft !== undefined && (
+        <p class={newChatsWaiting > 0 ? "warning" : "muted"}>
+          {plural(newChatsLeft, "new chat")} left today.
+          {newChatsWaiting > 0 && ` ${newChatsWaiting} waiting for another day.`}
+        </p>
+      )}
     </li>
   );
 }
 
-function Traffic({ minutes }: { minutes: TrafficMinute[] }): JSX.Element {
-  const total = (of: (minute: TrafficMinute) => number): number => minutes.reduce((sum, minute) => sum + of(minute), 0);
-  const countOf = ({ forwarded, sent }: TrafficMinute): number => forwarded + sent;
-  const count = total(countOf);
-  const peak = Math.max(1, ...minutes.map(countOf));
-  if (count === 0) return <p class="muted">No traffic in the last hour.</p>;
-  const delayMs = total((minute) => minute.meanDelayMs * countOf(minute)) / count;
+function WebhookCard({
+  tenant,
+  webhook: { origin, waiting, failed, error },
+}: {
+  tenant: string;
+  webhook: Webhook;
+}): JSX.Element {
   return (
-    <>
-      <p class="figures">
-        <span class="in">
-          <b>{total(({ forwarded }) => forwarded)}</b> to Talon
-        </span>
-        <span class="out">
-          <b>{total(({ sent }) => sent)}</b> to phones
-        </span>
-        <span>
-          <b>{delayMs < 1000 ? `${Math.round(delayMs)} ms` : `${(delayMs / 1000).toFixed(1)} s`}</b> mean delay
-        </span>
-      </p>
-      <svg
-        class="chart"
-        viewBox={`0 0 ${minutes.length} ${peak}`}
-        preserveAspectRatio="none"
-        role="img"
-        aria-label={`${count} messages in the last hour, at most ${peak} in a minute`}
-      >
-        {minutes.map(({ at, forwarded, sent }, index) => (
-          <g key={at}>
-            <title>{`${clock(at)}: ${forwarded} in, ${sent} out`}</title>
-            <rect class="in" x={index} width={0.8} y={peak - forwarded} height={forwarded} />
-            <rect class="out" x={index} width={0.8} y={peak - forwarded - sent} height={sent} />
-          </g>
-        ))}
-      </svg>
-      <p class="spread muted">
-        <span>An hour ago</span>
-        <span>Peak: {peak} a minute</span>
-        <span>Now</span>
-      </p>
-    </>
+    <li class="card">
+      <h4>
+        {origin || "A former webhook"} <span class="muted">{tenant}</span>
+      </h4>
+      <p class={`state ${error ? "failing" : "ok"}`}>{error ? "Failing" : "Taking its events"}</p>
+      {error && (
+        <>
+          <p>
+            {error} {plural(waiting, "event")} waiting, and {failed} given up.
+          </p>
+          <ActionButton action={{ run: () => admin.retryEvents({}), done: "The events are being posted again." }}>
+            Retry now
+          </ActionButton>
+        </>
+      )}
+    </li>
   );
 }
 
-export function Health({ status }: { status: GetStatusResponse | undefined }): JSX.Element {
-  const traffic = useLive(() => admin.getTraffic({})).value;
+export function Health(): JSX.Element {
+  const status = useStatus();
+  const traffic = useQuery({ queryKey: ["traffic"], queryFn: () => admin.getTraffic({}) }).data;
+  const days = useQuery({
+    queryKey: ["usage"],
+    queryFn: () => admin.getUsage({ days: CHARTED_DAYS }),
+    refetchInterval: 10_000,
+  }).data?.days;
+  const webhooks = status.tenants.flatMap(({ id, webhooks }) => webhooks.map((webhook) => ({ tenant: id, webhook })));
+  const spending = status.accounts.filter(
+    ({ id, accountTokensPerDay }) =>
+      accountTokensPerDay > 0 || days?.some(({ accountId, turns }) => accountId === id && turns > 0),
+  );
   return (
     <div class="page">
       <header>
@@ -89,16 +95,34 @@ export function Health({ status }: { status: GetStatusResponse | undefined }): J
       </header>
       <h3>Accounts</h3>
       <ul class="cards">
-        {status?.accounts.map((account) => (
+        {status.accounts.map((account) => (
           <AccountCard key={account.id} account={account} />
         ))}
       </ul>
-      {status?.accounts.length === 0 && (
+      {status.accounts.length === 0 && (
         <p class="muted">No accounts yet. Add one to the config, or with talon-imessage accounts add.</p>
       )}
+      {webhooks.length > 0 && (
+        <>
+          <h3>Webhooks</h3>
+          <ul class="cards">
+            {webhooks.map((each, index) => (
+              <WebhookCard key={index} {...each} />
+            ))}
+          </ul>
+        </>
+      )}
+      {spending.length > 0 && <h3>Model tokens</h3>}
+      {days &&
+        spending.map(({ id, accountTokensPerDay }) => (
+          <div key={id} class="card">
+            {status.accounts.length > 1 && <h4>{id}</h4>}
+            <Tokens days={days.filter(({ accountId }) => accountId === id)} cap={accountTokensPerDay} />
+          </div>
+        ))}
       <h3>The way to Talon</h3>
       <ul class="cards">
-        {status?.registrations.map(
+        {status.registrations.map(
           ({ tenant, provider, registrationId, callbackUrl, registeredAt, keyExpiresAt, warning }) => (
             <li key={`${tenant} ${provider} ${registrationId}`} class="card">
               <h4>
@@ -117,7 +141,7 @@ export function Health({ status }: { status: GetStatusResponse | undefined }): J
           ),
         )}
       </ul>
-      {status?.registrations.length === 0 && (
+      {status.registrations.length === 0 && (
         <p class="muted">Talon has not registered yet. Run talon-imessage connect.</p>
       )}
       <h3>The last hour</h3>

@@ -1,12 +1,13 @@
+import { useQuery } from "@tanstack/preact-query";
 import type { JSX } from "preact";
 import { retrying } from "./actions.js";
 import { admin, causeOf } from "./api.js";
 import { ActionButton, Dialog } from "./feedback.js";
-import { useLive } from "./live.js";
 import { exactly, plain } from "./words.js";
 
 export function Journey({ id, onClose }: { id: string; onClose(): void }): JSX.Element {
-  const { value: message, error } = useLive(() => admin.getMessage({ id }));
+  const { data, error } = useQuery({ queryKey: ["message", id], queryFn: () => admin.getMessage({ id }) });
+  const message = error ? undefined : data;
   return (
     <Dialog title={`Message ${id}`} onClose={onClose}>
       {message ? (
@@ -33,7 +34,7 @@ export function Journey({ id, onClose }: { id: string; onClose(): void }): JSX.E
         <p>{error ? causeOf(error) : "Loading…"}</p>
       )}
       <div class="actions end">
-        {message?.state === "dead" && (
+        {message?.state === "dead" && message.kind !== "tool" && (
           <ActionButton key="retry" action={retrying(id)}>
             Retry
           </ActionButton>

@@ -1,9 +1,17 @@
+import { QueryClientProvider } from "@tanstack/preact-query";
 import { type JSX, render } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import type { Refusal } from "./api.js";
 import { couldBeToken, session } from "./api.js";
 import { App } from "./app.js";
+import { queries } from "./queries.js";
+import { hasUnsent } from "./unsent.js";
 
-const WRONG = "Wrong token.";
+const REFUSALS: Record<Refusal, string> = {
+  wrong: "Wrong token. If it has worked before, it has been revoked or changed since.",
+  revoked: "Your token has been revoked or changed, so you were signed out. Ask an admin for a new one.",
+  too_narrow: "That token is for a program, and cannot read chats. The console needs the scope read, operate or admin.",
+};
 
 function SignIn({ error, onToken }: { error: string; onToken(token: string): void }): JSX.Element {
   const [place, setPlace] = useState("");
@@ -25,9 +33,9 @@ function SignIn({ error, onToken }: { error: string; onToken(token: string): voi
     <main class="sign-in">
       <form class="card" onSubmit={submit}>
         <h1>talon-imessage</h1>
-        <label for="token">Admin token</label>
+        <label for="token">Your token</label>
         <input id="token" name="token" type="password" autocomplete="current-password" required />
-        <p class="muted">{place && `This host's is ${place}.`}</p>
+        <p class="muted">{place && `This host's admin token is ${place}.`}</p>
         <p class="bad" role="alert">
           {error}
         </p>
@@ -39,30 +47,50 @@ function SignIn({ error, onToken }: { error: string; onToken(token: string): voi
   );
 }
 
-function Root(): JSX.Element {
-  const [error, setError] = useState<string | undefined>(session.token() ? undefined : "");
-  session.onRefused = () => {
-    session.end();
-    setError(WRONG);
-  };
-  function signIn(token: string): void {
-    if (couldBeToken(token)) session.begin(token);
-    setError(couldBeToken(token) ? undefined : WRONG);
-  }
-  // A new page, so that nothing of the old one stays in memory or in the address bar.
-  function signOut(): void {
-    session.end();
-    history.replaceState(null, "", location.pathname);
-    location.reload();
-  }
-  return error === undefined ? <App onSignOut={signOut} /> : <SignIn error={error} onToken={signIn} />;
+/** A link can carry the token in its fragment, which is never sent to a server. It is taken out of the address bar. */
+function linkedToken(): string | null {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token !== null) history.replaceState(null, "", location.pathname);
+  return token;
 }
 
-// A link can carry the token in its fragment, which is never sent to a server.
-const linked = new URLSearchParams(location.hash.slice(1)).get("token");
-if (linked) history.replaceState(null, "", location.pathname);
-if (linked && couldBeToken(linked)) session.begin(linked);
+/** A new page, so that nothing of the old one stays in memory or in the address bar. */
+function startAfresh(token?: string): void {
+  session.end();
+  if (token && couldBeToken(token)) session.begin(token);
+  history.replaceState(null, "", location.pathname);
+  location.reload();
+}
 
+function Root(): JSX.Element {
+  const [error, setError] = useState<string | undefined>(session.token() ? undefined : "");
+  session.onRefused = (why) => {
+    session.end();
+    setError(REFUSALS[why]);
+  };
+
+  function signIn(token: string): void {
+    queries.clear();
+    if (couldBeToken(token)) session.begin(token);
+    setError(couldBeToken(token) ? undefined : REFUSALS.wrong);
+  }
+
+  if (error !== undefined) return <SignIn error={error} onToken={signIn} />;
+  return (
+    <QueryClientProvider client={queries}>
+      <App onSignOut={() => startAfresh()} />
+    </QueryClientProvider>
+  );
+}
+
+const linked = linkedToken();
+if (linked) session.end();
+if (linked && couldBeToken(linked)) session.begin(linked);
+addEventListener("hashchange", () => {
+  const token = linkedToken();
+  if (token) startAfresh(token);
+});
+addEventListener("beforeunload", (event) => session.token() && hasUnsent() && event.preventDefault());
 // The second click of a double click lands on whatever the first has put there.
 addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
 

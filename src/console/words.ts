@@ -1,5 +1,5 @@
 /** How the API's names and times are put to a person. */
-import type { Chat, Entry } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import type { Entry } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 
 export const MODES: Record<string, string> = {
   agent: "Agent",
@@ -14,6 +14,7 @@ export const NEEDS: Record<string, string> = {
   hand_off: "Handed off",
   draft: "Draft",
   loop: "Loop",
+  failed: "Not delivered",
 };
 export const AUTHORS: Record<string, string> = {
   agent: "Agent",
@@ -39,16 +40,21 @@ const REASONS: Record<string, string> = {
   paced: "waiting its turn",
 };
 
+const CALL_FATES: Record<string, string> = {
+  review: "waits for approval",
+  in_flight: "approved",
+  done: "approved and made",
+  tool_error: "made, and its server answered with an error",
+  discarded: "refused",
+  unknown_outcome: "not known whether it was made",
+};
+
 export function plain(name: string): string {
   return REASONS[name] ?? name.replaceAll("_", " ");
 }
 
 export function tapback(name: string): string {
   return TAPBACKS[name] ?? name;
-}
-
-export function titleOf({ name, subject, type }: Pick<Chat, "name" | "subject" | "type">): string {
-  return name || (type === "group" ? "Unnamed group" : subject);
 }
 
 export function plural(count: number, noun: string): string {
@@ -76,6 +82,7 @@ export function lineOf({ kind, text, files, card, change, removed, state }: Entr
     prompt: `Prompted the agent: ${text}`,
     vote: `${removed ? "Took back a vote for" : "Voted for"} ${text}`,
     poll: `Poll: ${text}`,
+    tool: `Call of ${text}`,
     edit: `Edited a message to: ${text}`,
     unsend: "Unsent a message",
     group:
@@ -89,7 +96,9 @@ export function lineOf({ kind, text, files, card, change, removed, state }: Entr
 }
 
 /** What became of it, and whether that is trouble. Empty for a text that simply reached the agent. */
-export function fateOf({ state, reason, author }: Entry): { text: string; isTrouble?: boolean } {
+export function fateOf({ state, reason, author, kind }: Entry): { text: string; isTrouble?: boolean } {
+  if (kind === "tool") return { text: CALL_FATES[reason] ?? plain(reason), isTrouble: state === "dead" };
+  if (reason === "review") return { text: "Draft" };
   const why = reason && reason !== "stored" ? `: ${plain(reason)}` : "";
   if (state === "dead" || state === "failed") return { text: `Not delivered${why}`, isTrouble: true };
   if (author === "person" || author === "owner") {
@@ -99,4 +108,23 @@ export function fateOf({ state, reason, author }: Entry): { text: string; isTrou
   }
   if (state === "withheld" || state === "skipped") return { text: `Not sent${why}` };
   return { text: state === "queued" ? `Sending${why}` : state.replace(/^./, (first) => first.toUpperCase()) };
+}
+
+/** It is ours, and is on nobody's phone. */
+export function isUnsent({ author, state, kind }: Entry): boolean {
+  return (
+    author !== "person" &&
+    author !== "owner" &&
+    kind !== "prompt" &&
+    ["withheld", "skipped", "dead", "failed"].includes(state)
+  );
+}
+
+/** What goes before an entry's words in a list: who wrote it, and that it was not sent, if it was not. */
+export function leadOf(entry: Entry, { isGroup }: { isGroup: boolean }): string {
+  const { by, author, sender, senderName, state, kind } = entry;
+  const who = by || (AUTHORS[author] ?? (isGroup ? senderName || sender : ""));
+  const isWaiting = state === "queued" && who !== "" && author in AUTHORS && kind !== "prompt";
+  const fate = kind === "tool" || isUnsent(entry) || isWaiting ? ` (${fateOf(entry).text})` : "";
+  return who && `${who}${fate}: `;
 }

@@ -18,8 +18,8 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     const names = () => page.locator(".chat .name bdi").allInnerTexts();
     for (const [query, found] of [
       ["ADÁ", ["Ada"]],
-      ["555-0102", ["Ben"]],
-      ["crew", ["Morning crew", "Ben"]],
+      ["\u202a+1 (0)555\u2013555\u20130102\u202c", ["+15555550142", "Ben", "Morning crew"]],
+      ["crew", ["Morning crew", "Morning crew"]],
       ["dripping", ["Ada"]],
     ]) {
       await page.getByLabel("Search").fill(query);
@@ -43,7 +43,7 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     const press = (target) => tabTo(target).then(() => page.keyboard.press("Enter"));
     await press(page.locator("a.chat"));
     await press(button("Take over"));
-    await shows(".notice", "You have this chat");
+    await shows(".notice", "is taken over");
     await tabTo(page.getByLabel("Your reply"));
     await page.keyboard.type("Half of xx");
     for (const _twice of numbered(2)) await page.keyboard.press("Shift+ArrowLeft");
@@ -51,7 +51,7 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     await shows(".thread", "still there?");
     await page.keyboard.type("it");
     for (const _twice of numbered(2)) await page.keyboard.press("Enter");
-    await shows(".thread", /Half of it\s+Operator.*Sent/);
+    await shows(".thread", /Half of it\s+Admin.*Sent/);
     await press(button("Hand back"));
     await expect.poll(async () => (await admin.listChats({})).chats[0].mode).toBe("agent");
     await page.reload();
@@ -87,7 +87,7 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     const { page, button, go, shows } = await openConsole(world, chatAt(chats.ben), {
       viewport: { width: 1280, height: 900 },
     });
-    await page.getByLabel("Draft").fill("About $90.");
+    await page.getByLabel("Draft", { exact: true }).fill("About $90.");
     await button("Send as edited").click();
     await expect.poll(() => said().at(-1)).toBe("About $90.");
     await page
@@ -97,8 +97,8 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     await expect.poll(() => String(phone.sent.at(-1).file?.bytes)).toBe("$90");
 
     await go(chatAt(chats.ada));
-    await page.getByRole("button", { name: /^Cancel the reminder/ }).click();
-    await button("Cancel it").click();
+    await page.getByRole("button", { name: /^Delete the reminder/ }).click();
+    await button("Delete reminder").click();
     await shows("aside", "None.");
     const [saved] = await Promise.all([page.waitForEvent("download"), button("Export their data").click()]);
     expect(JSON.parse(readFileSync(await saved.path(), "utf8"))).toMatchObject({

@@ -19,7 +19,7 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     const { page, errors, origins, textOf } = await openPage();
     await page.goto(`${host.url}/console/`);
     const enter = async (token) => {
-      await page.getByLabel("Admin token").fill(token);
+      await page.getByLabel("Your token").fill(token);
       await page.keyboard.press("Enter");
     };
     for (const token of ["“quoted”", "токен", "wrong"]) {
@@ -30,7 +30,7 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     await enter(ADMIN_TOKEN);
     await expect.poll(() => textOf("main")).toContain("No accounts yet");
     await page.getByRole("button", { name: "Sign out" }).click();
-    await page.getByLabel("Admin token").waitFor();
+    await page.getByLabel("Your token").waitFor();
     expect([await page.locator("nav").count(), await page.evaluate(() => sessionStorage.length)]).toEqual([0, 0]);
     expect([errors, [...origins]]).toEqual([[], [host.url]]);
   });
@@ -60,7 +60,8 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     );
     const { page, button, go, shows } = await openConsole({ url }, "page=attention");
     await shows(".attention-items", /25 texts, of which 20 are kept[\s\S]*passes 20 texts[\s\S]*m19/);
-    const places = () => Promise.all([first, second].map((each) => button(`Allow ${each}`).boundingBox()));
+    const places = () =>
+      Promise.all([0, 1].map((index) => page.locator(".attention-items > li").nth(index).boundingBox()));
     const before = await places();
     await button(`Allow ${first}`).hover();
     phone.text({ from: third, text: "third" });
@@ -106,7 +107,7 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     ["dark", 1280],
     ["light", 375],
     ["dark", 375],
-  ])("has no serious flaw on any page, %s at %i px", async (colorScheme, width) => {
+  ])("has no flaw on any page, %s at %i px", async (colorScheme, width) => {
     const world = await busyDay();
     await world.text(BEN, "x".repeat(300));
     const { page, errors, flaws, go, shows } = await openConsole(world, "", {
@@ -117,6 +118,7 @@ describe.skipIf(!inject("chromium"))("the console", () => {
       ["page=inbox", "Morning crew"],
       ["page=attention", "boilers"],
       ["page=people", "Nobody"],
+      [`page=people&account=main&address=${encodeURIComponent(BEN)}`, "Morning crew"],
       ["page=health", "to phones"],
       [chatAt(world.chats.ben), /draft[\s\S]*moved on/],
       [chatAt(world.chats.ada), "by Monday"],
@@ -125,6 +127,13 @@ describe.skipIf(!inject("chromium"))("the console", () => {
       await shows("main", text);
       expect(await flaws(), fragment).toEqual([]);
     }
+    await go("page=inbox");
+    await page.getByLabel("Search", { exact: true }).fill("dripping");
+    await page.getByRole("button", { name: "New conversation" }).click();
+    await shows(".found", "dripping");
+    expect(await flaws(), "a search, and a new conversation").toEqual([]);
+    await page.keyboard.press("Escape");
+    await page.locator(".found").click();
     await page.locator("button.meta").first().click();
     await shows("dialog", "What the model was given");
     expect([await flaws(), errors]).toEqual([[], []]);

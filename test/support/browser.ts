@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
 import { expect, inject, onTestFinished } from "vitest";
@@ -19,12 +20,12 @@ export async function openPage(options = {}) {
 }
 
 /** The console of a host, signed in, at this fragment. */
-export async function openConsole({ url }, fragment = "", options = {}) {
+export async function openConsole({ url }, fragment = "", { token = ADMIN_TOKEN, ...options } = {}) {
   const opened = await openPage(options);
   const { page, textOf } = opened;
   page.setDefaultTimeout(60_000);
-  await page.goto(`${url}/console#token=${ADMIN_TOKEN}`);
-  await page.locator("nav").waitFor();
+  await page.goto(`${url}/console#token=${token}`);
+  await page.locator("nav").waitFor({ state: "attached" });
   const go = (to) => page.evaluate((hash) => Object.assign(location, { hash }) && undefined, to);
   await go(fragment);
   return {
@@ -32,17 +33,23 @@ export async function openConsole({ url }, fragment = "", options = {}) {
     go,
     button: (name) => page.getByRole("button", { name, exact: true }),
     shows: (selector, text) => expect.poll(() => textOf(selector)).toMatch(text),
-    /** What axe-core finds serious, and whatever is wider than the screen. */
+    /** Every call to the host then takes this much longer. */
+    slowDown: (ms) =>
+      page.route(/AdminService/, (route) =>
+        sleep(ms)
+          .then(() => route.continue())
+          .catch(() => {}),
+      ),
+    /** What axe-core finds, and whatever is wider than the screen. */
     async flaws() {
       await page.evaluate(axe.source);
       return page.evaluate(async () => {
         const { violations } = await window.axe.run();
-        const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
         const wide = [...document.querySelectorAll("html, main, .thread, .scroll, dialog")].filter(
           (each) => each.scrollWidth > each.clientWidth,
         );
         return [
-          ...serious.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
+          ...violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
           ...wide.map(({ tagName, className }) => `wide: ${tagName} ${className}`),
         ];
       });

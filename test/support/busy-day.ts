@@ -1,4 +1,5 @@
 import sharp from "sharp";
+import { adminClient } from "../../mocks/host.js";
 import { until } from "../../mocks/net.js";
 import { faults } from "../../mocks/simulator.js";
 import { ADA, BEN, quietWorld, STRANGER } from "./world.js";
@@ -35,7 +36,8 @@ export async function busyDay() {
   phone.react({ from: ADA, target: guid, reaction: "like" });
   await text(ADA, "Thanks. Can I get the call-out fee back too?");
   await talon.tools.call(talon.sessionFor(talon.events.at(-1)).id, "hand_off", { reason: "Asks for a refund" });
-  await admin.send({ to: ADA, text: "Of course. It will be on your card by Monday." });
+  const desk = adminClient(world.url, (await admin.createToken({ name: "Front desk", scope: "operate" })).token);
+  await desk.send({ to: ADA, text: "Of course. It will be on your card by Monday." });
   await admin.send({ to: ADA, text: "We are on our way.", sendAt: Date.now() + 3 * 86_400_000 });
   await until("the operator's text", () => said().length === 3);
   return Object.assign(world, { chats: { ada: chatId, ben: asked.chatId } });
