@@ -35,7 +35,8 @@ function isAllowed(file: string, target: string): boolean {
   if (file.startsWith("src/console/"))
     return target.startsWith("src/gen/talon_imessage/") || target.startsWith("src/client/");
   if (file.startsWith("plugins/")) return target === PLUGIN_CONTRACT || file === "plugins/index.ts";
-  if (!target.startsWith("src/")) return file === "src/main.ts" && target === "plugins/index.js";
+  if (!target.startsWith("src/"))
+    return ["src/main.ts", "src/index.ts"].includes(file) && target === "plugins/index.js";
   return layerOf(target) >= 0 && layerOf(target) < layerOf(file);
 }
 

@@ -1,9 +1,10 @@
-import { createRequire } from "node:module";
+import { createRequire, register } from "node:module";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { messageOf } from "../support/errors.js";
+import { BUILT } from "../support/isolate.js";
 import { SettingsError } from "./issues.js";
 import { accountSchema } from "./schema.js";
 
@@ -35,6 +36,7 @@ export async function loadPlugins(builtIn: ProviderPlugin[], modules: string[], 
     plugins.set(name, candidate as ProviderPlugin);
   };
   for (const plugin of builtIn) add(plugin);
+  if (modules.length > 0) offerOwnPackage(folder);
   for (const [index, specifier] of modules.entries()) {
     try {
       add(((await import(locate(specifier, folder))) as { default?: unknown }).default);
@@ -43,6 +45,18 @@ export async function loadPlugins(builtIn: ProviderPlugin[], modules: string[], 
     }
   }
   return plugins;
+}
+
+let isOffered = false;
+
+/** So that a plugin's file beside the config can import `talon-imessage/plugin`, wherever this package is installed. */
+function offerOwnPackage(folder: string): void {
+  try {
+    createRequire(join(folder, "config")).resolve("talon-imessage/plugin");
+  } catch {
+    if (!isOffered) register(pathToFileURL(join(BUILT, "config/resolve-hook.js")));
+    isOffered = true;
+  }
 }
 
 /** A package is looked for beside the config file first, then beside this one. */

@@ -4,7 +4,7 @@ import { decoder as amrDecoder } from "@audio/decode-amr";
 import { decoder as mp3Decoder } from "@audio/decode-mp3";
 import { decoder as wavDecoder } from "@audio/decode-wav";
 import { BufferSource, EncodedPacketSink, Input, OGG } from "mediabunny";
-import { OpusDecoder } from "opus-decoder";
+import OpusScript from "opusscript";
 import { limits } from "../support/limits.js";
 import { readOpusCaf } from "./caf.js";
 
@@ -61,15 +61,11 @@ async function* piecesOf({ path, mediaType }: AudioFile, sampleRate: Rate): Asyn
       ? readOpusCaf(bytes)?.packets
       : /^audio\/ogg.*opus/.test(mediaType) && (await oggPackets(bytes));
   if (!packets) throw new Error("it is not WAV, MP3, AMR, or Opus in Ogg or CAF");
-  const opus = new OpusDecoder({
-    channels: 1,
-    streamCount: 1,
-    coupledStreamCount: 0,
-    channelMappingTable: [0],
-    sampleRate,
-  });
-  await opus.ready;
-  for (const packet of packets) yield opus.decodeFrame(packet);
+  const opus = new OpusScript(sampleRate, 1);
+  for (const packet of packets) {
+    const samples = new Int16Array(new Uint8Array(opus.decode(Buffer.from(packet))).buffer);
+    yield { channelData: [Float32Array.from(samples, (sample) => sample / 32_768)], sampleRate };
+  }
 }
 
 async function oggPackets(bytes: Buffer): Promise<Uint8Array[]> {

@@ -1,26 +1,13 @@
 import { lookup } from "node:dns";
-import { BlockList, isIP, type LookupFunction } from "node:net";
+import { isIP, type LookupFunction } from "node:net";
+import ipaddr from "ipaddr.js";
 import { UserError } from "./errors.js";
 
-// Private and loopback addresses stay open: that is where self-hosters keep Talon.
-const forbidden = new BlockList();
-forbidden.addSubnet("169.254.0.0", 16);
-forbidden.addSubnet("fe80::", 10, "ipv6");
-forbidden.addSubnet("64:ff9b::a9fe:0", 112, "ipv6"); // link-local, through NAT64
-forbidden.addAddress("100.100.100.200"); // Alibaba Cloud
-forbidden.addAddress("168.63.129.16"); // Azure
-forbidden.addAddress("192.0.0.192"); // Oracle Cloud
-forbidden.addAddress("fd00:ec2::254", "ipv6"); // AWS
-forbidden.addAddress("fd20:ce::254", "ipv6"); // Google Cloud
-const notPublic = new BlockList();
-for (const subnet of [
-  ...["0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16"],
-  // The IPv6 ones that carry an IPv4 address inside could carry any of those.
-  ...["198.18.0.0/15", "224.0.0.0/3", "::/96", "64:ff9b::/32", "2001::/32", "2002::/16", "fc00::/6"],
-]) {
-  const [address = "", bits] = subnet.split("/");
-  notPublic.addSubnet(address, Number(bits), isIP(address) === 6 ? "ipv6" : "ipv4");
-}
+/** Cloud metadata services outside the link-local ranges: those of Alibaba, Azure, Oracle, AWS and Google. */
+const METADATA_ADDRESSES = ["100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254"];
+const LINK_LOCAL_BY_NAT64 = ipaddr.parseCIDR("64:ff9b::a9fe:0/112");
+/** These carry an IPv4 address inside, which could be any. The library does not know them all. */
+const WRAPPING_IPV4 = ["::/96", "64:ff9b::/32"].map((range) => ipaddr.parseCIDR(range));
 
 const METADATA_NAMES = new Set(["metadata", "metadata.goog", "metadata.google.internal", "instance-data"]);
 
@@ -29,11 +16,14 @@ export type Reach = "private too" | "public";
 
 /** What kind of address it is, if it is out of reach. */
 function forbiddenAs(host: string, reach: Reach): string | undefined {
-  const isIn = (list: BlockList): boolean => isIP(host) !== 0 && list.check(host, isIP(host) === 6 ? "ipv6" : "ipv4");
-  if (METADATA_NAMES.has(host) || isIn(forbidden)) return "a link-local or cloud metadata address";
-  return reach === "public" && (isIn(notPublic) || /(^|\.)localhost$/.test(host))
-    ? "a private or loopback address"
-    : undefined;
+  const address = isIP(host) === 0 ? undefined : ipaddr.process(host);
+  const isIn = (range: typeof LINK_LOCAL_BY_NAT64): boolean => address?.kind() === "ipv6" && address.match(range);
+  const isMetadata = METADATA_NAMES.has(host) || METADATA_ADDRESSES.includes(String(address));
+  if (isMetadata || address?.range() === "linkLocal" || isIn(LINK_LOCAL_BY_NAT64))
+    return "a link-local or cloud metadata address";
+  // Private and loopback addresses stay open otherwise: that is where self-hosters keep Talon.
+  const isPrivate = address ? address.range() !== "unicast" || WRAPPING_IPV4.some(isIn) : /(^|\.)localhost$/.test(host);
+  return reach === "public" && isPrivate ? "a private or loopback address" : undefined;
 }
 
 export function isNamed(url: URL, allowedHosts: readonly string[]): boolean {
