@@ -21,6 +21,7 @@ import type { BindingId, ChatId } from "../store/ids.js";
 import { listMembers } from "../store/members.js";
 import { pageEntries } from "../store/search.js";
 import type { Sql } from "../store/sql.js";
+import { sideBySide } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
 import { shorten } from "../support/text.js";
 import type { Caller } from "./access.js";
@@ -55,7 +56,7 @@ async function openAfterTakeover(
 ): Promise<"unanswered" | "failed" | undefined> {
   for (const entry of await pageEntries(sql, {
     binding: binding.id,
-    chats: [chat, String(subject)],
+    chats: [...new Set([chat, String(subject)])],
     limit: LOOKED_BACK,
   })) {
     const { author, state } = entry;
@@ -72,7 +73,7 @@ export async function describeChat(sql: Sql, account: Account, id: ChatId, hasDr
   const { binding, settings, kind: type, subject, stored: chat } = conversation;
   const isTaken = effectiveMode({ ...conversation, pausedFor: null }) === "human";
   const isHandedOff = isTaken && conversation.takeover === "hand_off";
-  const [last] = await pageEntries(sql, { binding: binding.id, chats: [id, String(subject)], limit: 1 });
+  const [last] = await pageEntries(sql, { binding: binding.id, chats: [...new Set([id, String(subject)])], limit: 1 });
   const target = await targetOf(sql, conversation, detailsOf(chat)?.chat.matchFields?.line);
   const open = isTaken && conversation.takeover === "operator" && (await openAfterTakeover(sql, conversation));
   const needs = {
@@ -147,11 +148,9 @@ export function chatMethods({
       const rows = named
         ? [named].filter(isListed).map(({ binding, chat: id }) => ({ binding: binding.id, id, lastAt: 0 }))
         : await listChats(sql, { bindings, among, type: only === "group" ? only : undefined, after, limit: limit + 1 });
-      const chats: Described[] = [];
-      for (const { binding, id } of rows.slice(0, limit))
-        chats.push(
-          await describeChat(sql, accounts.get(binding) as Account, id, unusual.withDrafts.has(`${binding} ${id}`)),
-        );
+      const chats = await sideBySide(sql, rows.slice(0, limit), ({ binding, id }) =>
+        describeChat(sql, accounts.get(binding) as Account, id, unusual.withDrafts.has(`${binding} ${id}`)),
+      );
       const last = rows.length > limit && rows[limit - 1];
       return { chats: chats.filter(keep), next: last ? placeToken(last.lastAt, last.binding, last.id) : "" };
     },

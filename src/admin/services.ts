@@ -36,6 +36,8 @@ export interface HostServices {
   /** Set if this host runs a Talon of its own. */
   talon?: { problem: Problem | undefined; restarts: number };
   spoolDir: string;
+  /** The id under which this process holds its leases. */
+  replica: string;
   /** Undefined unless this replica is working the account. */
   connectionOf(binding: BindingId): Connection | undefined;
   isReady(): Promise<boolean>;

@@ -13,7 +13,7 @@ export async function serve(run: Invocation): Promise<void> {
   // Stays installed, since a second signal must not cut the calls that the first one is waiting for.
   const signalled = new Promise<string>((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
   let starting: Promise<Runtime> | undefined;
-  process.on("SIGHUP", () => starting?.then((runtime) => runtime.reload()));
+  process.on("SIGHUP", () => starting?.then((runtime) => runtime.reload("SIGHUP")));
   // Node would print these whole, and an HTTP client's error holds its credentials.
   process.on("unhandledRejection", (error) => log.error({ error: messageOf(error) }, "a promise failed unobserved"));
   process.on("uncaughtException", (error) => {

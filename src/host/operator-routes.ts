@@ -2,14 +2,10 @@ import { create, type JsonObject } from "@bufbuild/protobuf";
 import type { FastifyInstance } from "fastify";
 import { AlreadyConnectedError } from "../accounts/enrol.js";
 import { type Caller, requireAccess, SCRAPE } from "../admin/access.js";
-import { accountState } from "../admin/account-state.js";
-import { readBacklogs } from "../admin/backlogs.js";
+import { snapshotFor } from "../admin/gauges.js";
 import { adminApi, invoke } from "../admin/rpc.js";
 import type { HostServices } from "../admin/services.js";
-import { View } from "../admin/view.js";
 import { AddAccountRequestSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
-import { tokensOnDay } from "../store/usage.js";
-import { DAY } from "../support/time.js";
 import type { Authenticator } from "./auth.js";
 import { consoleRoutes } from "./console-routes.js";
 import { jsonBody, malformed } from "./http.js";
@@ -58,18 +54,9 @@ function plainRoutes(app: FastifyInstance, services: HostServices): void {
 
   app.get("/metrics", async ({ caller }, reply) => {
     requireAccess(caller, SCRAPE);
-    const directory = new View(services.directory, caller.tenant);
-    await services.isReady();
-    const backlogs = await readBacklogs(directory);
-    const used = backlogs && (await tokensOnDay(directory.store.journal.sql, Math.floor(Date.now() / DAY)));
-    const tokens = used && new Map(used.map((row) => [row.binding, row.tokens]));
-    const accounts = directory.bindings.map((binding) => ({
-      id: binding.accountId,
-      tenant: binding.tenant,
-      tokensToday: tokens && (tokens.get(binding.id) ?? 0),
-      ...accountState(directory, binding),
-    }));
     const { metrics } = services.monitor;
-    return reply.type(metrics.contentType).send(await metrics.render({ accounts, backlogs }, caller.tenant));
+    return reply
+      .type(metrics.contentType)
+      .send(await metrics.render(await snapshotFor(services, caller.tenant), caller.tenant));
   });
 }

@@ -30,8 +30,8 @@ import { Supervisor } from "./supervisor.js";
 export interface Runtime {
   url: string;
   store: Store;
-  /** Reads the config again. What came of it is logged. */
-  reload(): Promise<void>;
+  /** Reads the config again, and logs what came of it. `actor` is for the audit log. */
+  reload(actor: string): Promise<{ error: string }>;
   /** Stops taking work, and gives calls in flight a bounded time to finish. */
   stop(): Promise<void>;
 }
@@ -74,7 +74,12 @@ async function serve(
   const { config, store } = directory;
   const monitor = new Monitor(
     log,
-    { store, alertTarget: () => directory.config, tenantOf: (id) => directory.account(id)?.binding.tenant ?? "" },
+    {
+      store,
+      alertTarget: () => directory.config,
+      accountAt: (binding) => directory.accountAt(binding)?.settings.id,
+      tenantOf: (id) => directory.account(id)?.binding.tenant ?? "",
+    },
     timings,
   );
   const webhooksOf = (binding: BindingId): Webhook[] => {
@@ -116,6 +121,7 @@ async function serve(
     authenticator,
     reloader,
     talon,
+    replica: supervisor.id,
     acceptor: new Acceptor(directory),
     tenancy: new Tenancy(directory, enrolment, (key) => key === authenticator.adminToken),
     connectionOf: (binding) => supervisor.connectionOf(binding),
@@ -143,9 +149,10 @@ async function serve(
   return {
     url,
     store,
-    async reload() {
-      await reloader.reloadAndLog();
-      await store.journal.write((tx) => audit(tx, { actor: "SIGHUP", tenant: null, action: "Reload", target: "" }));
+    async reload(actor) {
+      const outcome = await reloader.reloadAndLog();
+      await store.journal.write((tx) => audit(tx, { actor, tenant: null, action: "Reload", target: "" }));
+      return outcome;
     },
     async stop() {
       stopping.abort();

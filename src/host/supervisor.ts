@@ -14,7 +14,7 @@ const BEATS_PER_LEASE = 5;
 
 /** Keeps a worker running for each account that this replica should hold: all of them, or with others, a fair share. */
 export class Supervisor {
-  private readonly id = randomUUID();
+  readonly id = randomUUID();
   private readonly store: Store;
   private readonly workers = new Map<number, Worker>();
   private readonly leaving = new Map<number, Promise<void>>();

@@ -155,6 +155,7 @@ export class Worker {
       timings,
       files,
       ownAddresses: [],
+      justSent: new Set(),
       health: this.reporter.health,
       stopping: this.stopping.signal,
       ...leased,

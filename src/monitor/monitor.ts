@@ -2,6 +2,7 @@ import { type Alert, Alerts, type AlertTarget } from "../events/alerts.js";
 import type { EventAlert } from "../events/event-alerts.js";
 import { alertsFor } from "../events/event-alerts.js";
 import type { Event, Subscriber } from "../store/events.js";
+import type { BindingId } from "../store/ids.js";
 import type { Sql } from "../store/sql.js";
 import type { Store } from "../store/store.js";
 import type { Direction } from "../store/tables.js";
@@ -20,7 +21,12 @@ export class Monitor implements Subscriber {
   constructor(
     readonly log: Logger,
     /** The two functions are asked each time, since a reload can change their answers. */
-    private readonly host: { store: Store; alertTarget(): AlertTarget; tenantOf(account: string): string },
+    private readonly host: {
+      store: Store;
+      alertTarget(): AlertTarget;
+      tenantOf(account: string): string;
+      accountAt(binding: BindingId): string | undefined;
+    },
     timings: Timings,
   ) {
     this.wrongKeys = new WrongKeys(log);
@@ -34,6 +40,12 @@ export class Monitor implements Subscriber {
   }
 
   committed(events: Event[]): void {
+    for (const { type, binding } of events) {
+      const counter =
+        type === "turn.failed" ? this.metrics.unanswered : type === "reply.recovered" && this.metrics.recovered;
+      const account = counter && this.host.accountAt(binding);
+      if (account) counter.inc({ account, tenant: this.host.tenantOf(account) });
+    }
     for (const { alert, event, count } of this.uncommitted.get(events) ?? []) {
       if (event.type === "message.dead") this.count(alert.subject, event.direction, "dead", count);
       this.logAlert(alert);

@@ -1,0 +1,53 @@
+import type { Snapshot } from "../monitor/metrics.js";
+import { livingReplicas } from "../store/leases.js";
+import { tokensOnDay } from "../store/usage.js";
+import { DAY } from "../support/time.js";
+import { accountState } from "./account-state.js";
+import { readBacklogs } from "./backlogs.js";
+import { describeWebhooks } from "./events.js";
+import type { HostServices } from "./services.js";
+import { View } from "./view.js";
+
+/**
+ * The gauges come from the store that all replicas share. So that they add up, each replica reports the accounts that
+ * it works, and the first also reports what is nobody's.
+ */
+export async function snapshotFor(services: HostServices, tenant: string | undefined): Promise<Snapshot> {
+  const directory = new View(services.directory, tenant);
+  const { journal, shared } = directory.store;
+  await services.isReady();
+  const backlogs = await readBacklogs(directory);
+  const living = (shared && backlogs ? await livingReplicas(journal.sql) : []).map(({ id }) => id).sort();
+  const isFirst = !shared || (living[0] ?? services.replica) === services.replica;
+  const bindings = directory.bindings.filter(
+    ({ holder }) => holder === services.replica || (isFirst && !living.includes(holder ?? "") && (!shared || backlogs)),
+  );
+  const ours = new Set(bindings.map(({ accountId }) => accountId));
+  const known = new Set(directory.bindings.map(({ accountId }) => accountId));
+  const isOurs = ({ accountId }: { accountId: string }): boolean =>
+    ours.has(accountId) || (isFirst && !known.has(accountId));
+
+  const used = backlogs && (await tokensOnDay(journal.sql, Math.floor(Date.now() / DAY)));
+  const tokens = used && new Map(used.map((row) => [row.binding, row.tokens]));
+  const accounts = bindings.map((binding) => {
+    const { status, reason, talon, answers } = accountState(directory, binding);
+    const tokensToday = tokens && (tokens.get(binding.id) ?? 0);
+    return {
+      id: binding.accountId,
+      tenant: binding.tenant,
+      status,
+      reason,
+      tokensToday,
+      talon: (services.talon?.problem ?? talon ?? answers)?.reason,
+    };
+  });
+  const webhooks: Snapshot["webhooks"] = [];
+  for (const each of isFirst && backlogs ? directory.tenants : [])
+    for (const { waiting = 0, failed = 0 } of await describeWebhooks(journal.sql, each))
+      webhooks.push({ tenant: each.id, waiting, failed });
+  return {
+    accounts,
+    webhooks,
+    backlogs: backlogs && { queued: backlogs.queued.filter(isOurs), dead: backlogs.dead.filter(isOurs) },
+  };
+}
