@@ -38,6 +38,8 @@ export interface AccountContext extends Account, LoopOptions {
   /** When this store was restored from a backup, or zero. What happened before then may have been dealt with already. */
   restoredAt: number;
   crashes: CrashGuard;
+  /** The GUIDs of the bubbles that were sent last, so that reading them back costs no look-up. */
+  justSent: Set<string>;
   /** Whether this chat's line has read its provider's log to the end lately. */
   isCaughtUp(chat: ChatId): boolean;
   connection: Connection;

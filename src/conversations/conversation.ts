@@ -79,7 +79,7 @@ export async function conversationOf(sql: Sql, { binding, settings }: Account, k
   // A provider can put a message from another of the person's addresses into the same chat.
   const flags = state.chat && state.chat.subject !== subject ? await flagsOf(sql, binding.id, subject) : state.flags;
   const row = state.conversation ?? (await conversationToJoin(sql, { binding, settings }, { chat, subject }));
-  return { ...row, ...flags, binding, settings, kind, chat, subject, stored: state.chat };
+  return { binding, settings, kind, chat, subject, stored: state.chat, ...row, ...flags };
 }
 
 /** For a chat that is not stored. If it joins none, it still starts with the person's mode, takeover and pause. */

@@ -104,13 +104,13 @@ export function sendFacts(
 ): Facts {
   // A draft stays one until someone has read it, whatever becomes of the mode.
   return {
-    ...body,
-    needsApproval: body.needsApproval || hold === "review",
-    expiresAt: expiryOf({ body, progress }),
     conversation,
     origin,
     at: createdAt,
     now: Date.now(),
+    ...body,
+    needsApproval: body.needsApproval || hold === "review",
+    expiresAt: expiryOf({ body, progress }),
   };
 }
 
@@ -160,14 +160,24 @@ export async function enqueue(
     by,
     ...content
   } = outgoing;
-  const body: Reply = { ...content, files: content.files ?? [], registrationId: binding.registrationId };
+  const body: Reply = { registrationId: binding.registrationId, ...content, files: content.files ?? [] };
   const { text, unsaid } =
     origin === "agent" ? await agentsWords(tx, conversation, outgoing) : { text: written, unsaid: undefined };
   const facts = sendFacts(conversation, { body, origin, createdAt: Date.now(), hold: null });
   const decision = unsaid ? GO : await decideSend({ sql: tx, write: (work) => work(tx) }, conversation, facts);
   const message: NewMessage<Reply> = {
-    ...{ scope: outboxScope(binding), key, direction: "out", binding: binding.id, chat, subject, origin },
-    ...{ position, freshAt, fingerprint, body, reason },
+    scope: outboxScope(binding),
+    key,
+    direction: "out",
+    binding: binding.id,
+    chat,
+    subject,
+    origin,
+    position,
+    freshAt,
+    fingerprint,
+    body,
+    reason,
     kind: body.action ? "action" : "reply",
     state: "queued",
     isAwaited: isAwaited({ body, origin }),

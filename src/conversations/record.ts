@@ -20,7 +20,7 @@ export async function recordIncoming(
   const content = contentOf(change);
   const { chat, sender, id: guid, at } = change;
   const who = byOwner ? ({ author: "owner" } as const) : ({ author: "person", sender } as const);
-  if (content) await addEntry(tx, { ...row, ...who, chat: chat.id, guid, at, ...content });
+  if (content) await addEntry(tx, { chat: chat.id, guid, at, ...row, ...who, ...content });
 }
 
 /** Tells other programs what a person wrote, once they are let in. */
@@ -34,9 +34,9 @@ export function announceWritten(
     const written = { sender, at, text: spokenAndTyped(change), target: change.replyTo };
     const files = change.attachments.map(({ name }) => name ?? "");
     tx.emit({
-      ...about,
       type: "message.received",
       chat: chat.id,
+      ...about,
       written,
       data: { service: chat.service, ...(files.length > 0 && { files }) },
     });

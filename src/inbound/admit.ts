@@ -24,7 +24,9 @@ import type { Admitted } from "./verdict.js";
 export async function admit(tx: Tx, context: AccountContext, changes: Incoming[]): Promise<Admitted[]> {
   const binding = context.binding.id;
   const stored: Admitted[] = [];
-  const page = changes.map((change) => normalised(change, context));
+  const page = changes
+    .filter(({ kind, id }) => kind !== "own" || !context.justSent.delete(id))
+    .map((change) => normalised(change, context));
   for (const run of runsOf(page, context)) {
     const verdicts = await sideBySide(tx, run, (change) => classify(tx, context, change));
     const admitted = verdicts.filter((verdict) => verdict !== undefined);

@@ -43,13 +43,17 @@ export async function classify(
   const said = change.kind === "message" ? change : undefined;
   const known = { chat: change.chat.id, subject: subjectOf(settings, change), kind: change.chat.type };
   const admission = await readAdmission(tx, {
-    ...{ ...known, binding: binding.id, key: change.id, fingerprint: said?.fingerprint },
-    ...{ text: said?.text.trim() ?? "", since: change.at - ECHO_WINDOW_MS },
+    binding: binding.id,
+    key: change.id,
+    fingerprint: said?.fingerprint,
+    text: said?.text.trim() ?? "",
+    since: change.at - ECHO_WINDOW_MS,
+    ...known,
   });
   if (admission.isRepeat) return undefined;
-  const conversation = await conversationOf(tx, context, { ...known, state: admission.state });
+  const conversation = await conversationOf(tx, context, { state: admission.state, ...known });
   const admitted = await classifyNew(tx, context, { change, conversation, admission });
-  return admitted && { ...admitted, conversation };
+  return admitted && { conversation, ...admitted };
 }
 
 async function classifyNew(

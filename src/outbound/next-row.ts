@@ -43,7 +43,7 @@ export async function nextRow(context: AccountContext, chat: ChatId): Promise<Ne
   // The head nearly always goes, so the rest is read only if it does not.
   const rows = [head.row];
   for (const row of rows) {
-    const facts = { ...sendFacts(conversation, row), lineIsBehind: !context.isCaughtUp(chat) };
+    const facts = { lineIsBehind: !context.isCaughtUp(chat), ...sendFacts(conversation, row) };
     // Quiet hours do not cut off a reply that has begun.
     const decision = await decideSend(
       context,

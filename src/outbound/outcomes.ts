@@ -19,6 +19,7 @@ import { FAILING_REPLIES } from "./status.js";
 
 /** Quotas run by the hour or the day, so the wait grows to this many times the first. */
 const LONGEST_QUOTA_HOLD = 32;
+const MOST_JUST_SENT = 1000;
 
 /** Records what became of a line's attempts, and what that says of the line's health. */
 export class Outcomes {
@@ -34,6 +35,9 @@ export class Outcomes {
     const reason = found ? "found_in_history" : "sent";
     const { connection, health, monitor, writeWithRetry, settings, timings } = this.context;
     const { row, plan } = current;
+    const { justSent } = this.context;
+    if (justSent.size >= MOST_JUST_SENT) justSent.clear();
+    if (result.guid) justSent.add(result.guid);
     const todo = plan.todo.slice(1);
     const done = todo.length === 0;
     const wasInDoubt = plan.phase.name !== "in_flight" || plan.phase.earlier || found;

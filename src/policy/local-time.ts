@@ -1,32 +1,35 @@
 import { Cron } from "croner";
 import type { AccountSettings } from "../config/account.js";
 import type { Subject } from "../store/ids.js";
+import { MINUTE } from "../support/time.js";
 
 export function timeZoneOf({ personAt, timeZone }: AccountSettings, subject: Subject): string {
   return personAt.get(subject)?.timeZone ?? timeZone;
 }
 
-/** Making one costs more than using it. */
-const formats = new Map<string, Intl.DateTimeFormat>();
+const OPTIONS = {
+  weekday: "long",
+  year: "numeric",
+  month: "2-digit",
+  day: "2-digit",
+  hour: "2-digit",
+  minute: "2-digit",
+  hourCycle: "h23",
+} as const;
+
+/** For each zone its format, and the minute that it last gave. Most calls ask for the present one. */
+const clocks = new Map<string, { format: Intl.DateTimeFormat; minute?: number; shown: string }>();
 
 /** Such as `Saturday 2026-12-26 17:05`. */
 export function localTime(at: number, timeZone: string): string {
-  const options = {
-    timeZone,
-    weekday: "long",
-    year: "numeric",
-    month: "2-digit",
-    day: "2-digit",
-    hour: "2-digit",
-    minute: "2-digit",
-    hourCycle: "h23",
-  } as const;
-  const format = formats.get(timeZone) ?? new Intl.DateTimeFormat("en", options);
-  formats.set(timeZone, format);
+  const clock = clocks.get(timeZone) ?? { format: new Intl.DateTimeFormat("en", { timeZone, ...OPTIONS }), shown: "" };
+  if (clock.minute === Math.floor(at / MINUTE)) return clock.shown;
   const { weekday, year, month, day, hour, minute } = Object.fromEntries(
-    format.formatToParts(at).map(({ type, value }) => [type, value]),
+    clock.format.formatToParts(at).map(({ type, value }) => [type, value]),
   );
-  return `${weekday} ${year}-${month}-${day} ${hour}:${minute}`;
+  const shown = `${weekday} ${year}-${month}-${day} ${hour}:${minute}`;
+  clocks.set(timeZone, { format: clock.format, minute: Math.floor(at / MINUTE), shown });
+  return shown;
 }
 
 /** Such as `2026-12-26`. */

@@ -8,6 +8,10 @@ const BUSINESS = /^urn:biz:[\w-]+$/i;
 /** iOS marks the number of an SMS that it filtered, as in `+15555550101(smsft)`. */
 const FILTER_MARK = /(?<=\w)\((?:sms\w*|filtered)\)$/i;
 
+/** Numbers that are in their one spelling. Parsing one costs more than storing a message, and each is asked about often. */
+const knownNumbers = new Set<string>();
+const MOST_KNOWN = 10_000;
+
 /**
  * An address in its one spelling: E.164, or a lower-case e-mail or business address. A national number needs a
  * region. What is neither, such as a short code, gives undefined.
@@ -15,6 +19,7 @@ const FILTER_MARK = /(?<=\w)\((?:sms\w*|filtered)\)$/i;
 export function parseAddress(typed: string, region?: string): string | undefined {
   // A chat's GUID, which is asked about for every reply.
   if (typed.includes(";")) return undefined;
+  if (knownNumbers.has(typed)) return typed;
   // Contacts on a Mac copies numbers with invisible direction marks around them.
   const text = typed
     .normalize("NFKC")
@@ -29,7 +34,10 @@ export function parseAddress(typed: string, region?: string): string | undefined
   if (!/^\+?\d+$/.test(digits)) return undefined;
   if (OLD_MEXICAN_MOBILE.test(digits)) return digits;
   const number = parsePhoneNumberFromString(digits, region as CountryCode | undefined);
-  return number?.isPossible() ? number.number : undefined;
+  if (!number?.isPossible()) return undefined;
+  if (knownNumbers.size >= MOST_KNOWN) knownNumbers.clear();
+  if (number.number === typed) knownNumbers.add(typed);
+  return number.number;
 }
 
 /** Like `parseAddress`, but what is not an address is kept, in lower case, so that it can still be listed. */

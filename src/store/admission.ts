@@ -33,7 +33,7 @@ const select = preparedOne((sought: Sought) => {
 });
 
 export async function readAdmission(sql: Sql, sought: Omit<Sought, "person" | "scope">): Promise<Admission> {
-  const row = await select(sql, { ...sought, scope: inboxScope(sought.binding), person: shortHash(sought.subject) });
+  const row = await select(sql, { scope: inboxScope(sought.binding), person: shortHash(sought.subject), ...sought });
   return {
     state: chatStateIn(row ?? {}),
     isRepeat: Boolean(row?.repeat),

@@ -48,8 +48,13 @@ const chatsOf = (binding: BindingId) => query.selectFrom("chats").selectAll().wh
 /** The one that was last written in comes first, and a bare address last. */
 const latestFirst = (chats: ReturnType<typeof chatsOf>) => chats.orderBy("activeAt", "desc").orderBy(raw`id = subject`);
 
+const selectWith = prepared(({ binding, subject }: { binding: BindingId; subject: Subject }) =>
+  latestFirst(chatsOf(binding).where("subject", "=", subject)),
+);
+
 /** A person's DMs, or a group under each of its ids. */
 export function chatsWith(sql: Sql, binding: BindingId, ...subjects: Subject[]): Promise<StoredChat[]> {
+  if (subjects.length === 1) return selectWith(sql, { binding, subject: subjects[0] as Subject });
   return run(sql, latestFirst(chatsOf(binding).where("subject", "in", subjects)));
 }
 

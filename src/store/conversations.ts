@@ -42,13 +42,14 @@ export function chatStateJoins({ binding, chat, subject, person }: ChatKey): Raw
     left join "contactFlags" as flags on flags.binding = ${binding} and flags.person = coalesce(chats.person, ${person})`;
 }
 
+const conversationIn = unprefixed<StoredConversation>("conversations", COLUMNS);
+const chatIn = unprefixed<StoredChat>("chats", CHAT_COLUMNS);
+
 export function chatStateIn(row: object): ChatState {
   const { optedOut, erasedAt, decision, route } = row as ContactFlags;
   const flags = { optedOut, erasedAt, decision, route };
-  const conversation = unprefixed<StoredConversation>(row, "conversations", COLUMNS);
-  return conversation.id === null
-    ? { flags }
-    : { flags, conversation, chat: unprefixed<StoredChat>(row, "chats", CHAT_COLUMNS) };
+  const conversation = conversationIn(row);
+  return conversation.id === null ? { flags } : { flags, conversation, chat: chatIn(row) };
 }
 
 const selectState = preparedOne((key: ChatKey) =>
@@ -56,7 +57,7 @@ const selectState = preparedOne((key: ChatKey) =>
 );
 
 export async function chatState(sql: Sql, key: Omit<ChatKey, "person">): Promise<ChatState> {
-  return chatStateIn((await selectState(sql, { ...key, person: shortHash(key.subject) })) as object);
+  return chatStateIn((await selectState(sql, { person: shortHash(key.subject), ...key })) as object);
 }
 
 export function getConversations(sql: Sql, ids: ConversationId[]): Promise<StoredConversation[]> {

@@ -1,23 +1,29 @@
 import { sql as raw } from "kysely";
 import type { Subject } from "./ids.js";
 import type { Sql } from "./sql.js";
-import { columnsOf, first, preparedOne, query, run } from "./sql.js";
+import { columnsOf, preparedOne, query, run } from "./sql.js";
 import type { Tables } from "./tables.js";
 
 type Counter = Omit<Tables["counters"], "count">;
+
+const selectCount = preparedOne(({ binding, name, subject, day }: Counter) =>
+  query
+    .selectFrom("counters")
+    .select("count")
+    .where("binding", "=", binding)
+    .where("name", "=", name)
+    .where("subject", "=", subject)
+    .where("day", "=", day),
+);
 
 /** A person's count is the sum over their addresses. */
 export async function countOf(
   sql: Sql,
   { binding, name, day, subjects }: Omit<Counter, "subject"> & { subjects: Subject[] },
 ): Promise<number> {
-  const counters = query
-    .selectFrom("counters")
-    .where("binding", "=", binding)
-    .where("name", "=", name)
-    .where("day", "=", day);
-  const total = raw<number | null>`sum(count)`.as("total");
-  return (await first(sql, counters.select(total).where("subject", "in", subjects)))?.total ?? 0;
+  let total = 0;
+  for (const subject of subjects) total += (await selectCount(sql, { binding, name, subject, day }))?.count ?? 0;
+  return total;
 }
 
 /** Gives the count as it then is. */

@@ -14,6 +14,7 @@ export type Event = { binding: BindingId } & (
       type: "chat.paused" | "chat.unanswered" | "new_chats.spent" | "route.changed" | "schedule.added" | "turn.started";
     }
   | { type: "turn.failed"; message: MessageId }
+  | { type: "reply.recovered" }
   | { type: "tokens.low" | "tokens.spent" }
   | { type: "call.changed"; chat: ChatId }
   /** Without `queue`, any subject may have events to deliver. */

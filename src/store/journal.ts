@@ -114,7 +114,7 @@ export class Journal {
   private async perform(sql: Sql, { work }: Write): Promise<{ result: unknown; announced: Event[][] }> {
     const emitted: Event[] = [];
     const announced: Event[][] = [];
-    const tx: Tx = { ...sql, emit: (event) => emitted.push(event) };
+    const tx: Tx = { emit: (event) => emitted.push(event), ...sql };
     const result = await work(tx);
     while (emitted.length > 0) {
       const events = emitted.splice(0);

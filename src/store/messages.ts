@@ -112,17 +112,48 @@ const insertRow = preparedOne((row: Insertable<MessagesTable>) =>
 /** Gives the new row's id, or undefined if the key was taken. */
 export async function insertMessage<Body>(tx: Tx, message: NewMessage<Body>): Promise<MessageId | undefined> {
   const now = Date.now();
+  const {
+    scope,
+    key,
+    direction,
+    binding,
+    chat,
+    kind,
+    origin,
+    subject,
+    sender,
+    fingerprint,
+    state,
+    reason,
+    hold,
+    phase,
+    dueAt,
+  } = message;
   const inserted = await insertRow(tx, {
-    ...message,
+    scope,
+    key,
+    direction,
+    binding,
+    chat,
+    kind,
+    origin,
+    subject,
+    sender,
+    fingerprint,
+    state,
+    reason,
+    hold,
+    phase,
+    dueAt,
     detail: safeDetail(message.detail),
     position: message.position ?? UNPLACED,
     createdAt: now,
     freshAt: Math.round(message.freshAt ?? now),
-    finishedAt: message.state === "queued" ? null : now,
+    finishedAt: state === "queued" ? null : now,
     body: JSON.stringify(message.body),
-    journey: JSON.stringify([{ at: now, outcome: message.reason ?? "stored" }]),
+    journey: JSON.stringify([{ at: now, outcome: reason ?? "stored" }]),
   });
-  if (inserted) announce(tx, { ...message, id: inserted.id });
+  if (inserted) announce(tx, { id: inserted.id, ...message });
   return inserted?.id;
 }
 
@@ -201,7 +232,7 @@ export async function updateMessage<Body, Progress>(
   decidedOn?: DecidedOn,
 ): Promise<Stored<Body, Progress>> {
   const now = Date.now();
-  const next = { ...message, ...patch, reason: patch.reason ?? message.reason };
+  const next: Stored<Body, Progress> = Object.assign({ ...message }, patch, { reason: patch.reason ?? message.reason });
   const stays = next.state === message.state || (SENT.includes(next.state) && SENT.includes(message.state));
   next.finishedAt = next.state === "queued" ? null : stays ? message.finishedAt : now;
   if (patch.progress !== undefined)

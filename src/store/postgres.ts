@@ -8,6 +8,12 @@ const NAMED_STATEMENTS = 200;
 const IN_FAILED_TRANSACTION = "25P02";
 const STATEMENT_MS = 30 * SECOND;
 
+/**
+ * Every statement here has an index. Without this, one that is prepared while its table is new and small keeps a plan
+ * that reads the whole table, until autovacuum has analysed that.
+ */
+const PLANNING = "set enable_seqscan = off; set jit = off";
+
 function connectionSettings(url: string): pg.ClientConfig {
   return {
     connectionString: url,
@@ -66,7 +72,8 @@ export class PostgresDatabase implements Database {
     private readonly url: string,
     format: number,
   ) {
-    const announce = (client: pg.ClientBase): Promise<unknown> => client.query(`set talon_imessage.format = ${format}`);
+    const announce = (client: pg.ClientBase): Promise<unknown> =>
+      client.query(`set talon_imessage.format = ${format}; ${PLANNING}`);
     this.pool = new pg.Pool({ ...connectionSettings(url), max: 8, pipeline: true, onConnect: announce });
     // A broken connection also fails the query that uses it, which is where it is handled.
     this.pool.on("error", () => {});
@@ -78,12 +85,16 @@ export class PostgresDatabase implements Database {
   }
 
   async executeOne(text: string, parameters: readonly unknown[]): Promise<unknown> {
+    return (await this.executeSmall(text, parameters))[0];
+  }
+
+  async executeSmall(text: string, parameters: readonly unknown[]): Promise<unknown[]> {
     this.reader ??= { client: this.pool.connect().catch(nameTheDatabase), reads: 0 };
     const { reader } = this;
     let broken = false;
     reader.reads++;
     try {
-      return (await this.executeOn(await reader.client, { text, values: parameters, timeoutMs: STATEMENT_MS }))[0];
+      return await this.executeOn(await reader.client, { text, values: parameters, timeoutMs: STATEMENT_MS });
     } catch (error) {
       broken = error instanceof UnreachableError;
       throw error;

@@ -39,14 +39,12 @@ const insertAnswer = preparedOne((row: NewEvent & { target: string | null; sentB
 
 /** Gives the id of its row. */
 export async function insertEvent(tx: Sql, event: PublicEvent & { binding: BindingId }): Promise<number> {
-  const { written, data, message = null, key = null } = event;
-  const row = {
-    ...{ ...event, message, key, at: Date.now(), data: data ? JSON.stringify(data) : null },
-    ...{ sender: written?.sender ?? null, text: written?.text.toWellFormed() ?? null },
-  };
-  const inserted = written
-    ? await insertAnswer(tx, { ...row, target: written.target ?? null, sentBy: written.at + SKEW_MS })
-    : await insertRow(tx, row);
+  const { binding, chat, subject, type, written, message = null, key = null } = event;
+  const [sender, text] = [written?.sender ?? null, written?.text.toWellFormed() ?? null];
+  const [target, sentBy] = [written?.target ?? null, (written?.at ?? 0) + SKEW_MS];
+  const data = event.data ? JSON.stringify(event.data) : null;
+  const row = { binding, chat, subject, sender, type, message, key, text, data, at: Date.now(), target, sentBy };
+  const inserted = await (written ? insertAnswer : insertRow)(tx, row);
   return inserted?.id as number;
 }
 

@@ -10,7 +10,7 @@ import { decodeEntry, ENTRY_COLUMNS } from "./entries.js";
 import type { Tx } from "./events.js";
 import type { BindingId, ChatId, Subject } from "./ids.js";
 import { decode, inState, MESSAGE_COLUMNS, type Stored, updateMessage } from "./messages.js";
-import { columnsOf, compilable, prefixed, prepared, preparedOne, query, run, type Sql, unprefixed } from "./sql.js";
+import { builder, compilable, prefixed, prepared, preparedOne, query, run, type Sql, unprefixed } from "./sql.js";
 import type { Direction, EntriesTable, MessagesTable } from "./tables.js";
 
 type Waiting = "held" | "context" | "queued";
@@ -71,6 +71,9 @@ const selectHead = preparedOne((queue: Queue) => {
     left join entries on entries.message = head.id and entries.part = 0`);
 });
 
+const messageIn = builder<Selectable<MessagesTable>>(MESSAGE_COLUMNS, (column) => column);
+const entryIn = unprefixed<Selectable<EntriesTable>>("entries", ENTRY_COLUMNS);
+
 /** All that a lane needs for its next step, in one read. */
 export async function queueHead<Body, Progress>(
   sql: Sql,
@@ -78,9 +81,9 @@ export async function queueHead<Body, Progress>(
 ): Promise<QueueHead<Body, Progress> | undefined> {
   const found = await selectHead(sql, queue);
   if (!found) return undefined;
-  const entry = unprefixed<Selectable<EntriesTable>>(found, "entries", ENTRY_COLUMNS);
+  const entry = entryIn(found);
   return {
-    row: decode(columnsOf(found, MESSAGE_COLUMNS)),
+    row: decode(messageIn(found)),
     state: chatStateIn(found),
     entry: entry.id === null ? undefined : decodeEntry(entry),
     isLast: found.others === 0,

@@ -1,10 +1,10 @@
 /** Pages and searches the record. */
 
 import { sql as raw } from "kysely";
-import { decodeEntry, type Entry } from "./entries.js";
+import { decodeEntry, ENTRY_COLUMNS, type Entry } from "./entries.js";
 import type { BindingId, ChatId, EntryId } from "./ids.js";
 import type { Journal } from "./journal.js";
-import { first, query, run, type Sql } from "./sql.js";
+import { first, prepared, query, run, type Sql } from "./sql.js";
 import type { Origin } from "./tables.js";
 import { isStem } from "./terms.js";
 
@@ -50,10 +50,44 @@ export async function searchEntries(journal: Journal, search: Search): Promise<S
 }
 
 export async function pageEntries(sql: Sql, sought: Omit<EntryQuery, "terms">): Promise<ShownEntry[]> {
-  const pages = await Promise.all((sought.chats ?? [undefined]).map((chat) => pageOf(sql, sought, chat)));
-  const found = pages.flat().sort((a, b) => b.at - a.at || b.id - a.id);
-  return shownEntries(sql, sought.after ? found.slice(-sought.limit) : found.slice(0, sought.limit));
+  const { binding, chats, before, after, limit } = sought;
+  const read = async (chat: ChatId | undefined): Promise<ShownEntry[]> =>
+    chat === undefined || before || after
+      ? shownEntries(sql, await pageOf(sql, sought, chat))
+      : (await selectLatest(sql, { binding, chat, limit })).map(shown);
+  const found = (await Promise.all((chats ?? [undefined]).map(read))).flat().sort((a, b) => b.at - a.at || b.id - a.id);
+  return after ? found.slice(-limit) : found.slice(0, limit);
 }
+
+const withFates = () =>
+  query
+    .selectFrom("entries")
+    .leftJoin("messages", "messages.id", "entries.message")
+    .leftJoin("messages as turn", "turn.id", "messages.parent")
+    .select(
+      ENTRY_COLUMNS.filter((column) => column !== "state" && column !== "reason").map(
+        (column) => `entries.${column}` as const,
+      ),
+    )
+    .select([
+      raw<string>`coalesce(${fate("state")}, '')`.as("state"),
+      fate("reason").as("reason"),
+      "messages.origin",
+      "messages.key",
+    ])
+    .select(raw<number>`coalesce(messages."finishedAt", entries.at)`.as("settledAt"));
+
+const shown: (row: Omit<ShownEntry, "extras"> & { extras: string | null }) => ShownEntry = decodeEntry;
+
+/** Every turn of an account with `briefing` reads this, and every row of the inbox. */
+const selectLatest = prepared(({ binding, chat, limit }: { binding: BindingId; chat: ChatId; limit: number }) =>
+  withFates()
+    .where("entries.binding", "=", binding)
+    .where("entries.chat", "=", chat)
+    .orderBy("entries.at", "desc")
+    .orderBy("entries.id", "desc")
+    .limit(limit),
+);
 
 function pageOf(sql: Sql, { binding, before, after, limit }: EntryQuery, chat: ChatId | undefined) {
   let page = query.selectFrom("entries").select(["id", "at"]).where("binding", "=", binding);
@@ -94,26 +128,10 @@ async function matchInPostgres(sql: Sql, { bindings, chats, terms, before, limit
 
 export async function shownEntries(sql: Sql, found: { id: EntryId }[]): Promise<ShownEntry[]> {
   const ids = found.map(({ id }) => id);
-  const select = query
-    .selectFrom("entries")
-    .leftJoin("messages", "messages.id", "entries.message")
-    .leftJoin("messages as turn", "turn.id", "messages.parent")
-    .selectAll("entries")
-    .select([
-      fate("state").as("fate"),
-      fate("reason").as("why"),
-      "messages.finishedAt",
-      "messages.origin",
-      "messages.key",
-    ])
-    .where("entries.id", "in", [0, ...ids]);
-  const rows = new Map((await run(sql, select)).map((row) => [row.id, row]));
-  return ids.flatMap((id) => {
-    const row = rows.get(id);
-    return row
-      ? { ...decodeEntry(row), state: row.fate ?? "", reason: row.why, settledAt: row.finishedAt ?? row.at }
-      : [];
-  });
+  const rows = new Map(
+    (await run(sql, withFates().where("entries.id", "in", [0, ...ids]))).map((row) => [row.id, shown(row)]),
+  );
+  return ids.flatMap((id) => rows.get(id) ?? []);
 }
 
 /** Its own, or else that of the turn that it went in, or else its message's. */

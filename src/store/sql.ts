@@ -29,6 +29,8 @@ export interface Sql {
   execute(text: string, parameters: readonly unknown[]): Promise<unknown[]>;
   /** For a statement that gives at most one row. SQLite's driver does these at a fraction of the cost. */
   executeOne(text: string, parameters: readonly unknown[]): Promise<unknown>;
+  /** For a statement that is always quick. Outside a transaction, PostgreSQL sends those of one moment together. */
+  executeSmall?: Sql["execute"];
 }
 
 export interface Database extends Sql {
@@ -89,7 +91,7 @@ class Placeholder {
  */
 export function prepared<Input extends object, Row>(build: (input: Input) => Compilable<Row>) {
   const bind = binder(build);
-  return (sql: Sql, input: Input) => sql.execute(...bind(input)) as Promise<Row[]>;
+  return (sql: Sql, input: Input) => (sql.executeSmall ?? sql.execute).apply(sql, bind(input)) as Promise<Row[]>;
 }
 
 export function preparedOne<Input extends object, Row>(build: (input: Input) => Compilable<Row>) {
@@ -106,11 +108,21 @@ export function prefixed(table: string, columns: readonly string[]): RawBuilder<
   return raw.raw(columns.map((column) => `${table}."${column}" as "${table}.${column}"`).join(", "));
 }
 
-/** Takes back out of a row what `prefixed` put in. */
-export function unprefixed<Part>(row: object, table: string, columns: readonly (keyof Part & string)[]): Part {
-  const part = {} as Part;
-  for (const column of columns) part[column] = (row as Record<string, never>)[`${table}.${column}`] as never;
-  return part;
+/**
+ * Makes a function that builds an object with these keys, from the keys or places that `sourceOf` names. V8 keeps an
+ * object that gets many keys one by one as a hash table, which makes it, and each copy of it, about ten times slower.
+ */
+export function builder<Built>(
+  keys: readonly string[],
+  sourceOf: (key: string, index: number) => string | number,
+): (source: unknown) => Built {
+  const fields = keys.map((key, index) => `${JSON.stringify(key)}: source[${JSON.stringify(sourceOf(key, index))}]`);
+  return new Function("source", `return { ${fields.join(", ")} }`) as (source: unknown) => Built;
+}
+
+/** Makes a function that takes back out of a row what `prefixed` put in. */
+export function unprefixed<Part>(table: string, columns: readonly (keyof Part & string)[]): (row: object) => Part {
+  return builder(columns, (column) => `${table}.${column}`);
 }
 
 /** Placeholders cannot be spread, so this lists them. */

@@ -2,7 +2,7 @@ import { closeSync, openSync } from "node:fs";
 import Libsql from "libsql";
 import { messageOf, systemCodeOf, UserError } from "../support/errors.js";
 import type { Database, Sql } from "./sql.js";
-import { UnavailableError } from "./sql.js";
+import { builder, UnavailableError } from "./sql.js";
 
 const CACHED_STATEMENTS = 200;
 const STORAGE_FAULT = /disk is full|disk I\/O|is locked|readonly database|unable to open|malformed/;
@@ -22,28 +22,24 @@ type Values = readonly unknown[];
 
 interface Statement {
   native: Libsql.Statement<unknown[]>;
-  /** Empty for a statement that gives no rows. */
-  columns: string[];
+  /**
+   * Missing for a statement that gives no rows. The driver makes an array at half the cost of an object, and adds a
+   * field of its own to an object.
+   */
+  rowOf?(cells: unknown): unknown;
 }
 
 type Reader<Result> = (statement: Statement, values: Values) => Result;
 
-/** The driver makes an array at half the cost of an object, and adds a field of its own to an object. */
-function rowOf(columns: string[], cells: unknown): unknown {
-  const row: Record<string, unknown> = {};
-  for (let index = 0; index < columns.length; index++) row[columns[index] as string] = (cells as unknown[])[index];
-  return row;
-}
-
-function allRows({ native, columns }: Statement, values: Values): unknown[] {
-  if (columns.length > 0) return native.all(values).map((cells) => rowOf(columns, cells));
+function allRows({ native, rowOf }: Statement, values: Values): unknown[] {
+  if (rowOf) return native.all(values).map(rowOf);
   native.run(values);
   return [];
 }
 
-function oneRow({ native, columns }: Statement, values: Values): unknown {
+function oneRow({ native, rowOf }: Statement, values: Values): unknown {
   const cells = native.get(values);
-  return cells && rowOf(columns, cells);
+  return cells && rowOf?.(cells);
 }
 
 export class SqliteDatabase implements Database {
@@ -132,7 +128,10 @@ export class SqliteDatabase implements Database {
       if (cache.size >= CACHED_STATEMENTS) cache.clear();
       const native = this.connection.prepare(text.replace(/\$\d+/g, "?"));
       const columns = native.columns().map(({ name }) => name);
-      statement = { native: columns.length > 0 ? native.raw(true) : native, columns };
+      statement =
+        columns.length > 0
+          ? { native: native.raw(true), rowOf: builder(columns, (_column, index) => index) }
+          : { native };
       cache.set(text, statement);
     }
     try {

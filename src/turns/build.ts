@@ -90,7 +90,7 @@ export class TurnBuilder {
     // A turn that is made again has been counted, and is owed its answer.
     const isNew = head.origin === "person" && !head.body.rejections;
     const allowance = isNew ? await allowanceOf(sql, conversation, "turns", starterOf(head.body)) : undefined;
-    const decision = mayStartTurn({ ...turnFacts(conversation, head), usedToday: allowance?.used });
+    const decision = mayStartTurn({ usedToday: allowance?.used, ...turnFacts(conversation, head) });
     if ("go" in decision && (await transcriber.transcribeNext(rows))) return { next: "more" };
     const question = await questionFor(this.context, link, conversation, head);
     if (!question && !(await this.isForAgent(rows))) return this.setAside(rows, "context", "no_wake_word");
@@ -146,7 +146,7 @@ export class TurnBuilder {
     // The call is marked in the same write, unless it may have to wait for the Session.
     const phase = hasPicture(content) ? ready : next(ready, { type: "call", registeredAt });
     const joinedTo = await knownInTalonAs(sql, conversation, head);
-    const turn: TurnContent = { ...content, ...routed, accountId: settings.id, joinedTo, recaps, madeAt, phase };
+    const turn: TurnContent = { accountId: settings.id, joinedTo, recaps, madeAt, phase, ...content, ...routed };
     const fixed = await write(async (tx) => {
       const marked = await updateMessage(tx, head, { reason: phase.name, progress: turn }, conversation);
       const merged = { state: "merged", reason: "merged", parent: head.id } as const;

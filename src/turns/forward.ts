@@ -93,7 +93,7 @@ export class Forwarder {
     if (isExpired(head, settings)) return deadLetter(this.context, head, EXPIRED);
     const conversation = await conversationOf(sql, this.context, { chat, subject: head.subject, state });
     if (head.body.command) return this.parts.canceller.step(link, conversation, head);
-    const decision = mayStartTurn({ ...turnFacts(conversation, head), lineIsBehind: !this.context.isCaughtUp(chat) });
+    const decision = mayStartTurn({ lineIsBehind: !this.context.isCaughtUp(chat), ...turnFacts(conversation, head) });
     if ("drop" in decision) return (await this.parts.turns.setAside([head], "skipped", decision.drop)).next;
     if ("hold" in decision) return this.hold(head, decision.hold, "idle");
     const waitMs = (head.dueAt ?? 0) - Date.now();
@@ -319,7 +319,7 @@ export class Forwarder {
   private async forwarded({ link, conversation, head }: Attempt, reason: string, taken?: Taken): Promise<StepResult> {
     const { binding, health, monitor, writeWithRetry, settings, sql } = this.context;
     health.setTalon(undefined);
-    const turn = { ...UNKNOWN_CONSUMER, event: eventIdOf(head), ...taken };
+    const turn = { event: eventIdOf(head), ...UNKNOWN_CONSUMER, ...taken };
     const isWatched = Boolean(turn.session ?? turn.target);
     const through = turn.connector && `The Connector ${turn.connector}`;
     const detail = isWatched ? `${through || "Talon"} gave it to ${describeConsumer(turn)}.` : undefined;
@@ -331,12 +331,16 @@ export class Forwarder {
         progress: after(head, { type: "taken" }).progress,
       });
       await insertTurn(tx, {
+        binding: binding.id,
+        conversation: conversation.id,
+        chat: talonChatOf(head),
+        message: head.id,
+        origin: head.origin,
+        sender: starterOf(head.body),
+        startedAt: Date.now(),
+        state: isWatched ? "running" : "done",
+        checkAt: isWatched ? Date.now() + firstLookMs(this.context) : null,
         ...turn,
-        ...{ binding: binding.id, conversation: conversation.id, chat: talonChatOf(head), message: head.id },
-        ...{ origin: head.origin, sender: starterOf(head.body), startedAt: Date.now() },
-        ...(isWatched
-          ? { state: "running", checkAt: Date.now() + firstLookMs(this.context) }
-          : { state: "done", checkAt: null }),
       });
       const consumer = turn.consumer === "session" ? null : turn.consumer;
       if (taken && consumer !== conversation.consumer) await updateConversation(tx, conversation.id, { consumer });

@@ -176,7 +176,8 @@ async function place(
     if (refused?.body.forUnknownAccount) await deleteMessage(tx, refused.id);
     const recovered = { key, text, files, event, modelError, reason: "recovered", position, freshAt };
     // It is queued whatever was found. A look misses a post that another replica is storing just now.
-    if (await enqueue(tx, to, "agent", { ...recovered, endsTurn: true, turn: turn.message ?? undefined })) return;
+    if (await enqueue(tx, to, "agent", { ...recovered, endsTurn: true, turn: turn.message ?? undefined }))
+      return tx.emit({ type: "reply.recovered", binding: to.binding.id });
   }
   const row = await findMessage<Reply, Plan>(tx, scope, key);
   if (row?.state !== "queued" || row.binding !== to.binding.id || row.position !== UNPLACED || row.progress) return;

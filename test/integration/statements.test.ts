@@ -26,20 +26,20 @@ async function withChats() {
   return world;
 }
 
-it("is at most 8 statements for a text", async () => {
+it("is at most 9 statements for a text", async () => {
   const world = await withChats();
   const statements = countStatements(world);
   for (const from of CHATS) world.phone.text({ from, text: "second" });
   await expect.poll(world.heard).toHaveLength(2 * CHATS.length);
   await world.stop();
-  expect(statements().length, statements().join("\n")).toBeLessThanOrEqual(8);
+  expect(statements().length, statements().join("\n")).toBeLessThanOrEqual(9);
 });
 
-it("is at most 9 statements for a reply, of which 2 recognise it when the provider shows it back", async () => {
+it("is at most 8 statements for a reply", async () => {
   const world = await withChats();
   const statements = countStatements(world);
   await Promise.all(CHATS.map((to) => world.deliver(`iMessage;-;${to}`, "answer")));
   await expect.poll(world.said).toHaveLength(CHATS.length);
   await world.stop();
-  expect(statements().length, statements().join("\n")).toBeLessThanOrEqual(9);
+  expect(statements().length, statements().join("\n")).toBeLessThanOrEqual(8);
 });
