@@ -1,9 +1,10 @@
 // What the program is measured against. Each stores nothing, signs nothing and retries nothing,
 // and calls Talon and the Mac through the program's own clients.
-import { ConnectorService } from "../../dist/src/gen/talon/v1/connectors_pb.js";
-import { grpcTransport } from "../../dist/src/talon/transport-grpc.js";
+import { join } from "node:path";
+import { ConnectorService } from "../../src/gen/talon/v1/connectors_pb.js";
+import { grpcTransport } from "../../src/talon/transport-grpc.js";
 
-const { kind, port, account, talonUrl, token = "key", spectrum, chats, perChat } = JSON.parse(process.argv[2]);
+const { kind, port, account, talonUrl, token = "key", spectrum, chats, perChat, folder } = JSON.parse(process.argv[2]);
 const talon = grpcTransport({
   url: talonUrl,
   reach: "private too",
@@ -33,24 +34,55 @@ function ingest({ guid, chat, sender, text }) {
   return talon.call(ConnectorService.method.ingestMessageEvent, event, 120_000);
 }
 
+/** The least that keeps a message through a crash: one table, no index, and writes that share their commits. */
+async function journal() {
+  const { default: Libsql } = await import("libsql");
+  const database = new Libsql(join(folder, "floor.db"));
+  database.exec("pragma journal_mode = wal; pragma synchronous = full; create table log (step text, content text)");
+  const insert = database.prepare("insert into log values (?, ?)");
+  let waiting = [];
+  const commit = database.transaction((batch) => {
+    for (const { row } of batch) insert.run(row);
+  });
+  const flush = () => {
+    const batch = waiting;
+    waiting = [];
+    commit(batch);
+    for (const { resolve } of batch) resolve();
+  };
+  return (...row) => new Promise((resolve) => waiting.push({ row, resolve }) === 1 && setImmediate(flush));
+}
+
 const kinds = {
   /** Socket event to gRPC, delivery to REST, ordered per chat. */
   async relay() {
     const [{ Client }, { fastify }, { io }] = await Promise.all([
-      import("../../dist/plugins/bluebubbles/client.js"),
+      import("../../plugins/bluebubbles/client.js"),
       import("fastify"),
       import("socket.io-client"),
     ]);
     const socket = io(account.url, { query: { password: encodeURI(account.password) }, transports: ["websocket"] });
+    // With a folder it is the floor: each message is stored, marked before its call, and marked after it.
+    const write = folder && (await journal());
+    const handOn = async (chat, id, text, call) => {
+      if (!write) return inOrder(chat, call);
+      await write("stored", text);
+      return inOrder(chat, () =>
+        write("begun", id)
+          .then(call)
+          .then(() => write("done", id)),
+      );
+    };
     socket.on("new-message", ({ guid, chats: [chat], handle, text, isFromMe }) => {
-      if (!isFromMe) inOrder(chat.guid, () => ingest({ guid, chat: chat.guid, sender: handle.address, text }));
+      if (!isFromMe)
+        handOn(chat.guid, guid, text, () => ingest({ guid, chat: chat.guid, sender: handle.address, text }));
     });
     const mac = new Client(account);
     const app = fastify();
     app.post(
       "/imessage-bluebubbles/v1/deliveries",
       async ({ body: { deliveryId: tempGuid, externalConversationId: chatGuid, text: message } }) => {
-        inOrder(`out ${chatGuid}`, () =>
+        await handOn(`out ${chatGuid}`, tempGuid, message, () =>
           mac.request({
             method: "POST",
             url: "/message/text",

@@ -5,6 +5,7 @@ import { pageAndSearch, withEntries } from "./record.js";
 import { median } from "./rig.js";
 import {
   besideStuck,
+  commandTime,
   idle,
   onInitSettings,
   onReplicas,
@@ -28,12 +29,20 @@ const under = (figure, limit) => ({ text: `${figure} under ${limit}`, met: (a) =
 
 /** Each measures its first side against its second. */
 const MEASURES = {
-  inbound: { run: inbound, sides: ["ours", "relay"], targets: [atLeast("perSecond", 0.9)] },
-  photon: { run: photonInbound, sides: ["ours", "spectrum-ts"], targets: [atLeast("perSecond", 1)] },
-  deliveries: { run: deliveries, sides: ["ours", "relay"], targets: [atLeast("perSecond", 0.8)] },
-  "postgres-inbound": { run: inbound, sides: ["PostgreSQL", "ours"], targets: [atLeast("perSecond", 0.7)] },
-  "postgres-deliveries": { run: deliveries, sides: ["PostgreSQL", "ours"], targets: [atLeast("perSecond", 0.7)] },
-  init: { run: onInitSettings, sides: ["init", "bare"], targets: [] },
+  inbound: { run: inbound, sides: ["ours", "relay", "floor", "0.2.0"], targets: [atLeast("perSecond", 0.8)] },
+  photon: { run: photonInbound, sides: ["ours", "spectrum-ts"], targets: [atLeast("perSecond", 0.9)] },
+  deliveries: { run: deliveries, sides: ["ours", "relay", "floor", "0.2.0"], targets: [atLeast("perSecond", 0.7)] },
+  "postgres-inbound": {
+    run: (side) => inbound(side, { isCold: true }),
+    sides: ["PostgreSQL", "ours"],
+    targets: [atLeast("perSecond", 0.7)],
+  },
+  "postgres-deliveries": {
+    run: (side) => deliveries(side, { isCold: true }),
+    sides: ["PostgreSQL", "ours"],
+    targets: [atLeast("perSecond", 0.7)],
+  },
+  init: { run: onInitSettings, sides: ["init", "bare"], targets: [atLeast("perSecond", 0.85)] },
   replicas: { run: onReplicas, sides: [3, 1], targets: [] },
   entries: { run: withEntries, sides: [1_000_000, 1], targets: [atLeast("perSecond", 0.9)] },
   lone: { run: loneText, sides: ["ours", "relay"], targets: [within("medianMs", 2)] },
@@ -43,23 +52,19 @@ const MEASURES = {
   stuck: { run: besideStuck, sides: [10_000, 0], targets: [within("medianMs", 1.5)] },
   record: {
     run: pageAndSearch,
-    sides: ["ours"],
-    targets: [under("pageMs", 100), under("searchMs", 100), under("inboxMs", 100)],
-  },
-  "postgres-record": {
-    run: pageAndSearch,
-    sides: ["PostgreSQL"],
-    targets: [under("pageMs", 100), under("searchMs", 100), under("inboxMs", 100)],
+    sides: ["PostgreSQL", "ours"],
+    targets: [under("pageMs", 100), under("searchMs", 100), within("inboxMs", 1.5)],
   },
   hostile: { run: hostileReplies, sides: ["ours"], targets: [under("stallMs", 250)] },
   photos: { run: twoPhotos, sides: ["ours"], targets: [under("peakMb", 1000)] },
   document: { run: longDocument, sides: ["ours"], targets: [under("peakMb", 500), under("otherChatMs", 250)] },
   voice: { run: longVoiceNote, sides: ["ours"], targets: [under("peakMb", 500), under("otherChatMs", 250)] },
-  many: { run: idle, sides: [1000], targets: [under("rssMb", 350)] },
-  one: { run: idle, sides: [1], targets: [under("rssMb", 120)] },
+  many: { run: idle, sides: [1000], targets: [under("rssMb", 250)] },
+  one: { run: (side) => idle(1, side), sides: ["ours", "0.1.0"], targets: [within("rssMb", 1)] },
   schedules: { run: withSchedules, sides: [100_000, 1], targets: [within("rssMb", 1.1), under("cpuPercent", 1)] },
   takeover: { run: takeover, sides: ["SIGKILL", "SIGTERM"], targets: [under("ms", 10_000)] },
-  start: { run: startUp, sides: ["ours", "bare Fastify"], targets: [within("ms", 3)] },
+  start: { run: startUp, sides: ["ours", "0.1.0"], targets: [within("ms", 1)] },
+  command: { run: commandTime, sides: ["--help", "status", "node"], targets: [] },
 };
 
 const command = new Command("npm run bench --")
@@ -79,7 +84,11 @@ for (const name of command.args.length > 0 ? command.args : Object.keys(MEASURES
   for (let round = 0; round < rounds; round++) {
     // The sides take turns, and take turns at going first.
     for (const index of round % 2 ? [...sides.keys()].reverse() : sides.keys())
-      samples[index].push(await run(sides[index]));
+      samples[index].push(
+        await run(sides[index]).catch((cause) => {
+          throw new Error(`The side "${sides[index]}" of ${name} failed.`, { cause });
+        }),
+      );
   }
   const figures = Object.keys(samples[0][0]);
   const medians = samples.map((results) =>

@@ -23,10 +23,14 @@ async function fill(host, entries = ENTRIES) {
   );
   await store.database.longTransaction((tx) =>
     tx.execute(
-      `insert into chats (binding, id, type, subject, "activeAt", "lastAt")
-       select 1, chat, 'dm', substr(chat, 12), max(at), max(at) from entries group by chat`,
+      `insert into chats (binding, id, conversation, type, subject, "activeAt", "lastAt")
+       select 1, chat, min(id), 'dm', substr(chat, 12), max(at), max(at) from entries group by chat`,
       [],
     ),
+  );
+  await store.database.execute(
+    `insert into conversations (id, binding, "chatCount") select conversation, 1, 1 from chats`,
+    [],
   );
   await indexNewEntries(store.journal);
   if (database) await store.database.longTransaction((tx) => tx.execute("analyze", []));

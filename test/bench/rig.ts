@@ -1,14 +1,33 @@
 /** The benchmark's side of the wire, kept lean so that it is not what is measured. */
+
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http2";
 import { connect } from "node:net";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
 import { API_KEY, HostProcess, NAMESPACE } from "../../mocks/host.js";
 import { freePort, Listener } from "../../mocks/net.js";
-import { end } from "../../mocks/programs.js";
+import { CACHE, end } from "../../mocks/programs.js";
+import { releasedProgram } from "../../mocks/releases.js";
 
-export const BASELINE = fileURLToPath(new URL("baseline.js", import.meta.url));
+/** It imports our clients from the source, which Node cannot run as it is. */
+export async function builtBaseline() {
+  const outdir = join(CACHE, "baseline");
+  const entryPoints = [fileURLToPath(new URL("baseline.js", import.meta.url))];
+  await build({
+    entryPoints,
+    outdir,
+    outExtension: { ".js": ".mjs" },
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    packages: "external",
+  });
+  return join(outdir, "baseline.mjs");
+}
 export const people = (count) =>
   Array.from({ length: count }, (_unused, index) => `+1555556${String(index).padStart(4, "0")}`);
 export const median = (values) => quantile(values, 0.5);
@@ -74,8 +93,12 @@ export async function register(host, provider, talonUrl) {
   });
 }
 
-export async function program(config, env = {}) {
-  const host = await HostProcess.create(config);
+/** `release` is the commit of an earlier one, which is run in this one's place. */
+export async function program(config, env = {}, release = undefined) {
+  // The replies of a run go to chats in which nobody has written.
+  const accounts = config.accounts.map((account) => (release ? account : { newChatsPerDay: 0, ...account }));
+  const host = await HostProcess.create({ ...config, accounts });
+  if (release) host.program = await releasedProgram(release);
   host.env = env;
   if (process.env.BENCH_PROFILE) host.nodeOptions = ["--cpu-prof", `--cpu-prof-dir=${process.env.BENCH_PROFILE}`];
   return Object.assign(await host.start(), {
@@ -86,7 +109,7 @@ export async function program(config, env = {}) {
 
 export async function baseline(options, env = {}) {
   const port = await freePort();
-  const child = spawn(process.execPath, [BASELINE, JSON.stringify({ port, ...options })], {
+  const child = spawn(process.execPath, [await builtBaseline(), JSON.stringify({ port, ...options })], {
     stdio: ["ignore", "ignore", "inherit"],
     env: { ...process.env, ...env },
   });
@@ -128,8 +151,8 @@ export function deliverer(port) {
 export function flow({ pid, count, window, start, arrival }) {
   return new Promise((resolve, reject) => {
     const [before, rigBefore, startedAt] = [usage(pid), process.cpuUsage(), performance.now()];
-    const timer = setTimeout(() => reject(new Error("The messages did not all arrive.")), 120_000);
     let [started, arrived] = [0, 0];
+    const timer = setTimeout(() => reject(new Error(`Only ${arrived} of ${count} messages arrived.`)), 120_000);
     arrival(() => {
       if (started < count) start(started++);
       if (++arrived !== count) return;

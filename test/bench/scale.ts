@@ -5,9 +5,10 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ADMIN_TOKEN, API_KEY, NAMESPACE } from "../../mocks/host.js";
-import { freePort, until } from "../../mocks/net.js";
+import { until } from "../../mocks/net.js";
 import { Postgres } from "../../mocks/postgres.js";
-import { end, ROOT } from "../../mocks/programs.js";
+import { end, exec, ROOT } from "../../mocks/programs.js";
+import { RELEASES } from "../../mocks/releases.js";
 import { openStore } from "../../src/store/store.js";
 import { accountOn, deliverer, flow, people, program, register, scoped, sink, usage } from "./rig.js";
 import { CHATS, fastMac, inboundFlow, loneWaits, MEASURED, onBlueBubbles, WARM_UP } from "./throughput.js";
@@ -83,7 +84,7 @@ export const besideStuck = (count) =>
     return loneWaits(mac, talon);
   });
 
-export const idle = (accounts) =>
+export const idle = (accounts, release) =>
   scoped(async (keep) => {
     const [mac, talon] = [await keep(fastMac()), await keep(sink())];
     // One simulator plays every Mac, so it gives each caller an identity of its own.
@@ -94,7 +95,11 @@ export const idle = (accounts) =>
     });
     mac.text({ from: CHATS[0], text: "history", at: Date.now() - 86_400_000 });
     const host = await keep(
-      program({ accounts: Array.from({ length: accounts }, (_unused, index) => accountOn(mac, { id: `a${index}` })) }),
+      program(
+        { accounts: Array.from({ length: accounts }, (_unused, index) => accountOn(mac, { id: `a${index}` })) },
+        {},
+        RELEASES[release],
+      ),
     );
     await register(host, "bluebubbles", talon.url);
     await until("every socket", () => mac.liveConnections === accounts, 120_000);
@@ -145,17 +150,13 @@ export const takeover = (signal) =>
     return { ms: performance.now() - startedAt };
   });
 
-/** From the process being spawned to its first 200. Ours starts on a store that it has used before. */
+/** From the process being spawned to its first 200. It starts on a store that it has used before. */
 export const startUp = (side) =>
   scoped(async (keep) => {
-    const { subject } = await onBlueBubbles("ours", keep);
+    const { subject } = await onBlueBubbles(side, keep);
     await subject.stop();
-    const port = side === "ours" ? subject.port : await freePort();
-    const bare = `import { fastify } from "fastify"; fastify().get("/readyz", async () => ({})).listen({ host: "127.0.0.1", port: ${port} });`;
-    const args =
-      side === "ours"
-        ? [subject.program, "serve", "--config", subject.configFile]
-        : ["--input-type=module", "-e", bare];
+    const { port } = subject;
+    const args = [subject.program, "serve", "--config", subject.configFile];
     const startedAt = performance.now();
     const child = spawn(process.execPath, args, { cwd: ROOT, stdio: "ignore" });
     await keep({ stop: () => end(child, "SIGKILL") });
@@ -183,7 +184,6 @@ export const onReplicas = (count) =>
       phone,
       talon,
       hosts.map(({ child }) => child.pid),
-      config.database,
     );
   });
 
@@ -226,4 +226,13 @@ export const onInitSettings = (side) =>
       });
     await run(WARM_UP);
     return run(MEASURED);
+  });
+
+/** A command's whole run, against Node doing nothing. */
+export const commandTime = (side) =>
+  scoped(async (keep) => {
+    const { subject } = await onBlueBubbles("ours", keep);
+    const startedAt = performance.now();
+    await (side === "node" ? exec(process.execPath, ["-e", ""]) : subject.cli([side]));
+    return { ms: performance.now() - startedAt };
   });

@@ -1,18 +1,21 @@
 /** The program against its baselines. Each function measures one side, once. */
+
 import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlueBubblesSimulator } from "../../mocks/bluebubbles/simulator.js";
+import { HostProcess } from "../../mocks/host.js";
 import { until } from "../../mocks/net.js";
 import { PhotonSimulator } from "../../mocks/photon/simulator.js";
-import { Postgres, runSql } from "../../mocks/postgres.js";
+import { Postgres } from "../../mocks/postgres.js";
 import { CACHE, exec } from "../../mocks/programs.js";
+import { RELEASES } from "../../mocks/releases.js";
 import { AGENT, RealTalon } from "../../mocks/talon/real.js";
 import {
   accountOn,
-  BASELINE,
   baseline,
+  builtBaseline,
   deliverer,
   flow,
   median,
@@ -35,40 +38,36 @@ export async function onBlueBubbles(side, keep) {
   const [mac, talon] = [await keep(fastMac()), await keep(sink())];
   const postgres = side === "PostgreSQL" && (await keep(Postgres.launch()));
   const store = postgres && { database: await postgres.createDatabase(), secretKey: "bench-key" };
+  const isRelay = side === "relay" || side === "floor";
+  const folder = side === "floor" ? (await keep(HostProcess.create({}))).folder : undefined;
   const subject = await keep(
-    side === "relay"
-      ? baseline({ kind: "relay", account: mac.account, talonUrl: talon.url })
-      : program({ accounts: [accountOn(mac)], ...store }),
+    isRelay
+      ? baseline({ kind: "relay", account: mac.account, talonUrl: talon.url, folder })
+      : program({ accounts: [accountOn(mac)], ...store }, {}, RELEASES[side]),
   );
-  if (side !== "relay") await register(await subject.connected(), "bluebubbles", talon.url);
+  if (!isRelay) await register(await subject.connected(), "bluebubbles", talon.url);
   await until("the socket", () => mac.liveConnections > 0);
-  return { mac, talon, subject, database: store.database };
+  return { mac, talon, subject };
 }
 
-/** Autovacuum does this within a minute. Until then PostgreSQL keeps the plans that it made for empty tables. */
-async function analyse(database) {
-  if (database) await runSql(database, "analyze");
-}
-
-export async function inboundFlow(phone, talon, pid, database) {
+export async function inboundFlow(phone, talon, pid, { isCold = false } = {}) {
   const start = (index) =>
     phone.text({ from: CHATS[index % CHATS.length], text: `This is message ${index}, of an ordinary length.` });
   const run = (count) =>
     flow({ pid, count, window: WINDOW, start, arrival: (onEvent) => Object.assign(talon, { onEvent }) });
-  await run(WARM_UP);
-  await analyse(database);
+  if (!isCold) await run(WARM_UP);
   return run(MEASURED);
 }
 
-export const inbound = (side) =>
+export const inbound = (side, options) =>
   scoped(async (keep) => {
-    const { mac, talon, subject, database } = await onBlueBubbles(side, keep);
-    return inboundFlow(mac, talon, subject.child.pid, database);
+    const { mac, talon, subject } = await onBlueBubbles(side, keep);
+    return inboundFlow(mac, talon, subject.child.pid, options);
   });
 
-export const deliveries = (side) =>
+export const deliveries = (side, { isCold = false } = {}) =>
   scoped(async (keep) => {
-    const { mac, subject, database } = await onBlueBubbles(side, keep);
+    const { mac, subject } = await onBlueBubbles(side, keep);
     const chats = CHATS.map((address) => `iMessage;-;${address}`);
     for (const chat of chats) mac.database.chats.set(chat, { name: "" });
     const posters = await Promise.all(chats.map(() => keep(deliverer(subject.port))));
@@ -82,8 +81,7 @@ export const deliveries = (side) =>
         arrival: (onSent) => Object.assign(mac, { onSent }),
       });
     };
-    await run(WARM_UP);
-    await analyse(database);
+    if (!isCold) await run(WARM_UP);
     return run(MEASURED);
   });
 
@@ -160,7 +158,7 @@ export const drainIntoTalon = (side) =>
     await host.cli(["connect", "--talon", talon.url, "--agent", AGENT], { TALON_TOKEN: talon.token });
     if (side !== "ours") {
       const { stdout } = await exec(process.execPath, [
-        BASELINE,
+        await builtBaseline(),
         JSON.stringify({ kind: "direct", talonUrl: talon.url, token: talon.token, chats, perChat }),
       ]);
       return { perSecond: Number(stdout) };
