@@ -45,7 +45,7 @@ export function actorFor(
   request: Record<string, unknown>,
 ): Actor & { finish(response: unknown): Promise<void> } {
   const { account: entry, tenant } = request;
-  const named = isMapping(entry) ? entry : isMapping(tenant) ? tenant : { tenant };
+  const named = isMapping(entry) ? entry : isMapping(tenant) ? { id: tenant.id, tenant: tenant.id } : { tenant };
   const fields: Record<string, unknown> = { ...request, id: named.id ?? request.id };
   const [only, another] = directory.accounts();
   const accountId = String(method.endsWith("Account") ? fields.id : fields.accountId);
@@ -80,8 +80,14 @@ export function actorFor(
       if (!done.includes(tenant)) await audit(tx, { ...record, tenant: tenant || null });
     },
     async finish(response) {
-      const done = method === "reload" ? { ...record, target: changesIn(response as Reloaded) } : record;
-      if (!isWritten) await directory.store.journal.write((tx) => audit(tx, done));
+      if (isWritten) return;
+      const done = {
+        ...record,
+        // An account that has just been added need not have named its tenant.
+        tenant: record.tenant ?? directory.account(accountId)?.binding.tenant ?? null,
+        target: method === "reload" ? changesIn(response as Reloaded) : record.target,
+      };
+      await directory.store.journal.write((tx) => audit(tx, done));
     },
   };
 }
