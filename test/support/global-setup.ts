@@ -16,6 +16,12 @@ async function findRecogniser() {
   return path;
 }
 
+async function findPrometheus() {
+  const path = findProgram(["prometheus"]);
+  if (!path || !findProgram(["promtool"])) throw new Error("prometheus and promtool are not both on PATH");
+  return path;
+}
+
 /** Fetches or finds the real programs once. One that is missing skips its tests, loudly, and in CI fails the run. */
 export default async function setup({ provide }) {
   const missing = [];
@@ -30,6 +36,7 @@ export default async function setup({ provide }) {
     chromium: findChromium,
     recogniser: findRecogniser,
     sshd: findSshd,
+    prometheus: findPrometheus,
   })) {
     const found = await find().catch(
       (error) => void missing.push(`SKIPPING the tests that need ${name}: ${error.message}`),
