@@ -15,7 +15,17 @@ rmSync("dist", { recursive: true, force: true });
 const { status } = spawnSync(process.execPath, [join(folderOf("typescript"), "bin", "tsc")], { stdio: "inherit" });
 if (status !== 0) process.exit(status ?? 1);
 
+/** Half of zod is its messages in other languages, which every command would have to parse. */
+const onlyEnglish = {
+  name: "only-english",
+  setup: (bundler) =>
+    bundler.onLoad({ filter: /zod.v4.locales.index\.js$/ }, () => ({
+      contents: 'export { default as en } from "./en.js";',
+    })),
+};
+
 const program = await build({
+  plugins: [onlyEnglish],
   entryPoints: [
     ...["src/main.ts", "src/index.ts", "src/provider/index.ts", "src/testing/index.ts"],
     // These run in processes or threads of their own.

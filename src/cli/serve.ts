@@ -1,9 +1,12 @@
+import { setFlagsFromString } from "node:v8";
 import { type Runtime, startRuntime } from "../host/runtime.js";
 import { messageOf } from "../support/errors.js";
 import { createLogger } from "../support/log.js";
 import type { Invocation } from "./invocation.js";
 
 export async function serve(run: Invocation): Promise<void> {
+  // On a machine with memory to spare, V8 lets the heap grow fourfold between collections, and polls fill that with garbage.
+  setFlagsFromString("--heap-growing-percent=25");
   const file = run.configFile;
   const config = await run.config();
   const log = createLogger(config.logLevel);

@@ -2,9 +2,7 @@ import { existsSync } from "node:fs";
 import { type Command, Option } from "commander";
 import { hasEnvironmentConfig, variableName } from "../config/environment.js";
 import { describeSettings } from "../config/plugins.js";
-import { connect } from "./connect.js";
 import { flagFor, type Invocation, withExamples } from "./invocation.js";
-import { printManifests } from "./manifests.js";
 import { installService } from "./service.js";
 
 /** Loaded up front, the libraries of the host and its store would make a command such as `status` take three times as long. */
@@ -96,7 +94,7 @@ export function addSetupCommands(program: Command, run: Invocation): void {
   )
     .description("Print the ConnectorClass and Connectors, for `talon apply`")
     .option("--inline-key", "print the API key itself, not a reference to a variable")
-    .action((options) => printManifests(run, options));
+    .action(async (options) => (await import("./manifests.js")).printManifests(run, options));
 
   withRoutingOptions(
     withExamples(program.command("connect"), "connect --talon http://127.0.0.1:50051 --agent assistant"),
@@ -115,7 +113,7 @@ export function addSetupCommands(program: Command, run: Invocation): void {
     )
     .option("--no-lasting-key", "do not make the Talon API key that outlasts the callback key")
     .option("-y, --yes", "do not ask before moving chats or applying a class again")
-    .action((options) => connect(run, options));
+    .action(async (options) => (await import("./connect.js")).connect(run, options));
 
   withExamples(program.command("service").description("Run as a service of the system"), "service install")
     .command("install")

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { isRegion } from "../provider/address.js";
 import { choice, count, flag, list, secret, text, url } from "../provider/settings.js";
-import { LOG_LEVELS } from "../support/log.js";
 import { keyword } from "../support/text.js";
 import { DAY, MINUTE } from "../support/time.js";
 import type { Embedded } from "./embedded.js";
@@ -95,7 +94,9 @@ export const hostSchema = z.strictObject({
     )
     .optional()
     .describe("Signs alerts as Standard Webhooks: `whsec_` and base64, or any other text as it is."),
-  logLevel: choice(LOG_LEVELS).default("info").describe("`debug`, `info`, `warn`, `error` or `silent`."),
+  logLevel: choice(["debug", "info", "warn", "error", "silent"])
+    .default("info")
+    .describe("`debug`, `info`, `warn`, `error` or `silent`."),
   retentionDays: count(7, 3650)
     .default(7)
     .describe("How long finished messages and linked files are kept. At least 7."),

@@ -1,13 +1,11 @@
-import { type DestinationStream, type Logger, pino } from "pino";
+import { type DestinationStream, type LevelWithSilent, type Logger, pino } from "pino";
 import pretty from "pino-pretty";
 import { redactedJson } from "./redact.js";
 
 export type { Logger };
 
-export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
-
 /** Readable on a terminal and JSON elsewhere. Redaction happens here, so no caller can forget it. */
-export function createLogger(level: (typeof LOG_LEVELS)[number], sink?: DestinationStream): Logger {
+export function createLogger(level: LevelWithSilent, sink?: DestinationStream): Logger {
   const destination = sink ?? standardOutput();
   return pino(
     { level, base: undefined, formatters: { level: (label) => ({ level: label }) } },
