@@ -13,16 +13,16 @@ import { openStore } from "../../src/store/store.js";
 import { accountOn, deliverer, flow, people, program, register, scoped, sink, usage } from "./rig.js";
 import { CHATS, fastMac, inboundFlow, loneWaits, MEASURED, onBlueBubbles, WARM_UP } from "./throughput.js";
 
-/** Fills a stopped host's journal with copies of its first message, under random keys, over all the chats. */
+/** Fills a stopped host's journal with copies of each chat's first message, under random keys. */
 async function fill(host, count, state) {
   const store = await openStore({ dataDir: join(host.folder, "data") });
   await store.database.execute("pragma cache_size = -1000000", []);
   await store.database.execute(
     `with recursive n(i) as (select 1 union all select i + 1 from n where i < ${count})
      insert into messages (scope, key, direction, binding, kind, origin, subject, chat, state, position, "createdAt", "freshAt", "finishedAt", body, progress, journey)
-     select scope, hex(randomblob(18)), direction, binding, kind, origin, subject, chat || (i % ${CHATS.length}), '${state}', position, "createdAt", "freshAt",
+     select scope, hex(randomblob(18)), direction, binding, kind, origin, subject, chat, '${state}', position, "createdAt", "freshAt",
        ${state === "queued" ? "null, body, null" : '"finishedAt", body, progress'}, journey
-     from n, (select * from messages limit 1)`,
+     from n cross join messages where messages.id = 1 + i % ${CHATS.length}`,
     [],
   );
   await store.database.execute("pragma wal_checkpoint(truncate)", []);
@@ -31,11 +31,11 @@ async function fill(host, count, state) {
 
 async function filled(count, state, keep) {
   const { mac, talon, subject } = await onBlueBubbles("ours", keep);
-  await new Promise(
-    (onEvent) =>
-      Object.assign(talon, { onEvent }) &&
-      mac.text({ from: CHATS[0], text: "This is a message of an ordinary length." }),
-  );
+  for (const from of CHATS)
+    await new Promise(
+      (onEvent) =>
+        Object.assign(talon, { onEvent }) && mac.text({ from, text: "This is a message of an ordinary length." }),
+    );
   await subject.stop();
   await fill(subject, count, state);
   return { mac, talon, subject };
