@@ -247,6 +247,8 @@ export function peopleMethods({ directory }: AdminServices): Methods<"exportPers
           `${done.inChannels} message(s) in Talon's Channels, and the answers to them. Talon deletes those only with the Channel.`,
         done.runs > 0 && `The input and output of ${done.runs} run(s) of Workflows, which Talon cannot delete.`,
         groups > 0 && `The Sessions of ${groups} group(s) that they wrote in, and what others said there.`,
+        directory.config.embedded?.agents.some(({ sharedNotes }) => sharedNotes) &&
+          "Anything about them in the agents' shared notes. Ask an agent to take it out.",
         accounts.some(isInSettings) && "The account's settings, which name them.",
         shared && "PostgreSQL's free pages and write-ahead log, until it reuses them. VACUUM FULL rewrites the tables.",
         "The provider's own history, any backups, and files that went to Talon before version 0.2.0.",

@@ -1,7 +1,7 @@
 /** The `talon` and `agents` sections, with which `serve` runs a Talon of its own. */
 
 import { z } from "zod";
-import { count, secret, text } from "../provider/settings.js";
+import { count, flag, secret, text } from "../provider/settings.js";
 import { randomToken, Sealer } from "../support/crypto.js";
 import { keepSecret } from "../support/redact.js";
 import type { Issue, Path } from "./issues.js";
@@ -52,6 +52,9 @@ export const agentSchema = z.strictObject({
     .partial()
     .optional()
     .describe("What differs from `talon.model`."),
+  sharedNotes: flag()
+    .default(false)
+    .describe("Lets it read and write notes that are shared by all chats of all agents that have this key."),
 });
 
 export type Model = z.output<typeof talonSchema>["model"];
@@ -59,7 +62,7 @@ export type Model = z.output<typeof talonSchema>["model"];
 export interface Embedded {
   binary?: string;
   /** The first is the default. */
-  agents: { name: string; instructions: string; model: Model }[];
+  agents: { name: string; instructions: string; model: Model; sharedNotes: boolean }[];
 }
 
 /** What an embedded Talon makes needless to write. */
@@ -114,12 +117,12 @@ export function parseEmbedded(host: Written, folder: string, issues: Issue[]): E
   };
   const usual = { ...talon.model, apiKey: open(["talon", "model"], talon.model.apiKey) };
   const written = host.agents?.length ? host.agents : [agentSchema.parse({ name: DEFAULT_AGENT })];
-  const agents = written.map(({ name, instructions, model: own = {} }, index) => {
+  const agents = written.map(({ model: own = {}, ...agent }, index) => {
     const { url = usual.url, name: model = usual.name } = own;
     // A key is never sent to another server than its own, and a window says nothing of another model.
     const apiKey = open(["agents", index, "model"], own.apiKey) ?? (url === usual.url ? usual.apiKey : undefined);
     const contextTokens = own.contextTokens ?? (model === usual.name ? usual.contextTokens : undefined);
-    return { name, instructions, model: { url, name: model, apiKey, contextTokens } };
+    return { ...agent, model: { url, name: model, apiKey, contextTokens } };
   });
   return { agents, binary: talon.binary && pathFrom(folder, talon.binary) };
 }

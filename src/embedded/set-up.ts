@@ -57,12 +57,14 @@ export async function setUp(directory: Directory, { agents }: Embedded, talon: R
         { kind: "McpServer", namespace, name: MCP_SERVER },
         { mcpServer: mcpServerFor(directory.config, binding, withTools) },
       );
-    for (const { name, instructions, model } of agents) {
+    for (const { name, instructions, model, sharedNotes } of agents) {
       const modelPolicy = { profiles: [{ name: "default", model: { provider: providerOf(name), name: model.name } }] };
       const agent = {
         modelPolicy,
         systemPrompt: withoutTemplates(instructions),
         mcpServerRefs: hasTools ? [MCP_SERVER] : [],
+        // Talon's `files` capability would serve too, but would also show every chat's photos to every other.
+        ...(sharedNotes && { capabilities: { memory: ["read", "create", "update"] } }),
       };
       await put(resources, { kind: "Agent", namespace, name }, { agent });
     }
