@@ -1,7 +1,8 @@
 /** The JSON Schema and the tables of docs/configuration.md, from the schemas that the program itself uses. */
 import { z } from "zod";
 import { builtInPlugins } from "../plugins/index.js";
-import { accountSchema, hostSchema, mappingIn, tenantSchema } from "../src/config/schema.js";
+import { ACCOUNT_KEY_GROUPS, accountSchema } from "../src/config/account-schema.js";
+import { hostSchema, mappingIn, tenantSchema } from "../src/config/schema.js";
 
 type Schema = z.core.JSONSchema.JSONSchema;
 
@@ -73,35 +74,47 @@ export function jsonSchema(): string {
     tenants: { type: "array", minItems: 1, items: objectSchema(tenantSchema.shape) },
     accounts: { type: "array", items: account },
   } as const;
-  const root = objectSchema(hostSchema.shape, lists);
+  const root = {
+    ...objectSchema(hostSchema.shape, lists),
+    required: [],
+    anyOf: [{ required: ["tenants"] }, { required: ["talon"] }],
+  };
   return `${JSON.stringify({ $schema: "http://json-schema.org/draft-07/schema#", title: "talon-imessage", ...root, definitions: { reference: REFERENCE } }, null, 2)}\n`;
+}
+
+/** These have a table of their own, or repeat another's keys. */
+const NOT_EXPANDED = ["tenants", "agents.model"];
+
+function shownDefault(field: z.ZodType): string {
+  const value = defaultOf(field);
+  if (value === undefined) return field.safeParse(undefined).success ? "" : "required";
+  return `\`${typeof value === "string" ? value : JSON.stringify(value)}\``;
 }
 
 function table(shape: Record<string, z.ZodType>, prefix = ""): string[] {
   return Object.entries(shape).flatMap(([key, field]) => {
-    const inner = key === "tenants" ? [] : table(mappingIn(field)?.shape ?? {}, `${key}.`);
-    const value = defaultOf(field);
-    const shown =
-      value === undefined
-        ? field.safeParse(undefined).success
-          ? ""
-          : "required"
-        : `\`${typeof value === "string" ? value : JSON.stringify(value)}\``;
-    return [`| \`${prefix}${key}\` | ${inner.length > 0 ? "" : shown} | ${field.description} |`, ...inner];
+    const path = prefix + key;
+    const mapping = mappingIn(field);
+    const inner = mapping && !NOT_EXPANDED.includes(path) ? table(mapping.shape, `${path}.`) : [];
+    return [`| \`${path}\` | ${mapping ? "" : shownDefault(field)} | ${field.description} |`, ...inner];
   });
 }
 
-/** Rewrites each table that stands under a `<!-- keys: NAME -->` line. */
+/** Rewrites each table that stands under a `<!-- keys: NAME -->` line. Throws if the page lacks one. */
 export function withCurrentTables(page: string): string {
+  const { talon, agents, transcribe, ...host } = hostSchema.shape;
   const shapes: Record<string, Record<string, z.ZodType>> = {
-    host: hostSchema.shape,
+    host,
+    talon: { talon, agents },
+    transcribe: { transcribe },
     tenant: tenantSchema.shape,
-    account: accountSchema.shape,
+    ...ACCOUNT_KEY_GROUPS,
   };
   for (const { name, settings } of builtInPlugins) shapes[name] = settings.shape as Record<string, z.ZodType>;
-  return page.replace(/<!-- keys: (\w+) -->\n(\|.*\n)*/g, (_whole, name: string) =>
-    [`<!-- keys: ${name} -->`, "| Key | Default | Meaning |", "|---|---|---|", ...table(shapes[name] ?? {}), ""].join(
-      "\n",
-    ),
-  );
+  return Object.entries(shapes).reduce((text, [name, shape]) => {
+    const marker = `<!-- keys: ${name} -->`;
+    if (!text.includes(marker)) throw new Error(`The reference has no line ${marker}.`);
+    const rows = [marker, "| Key | Default | Meaning |", "|---|---|---|", ...table(shape), ""];
+    return text.replace(new RegExp(`${marker}\\n(\\|.*\\n)*`), () => rows.join("\n"));
+  }, page);
 }

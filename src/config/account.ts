@@ -2,13 +2,14 @@ import type { z } from "zod";
 import { parseAddress } from "../provider/address.js";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { keepSecret } from "../support/redact.js";
+import { accountSchema } from "./account-schema.js";
 import type { Embedded } from "./embedded.js";
 import { turnBytesOf } from "./embedded.js";
 import { type Issue, isMapping, issuesOf, type Path, SettingsError, suggest } from "./issues.js";
 import { describeSettings, endpointName, type Plugins } from "./plugins.js";
 import type { Route } from "./routes.js";
 import { parseRoutes } from "./routes.js";
-import { accountSchema, keysAt, type Tenant } from "./schema.js";
+import { keysAt, type Tenant } from "./schema.js";
 import type { ToolName } from "./values.js";
 import { toolsNamed } from "./values.js";
 

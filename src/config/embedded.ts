@@ -19,23 +19,21 @@ const SEALED = "sealed:";
 const PROCESS_API_KEY = randomToken();
 
 const modelFields = {
-  url: guardedUrl()
-    .transform((typed) => typed.replace(/\/chat\/completions\/?$/, ""))
-    .describe("The base URL of an OpenAI-style API."),
+  url: guardedUrl().transform((typed) => typed.replace(/\/chat\/completions\/?$/, "")),
   name: text()
     .transform((typed) => typed.trim())
-    .describe("The model's name there."),
+    .describe("The model's name in that API."),
   apiKey: secret().optional().describe("Its key, if it needs one."),
   contextTokens: count(2048, 10_000_000)
     .optional()
-    .describe("The model's context window. Without it, Talon sends the model about 24,000 tokens at most."),
+    .describe("The size of the model's context window. Without it, Talon sends the model about 24,000 tokens at most."),
 };
 
 export const talonSchema = z.strictObject(
   {
     model: z
       .strictObject(
-        { ...modelFields, url: modelFields.url.default(OPENAI_URL) },
+        { ...modelFields, url: modelFields.url.default(OPENAI_URL).describe("The base URL of an OpenAI-style API.") },
         "is required: a mapping such as { name: gpt-5-mini, apiKey: ... }",
       )
       .describe("The model that the agents use."),
@@ -51,7 +49,7 @@ export const agentSchema = z.strictObject({
     .strictObject(modelFields, "must be a mapping, such as { name: another-model }")
     .partial()
     .optional()
-    .describe("What differs from `talon.model`."),
+    .describe("Another model for this agent. It takes the keys of `talon.model`, and needs only those that differ."),
   sharedNotes: flag()
     .default(false)
     .describe("Lets it read and write notes that are shared by all chats of all agents that have this key."),

@@ -1,10 +1,11 @@
 import type { z } from "zod";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { UserError } from "../support/errors.js";
+import { accountSchema } from "./account-schema.js";
 import type { Source } from "./document.js";
 import { isMapping } from "./issues.js";
 import { describeSettings } from "./plugins.js";
-import { accountSchema, hostSchema, mappingIn, tenantSchema } from "./schema.js";
+import { hostSchema, mappingIn, tenantSchema } from "./schema.js";
 
 const PREFIX = "talon-imessage";
 

@@ -6,6 +6,7 @@ import { UserError } from "../support/errors.js";
 import { keepSecret } from "../support/redact.js";
 import { isNamed } from "../support/url-guard.js";
 import { type AccountSettings, parseAccount } from "./account.js";
+import { accountSchema } from "./account-schema.js";
 import { readDocument } from "./document.js";
 import type { Embedded } from "./embedded.js";
 import { parseEmbedded, withEmbeddedDefaults } from "./embedded.js";
@@ -15,7 +16,7 @@ import { KEY_FILES } from "./keys.js";
 import { loadPlugins, type Plugins } from "./plugins.js";
 import { pathFrom, resolveReferences, type Surroundings } from "./references.js";
 import type { Tenant } from "./schema.js";
-import { accountSchema, hostSchema, keysAt, keysOfTenant, secretsOfTenant } from "./schema.js";
+import { hostSchema, keysAt, keysOfTenant, secretsOfTenant } from "./schema.js";
 
 export interface Config
   extends Omit<z.output<typeof hostSchema>, "plugins" | "accounts" | "tenants" | "talon" | "agents"> {

@@ -5,8 +5,8 @@ import { z } from "zod";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { messageOf } from "../support/errors.js";
 import { BUILT } from "../support/isolate.js";
+import { accountSchema } from "./account-schema.js";
 import { SettingsError } from "./issues.js";
-import { accountSchema } from "./schema.js";
 
 export type Plugins = ReadonlyMap<string, ProviderPlugin>;
 

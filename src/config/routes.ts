@@ -29,12 +29,14 @@ export interface Route {
 export const routeSchema = z.strictObject({
   person: text()
     .optional()
-    .describe('A name in `people`, or an address. The route takes all of their DMs. `"*"` is everyone.'),
+    .describe(
+      'A name in `people`, or an address. The route takes their one-to-one chats, at all of their addresses. `"*"` is everyone.',
+    ),
   chat: text().optional().describe('A chat\'s GUID, as `chats list` shows it. `"*"` is every chat.'),
-  line: text().optional().describe("One of the account's own numbers, where it has several."),
-  agent: identifier().optional().describe("The agent that answers, with a Session for each chat."),
-  channel: identifier().optional().describe("A Channel, in which the account's default agent answers."),
-  workflow: identifier().optional().describe("A Workflow, which runs for each text."),
+  line: text().optional().describe("One of the account's own phone numbers, if it has several."),
+  agent: identifier().optional().describe("The agent that answers. It keeps a separate memory for each chat."),
+  channel: identifier().optional().describe("A Talon Channel, in which the account's default agent answers."),
+  workflow: identifier().optional().describe("A Talon Workflow, which runs once for each text."),
 });
 
 /** Those that are named. A route has exactly one. */

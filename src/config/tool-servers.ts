@@ -11,7 +11,7 @@ const toolServerSchema = z.strictObject({
       "is how one of our own tools begins. Choose another",
     )
     .describe("The agent sees each of its tools as `<name>_<tool>`."),
-  url: endpoint().describe("Its Streamable HTTP endpoint."),
+  url: endpoint().describe("The URL of its Streamable HTTP endpoint."),
   headers: z
     .record(
       z.string().regex(/^[\w-]+$/),
@@ -21,11 +21,11 @@ const toolServerSchema = z.strictObject({
       "must be a mapping, such as { authorization: Bearer 1234 }",
     )
     .default({})
-    .describe("Sent with each request, such as `authorization`."),
+    .describe("HTTP headers to send with each request, such as `authorization`."),
   needsApproval: namesNotSwitch('["*"] is every tool, and [] is none')
     .optional()
     .describe(
-      "The tools whose calls wait for a person. Without this, that is every tool that is not marked read-only.",
+      "The tools whose calls wait for a person's approval. The default is every tool that the server does not mark as read-only.",
     ),
 });
 export type ToolServer = z.output<typeof toolServerSchema>;

@@ -1,8 +1,9 @@
 /** Runs the host inside another program. */
 
 import type { z } from "zod";
+import type { accountSchema } from "../config/account-schema.js";
 import { parseConfig } from "../config/load.js";
-import type { accountSchema, hostSchema } from "../config/schema.js";
+import type { hostSchema } from "../config/schema.js";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { createLogger } from "../support/log.js";
 

@@ -1,7 +1,7 @@
 /** STOP and START. */
 
 import type { AccountSettings } from "../config/account.js";
-import { OPT_IN_WORDS } from "../config/schema.js";
+import { OPT_IN_WORDS } from "../config/account-schema.js";
 import type { Message } from "../provider/changes.js";
 import type { ContactFlags } from "../store/contact-flags.js";
 import { OPTED_OUT } from "../store/tables.js";

@@ -1,4 +1,4 @@
-import { OPT_IN_CONFIRMATION, OPT_OUT_CONFIRMATION } from "../config/schema.js";
+import { OPT_IN_CONFIRMATION, OPT_OUT_CONFIRMATION } from "../config/account-schema.js";
 import { addressesOf } from "../conversations/chat-id.js";
 import { applyPolicy } from "../conversations/control.js";
 import type { Conversation } from "../conversations/conversation.js";

@@ -1,7 +1,7 @@
 /** On the default settings, with the times given by hand. */
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { accountSchema } from "../../src/config/schema.js";
+import { accountSchema } from "../../src/config/account-schema.js";
 import { LoopBreaker } from "../../src/turns/breaker.js";
 import { ADA, numbered } from "../support/world.js";
 

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { accountSchema } from "../../src/config/schema.js";
+import { accountSchema } from "../../src/config/account-schema.js";
 import { optOutKeyword } from "../../src/inbound/opt-out-keyword.js";
 
 const settings = { optOut: accountSchema.shape.optOut.parse({}) };
