@@ -216,6 +216,6 @@ it("hand_off lets its own turn's reply go and no later one, and alerts the opera
   const { id } = await deliver(chatId, "One more thing");
   await expect.poll(() => Promise.all([fate(id), fate(guid)])).toEqual(["withheld: human", "skipped: human"]);
   expect([said(), (await admin.listChats({})).chats[0].mode]).toEqual([["Someone will take over."], "human"]);
-  await expect.poll(alerts.json).toMatchObject([{ kind: "hand_off" }]);
+  await expect.poll(() => alerts.json()[0]).toMatchObject({ kind: "hand_off" });
   expect(JSON.stringify(alerts.json())).not.toContain("refund");
 });
