@@ -4,7 +4,7 @@
  */
 import type { Change, Page, PullRequest } from "../../src/provider/index.js";
 import type { Client } from "./client.js";
-import { revisionOf, translate, unsupported } from "./translate.js";
+import { revisionsOf, translate, unsupported } from "./translate.js";
 import type { WireMessage } from "./wire.js";
 
 interface Cursor {
@@ -179,7 +179,7 @@ export class LogReader {
       this.reviewedAt = performance.now();
       if (Date.now() - this.newestDate(rows) > EDIT_WINDOW_MS) this.activeAt = 0;
     }
-    return rows.flatMap((row) => revisionOf(row) ?? []);
+    return rows.flatMap(revisionsOf);
   }
 
   private byIds(ids: number[], details?: string[]): Promise<WireMessage[]> {

@@ -103,14 +103,19 @@ function whatItSays(row: WireMessage): Incoming {
 }
 
 /** What a row says when it is read again: an edit, an unsend or a receipt, none of which gets a row of its own. */
-export function revisionOf(row: WireMessage): Change | undefined {
-  if (row.isFromMe) return receiptOf(row);
+/** What has happened to a row since it was first read. */
+export function revisionsOf(row: WireMessage): Change[] {
+  return [editOf(row), row.isFromMe ? receiptOf(row) : undefined].filter((change) => change !== undefined);
+}
+
+function editOf(row: WireMessage): Change | undefined {
   if (!row.dateEdited) return undefined;
   const revision = {
     ...base(row),
     id: `${row.guid}:edit:${row.dateEdited}`,
     at: row.dateEdited,
     target: row.guid,
+    ...(row.isFromMe && { isOwn: true }),
   };
   return isUnsent(row) ? { ...revision, kind: "unsend" } : { ...revision, kind: "edit", text: textOf(row) };
 }

@@ -40,3 +40,14 @@ export async function classifyRevision(
   const revision = { ...change, sender: change.sender || original.sender };
   return allowed ? { change: revision, before, state: "queued" } : skipped(withoutContent(change), "not_allowed");
 }
+
+/** The owner's correction changes what the agent is later told, and starts no turn. Undefined for a change that we made. */
+export async function classifyOwnRevision(
+  tx: Tx,
+  account: Account,
+  change: Edit | Unsend,
+): Promise<Admitted | undefined> {
+  if (!(await findReceived(tx, account.binding.id, change.target))) return undefined;
+  const admitted = await classifyRevision(tx, account, change, true);
+  return admitted.state === "queued" ? skipped(withoutContent(change), "own_message") : admitted;
+}

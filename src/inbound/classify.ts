@@ -27,7 +27,7 @@ import { inside } from "../text/notes.js";
 import { commandIn } from "../text-commands/commands.js";
 import { cameFromUs, isSelfChat } from "./authorship.js";
 import { classifyCommand, classifyOwnersTapback, classifyOwnMessage } from "./classify-owner.js";
-import { classifyRevision } from "./classify-revision.js";
+import { classifyOwnRevision, classifyRevision } from "./classify-revision.js";
 import { ECHO_WINDOW_MS, isEcho } from "./echo.js";
 import { optOutKeyword } from "./opt-out-keyword.js";
 import { asTapback } from "./sms-tapback.js";
@@ -83,6 +83,7 @@ async function classifyNew(
     return undefined;
   }
   if (isOwn) return access === "allowed" ? classifyOwnMessage(tx, context, change, conversation) : undefined;
+  if ("isOwn" in change && change.isOwn) return classifyOwnRevision(tx, context, change);
 
   const decision = mayStartTurn({
     conversation,

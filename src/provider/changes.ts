@@ -64,15 +64,20 @@ export interface Attachment {
   transcript?: string;
 }
 
-export interface Edit extends ChangeBase {
-  kind: "edit";
+interface Revision extends ChangeBase {
+  /** The id of the message that was changed. */
   target: string;
+  /** Set if the account itself sent that message. */
+  isOwn?: boolean;
+}
+
+export interface Edit extends Revision {
+  kind: "edit";
   text: string;
 }
 
-export interface Unsend extends ChangeBase {
+export interface Unsend extends Revision {
   kind: "unsend";
-  target: string;
 }
 
 export interface Reaction extends ChangeBase {

@@ -158,3 +158,16 @@ it.each(LINES)(
       .toMatchObject([{ chatId: note.externalConversationId, text: expect.stringContaining("Grandma wants you") }]);
   },
 );
+
+it("tells the agent only what the owner left standing, after an edit and an unsend", async () => {
+  const { phone, entries, heard, text } = await quietWorld({ account: SHARED });
+  const [typo, regret] = ["Dinner at 6", "The code is 4471"].map((words) => phone.ownText({ from: ADA, text: words }));
+  const recorded = async () => (await entries()).map((entry) => entry.text);
+  await expect.poll(recorded).toHaveLength(2);
+  phone.edit(typo.guid, "Dinner at 7");
+  phone.unsend(regret.guid);
+  await expect.poll(recorded).toEqual(["", "Dinner at 7"]);
+  await text(ADA, "talon, when is dinner?");
+  expect(heard()).toEqual([expect.stringContaining("Dinner at 7")]);
+  expect(heard()[0]).not.toMatch(/at 6|4471/);
+});
