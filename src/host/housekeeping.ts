@@ -6,6 +6,7 @@ import { sweepSpool } from "../media/spool.js";
 import { causeOf } from "../policy/reasons.js";
 import { isUnderWay, updateMessage } from "../store/messages.js";
 import { readMeta, writeMeta } from "../store/meta.js";
+import { pruneOldCopies } from "../store/old-copies.js";
 import { prune } from "../store/prune.js";
 import { abandonQueued, expiringSends } from "../store/queues.js";
 import { backlog, queuedForRetired } from "../store/reports.js";
@@ -32,6 +33,7 @@ export function startHousekeeping(host: Host): Loop {
       // These two go first: on a full disk they are what makes room.
       await forgetTexts(journal, Date.now() - historyMs);
       await prune(journal, retentionDays * DAY);
+      await pruneOldCopies(directory.config.dataDir, Date.now() - Math.max(historyDays, retentionDays) * DAY);
       await expireQueued(host);
       await warnOfExpiringKeys(host);
       await addUpUsage(journal);

@@ -1,14 +1,14 @@
-/** Erases a person from the journals in `dataDir` that are no longer in use: the copy from before an upgrade, for one. */
+/** The journals in `dataDir` that are no longer in use, such as the copy from before an upgrade, still hold texts. */
 
 import { existsSync } from "node:fs";
-import { readdir } from "node:fs/promises";
+import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { formatOf, tablesOf } from "./migrations.js";
 import type { Person } from "./personal-data.js";
 import { chatIdsOf } from "./personal-data.js";
 import type { Database, Sql } from "./sql.js";
 import { SqliteDatabase, scrub } from "./sqlite.js";
-import { JOURNAL_FILE } from "./store.js";
+import { JOURNAL_FILE, REGISTRY_FILE } from "./store.js";
 
 type Row = Record<string, unknown>;
 
@@ -16,14 +16,28 @@ const PAGE = 500;
 /** As `randomToken` makes them. */
 const FILE_TOKEN = /(?<![\w-])[\w-]{43}(?![\w-])/g;
 
+async function copiesIn(dataDir: string): Promise<string[]> {
+  const names = await readdir(dataDir).catch(() => []);
+  return names.filter((name) => /^format-\d+(\.tmp)?$/.test(name)).map((name) => join(dataDir, name));
+}
+
+/** Deletes the copies that were made before this time. */
+export async function pruneOldCopies(dataDir: string, before: number): Promise<void> {
+  for (const folder of await copiesIn(dataDir)) {
+    // An erasure touches the journal and the folder, but not the registry beside them.
+    const { mtimeMs } = await stat(join(folder, REGISTRY_FILE)).catch(() => stat(folder));
+    if (mtimeMs < before) await rm(folder, { recursive: true, force: true });
+  }
+}
+
 /** `isInUse` says whether the journal in `dataDir` itself is the host's. It is not once the store has moved to PostgreSQL. */
 export async function eraseFromOldCopies(
   dataDir: string,
   person: Person,
   { isInUse }: { isInUse: boolean },
 ): Promise<void> {
-  const copies = (await readdir(dataDir).catch(() => [])).filter((name) => /^format-\d+(\.tmp)?$/.test(name));
-  for (const path of [...copies, ...(isInUse ? [] : ["."])].map((folder) => join(dataDir, folder, JOURNAL_FILE))) {
+  const folders = [...(await copiesIn(dataDir)), ...(isInUse ? [] : [dataDir])];
+  for (const path of folders.map((folder) => join(folder, JOURNAL_FILE))) {
     if (!existsSync(path)) continue;
     const copy = new SqliteDatabase(path);
     try {

@@ -36,7 +36,7 @@ export interface StoreLocation {
 export type Role = "host" | "read-only" | "exclusive" | { create: number };
 
 export const JOURNAL_FILE = "journal.db";
-const REGISTRY_FILE = "registry.json";
+export const REGISTRY_FILE = "registry.json";
 
 export async function openStore(location: StoreLocation, role: Role = "host"): Promise<Store> {
   try {

@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { ADMIN_TOKEN } from "../../mocks/host.js";
@@ -9,6 +9,19 @@ import { DAY } from "../../src/support/time.js";
 import { ADA, longRunning, numbered, quietWorld, receiver } from "../support/world.js";
 
 describe("age", () => {
+  it("deletes the copy from before an upgrade once its texts have outlived historyDays", async () => {
+    const { dataDir } = await quietWorld({ config: { historyDays: 30 } });
+    const [recent, old] = [29, 31].map((days, index) => {
+      const registry = join(dataDir, `format-${2 - index}`, "registry.json");
+      mkdirSync(join(registry, ".."));
+      writeFileSync(registry, "{}");
+      utimesSync(registry, new Date(), new Date(Date.now() - days * DAY));
+      return registry;
+    });
+    await expect.poll(() => existsSync(old)).toBe(false);
+    expect(existsSync(recent)).toBe(true);
+  });
+
   it("makes a dead letter of an old message, which says how old it is when replayed", async () => {
     const { phone, admin, fate, heard } = await longRunning({ account: { pollMs: 100 } });
     const { guid } = phone.text({ from: ADA, text: "synced from iCloud", at: Date.now() - 3.5 * DAY });
