@@ -16,8 +16,7 @@ export async function findKey(config: Config, name: KeyName): Promise<string | u
   return key || undefined;
 }
 
-export async function generateKey(config: Config, name: KeyName): Promise<string> {
-  const key = randomToken();
+export async function generateKey(config: Config, name: KeyName, key = randomToken()): Promise<string> {
   keepSecret(key);
   await mkdir(config.dataDir, { recursive: true, mode: 0o700 });
   await writeDurably(join(config.dataDir, KEY_FILES[name]), `${key}\n`);

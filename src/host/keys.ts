@@ -1,3 +1,4 @@
+import { createHmac } from "node:crypto";
 import { join } from "node:path";
 import { findKey, generateKey, KEY_FILES } from "../config/keys.js";
 import type { Config } from "../config/load.js";
@@ -6,7 +7,10 @@ import { Sealer } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 
 export async function adminTokenFor(config: Config): Promise<string> {
-  return (await findKey(config, "adminToken")) ?? generateKey(config, "adminToken");
+  const { database, secretKey = "" } = config;
+  // Replicas must agree on it, or a load balancer would let a caller in only now and then.
+  const shared = database && createHmac("sha256", secretKey).update("adminToken").digest("base64url");
+  return (await findKey(config, "adminToken")) ?? generateKey(config, "adminToken", shared);
 }
 
 export async function sealerFor(config: Config, store: Store): Promise<Sealer> {

@@ -1,4 +1,4 @@
-import { cpSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { createHost } from "../../dist/src/index.js";
@@ -11,7 +11,16 @@ import { TalonStandIn } from "../../mocks/talon/stand-in.js";
 import { AdminService } from "../../src/gen/talon_imessage/admin/v1/admin_pb.js";
 import { VERSION } from "../../src/support/version.js";
 import { newDatabase } from "../support/stores.js";
-import { ADA, accountFor, bluebubbles, quietWorld, STRANGER, started, temporaryFolder } from "../support/world.js";
+import {
+  ADA,
+  accountFor,
+  bluebubbles,
+  quietWorld,
+  STRANGER,
+  started,
+  startWorld,
+  temporaryFolder,
+} from "../support/world.js";
 
 const scrape = (url, token = ADMIN_TOKEN) => fetch(`${url}/metrics`, { headers: { authorization: `Bearer ${token}` } });
 
@@ -83,4 +92,11 @@ it.skipIf(!inject("postgres"))("lists the replicas, whose gauges count each acco
   await expect.poll(() => Promise.all(hosts.map(waiting))).toEqual([["1"], ["1"]]);
   await hosts[1].stop("SIGKILL");
   await expect.poll(() => waiting(hosts[0])).toEqual(["1", "1"]);
+});
+
+it.skipIf(!inject("postgres"))("gives replicas without an adminToken the same one", async () => {
+  const config = { database: await newDatabase(), secretKey: "the-key", adminToken: undefined, accounts: [] };
+  const replicas = [await startWorld({ config, register: false }), await startWorld({ config, register: false })];
+  const token = readFileSync(join(replicas[0].dataDir, "admin.token"), "utf8").trim();
+  for (const { url } of replicas) expect(await adminClient(url, token).getStatus({})).toMatchObject({ ready: true });
 });
