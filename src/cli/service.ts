@@ -1,6 +1,6 @@
 /** Writes the file by which the system keeps the host running. It starts nothing itself. */
 
-import { existsSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
@@ -19,7 +19,8 @@ interface Service {
   logs: string;
 }
 
-function systemd(command: string[], searchPath: string): Service {
+/** `owner` is the user id of the config's owner, whose data and keys these are. */
+function systemd(command: string[], searchPath: string, owner: number): Service {
   const isSystem = process.getuid?.() === 0;
   const user = isSystem ? "" : " --user";
   const quoted = command.map((word) => JSON.stringify(word).replace(/[%$]/g, "$&$&"));
@@ -30,7 +31,7 @@ Description=${NAME}
 Wants=network-online.target
 After=network-online.target
 
-[Service]
+[Service]${isSystem && owner !== 0 ? `\nUser=${owner}` : ""}
 ExecStart=${quoted.join(" ")}
 Environment=${JSON.stringify(`PATH=${searchPath}`).replaceAll("%", "%%")}
 ExecReload=/bin/kill -HUP $MAINPID
@@ -100,7 +101,12 @@ export async function installService(
   const command = [...programs, "serve", "--config", resolve(file)];
   // So that a program which `doctor` finds in this shell, such as `transcribe.command`, is found in the service too.
   const searchPath = (process.env.PATH ?? "").split(delimiter).filter(isAbsolute).map(lastingPath).join(delimiter);
-  const { path: usual, content, start, logs } = (kind === "launchd" ? launchd : systemd)(command, searchPath);
+  const {
+    path: usual,
+    content,
+    start,
+    logs,
+  } = kind === "launchd" ? launchd(command, searchPath) : systemd(command, searchPath, statSync(file).uid);
   const path = output ?? usual;
   if (existsSync(path) && !force) throw new UserError(`${path} already exists. Use --force to replace it.`);
   await mkdir(dirname(path), { recursive: true });

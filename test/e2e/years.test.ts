@@ -1,6 +1,6 @@
 /** What a host goes through when it runs for years. */
 
-import { readFileSync, writeFileSync } from "node:fs";
+import { chownSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, inject, it } from "vitest";
 import { runCli } from "../../mocks/host.js";
@@ -65,6 +65,8 @@ it("writes a service whose command survives odd paths, with its logs going somew
   const folder = temporaryFolder();
   const config = join(folder, 'a 100% & "odd" $one.yaml');
   writeFileSync(config, "tenants: [{ id: home, apiKey: { env: THE_KEY } }]");
+  const isRoot = process.getuid() === 0;
+  if (isRoot) chownSync(config, 1234, 1234);
   const install = async (kind) => {
     const { stderr } = await runCli(
       ["service", "install", "-c", config, "--kind", kind, "--output", join(folder, kind)],
@@ -75,6 +77,7 @@ it("writes a service whose command survives odd paths, with its logs going somew
   };
   const [unit, plist] = await Promise.all(["systemd", "launchd"].map(install));
   expect(unit).toMatch(/"serve" "--config" ".*a 100%% & \\"odd\\" \$\$one\.yaml"\n[\s\S]*StandardOutput=journal/);
+  expect(unit.includes("\nUser=1234\n")).toBe(isRoot);
   expect(unit).toContain('Environment="PATH=/');
   expect(plist).toContain("<key>PATH</key><string>/");
   expect(lastingPath("/opt/homebrew/Cellar/node@22/22.1.0_1/bin/node")).toBe("/opt/homebrew/opt/node@22/bin/node");
