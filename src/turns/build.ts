@@ -147,6 +147,7 @@ export class TurnBuilder {
     const phase = hasPicture(content) ? ready : next(ready, { type: "call", registeredAt });
     const joinedTo = await knownInTalonAs(sql, conversation, head);
     const turn: TurnContent = { accountId: settings.id, joinedTo, recaps, madeAt, phase, ...content, ...routed };
+    if (consumer === "workflow") turn.isForWorkflow = true;
     const fixed = await write(async (tx) => {
       const marked = await updateMessage(tx, head, { reason: phase.name, progress: turn }, conversation);
       const merged = { state: "merged", reason: "merged", parent: head.id } as const;

@@ -81,7 +81,7 @@ export function eventOf(
     externalMessageId: "target" in change ? change.target : change.id,
     conversationType: chat.type,
     sender: { externalId: sender, address: sender, displayName: turn.senderName, kind: "user" },
-    text: [...timeNotes(row, settings), turn.text].join("\n").toWellFormed(),
+    text: [...(turn.isForWorkflow ? [] : timeNotes(row, settings)), turn.text].join("\n").toWellFormed(),
     attachments: turn.attachments.map((object) => fromJson(ObjectRefSchema, object)),
     eventTimeMs: BigInt(change.at),
     labels: displayName ? { conversationDisplayName: displayName } : {},

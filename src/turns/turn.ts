@@ -23,6 +23,8 @@ export interface TurnContent {
   resumes?: { turn: TurnId; stepId: string; resumeJson: string };
   /** It begins with a recap. */
   recaps?: boolean;
+  /** A Workflow's steps read the text, and may show it to the person, so it gets no notes about the time. */
+  isForWorkflow?: boolean;
   madeAt: number;
   phase: TurnPhase;
 }
