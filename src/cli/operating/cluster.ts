@@ -85,7 +85,11 @@ export function upkeepCommands(cli: Operator): void {
         agent,
         tokens,
       ]);
-      const unreported = usage.days.reduce((sum, day) => sum + day.unreported, 0);
+      const total = (count: "received" | "turns" | "sent" | "tokens" | "unreported"): number =>
+        usage.days.reduce((sum, day) => sum + day[count], 0);
+      if (rows.length > 0)
+        rows.push(["Total", "", "", total("received"), total("turns"), total("sent"), total("tokens")]);
+      const unreported = total("unreported");
       const parts = [
         table(["DAY (UTC)", "TENANT", "ACCOUNT", "RECEIVED", "TURNS", "SENT", "TOKENS"], rows, "No messages."),
         table(["ACCOUNT", "PERSON", "AGENT", "TOKENS"], shares, ""),
@@ -180,7 +184,9 @@ export function tenantCommands(cli: Operator): void {
     .option("--tenant <id>", "the only tenant that it may see")
     .action(async (name, options) => {
       const made = await (await cli.admin()).createToken({ name, ...options });
-      cli.show(api.CreateTokenResponseSchema, made, `${made.token}\n\nIts id is ${made.id}. It is not shown again.`);
+      cli.show(api.CreateTokenResponseSchema, made, made.token);
+      // Apart from the token, so that the output can be saved as a file of secrets.
+      cli.run.warn(`Made the token ${made.id}. It is not shown again.`);
     });
   tokens
     .command("revoke <id>")
