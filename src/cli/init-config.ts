@@ -41,6 +41,13 @@ const OPEN_TO_ALL = `
 optOut: {}
 turnsPerDay: 200`;
 
+const WEBHOOKS = `
+
+# Programs that are told of each text, reply and opt-out, such as a booking system. Keep this id: the chats belong to it.
+tenants:
+  - id: home
+    webhooks: []`;
+
 function behaviourOf(
   { allowFrom, owner, timeZone }: AccountSettings,
   { use, appleId, wakeWord = "talon" }: Answers,
@@ -71,7 +78,7 @@ accountTokensPerDay: 5000000`,
       `
 # With review, each reply waits until a person approves it.
 mode: agent
-# Reminders and other texts that nobody asked for wait during these hours. Replies still go.
+# Reminders and other unprompted texts are held during these hours. Replies are still sent.
 quietHours: 21:00-08:00
 # When your staff are in. Outside these hours, someone who waits for them is told when they are back.
 # openingHours: ["Mon-Fri 09:00-17:00"]`,
@@ -123,7 +130,7 @@ tenants:
     `# talon-imessage. Secrets are in ./${SECRETS}, so this file can be shared.
 listen: ${json(answers.listen)}
 ${embedded && !answers.publicUrl ? "" : reachedAt}dataDir: ./data
-${database}# Seals stored credentials. A backup is of no use without it.
+${database}# Encrypts the credentials that are stored. A backup is of no use without it.
 secretKey: ${reference("secret-key")}
 # Opens the console, at /console.
 adminToken: ${reference("admin-token")}
@@ -132,7 +139,7 @@ historyDays: 90
 # Turns voice notes into words, where Apple has not.
 # transcribe: { url: https://api.openai.com/v1, model: whisper-1, apiKey: ${reference("openai-key")} }
 
-${embedded ? talonSection(embedded, modelKey) : tenants}
+${embedded ? talonSection(embedded, modelKey) : tenants}${embedded && answers.use === "business" ? WEBHOOKS : ""}
 
 accounts:
   - id: ${json(account.id)}
@@ -151,7 +158,7 @@ function talonSection({ agents: [agent], binary }: Embedded, keyReference: strin
     `    url: ${json(url)}`,
     `    name: ${json(name)}`,
     keyReference &&
-      `    # The file holds the key sealed. To change it, write the new key there as it is.\n    apiKey: ${keyReference}`,
+      `    # The file holds the key encrypted. To change it, write the new key there as it is.\n    apiKey: ${keyReference}`,
     "    # The model's context window. A larger one lets it read longer documents, and makes each turn cost more.",
     `    ${contextTokens ? `contextTokens: ${contextTokens}` : "# contextTokens: 128000"}`,
     "# The first one answers, unless an account's `routes` say otherwise. After a change, run `talon-imessage reload`.",
