@@ -1,4 +1,11 @@
-# Put a config in ./config, and POSTGRES_PASSWORD (letters and digits) in .env. See docs/service.md.
+# One host on PostgreSQL, for a Talon of your own. This file has never been run.
+#
+#   mkdir config && echo "POSTGRES_PASSWORD=$(openssl rand -hex 16)" > .env
+#   docker compose run --rm talon-imessage init --namespace NAME --public-url http://this-machine:8787
+#   docker compose up -d
+#   docker compose exec -e TALON_TOKEN talon-imessage talon-imessage connect --talon URL --agent NAME
+#
+# User 1000 must own the folder config. The port is published on loopback only, so put a proxy in front of it.
 services:
   talon-imessage:
     build: .

@@ -82,7 +82,7 @@ async function handle(request, response) {
     receive(await text(request), request.headers);
     return response.end();
   }
-  if (request.headers.authorization !== `Bearer ${BOOKING_KEY}`) return response.writeHead(401).end();
+  if (request.headers["x-api-key"] !== BOOKING_KEY) return response.writeHead(401).end();
   if (request.url === "/mcp") {
     const transport = new StreamableHTTPServerTransport({ enableJsonResponse: true });
     await toolsFor(request.headers["x-imessage-sender"]).connect(transport);

@@ -71,13 +71,16 @@ export function jsonSchema(): string {
     }),
   } as Schema;
   const lists = {
-    tenants: { type: "array", minItems: 1, items: objectSchema(tenantSchema.shape) },
+    tenants: { type: "array", minItems: 1, items: { ...objectSchema(tenantSchema.shape), required: ["id"] } },
     accounts: { type: "array", items: account },
-  } as const;
+  } satisfies Record<string, Schema>;
   const root = {
     ...objectSchema(hostSchema.shape, lists),
     required: [],
-    anyOf: [{ required: ["tenants"] }, { required: ["talon"] }],
+    anyOf: [
+      { required: ["talon"] },
+      { required: ["tenants"], properties: { tenants: { items: { required: ["apiKey"] } } } },
+    ],
   };
   return `${JSON.stringify({ $schema: "http://json-schema.org/draft-07/schema#", title: "talon-imessage", ...root, definitions: { reference: REFERENCE } }, null, 2)}\n`;
 }

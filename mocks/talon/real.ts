@@ -23,6 +23,15 @@ interface Manifest {
   spec: object;
 }
 
+/** Talon's command line turns these parts of a Workflow's manifest into JSON text. */
+function asOnWire({ output, steps = [], ...rest }: { output?: object; steps?: { resumeSchema?: object }[] }): object {
+  return {
+    outputJson: JSON.stringify(output),
+    steps: steps.map(({ resumeSchema, ...step }) => ({ resumeSchemaJson: JSON.stringify(resumeSchema), ...step })),
+    ...rest,
+  };
+}
+
 /** The command that runs the real Talon, from the project's own cache. Throws, with the cause, where it cannot run. */
 export function talonCommand(): Promise<string[]> {
   return installTalon({
@@ -141,7 +150,7 @@ export class RealTalon {
       apiVersion: "talon.impalasys.com/v1",
       kind,
       metadata,
-      spec: { [kind.replace(/^./, (first) => first.toLowerCase())]: spec },
+      spec: { [kind.replace(/^./, (first) => first.toLowerCase())]: kind === "Workflow" ? asOnWire(spec) : spec },
     };
     await resources.create({
       ns: metadata.namespace,

@@ -2,13 +2,14 @@
 
 import { spawn } from "node:child_process";
 import { generateKeyPairSync } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, inject, it, onTestFinished } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
 import { ADMIN_TOKEN, API_KEY, HostProcess } from "../../mocks/host.js";
 import { freePort, until } from "../../mocks/net.js";
 import { end, exec, installFromConda, ROOT } from "../../mocks/programs.js";
+import { blocksOf } from "../support/manual.js";
 import { newDatabase } from "../support/stores.js";
 import { started, temporaryFolder } from "../support/world.js";
 
@@ -47,15 +48,22 @@ async function cluster() {
   ]);
   const access = [`--server=https://127.0.0.1:${port}`, "--token=token", "--insecure-skip-tls-verify"];
   const env = { HOME: cwd };
-  const kubectl = (...args) => exec(programs.kubectl, [...access, ...args], { env });
+  const kubectl = (...args) => exec(programs.kubectl, [...access, ...args], { env, cwd });
   await until("the API server", () => kubectl("get", "--raw", "/readyz"));
-  return kubectl;
+  return { kubectl, cwd };
 }
 
 it("are taken without a warning, under the restricted security standard", { timeout: 600_000 }, async () => {
-  const kubectl = await cluster();
+  const { kubectl, cwd } = await cluster();
   const apply = (file) => kubectl("apply", "--validate=strict", "--warnings-as-errors", "--filename", file);
   expect((await apply(MANIFESTS)).stdout.match(/ created$/gm)).toHaveLength(objects.length);
+
+  cpSync(MANIFESTS, join(cwd, "talon-imessage.yaml"));
+  writeFileSync(join(cwd, "secrets.env"), "SECRET_KEY=the-key\n");
+  const { body } = blocksOf("docs/cluster.md").find(({ heading }) => heading === "On Kubernetes");
+  for (const command of body.trim().split("\n")) await kubectl(...command.split(" ").slice(1));
+  const [{ secretRef }] = ofKind("Deployment").spec.template.spec.containers[0].envFrom;
+  await kubectl("get", "secret", secretRef.name, "--namespace", ofKind("Deployment").metadata.namespace);
 
   const spoilt = join(temporaryFolder(), "spoilt.yaml");
   writeFileSync(spoilt, readFileSync(MANIFESTS, "utf8").replace("runAsNonRoot: true", "runAsNonRoot: false"));
