@@ -44,7 +44,13 @@ export const talonSchema = z.strictObject(
 
 export const agentSchema = z.strictObject({
   name: identifier().describe("The name by which `agent` and `routes` refer to it."),
-  instructions: text().default(DEFAULT_INSTRUCTIONS).describe("Its system prompt. `{ file: … }` reads it from a file."),
+  instructions: text()
+    .refine(
+      (typed) => !/^\S+\.(md|txt)$/i.test(typed.trim()),
+      "looks like a file's name. To read it, write { file: NAME }",
+    )
+    .default(DEFAULT_INSTRUCTIONS)
+    .describe("Its system prompt. `{ file: … }` reads it from a file."),
   model: z
     .strictObject(modelFields, "must be a mapping, such as { name: another-model }")
     .partial()

@@ -126,7 +126,10 @@ export const hostSchema = z.strictObject({
     .default([])
     .describe("Providers of your own, as package names or paths to [plugin](plugins.md) files."),
   tenants: z
-    .array(tenantSchema, "is required: a list in which each tenant has an `id` and an `apiKey`")
+    .array(
+      tenantSchema,
+      "is required, unless there is a `talon` section: a list in which each tenant has an `id` and an `apiKey`",
+    )
     .min(1, "needs at least one tenant")
     .describe("One for each Talon that uses this host. It is required unless there is a `talon` section."),
   accounts: z

@@ -33,7 +33,8 @@ export function flag(): z.ZodType<boolean> {
 }
 
 export function count(min = 0, max = 2 ** 31 - 1): z.ZodType<number> {
-  const digits = z.string().regex(/^\s*\d+(\.0+)?\s*$/);
+  // `200.000` is two hundred thousand in much of the world.
+  const digits = z.string().regex(/^\s*\d+(\.00?)?\s*$/);
   return z
     .union([z.number(), digits.transform(Number)], { error: expected("a whole number, with no unit or separators") })
     .pipe(z.int("must be a whole number").min(min, `must be at least ${min}`).max(max, `must be at most ${max}`));

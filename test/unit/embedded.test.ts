@@ -25,6 +25,13 @@ describe("the talon section", () => {
     ).rejects.toThrow(/needs a `talon` section/);
   });
 
+  it.each([
+    [{ agents: [{ name: "kids", instructions: "./kids.md" }] }, /looks like a file's name/],
+    [{ accounts: [{ id: "mac", provider: "imsg", tokensPerDay: "200.000" }] }, /no unit or separators/],
+  ])("refuses %j, which would be misread", async (config, cause) => {
+    await expect(load(config)).rejects.toThrow(cause);
+  });
+
   it("gives a model's key to no other server", async () => {
     const { embedded } = await load({
       agents: [
