@@ -2,6 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Account } from "../accounts/context.js";
 import { addressesNamed, targetId, targetsIn } from "../config/routes.js";
 import { identifier } from "../config/values.js";
+import { identityOf } from "../conversations/chat-id.js";
 import { effectiveMode } from "../conversations/control.js";
 import type { Conversation } from "../conversations/conversation.js";
 import { conversationOf, conversationWith, detailsOf, isListed } from "../conversations/conversation.js";
@@ -74,7 +75,8 @@ export async function describeChat(sql: Sql, account: Account, id: ChatId, hasDr
   const isTaken = effectiveMode({ ...conversation, pausedFor: null }) === "human";
   const isHandedOff = isTaken && conversation.takeover === "hand_off";
   const [last] = await pageEntries(sql, { binding: binding.id, chats: [...new Set([id, String(subject)])], limit: 1 });
-  const target = await targetOf(sql, conversation, detailsOf(chat)?.chat.matchFields?.line);
+  const line = detailsOf(chat)?.chat.matchFields?.line ?? identityOf(settings, id).line;
+  const target = await targetOf(sql, conversation, line);
   const open = isTaken && conversation.takeover === "operator" && (await openAfterTakeover(sql, conversation));
   const needs = {
     hand_off: isHandedOff,

@@ -4,7 +4,7 @@ import { until } from "../../mocks/net.js";
 import { AGENT, RealTalon } from "../../mocks/talon/real.js";
 import { ResourceService } from "../../src/gen/talon/v1/resources_pb.js";
 import { agentOf, connect, diagnosis, furnish, realWorld, talonWorld } from "../support/talon.js";
-import { ADA, accountFor, BEN, bluebubbles, started, startProgram } from "../support/world.js";
+import { ADA, accountFor, BEN, bluebubbles, LINE, photon, started, startProgram } from "../support/world.js";
 
 const TOM = { name: "Tom", addresses: [BEN, "tom@example.com"] };
 const family = (more) => ({ people: [TOM], allowFrom: [ADA, ...TOM.addresses], ...more });
@@ -41,6 +41,23 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
       expect(journey.at(-1).detail).toBe("The Connector imessage-main-to-agent-kids gave it to the agent kids.");
     },
   );
+
+  it.each([
+    ["a dedicated line", LINE, { lines: [LINE] }],
+    ["the shared line", "shared", {}],
+  ])("the route of %s takes a prompt for someone who has never written", async (_name, line, lines) => {
+    const { admin, said } = await routedWorld({ routes: [{ line, agent: "kids" }] }, { provider: () => photon(lines) });
+    await admin.send({ to: ADA, prompt: "Say hello" });
+    await admin.send({ to: BEN, text: "Welcome" });
+    await expect.poll(said).toHaveLength(2);
+    await admin.send({ to: BEN, prompt: "Say hello" });
+    await expect.poll(said).toHaveLength(3);
+    expect(
+      said()
+        .map((text) => text.split(":")[0])
+        .sort(),
+    ).toEqual(["Welcome", "kids", "kids"]);
+  });
 
   it("SetRoute moves a chat at once, and moving it back finds its earlier Session", async () => {
     const { ask, admin, restart } = await routedWorld();
