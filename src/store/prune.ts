@@ -77,12 +77,16 @@ async function pruneMessages(
   tx: Tx,
   { before, deadBefore, limit }: { before: number; deadBefore: number; limit: number },
 ): Promise<number> {
+  // A retry can build a turn again from the messages that were merged into it, so those stay for as long as it does.
+  const mayBeRetried = raw<boolean>`exists (select 1 from messages turn where turn.id = messages.parent
+    and (turn.state = 'queued' or (turn.state = 'dead' and turn."finishedAt" >= ${deadBefore})))`;
   const old = query
     .selectFrom("messages")
     .select("id")
     .where("wiped", "in", [0, 1])
     .where("finishedAt", "<", before)
-    .where((is) => is.or([is("state", "!=", "dead"), is("finishedAt", "<", deadBefore)]));
+    .where((is) => is.or([is("state", "!=", "dead"), is("finishedAt", "<", deadBefore)]))
+    .where(raw<boolean>`not ${mayBeRetried}`);
   // Locked, so that a dead letter which is being retried just now is not deleted.
   const ids = (await run(tx, (tx.dialect === "postgres" ? old.forUpdate() : old).limit(limit))).map(({ id }) => id);
   if (ids.length === 0) return 0;
