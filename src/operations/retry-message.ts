@@ -1,5 +1,6 @@
 import type { Account } from "../accounts/context.js";
 import { conversationOf } from "../conversations/conversation.js";
+import type { Received } from "../conversations/inbox.js";
 import { maySend } from "../policy/policy.js";
 import { causeOf } from "../policy/reasons.js";
 import { decisionOn } from "../store/contact-flags.js";
@@ -29,6 +30,9 @@ export async function whyNotRetry(sql: Sql, account: Account | undefined, row: L
   if (row.state !== "dead") return `is ${row.state}. Only a dead letter can be retried.`;
   if (row.kind === "tool")
     return "is a call of a tool, which is never made twice. Look in the other system, and then drop it.";
+  const { command } = row.body as Partial<Received>;
+  if (command) return `is the command /${command}, which would now act on what has been said since. Drop it.`;
+  if (row.wiped) return "no longer has its text, because historyDays has passed. Drop it.";
   if (row.retiredAt) return "was written under the account's former owner.";
   if (!account) return undefined;
   const conversation = await conversationOf(sql, account, { chat: row.chat, subject: row.subject });
