@@ -131,7 +131,7 @@ export async function printManifests(run: Invocation, options: RoutingOptions): 
   const accounts = [
     ...config.accounts.map((each) => ({
       id: each.id,
-      tools: each.tools,
+      tools: each.offeredTools,
       agent: each.agent,
       ...registrationKeyOf(each),
     })),

@@ -51,6 +51,14 @@ describe("a plugin of one's own", () => {
   });
 });
 
+it("prints the McpServer for an account whose only tools are another server's", async () => {
+  const toolServers = [{ name: "booking", url: "https://booking.example.com/mcp" }];
+  const account = accountFor(await started(bluebubbles()), { toolServers });
+  const host = await started(HostProcess.create({ accounts: [account] }));
+  const { stdout } = await host.cli(["manifests", "--agent", "assistant", "--json"]);
+  expect(JSON.parse(stdout).map(({ kind }) => kind)).toContain("McpServer");
+});
+
 it("lets a metrics token scrape, and call nothing", async () => {
   const { admin, url } = await quietWorld();
   const { token } = await admin.createToken({ name: "Prometheus", scope: "metrics" });
