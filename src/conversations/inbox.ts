@@ -2,6 +2,7 @@
 
 import type { Facts } from "../policy/facts.js";
 import type { Chat, Incoming } from "../provider/changes.js";
+import type { Can } from "../provider/sending.js";
 import { updateChat } from "../store/chats.js";
 import type { Tx } from "../store/events.js";
 import type { BindingId, MessageId, Subject } from "../store/ids.js";
@@ -42,6 +43,8 @@ export interface Received {
   byOwner?: boolean;
   /** It is this command, whose part in Talon is still to be done. */
   command?: "new" | "stop";
+  /** For a stranger's held text: what the provider could do in its chat, which is stored if they are let in. */
+  can?: Can;
   /** It mentions the account. */
   mentionsUs?: boolean;
   /** It started no turn, and was merged into a later one. */

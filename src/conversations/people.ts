@@ -51,13 +51,13 @@ export async function releaseHeld(tx: Tx, account: Account, subject: Subject): P
   await unlistStranger(tx, binding, subject);
   const held = await heldFrom(tx, binding, [subject]);
   for (const row of held) {
-    const { change } = row.body;
+    const { change, can } = row.body;
     if (change.sender !== subject && (await decisionOn(tx, binding, change.sender)) === "blocked") {
       await wipe(tx, row, { state: "skipped", reason: "blocked" });
       continue;
     }
     const conversation = await conversationOf(tx, account, { chat: row.chat, subject, kind: change.chat.type });
-    await noteMessage(tx, await saveConversation(tx, conversation), { chat: change.chat, sender: change.sender });
+    await noteMessage(tx, await saveConversation(tx, conversation), { chat: change.chat, sender: change.sender, can });
     await updateMessage(tx, row, { state: "queued", reason: "released", freshAt: Date.now() });
     await recordIncoming(tx, { binding, message: row.id }, change);
     announceWritten(tx, { binding, subject, message: row.id }, change);

@@ -87,6 +87,7 @@ async function store(
   const binding = context.binding.id;
   const said = change.kind === "message" ? change : undefined;
   const mentionsUs = said?.mentions?.some((address) => isOwnAddress(context, change.chat, address)) || undefined;
+  const can = state === "held" ? context.connection.can?.(change.chat) : undefined;
   const message = await insertMessage<Received>(tx, {
     scope: inboxScope(binding),
     key: change.id,
@@ -103,7 +104,7 @@ async function store(
     detail,
     freshAt: change.at,
     fingerprint: said?.fingerprint,
-    body: { change: said ? { ...said, mentions: undefined } : change, before, byOwner, command, mentionsUs },
+    body: { change: said ? { ...said, mentions: undefined } : change, before, byOwner, command, mentionsUs, can },
   });
   if (!message || !recorded) return;
   await recordIncoming(tx, { binding, message }, change, byOwner);

@@ -149,6 +149,16 @@ describe("what a line cannot do is said, and nothing is sent", () => {
   });
 });
 
+it("knows what the line can do in the first turn of a stranger who has just been allowed", async () => {
+  const { admin, heard, outcomeOf, phone, talon } = await toolWorld();
+  await outcomeOf(phone.text({ from: STRANGER, text: "knock knock" }));
+  await admin.decideSender({ subject: STRANGER, allow: true });
+  await expect.poll(async () => (await admin.listMessages({})).messages[0].state).toBe("forwarded");
+  expect(heard()).toContain("knock knock");
+  const { id } = talon.sessionFor(talon.events.at(-1));
+  expect(await talon.tools.call(id, "react", { reaction: "like" })).toMatch(/^Done\./);
+});
+
 it("makes a poll once, also when its answer is lost, and tells the agent of a vote", async () => {
   const { phone, acted, call, heard, said } = await toolWorld({ provider: photon, account: { pollMs: 600_000 } });
   phone.sendFault = faults(undefined, "sent-but-error");
