@@ -11,7 +11,7 @@ import { getMessage } from "../store/messages.js";
 import { everyBinding, type Listed, listMessages, type MessageFilter } from "../store/reports.js";
 import { keyPrefixOf } from "../store/send-keys.js";
 import type { Sql } from "../store/sql.js";
-import { MESSAGE_STATES } from "../store/tables.js";
+import { MESSAGE_STATES } from "../store/tables/messages.js";
 import { UserError } from "../support/errors.js";
 import { headOfTurn } from "../turns/turn.js";
 import { labelOf } from "./labels.js";

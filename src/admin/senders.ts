@@ -15,7 +15,7 @@ import type { Stored } from "../store/messages.js";
 import { waitingWith } from "../store/queues.js";
 import { listSenders, type StoredSender } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
-import { OPTED_OUT } from "../store/tables.js";
+import { OPTED_OUT } from "../store/tables/conversations.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";

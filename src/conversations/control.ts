@@ -9,7 +9,7 @@ import type { Tx } from "../store/events.js";
 import type { ChatId, Subject } from "../store/ids.js";
 import { isUnderWay, updateMessage } from "../store/messages.js";
 import { waitingWith } from "../store/queues.js";
-import type { Control, Mode } from "../store/tables.js";
+import type { Control, Mode } from "../store/tables/conversations.js";
 import { refusal } from "../support/errors.js";
 import { MINUTE } from "../support/time.js";
 import { joinedSubjects } from "./chat-id.js";

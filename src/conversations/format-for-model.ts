@@ -6,7 +6,7 @@ import type { DropReason } from "../policy/reasons.js";
 import { agentsViewOf } from "../policy/reasons.js";
 import { isOurs } from "../store/entries.js";
 import type { ShownEntry } from "../store/search.js";
-import type { HoldReason } from "../store/tables.js";
+import type { HoldReason } from "../store/tables/messages.js";
 import { shorten } from "../support/text.js";
 import { fenced, inside, person } from "../text/notes.js";
 import type { Conversation } from "./conversation.js";

@@ -15,7 +15,7 @@ import type { MessageId } from "../store/ids.js";
 import type { Stored } from "../store/messages.js";
 import { hasFingerprint, insertMessage, latestWithFingerprint, type NewMessage } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
-import type { Author, HoldReason, Origin } from "../store/tables.js";
+import type { Author, HoldReason, Origin } from "../store/tables/messages.js";
 import { shortHash } from "../support/crypto.js";
 import type { Cause } from "../support/errors.js";
 import type { SessionRef } from "../talon/transcript.js";

@@ -10,7 +10,7 @@ import type { ChatId } from "../store/ids.js";
 import { StaleError } from "../store/journal.js";
 import { busyQueues } from "../store/queues.js";
 import type { Signal } from "../store/signals.js";
-import type { Direction } from "../store/tables.js";
+import type { Direction } from "../store/tables/messages.js";
 import { Lanes, type Next } from "../support/lanes.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { callsOf, runCalls } from "../tool-servers/runner.js";

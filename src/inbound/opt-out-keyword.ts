@@ -4,7 +4,7 @@ import type { AccountSettings } from "../config/account.js";
 import { OPT_IN_WORDS } from "../config/account-schema.js";
 import type { Message } from "../provider/changes.js";
 import type { ContactFlags } from "../store/contact-flags.js";
-import { OPTED_OUT } from "../store/tables.js";
+import { OPTED_OUT } from "../store/tables/conversations.js";
 import { keyword } from "../support/text.js";
 
 const LONGEST_KEYWORD = 100;

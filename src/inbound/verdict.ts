@@ -2,7 +2,7 @@ import type { Conversation } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
 import type { SkipReason } from "../policy/reasons.js";
 import type { Incoming } from "../provider/changes.js";
-import type { MessageState } from "../store/tables.js";
+import type { MessageState } from "../store/tables/messages.js";
 
 /** What is to become of a change. Whatever is not forwarded has a reason. */
 export interface Admitted extends Pick<Received, "before" | "byOwner" | "command"> {

@@ -5,7 +5,7 @@ import type { Event, Subscriber } from "../store/events.js";
 import type { BindingId } from "../store/ids.js";
 import type { Sql } from "../store/sql.js";
 import type { Store } from "../store/store.js";
-import type { Direction } from "../store/tables.js";
+import type { Direction } from "../store/tables/messages.js";
 import type { Logger } from "../support/log.js";
 import type { Timings } from "../support/time.js";
 import { Metrics } from "./metrics.js";

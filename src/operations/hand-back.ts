@@ -3,7 +3,7 @@ import { changeControl, requireOpen } from "../conversations/control.js";
 import type { Conversation } from "../conversations/conversation.js";
 import { enqueuePrompt } from "../conversations/inbox.js";
 import { isTakenOver } from "../policy/takeover.js";
-import type { Mode } from "../store/tables.js";
+import type { Mode } from "../store/tables/conversations.js";
 import { defineOperation } from "./operation.js";
 
 const ANSWER_NOW = "This chat is yours again. Answer what is still open, or if nothing is, answer exactly [SILENT].";

@@ -6,7 +6,7 @@ import { sendNotice } from "../conversations/notices.js";
 import { flagsOf, saveFlags } from "../store/contact-flags.js";
 import type { Tx } from "../store/events.js";
 import { endSchedules } from "../store/schedules.js";
-import { OPTED_OUT } from "../store/tables.js";
+import { OPTED_OUT } from "../store/tables/conversations.js";
 import { UserError } from "../support/errors.js";
 import { defineOperation } from "./operation.js";
 

@@ -9,7 +9,7 @@ import type { Tx } from "../store/events.js";
 import type { MessageId } from "../store/ids.js";
 import { ONE_MESSAGE, StaleError } from "../store/journal.js";
 import { updateMessage } from "../store/messages.js";
-import type { HoldReason } from "../store/tables.js";
+import type { HoldReason } from "../store/tables/messages.js";
 import type { Cause } from "../support/errors.js";
 import type { Next, StepResult } from "../support/lanes.js";
 import { backoff } from "../support/time.js";

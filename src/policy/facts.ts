@@ -4,7 +4,8 @@ import type { AccountSettings } from "../config/account.js";
 import type { ContactFlags } from "../store/contact-flags.js";
 import type { StoredConversation } from "../store/conversations.js";
 import type { Subject } from "../store/ids.js";
-import type { Control, HoldReason, Origin } from "../store/tables.js";
+import type { Control } from "../store/tables/conversations.js";
+import type { HoldReason, Origin } from "../store/tables/messages.js";
 import type { DropReason } from "./reasons.js";
 
 export type Decision = { go: true } | { drop: DropReason } | { hold: HoldReason; until?: number };

@@ -1,7 +1,7 @@
 /** Every reason for which a message is held or ended, with the words that explain it. */
 
 import type { Message } from "../provider/changes.js";
-import type { HoldReason } from "../store/tables.js";
+import type { HoldReason } from "../store/tables/messages.js";
 import type { Cause } from "../support/errors.js";
 
 export const DROP_REASONS = {

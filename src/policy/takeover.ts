@@ -1,4 +1,4 @@
-import type { Control } from "../store/tables.js";
+import type { Control } from "../store/tables/conversations.js";
 import type { Rule } from "./facts.js";
 import { GO, isAgentsReply } from "./facts.js";
 

@@ -4,7 +4,7 @@ import { listDrafts } from "./drafts.js";
 import type { Tx } from "./events.js";
 import type { BindingId, ChatId, ConversationId, Subject } from "./ids.js";
 import { columnsOf, prepared, preparedOne, query, run, type Sql } from "./sql.js";
-import type { ChatsTable } from "./tables.js";
+import type { ChatsTable } from "./tables/conversations.js";
 
 export type StoredChat = Selectable<ChatsTable>;
 

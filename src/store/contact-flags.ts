@@ -6,7 +6,7 @@ import type { Tx } from "./events.js";
 import type { BindingId, Subject } from "./ids.js";
 import type { Sql } from "./sql.js";
 import { compilable, preparedOne, query, run } from "./sql.js";
-import type { ContactFlagsTable, SenderDecision } from "./tables.js";
+import type { ContactFlagsTable, SenderDecision } from "./tables/conversations.js";
 
 export type ContactFlags = Omit<ContactFlagsTable, "binding" | "person">;
 

@@ -9,7 +9,7 @@ import type { Tx } from "./events.js";
 import type { BindingId, ChatId, ConversationId, Subject } from "./ids.js";
 import type { Sql } from "./sql.js";
 import { columnsOf, compilable, prefixed, preparedOne, query, run, unprefixed } from "./sql.js";
-import type { Control, ConversationsTable } from "./tables.js";
+import type { Control, ConversationsTable } from "./tables/conversations.js";
 
 export type StoredConversation = Omit<Selectable<ConversationsTable>, "binding">;
 

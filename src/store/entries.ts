@@ -6,7 +6,7 @@ import type { Tx } from "./events.js";
 import type { BindingId, ChatId, EntryId, MessageId } from "./ids.js";
 import { inState } from "./messages.js";
 import { columnsOf, first, prepared, preparedOne, query, run, type Sql } from "./sql.js";
-import type { EntriesTable } from "./tables.js";
+import type { EntriesTable } from "./tables/messages.js";
 import { termsOf } from "./terms.js";
 
 export interface EntryFile {

@@ -3,7 +3,7 @@
 import type { EventType } from "../config/webhooks.js";
 import type { BindingId, ChatId, MessageId, Subject } from "./ids.js";
 import type { Sql } from "./sql.js";
-import type { Direction } from "./tables.js";
+import type { Direction } from "./tables/messages.js";
 
 export type Event = { binding: BindingId } & (
   | { type: "message.queued"; direction: Direction; chat: ChatId; isAwaited?: boolean }

@@ -3,7 +3,7 @@
 import type { Selectable } from "kysely";
 import type { EventType } from "../config/webhooks.js";
 import type { Tx } from "./events.js";
-import type { MessagesTable } from "./tables.js";
+import type { MessagesTable } from "./tables/messages.js";
 
 type Row = Selectable<MessagesTable>;
 type Changed = Pick<Row, "id" | "binding" | "direction" | "chat" | "subject" | "key" | "kind" | "origin" | "state"> &

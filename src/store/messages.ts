@@ -8,7 +8,7 @@ import type { BindingId, ChatId, ConversationId, MessageId, Subject } from "./id
 import { StaleError } from "./journal.js";
 import { announce } from "./message-events.js";
 import { columnsOf, first, preparedOne, query, run, type Sql } from "./sql.js";
-import type { Direction, HoldReason, MessageState, MessagesTable, Origin } from "./tables.js";
+import type { Direction, HoldReason, MessageState, MessagesTable, Origin } from "./tables/messages.js";
 
 /** One thing that happened to a message. */
 export interface Step {

@@ -8,7 +8,7 @@ import type { Journal } from "./journal.js";
 import { globalLock, LAST_EVENT, readMeta, writeMeta } from "./meta.js";
 import { inBatches } from "./prune.js";
 import { columnsOf, first, preparedOne, query, run, type Sql } from "./sql.js";
-import type { EventsTable } from "./tables.js";
+import type { EventsTable } from "./tables/events.js";
 
 export type StoredEvent = Selectable<EventsTable>;
 type NewEvent = Omit<StoredEvent, "id" | "position">;

@@ -11,7 +11,7 @@ import type { Tx } from "./events.js";
 import type { BindingId, ChatId, Subject } from "./ids.js";
 import { decode, inState, MESSAGE_COLUMNS, type Stored, updateMessage } from "./messages.js";
 import { builder, compilable, prefixed, prepared, preparedOne, query, run, type Sql, unprefixed } from "./sql.js";
-import type { Direction, EntriesTable, MessagesTable } from "./tables.js";
+import type { Direction, EntriesTable, MessagesTable } from "./tables/messages.js";
 
 type Waiting = "held" | "context" | "queued";
 

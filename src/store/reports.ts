@@ -6,7 +6,7 @@ import type { BindingId, ChatId, MessageId, Subject } from "./ids.js";
 import { decode, inState, type Stored } from "./messages.js";
 import { NO_DRAFT } from "./queues.js";
 import { first, query, run, type Sql } from "./sql.js";
-import type { Direction, HoldReason, MessageState } from "./tables.js";
+import type { Direction, HoldReason, MessageState } from "./tables/messages.js";
 
 export interface Backlog {
   accountId: string;

@@ -3,7 +3,7 @@ import type { Tx } from "./events.js";
 import type { BindingId, ChatId, ScheduleId, Subject } from "./ids.js";
 import { expireLinkedFiles, storedIn } from "./linked-files.js";
 import { first, inPieces, query, run, type Sql } from "./sql.js";
-import type { Origin, SchedulesTable } from "./tables.js";
+import type { Origin, SchedulesTable } from "./tables/messages.js";
 
 export type StoredSchedule = Selectable<SchedulesTable>;
 export type PendingSchedule = StoredSchedule & { dueAt: number };

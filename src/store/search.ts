@@ -5,7 +5,7 @@ import { decodeEntry, ENTRY_COLUMNS, type Entry } from "./entries.js";
 import type { BindingId, ChatId, EntryId } from "./ids.js";
 import type { Journal } from "./journal.js";
 import { first, prepared, query, run, type Sql } from "./sql.js";
-import type { Origin } from "./tables.js";
+import type { Origin } from "./tables/messages.js";
 import { isStem } from "./terms.js";
 
 export interface EntryQuery {

@@ -4,7 +4,7 @@ import { decisionOn } from "./contact-flags.js";
 import type { Tx } from "./events.js";
 import type { BindingId, Subject } from "./ids.js";
 import { columnsOf, preparedOne, query, run, type Sql } from "./sql.js";
-import type { SenderDecision, SendersTable } from "./tables.js";
+import type { SenderDecision, SendersTable } from "./tables/conversations.js";
 
 export type StoredSender = Selectable<SendersTable>;
 export type SenderName = Pick<StoredSender, "subject" | "key">;

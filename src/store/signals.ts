@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { BindingId, ChatId, Subject } from "./ids.js";
-import type { Direction } from "./tables.js";
+import type { Direction } from "./tables/messages.js";
 
 /** A hint to whichever replica works an account. One can be missed, so a poll stands behind all that matter. */
 export type Signal =

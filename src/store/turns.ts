@@ -3,7 +3,8 @@ import type { Tx } from "./events.js";
 import type { BindingId, ConversationId, TurnId } from "./ids.js";
 import type { Sql } from "./sql.js";
 import { columnsOf, compilable, first, prepared, preparedOne, query, run } from "./sql.js";
-import type { Tables, TurnState, TurnsTable } from "./tables.js";
+import type { TurnState, TurnsTable } from "./tables/turns.js";
+import type { Tables } from "./tables.js";
 
 export type StoredTurn = Selectable<TurnsTable>;
 export type SessionTurn = StoredTurn & { session: string };

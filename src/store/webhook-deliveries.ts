@@ -3,7 +3,7 @@
 import { sql as raw, type Selectable, type Updateable } from "kysely";
 import type { BindingId, Subject } from "./ids.js";
 import { columnsOf, first, prepared, query, run, type Sql } from "./sql.js";
-import type { WebhookDeliveriesTable } from "./tables.js";
+import type { WebhookDeliveriesTable } from "./tables/events.js";
 
 export type Delivery = Selectable<WebhookDeliveriesTable>;
 export type DeliveryQueue = Pick<Delivery, "binding" | "webhook">;

@@ -17,7 +17,7 @@ import type { ChatId } from "../store/ids.js";
 import { ONE_MESSAGE, StaleError } from "../store/journal.js";
 import { getMessage, updateMessage } from "../store/messages.js";
 import { queuedIn, queueHead } from "../store/queues.js";
-import type { HoldReason } from "../store/tables.js";
+import type { HoldReason } from "../store/tables/messages.js";
 import { insertTurn, latestSessionTurn } from "../store/turns.js";
 import { shortHash } from "../support/crypto.js";
 import type { Cause } from "../support/errors.js";

@@ -1,4 +1,4 @@
-import type { ConsumerKind } from "../../store/tables.js";
+import type { ConsumerKind } from "../../store/tables/turns.js";
 import { channelDriver } from "./channel.js";
 import type { ConsumerDriver } from "./consumer.js";
 import { sessionDriver } from "./session.js";

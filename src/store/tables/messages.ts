@@ -1,0 +1,145 @@
+/** The tables of what is to be sent or forwarded, and of what was said. */
+
+import type { Generated } from "kysely";
+import type { BindingId, ChatId, EntryId, MessageId, ScheduleId, Subject } from "../ids.js";
+
+export type Direction = "in" | "out";
+
+export const MESSAGE_STATES = [
+  "queued",
+  /** Starts no turn, and rides along with the chat's next one. */
+  "context",
+  /** From a stranger, kept until the owner decides. */
+  "held",
+  "forwarded",
+  /** Went to Talon as part of its `parent`. */
+  "merged",
+  "skipped",
+  "sent",
+  "delivered",
+  "read",
+  /** Dropped by the policy, and never sent later. */
+  "withheld",
+  "dead",
+  "rejected",
+  /** A call of another server's tool that waits for approval, or has been approved and is being made. */
+  "pending",
+  "called",
+] as const;
+
+export type MessageState = (typeof MESSAGE_STATES)[number];
+
+/** Whom a message is from. The policy goes by it. */
+export type Origin = "person" | "agent" | "schedule" | "operator" | "system";
+
+/** Why a queued message waits. */
+export type HoldReason =
+  | "review"
+  | "paused"
+  | "quiet_hours"
+  | "catching_up"
+  | "turns_per_day"
+  | "paced"
+  | "rate_limited"
+  | "session_busy"
+  | "route"
+  | "tokens_per_day"
+  | "account_tokens_per_day"
+  | "new_chats_per_day";
+
+/** The queues. A row is a piece of work, and what was said is in `entries`. */
+export interface MessagesTable {
+  id: Generated<MessageId>;
+  /** Within which `key` is unique: the binding for a message, the tenant and provider for a delivery. */
+  scope: string;
+  key: string;
+  direction: Direction;
+  /** Null for a delivery that was rejected. */
+  binding: BindingId | null;
+  chat: ChatId;
+  kind: string;
+  origin: Origin;
+  subject: Subject;
+  /** Who wrote an incoming one. */
+  sender: string | null;
+  fingerprint: string | null;
+  state: MessageState;
+  /** The name of the phase in `progress`. */
+  phase: string | null;
+  hold: HoldReason | null;
+  /** When its wait ends. */
+  dueAt: number | null;
+  /** How often in a row the process ended with it in hand. */
+  crashes: Generated<number>;
+  /** Its text is gone. */
+  wiped: Generated<number>;
+  /** For people to read. A provider can give any. */
+  reason: string | null;
+  detail: string | null;
+  /** A chat's queue is ordered by this, then by id. */
+  position: number;
+  /** Counts updates, so that one made from an outdated read is noticed. */
+  revision: Generated<number>;
+  parent: MessageId | null;
+  createdAt: number;
+  /** Its age is counted from here: when it was written, or last replayed. */
+  freshAt: number;
+  finishedAt: number | null;
+  body: string;
+  progress: string | null;
+  journey: string;
+}
+
+export type BubbleStatus = "sent" | "delivered" | "read" | "failed";
+export type Author = "person" | "agent" | "operator" | "owner" | "system";
+
+/** The record: one row for each thing that was said in an admitted chat. */
+export interface EntriesTable {
+  id: Generated<EntryId>;
+  binding: BindingId;
+  chat: ChatId;
+  /** The work behind it, until that is pruned. */
+  message: MessageId | null;
+  /** Its place among the bubbles of a reply. */
+  part: number;
+  kind: string;
+  author: Author;
+  sender: string;
+  /** The provider's id for it. */
+  guid: string | null;
+  /** The GUID of what it answers or reacts to. */
+  target: string | null;
+  text: string;
+  /** What a search finds it by. */
+  terms: string;
+  extras: string | null;
+  at: number;
+  /** Null while its message says what became of it. */
+  state: string | null;
+  reason: string | null;
+  /** When to ask the provider for a receipt next. */
+  checkAt: number | null;
+}
+
+export interface SchedulesTable {
+  id: Generated<ScheduleId>;
+  binding: BindingId;
+  chat: ChatId;
+  subject: Subject;
+  /** Unique in the binding. What it fires is keyed by it too. */
+  key: string;
+  /** Who asked for it. */
+  origin: Origin;
+  /** For the agent's reminder: whose turn it was set in. */
+  setBy: Subject | null;
+  /** Of the request that made it, so that its key cannot be used for another. */
+  fingerprint: string | null;
+  content: string;
+  /** A cron pattern, for one that repeats. */
+  every: string | null;
+  timeZone: string;
+  /** Null once it has fired for the last time, or was cancelled. */
+  dueAt: number | null;
+  endedAt: number | null;
+  createdAt: number;
+}
