@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import type { MessageId } from "../store/ids.js";
-import { type Stored, setCrashes } from "../store/messages.js";
+import type { Stored } from "../store/messages.js";
+import { setCrashes } from "../store/update-message.js";
 import type { StepResult } from "../support/lanes.js";
 import { limits } from "../support/limits.js";
 import { atMost, SECOND } from "../support/time.js";

@@ -1,5 +1,6 @@
 import type { AccountSettings } from "../config/account.js";
-import { type Stored, updateMessage } from "../store/messages.js";
+import type { Stored } from "../store/messages.js";
+import { updateMessage } from "../store/update-message.js";
 import { type Cause, explain } from "../support/errors.js";
 import type { AccountContext } from "./context.js";
 

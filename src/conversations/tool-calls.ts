@@ -5,7 +5,8 @@
 
 import type { Account } from "../accounts/context.js";
 import type { Tx } from "../store/events.js";
-import { type Stored, updateMessage } from "../store/messages.js";
+import type { Stored } from "../store/messages.js";
+import { updateMessage } from "../store/update-message.js";
 import { fenced } from "../text/notes.js";
 import { conversationOf } from "./conversation.js";
 import { enqueuePrompt } from "./inbox.js";

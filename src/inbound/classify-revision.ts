@@ -3,7 +3,7 @@ import { findReceived, textOf, withoutContent } from "../conversations/inbox.js"
 import { entryIn, revise } from "../conversations/record.js";
 import type { Edit, Unsend } from "../provider/changes.js";
 import type { Tx } from "../store/events.js";
-import { replaceBody, updateMessage } from "../store/messages.js";
+import { replaceBody, updateMessage } from "../store/update-message.js";
 import { type Admitted, skipped } from "./verdict.js";
 
 /** Until a message's turn is fixed, an edit or an unsend just changes it. After that it is news of its own. */

@@ -10,7 +10,8 @@ import { causeOf } from "../policy/reasons.js";
 import { entryOf } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
 import type { MessageId } from "../store/ids.js";
-import { getMessage, isUnderWay, updateMessage } from "../store/messages.js";
+import { getMessage, isUnderWay } from "../store/messages.js";
+import { updateMessage } from "../store/update-message.js";
 import { UserError } from "../support/errors.js";
 import { defineOperation } from "./operation.js";
 

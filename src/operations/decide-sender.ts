@@ -5,11 +5,11 @@ import { releaseHeld } from "../conversations/people.js";
 import { causeOf } from "../policy/reasons.js";
 import { pendingCalls } from "../store/drafts.js";
 import type { Stored } from "../store/messages.js";
-import { updateMessage } from "../store/messages.js";
 import { waitingWith } from "../store/queues.js";
 import { endSchedules } from "../store/schedules.js";
 import type { SenderName } from "../store/senders.js";
 import { deleteDecision, saveDecision } from "../store/senders.js";
+import { updateMessage } from "../store/update-message.js";
 import { UserError } from "../support/errors.js";
 import { defineOperation } from "./operation.js";
 

@@ -1,5 +1,6 @@
 import type { Stored } from "../store/messages.js";
-import { isUnderWay, updateMessage } from "../store/messages.js";
+import { isUnderWay } from "../store/messages.js";
+import { updateMessage } from "../store/update-message.js";
 import { UserError } from "../support/errors.js";
 import { defineOperation } from "./operation.js";
 

@@ -7,7 +7,7 @@ import { updateChat } from "../store/chats.js";
 import { pendingCalls } from "../store/drafts.js";
 import { addEntry } from "../store/entries.js";
 import type { MessageId } from "../store/ids.js";
-import { insertMessage } from "../store/messages.js";
+import { insertMessage } from "../store/insert-message.js";
 import { globalLock } from "../store/meta.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";

@@ -5,9 +5,10 @@ import { maySend } from "../policy/policy.js";
 import { causeOf } from "../policy/reasons.js";
 import { decisionOn } from "../store/contact-flags.js";
 import type { Stored } from "../store/messages.js";
-import { UNPLACED, updateMessage } from "../store/messages.js";
+import { UNPLACED } from "../store/messages.js";
 import type { Listed } from "../store/reports.js";
 import type { Sql } from "../store/sql.js";
+import { updateMessage } from "../store/update-message.js";
 import { explain } from "../support/errors.js";
 import { defineOperation } from "./operation.js";
 

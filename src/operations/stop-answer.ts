@@ -5,8 +5,9 @@ import { chatsIn } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
 import { causeOf } from "../policy/reasons.js";
 import { updateConversation } from "../store/conversations.js";
-import { isUnderWay, updateMessage } from "../store/messages.js";
+import { isUnderWay } from "../store/messages.js";
 import { queuedIn } from "../store/queues.js";
+import { updateMessage } from "../store/update-message.js";
 import { limits } from "../support/limits.js";
 import { defineOperation } from "./operation.js";
 

@@ -13,9 +13,10 @@ import {
   settleEntry,
 } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
-import { getMessage, updateMessage } from "../store/messages.js";
+import { getMessage } from "../store/messages.js";
 import { sideBySide } from "../store/sql.js";
 import type { BubbleStatus } from "../store/tables/messages.js";
+import { updateMessage } from "../store/update-message.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
 import { DAY, HOUR } from "../support/time.js";
 import type { OutboxRow } from "./plan.js";

@@ -5,7 +5,7 @@ import { entryIn } from "../conversations/record.js";
 import { ON_TIME_MS } from "../conversations/schedules.js";
 import { localTime, timeZoneOf } from "../policy/local-time.js";
 import { rewriteEntry } from "../store/entries.js";
-import { updateMessage } from "../store/messages.js";
+import { updateMessage } from "../store/update-message.js";
 import type { Cause } from "../support/errors.js";
 import type { Current } from "./plan.js";
 

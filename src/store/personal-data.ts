@@ -10,12 +10,12 @@ import type { StoredChat } from "./chats.js";
 import type { BindingId, ChatId, Subject } from "./ids.js";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles, expireLinkedFiles, storedIn } from "./linked-files.js";
-import { updateMessage } from "./messages.js";
 import { everyBinding, listMessages } from "./reports.js";
 import { deletingManyEntries } from "./search.js";
 import type { Sql } from "./sql.js";
 import { compilable, inPieces, query, run } from "./sql.js";
 import type { Tables } from "./tables.js";
+import { updateMessage } from "./update-message.js";
 import { noteUpload } from "./uploads.js";
 
 export interface Person {

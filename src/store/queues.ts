@@ -9,9 +9,10 @@ import type { Entry } from "./entries.js";
 import { decodeEntry, ENTRY_COLUMNS } from "./entries.js";
 import type { Tx } from "./events.js";
 import type { BindingId, ChatId, Subject } from "./ids.js";
-import { decode, inState, MESSAGE_COLUMNS, type Stored, updateMessage } from "./messages.js";
+import { decode, inState, MESSAGE_COLUMNS, type Stored } from "./messages.js";
 import { builder, compilable, prefixed, prepared, preparedOne, query, run, type Sql, unprefixed } from "./sql.js";
 import type { Direction, EntriesTable, MessagesTable } from "./tables/messages.js";
+import { updateMessage } from "./update-message.js";
 
 type Waiting = "held" | "context" | "queued";
 

@@ -10,7 +10,6 @@ import { sessionsMadeFor } from "../conversations/sessions.js";
 import type { SkipReason } from "../policy/reasons.js";
 import { causeOf } from "../policy/reasons.js";
 import { updateConversation } from "../store/conversations.js";
-import { updateMessage } from "../store/messages.js";
 import { contextIn, queuedIn } from "../store/queues.js";
 import type { SessionTurn } from "../store/turns.js";
 import {
@@ -22,6 +21,7 @@ import {
   recentConsumers,
   updateTurn,
 } from "../store/turns.js";
+import { updateMessage } from "../store/update-message.js";
 import type { Next } from "../support/lanes.js";
 import { MINUTE } from "../support/time.js";
 import { orNothing, TalonError } from "../talon/failure.js";

@@ -5,7 +5,7 @@ import { spokenAndTyped } from "../conversations/record.js";
 import { transcribe } from "../media/transcribe.js";
 import type { Attachment } from "../provider/changes.js";
 import { entryOf, rewriteEntry } from "../store/entries.js";
-import { updateMessage } from "../store/messages.js";
+import { updateMessage } from "../store/update-message.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
 import { withDownload } from "./download.js";

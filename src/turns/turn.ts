@@ -4,8 +4,9 @@ import type { ObjectRefJson } from "../gen/talon/data/data_pb.js";
 import type { Chat } from "../provider/changes.js";
 import type { Tx } from "../store/events.js";
 import type { ChatId, TurnId } from "../store/ids.js";
-import { getMessage, mergedInto, type Stored, updateMessage } from "../store/messages.js";
+import { getMessage, mergedInto, type Stored } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
+import { updateMessage } from "../store/update-message.js";
 import type { TurnPhase } from "./phase.js";
 
 /** What Talon gets for a message and those merged into it. Its content is fixed before the first call. */
