@@ -17,7 +17,7 @@ import type { Taken } from "./consumers/consumer.js";
 import { DRIVERS } from "./consumers/drivers.js";
 import type { Liveness } from "./consumers/liveness.js";
 import { sessionOf } from "./consumers/session.js";
-import type { TurnRow } from "./turn.js";
+import type { Attempt, TurnRow } from "./turn.js";
 
 export class Confirmer {
   constructor(
@@ -26,7 +26,11 @@ export class Confirmer {
   ) {}
 
   /** What provably has the message, or undefined. Throws while Talon cannot be asked. */
-  async consumerWith(link: TalonLink, conversation: Conversation, row: TurnRow): Promise<Taken | undefined> {
+  consumerWith(attempt: Attempt): Promise<Taken | undefined> {
+    return this.context.crashes.whileWaiting(attempt.head, "talon", () => this.search(attempt));
+  }
+
+  private async search({ link, conversation, head: row }: Attempt): Promise<Taken | undefined> {
     const { context, liveness } = this;
     const latest = await latestSessionTurn(context.sql, conversation.id);
     const isUsual = ({ consumer, namespace, agent }: Consumer): boolean =>

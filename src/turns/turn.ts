@@ -1,4 +1,5 @@
 import type { Target } from "../config/routes.js";
+import type { Conversation } from "../conversations/conversation.js";
 import type { Received } from "../conversations/inbox.js";
 import type { ObjectRefJson } from "../gen/talon/data/data_pb.js";
 import type { Chat } from "../provider/changes.js";
@@ -7,7 +8,8 @@ import type { ChatId, TurnId } from "../store/ids.js";
 import { getMessage, mergedInto, type Stored } from "../store/messages.js";
 import type { Sql } from "../store/sql.js";
 import { updateMessage } from "../store/update-message.js";
-import type { TurnPhase } from "./phase.js";
+import type { TalonLink } from "../talon/link.js";
+import { next, type TurnOutcome, type TurnPhase } from "./phase.js";
 
 /** What Talon gets for a message and those merged into it. Its content is fixed before the first call. */
 export interface TurnContent {
@@ -34,6 +36,17 @@ export type InboxRow = Stored<Received, TurnContent>;
 
 /** The head of a chat's queue, once its turn is fixed. */
 export type TurnRow = InboxRow & { progress: TurnContent };
+
+/** A turn on its way to Talon. */
+export interface Attempt {
+  link: TalonLink;
+  conversation: Conversation;
+  head: TurnRow;
+}
+
+export function withOutcome(head: TurnRow, outcome: TurnOutcome): TurnRow {
+  return { ...head, progress: { ...head.progress, phase: next(head.progress.phase, outcome) } };
+}
 
 export function hasTurn(row: InboxRow): row is TurnRow {
   return row.progress !== null;

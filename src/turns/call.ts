@@ -1,0 +1,113 @@
+/** Makes the calls that give a built turn to Talon: the first one, and each retry. */
+
+import type { AccountContext } from "../accounts/context.js";
+import type { ConnectorMessageEventResponse } from "../gen/talon/external/connectors_pb.js";
+import { ConnectorService } from "../gen/talon/v1/connectors_pb.js";
+import { holdFor } from "../policy/reasons.js";
+import type { HoldReason } from "../store/tables/messages.js";
+import { updateMessage } from "../store/update-message.js";
+import type { Next, StepResult } from "../support/lanes.js";
+import { MINUTE } from "../support/time.js";
+import type { TurnBuilder } from "./build.js";
+import type { Confirmer } from "./confirm.js";
+import { eventOf } from "./event.js";
+import { TurnOutcomes } from "./outcomes.js";
+import { resume } from "./resume.js";
+import type { Router } from "./router.js";
+import type { Attempt, TurnContent } from "./turn.js";
+import { hasPicture, type InboxRow, withOutcome } from "./turn.js";
+
+/** Long, because a call that we cut can wedge the conversation in Talon. */
+const INGEST_TIMEOUT_MS = 2 * MINUTE;
+
+export class TurnCaller {
+  private readonly outcomes: TurnOutcomes;
+
+  constructor(
+    private readonly context: AccountContext,
+    private readonly parts: { router: Router; turns: TurnBuilder; confirmer: Confirmer },
+  ) {
+    this.outcomes = new TurnOutcomes(context, parts);
+  }
+
+  /** For a turn that was stored earlier. If an earlier call may have arrived, it finds that out first. */
+  async tryAgain({ link, conversation, head: stored }: Attempt): Promise<StepResult> {
+    const { confirmer, turns } = this.parts;
+    const { crashes, timings, write } = this.context;
+    const { registeredAt } = link.registration;
+    // A call that is still marked as in flight was cut by a crash.
+    const head =
+      stored.phase === "in_flight" ? withOutcome(stored, { type: "cut", unsure: false, outage: true }) : stored;
+    const attempt = { link, conversation, head };
+    const { phase } = head.progress;
+    try {
+      const isOutdated = !head.progress.resumes && (await turns.isOutdated(link, head));
+      // In each case Talon would take the event as new although it may have the message.
+      if (phase.name === "in_doubt" && (phase.unsure || phase.registeredAt !== registeredAt || isOutdated)) {
+        const taken = await confirmer.consumerWith(attempt);
+        if (taken) return await this.outcomes.forwarded(attempt, "confirmed", taken);
+      }
+      if (isOutdated) return await turns.undo(head);
+      const mustWait = phase.name === "ready" && hasPicture(head.progress);
+      if (
+        mustWait &&
+        (await crashes.whileWaiting(head, "talon", () => confirmer.isAnswering(link, conversation, head)))
+      )
+        return await holdHead(this.context, head, "session_busy", { waitMs: 2 * timings.retryBaseMs });
+    } catch (error) {
+      return this.outcomes.failed(attempt, error);
+    }
+    const { progress } = withOutcome(head, { type: "call", registeredAt });
+    // That an id may have reached Talon is on disk before it does.
+    const reason = phase.name === "ready" || stored.hold ? "in_flight" : undefined;
+    const marked = await write((tx) => updateMessage(tx, stored, { reason, progress }, conversation));
+    return this.call({ ...attempt, head: { ...marked, progress } });
+  }
+
+  /** For a turn that is already stored as in flight. */
+  async call(attempt: Attempt): Promise<StepResult> {
+    const { link, conversation, head } = attempt;
+    const { crashes, holdsLease, settings, timings } = this.context;
+    if (!holdsLease()) return { waitMs: timings.retryBaseMs };
+    if (head.progress.resumes) return this.resumeRun(attempt, head.progress.resumes);
+    const event = eventOf(head, {
+      settings,
+      registration: link.registration,
+      thread: conversation.thread ?? undefined,
+    });
+    const ingest = () => link.call(ConnectorService.method.ingestMessageEvent, event, INGEST_TIMEOUT_MS);
+    let answer: ConnectorMessageEventResponse;
+    try {
+      answer = await crashes.whileWaiting(head, "talon", ingest);
+    } catch (error) {
+      return this.outcomes.failed(attempt, error);
+    }
+    // Whatever fails from here on, the call has arrived.
+    return this.outcomes
+      .answered(attempt, answer)
+      .catch((error: unknown) =>
+        this.outcomes.failed(
+          { ...attempt, head: withOutcome(head, { type: "cut", unsure: false, outage: true }) },
+          error,
+        ),
+      );
+  }
+
+  private async resumeRun(attempt: Attempt, resumes: NonNullable<TurnContent["resumes"]>): Promise<StepResult> {
+    const { link, head } = attempt;
+    const { crashes } = this.context;
+    try {
+      if (!(await crashes.whileWaiting(head, "talon", () => resume(this.context, link, resumes))))
+        return await this.parts.turns.undo(head, "run_has_moved_on");
+    } catch (error) {
+      return this.outcomes.failed(attempt, error);
+    }
+    return this.outcomes.resumed(head, resumes);
+  }
+}
+
+/** Records why the head of a queue waits, and returns `next`. */
+export async function holdHead({ write }: AccountContext, head: InboxRow, hold: HoldReason, next: Next): Promise<Next> {
+  if (head.hold !== hold) await write((tx) => updateMessage(tx, head, holdFor(hold)));
+  return next;
+}

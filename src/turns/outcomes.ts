@@ -1,0 +1,205 @@
+/** Records what became of an attempt to give a turn to Talon, and what that says about Talon's health. */
+
+import type { AccountContext } from "../accounts/context.js";
+import { deadLetter } from "../accounts/dead-letters.js";
+import { starterOf } from "../conversations/inbox.js";
+import {
+  type ConnectorMessageEventResponse,
+  ConnectorMessageEventStatus as Status,
+} from "../gen/talon/external/connectors_pb.js";
+import { updateConversation } from "../store/conversations.js";
+import { ONE_MESSAGE, StaleError } from "../store/journal.js";
+import { getMessage } from "../store/messages.js";
+import { insertTurn, latestSessionTurn } from "../store/turns.js";
+import { updateMessage } from "../store/update-message.js";
+import { shortHash } from "../support/crypto.js";
+import type { Cause } from "../support/errors.js";
+import type { Next, StepResult } from "../support/lanes.js";
+import { backoff } from "../support/time.js";
+import { consumerOf, describeConsumer } from "../talon/connectors.js";
+import { TalonError } from "../talon/failure.js";
+import { deleteSession } from "../talon/sessions.js";
+import type { Confirmer } from "./confirm.js";
+import type { Taken } from "./consumers/consumer.js";
+import { sessionOf } from "./consumers/session.js";
+import { eventIdOf } from "./event.js";
+import type { TurnOutcome } from "./phase.js";
+import { firstLookMs } from "./record.js";
+import { noteResumed } from "./resume.js";
+import type { Router } from "./router.js";
+import type { Attempt, TurnContent } from "./turn.js";
+import { type TurnRow, talonChatOf, withOutcome } from "./turn.js";
+
+/** Applying a class again removes its routes for a moment before we hear of it, so the first few failures are not reported. */
+const TRIES_BEFORE_REPORTING = 3;
+const UNMATCHED: Cause = {
+  reason: "unmatched",
+  detail: "No Connector matched the message that Talon last got.",
+  remedy: "Run `talon-imessage connect`, then `talon-imessage messages retry --all --reason unmatched`.",
+};
+const ROUTE_GONE: Cause = {
+  reason: "route_not_ready",
+  detail: "Its Connector was not there, and is being made again.",
+};
+const NOT_SHOWN: Cause = {
+  reason: "receipt_not_shown",
+  detail: "No transcript shows the message, so it goes again under a new id.",
+};
+const UNKNOWN_CONSUMER = { ...consumerOf({}, ""), connector: "", session: null, run: null };
+
+export class TurnOutcomes {
+  constructor(
+    private readonly context: AccountContext,
+    private readonly parts: { router: Router; confirmer: Confirmer },
+  ) {}
+
+  async answered(
+    attempt: Attempt,
+    { status, reason, consumer, connectorName: connector, namespace }: ConnectorMessageEventResponse,
+  ): Promise<StepResult> {
+    const { link, head } = attempt;
+    const { health, monitor, writeWithRetry, settings, timings } = this.context;
+    const { phase } = head.progress;
+    if (status === Status.UNMATCHED && (head.progress.target || settings.agent)) {
+      // The router makes the Connector again, or says why it cannot.
+      this.parts.router.forget();
+      return this.retryOrEnd(head, { type: "id_used_up", strike: false }, ROUTE_GONE);
+    }
+    const staysUnmatched = status === Status.UNMATCHED && phase.failures >= TRIES_BEFORE_REPORTING;
+    if (status !== Status.UNMATCHED || staysUnmatched) health.setTalon(staysUnmatched ? UNMATCHED : undefined);
+    switch (status) {
+      case Status.ACCEPTED: {
+        const session = consumer?.session?.sessionId || null;
+        return this.forwarded(
+          attempt,
+          "accepted",
+          consumer && { ...consumerOf(consumer, namespace || settings.namespace), connector, session },
+        );
+      }
+      case Status.DUPLICATE: {
+        // We never tried this id, so the message went before this journal knew of it: a restored backup.
+        const isFirstTry = phase.name === "in_flight" && !phase.wasInDoubt && phase.generation + phase.failures === 0;
+        if (isFirstTry) return this.forwarded(attempt, "duplicate");
+        const taken = await this.parts.confirmer.consumerWith(attempt);
+        return taken
+          ? this.forwarded(attempt, "confirmed", taken)
+          : this.retryOrEnd(head, { type: "id_used_up", strike: true }, NOT_SHOWN);
+      }
+      case Status.UNMATCHED: {
+        const routesMayCome = Date.now() - link.registration.registeredAt < timings.routeGraceMs;
+        return this.retryOrEnd(
+          head,
+          staysUnmatched && !routesMayCome ? { type: "refused" } : { type: "id_used_up", strike: false },
+          UNMATCHED,
+        );
+      }
+      case Status.IGNORED: {
+        const { progress } = withOutcome(head, { type: "refused" });
+        await writeWithRetry((tx) =>
+          updateMessage(tx, head, { state: "skipped", reason: "ignored", detail: reason, progress }),
+        );
+        monitor.count(settings.id, "in", "skipped");
+        return "more";
+      }
+      case Status.REJECTED:
+        return this.retryOrEnd(head, { type: "refused" }, { reason: "rejected", detail: reason });
+      default:
+        throw new TalonError("talon_error", `Talon answered with status ${status}, which has no meaning.`);
+    }
+  }
+
+  async failed({ conversation, head }: Attempt, error: unknown): Promise<Next> {
+    if (!(error instanceof TalonError)) throw error;
+    const { health, sql, write } = this.context;
+    const { kind, problem, isOutage: outage, isUnsure: unsure } = error;
+    const { generation, failures } = head.progress.phase;
+    const isRouted = head.progress.target || this.context.settings.agent;
+    if (isRouted && (kind === "agent_missing" || kind === "talon_not_ready")) this.parts.router.forget();
+    if (outage || kind === "agent_missing" || (kind === "talon_not_ready" && failures >= TRIES_BEFORE_REPORTING))
+      health.setTalon(problem);
+    if (kind === "talon_refused" || kind === "too_large") return this.retryOrEnd(head, { type: "refused" }, problem);
+    // Failing to make a chat's first Session wedges it. Talon keys a Session by thread too, so a thread gets past that.
+    if (kind === "talon_wedged" || (kind === "agent_missing" && !(await latestSessionTurn(sql, conversation.id)))) {
+      await write((tx) =>
+        updateConversation(tx, conversation.id, { thread: `thread-${shortHash(`${head.key} ${generation}`)}` }),
+      );
+      return this.retryOrEnd(head, { type: "id_used_up", strike: kind === "talon_wedged" }, problem);
+    }
+    const mayHaveArrived = unsure || (kind === "talon_unreachable" && error.heardFrom !== "nothing");
+    return this.retryOrEnd(
+      head,
+      mayHaveArrived ? { type: "cut", unsure, outage } : { type: "not_taken", outage },
+      problem,
+    );
+  }
+
+  async forwarded({ link, conversation, head }: Attempt, reason: string, taken?: Taken): Promise<StepResult> {
+    const { binding, health, monitor, writeWithRetry, settings, sql } = this.context;
+    health.setTalon(undefined);
+    const turn = { event: eventIdOf(head), ...UNKNOWN_CONSUMER, ...taken };
+    const isWatched = Boolean(turn.session ?? turn.target);
+    const through = turn.connector && `The Connector ${turn.connector}`;
+    const detail = isWatched ? `${through || "Talon"} gave it to ${describeConsumer(turn)}.` : undefined;
+    await writeWithRetry(async (tx) => {
+      await updateMessage(tx, head, {
+        state: "forwarded",
+        reason,
+        detail,
+        progress: withOutcome(head, { type: "taken" }).progress,
+      });
+      await insertTurn(tx, {
+        binding: binding.id,
+        conversation: conversation.id,
+        chat: talonChatOf(head),
+        message: head.id,
+        origin: head.origin,
+        sender: starterOf(head.body),
+        startedAt: Date.now(),
+        state: isWatched ? "running" : "done",
+        checkAt: isWatched ? Date.now() + firstLookMs(this.context) : null,
+        ...turn,
+      });
+      const consumer = turn.consumer === "session" ? null : turn.consumer;
+      if (taken && consumer !== conversation.consumer) await updateConversation(tx, conversation.id, { consumer });
+    }, ONE_MESSAGE).catch(async (error: unknown) => {
+      // Its writer was erased while the call was under way, so the erasure may have missed the Session that it made.
+      const isErased = error instanceof StaleError && !(await getMessage(sql, head.id));
+      if (isErased && turn.session && conversation.kind === "dm" && turn.continuity !== "pinned")
+        await deleteSession(link, sessionOf(turn)).catch(() => {});
+      throw error;
+    });
+    monitor.handedOn(settings.id, head);
+    return "done";
+  }
+
+  /** The turn was the answer to a paused Workflow, and the run has taken it. */
+  async resumed(head: TurnRow, resumes: NonNullable<TurnContent["resumes"]>): Promise<StepResult> {
+    const { monitor, settings, writeWithRetry } = this.context;
+    await writeWithRetry(async (tx) => {
+      const detail = `It answered the pause ${resumes.stepId} of a Workflow's run.`;
+      await updateMessage(tx, head, {
+        state: "forwarded",
+        reason: "resumed",
+        detail,
+        progress: withOutcome(head, { type: "taken" }).progress,
+      });
+      await noteResumed(tx, resumes.turn);
+    });
+    monitor.handedOn(settings.id, head);
+    return "done";
+  }
+
+  /** Moves the turn to its next phase: another try after a wait, or a dead letter. */
+  private async retryOrEnd(head: TurnRow, outcome: TurnOutcome, cause: Cause): Promise<Next> {
+    const { monitor, writeWithRetry, settings, timings } = this.context;
+    const { progress } = withOutcome(head, outcome);
+    if (progress.phase.name === "ended") return deadLetter(this.context, head, { ...cause, progress });
+    monitor.failedAttempt(settings.id, head, cause.reason);
+    const outage = "outage" in outcome && outcome.outage;
+    const dueAt = outage ? null : Date.now() + backoff(progress.phase.failures, timings);
+    await writeWithRetry((tx) =>
+      updateMessage(tx, head, { reason: cause.reason, detail: cause.detail, progress, dueAt }),
+    );
+    return outage ? "outage" : "more";
+  }
+}
