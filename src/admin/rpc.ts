@@ -21,7 +21,9 @@ import { actorFor, auditMethods } from "./audit.js";
 import { chatMethods } from "./chats.js";
 import { deadLetterMethods } from "./dead-letters.js";
 import { draftMethods } from "./drafts.js";
+import { eraseMethods } from "./erase-person.js";
 import { eventMethods } from "./events.js";
+import { exportMethods } from "./export-person.js";
 import { fileMethods } from "./files.js";
 import { messageMethods } from "./messages.js";
 import { peopleMethods } from "./people.js";
@@ -66,6 +68,8 @@ const GROUPS = [
   fileMethods,
   draftMethods,
   peopleMethods,
+  exportMethods,
+  eraseMethods,
   messageMethods,
   deadLetterMethods,
   sendMethods,

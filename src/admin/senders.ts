@@ -1,25 +1,15 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Account } from "../accounts/context.js";
 import { identityOf } from "../conversations/chat-id.js";
-import { conversationWith } from "../conversations/conversation.js";
-import type { Received } from "../conversations/inbox.js";
 import { subjectNamed } from "../conversations/naming.js";
+import { heldFrom } from "../conversations/people.js";
 import type { SenderSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { allowSender, blockSender, forgetDecision } from "../operations/decide-sender.js";
-import { recordOptOut, undoAnyOptOut, undoRecordedOptOut } from "../operations/set-opt-out.js";
-import { parseAddress } from "../provider/address.js";
-import { listChats } from "../store/chats.js";
-import { flagsOf } from "../store/contact-flags.js";
-import { listMembers } from "../store/members.js";
-import type { Stored } from "../store/messages.js";
-import { waitingWith } from "../store/queues.js";
 import { listSenders, type StoredSender } from "../store/senders.js";
 import type { Sql } from "../store/sql.js";
-import { OPTED_OUT } from "../store/tables/conversations.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
-import { describeChat } from "./chats.js";
 import { labelOf, titleOfGroup } from "./labels.js";
 import { incomingText } from "./messages.js";
 import { accountNamed, accountsByBinding, type Methods, pageSize, placeIn, placeToken } from "./requests.js";
@@ -39,16 +29,12 @@ export function describeSender(
   };
 }
 
-function heldFrom(sql: Sql, { binding }: Account, subject: string): Promise<Stored<Received>[]> {
-  return waitingWith(sql, { binding: binding.id, state: "held", direction: "in" }, [subject]);
-}
-
 async function heldOf(
   sql: Sql,
   account: Account,
   { key, name }: StoredSender,
 ): Promise<{ held: number; texts: string[]; title?: string }> {
-  const rows = await heldFrom(sql, account, key);
+  const rows = await heldFrom(sql, account.binding.id, [key]);
   const writers = rows.map(({ sender }) => sender ?? "").filter((sender) => sender !== key);
   const texts = rows.slice(-SHOWN_TEXTS).map((row) => shorten(incomingText(row.body), 300));
   return { held: rows.length, texts, ...(!name && writers.length > 0 && { title: titleOfGroup(account, writers) }) };
@@ -57,7 +43,7 @@ async function heldOf(
 export function senderMethods({
   directory,
   actor,
-}: AdminServices): Methods<"listSenders" | "decideSender" | "forgetDecision" | "setOptOut" | "getPerson"> {
+}: AdminServices): Methods<"listSenders" | "decideSender" | "forgetDecision"> {
   const { journal } = directory.store;
 
   return {
@@ -81,7 +67,7 @@ export function senderMethods({
       const account = accountNamed(directory, accountId);
       const sender = await subjectNamed(journal.sql, account, typed.trim());
       const count = await journal.write(async (tx) => {
-        if (allow && held !== undefined && (await heldFrom(tx, account, sender.key)).length !== held)
+        if (allow && held !== undefined && (await heldFrom(tx, account.binding.id, [sender.key])).length !== held)
           throw new UserError(
             "They have written more since you looked, so they were not let in. Read it, and decide again.",
             { kind: "wrong_state" },
@@ -89,34 +75,6 @@ export function senderMethods({
         return (allow ? allowSender : blockSender)(tx, actor, account, sender);
       });
       return { count };
-    },
-
-    async getPerson({ accountId, address: typed }) {
-      const { sql } = journal;
-      const account = accountNamed(directory, accountId);
-      const { binding, settings } = account;
-      const { subject } = identityOf(settings, typed);
-      const address = parseAddress(subject) ?? /^\d{3,6}$/.exec(typed.trim())?.[0];
-      if (!address)
-        throw new UserError("That is not a number with + and its country code, a short code, or an e-mail address.");
-      const { decision, optedOut, erasedAt } = await flagsOf(sql, binding.id, address);
-      const groups = (await listMembers(sql, [binding.id], { address })).map((each) => each.subject);
-      const chats = await listChats(sql, { bindings: [binding.id], among: [address, ...groups], limit: pageSize(0) });
-      return {
-        ...{ address, name: settings.personAt.get(address)?.name, decision: decision ?? "", erasedAt: erasedAt ?? 0 },
-        optedOut: optedOut ? (optedOut === OPTED_OUT.byPerson ? "person" : "staff") : "",
-        held: (await heldFrom(sql, account, address)).length,
-        chats: await Promise.all(chats.map(({ id }) => describeChat(sql, account, id))),
-      };
-    },
-
-    async setOptOut({ accountId, address: typed, optedOut }) {
-      const account = accountNamed(directory, accountId);
-      const address = parseAddress(identityOf(account.settings, typed).subject);
-      if (!address) throw new UserError("That is not a number with + and its country code, or an e-mail address.");
-      const operation = optedOut ? recordOptOut : actor.scope === "admin" ? undoAnyOptOut : undoRecordedOptOut;
-      await journal.write(async (tx) => operation(tx, actor, await conversationWith(tx, account, address)));
-      return { count: 1 };
     },
 
     async forgetDecision({ accountId, subject: typed }) {

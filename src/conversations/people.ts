@@ -66,6 +66,7 @@ export async function releaseHeld(tx: Tx, account: Account, subject: Subject): P
   return held.length;
 }
 
-function heldFrom(tx: Tx, binding: BindingId, subjects: Subject[]): Promise<Stored<Received>[]> {
-  return waitingWith(tx, { binding, state: "held", direction: "in" }, subjects);
+/** What these strangers wrote that is kept until someone decides on them. */
+export function heldFrom(sql: Sql, binding: BindingId, subjects: Subject[]): Promise<Stored<Received>[]> {
+  return waitingWith(sql, { binding, state: "held", direction: "in" }, subjects);
 }

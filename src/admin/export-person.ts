@@ -1,0 +1,146 @@
+/** Exports all that a tenant holds on a person. */
+
+import { buffer } from "node:stream/consumers";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Account } from "../accounts/context.js";
+import type { ExportPersonResponseSchema } from "../gen/talon_imessage/admin/v1/admin_pb.js";
+import { idsOf } from "../store/account-tables.js";
+import { flagsOf } from "../store/contact-flags.js";
+import type { BindingId } from "../store/ids.js";
+import { findLinkedFile, readLinkedFile } from "../store/linked-files.js";
+import type { Person } from "../store/personal-data.js";
+import { rowsOf, storedFilesOf, theirRows, uploadsOf } from "../store/personal-data.js";
+import { listMessages } from "../store/reports.js";
+import type { ShownEntry } from "../store/search.js";
+import { shownEntries } from "../store/search.js";
+import type { Sql } from "../store/sql.js";
+import { inPieces } from "../store/sql.js";
+import { messageOf, UserError } from "../support/errors.js";
+import { limits, MIB } from "../support/limits.js";
+import { redact } from "../support/redact.js";
+import { readByUri } from "../talon/files.js";
+import { describeChat } from "./chats.js";
+import { describeEntry } from "./entries.js";
+import { type Described, describeMessages } from "./messages.js";
+import { isInTalon, linkOf, personNamed } from "./people.js";
+import type { Methods } from "./requests.js";
+import { pageSize } from "./requests.js";
+import { describeSchedule } from "./schedules.js";
+import { describeSender } from "./senders.js";
+import type { AdminServices } from "./services.js";
+import type { View } from "./view.js";
+
+/** An export has these two lists, one after the other. Only they can be long enough to need pages. */
+const LISTS = ["entries", "messages"] as const;
+
+export function exportMethods({ directory }: AdminServices): Methods<"exportPerson"> {
+  const { sql } = directory.store.journal;
+  return {
+    async exportPerson({ accountId, address, limit, after }) {
+      const { person, accounts } = await personNamed(directory, accountId, address);
+      const page = await pageOf(sql, person, after, limit ? pageSize(limit) : limits.unpagedExport);
+      // A caller that knows nothing of pages would take the first for the whole.
+      if (page.next && !limit)
+        throw new UserError(
+          `This person has over ${limits.unpagedExport} entries and messages. Give \`limit\`, and follow \`next\`.`,
+          { kind: "too_large" },
+        );
+      const entries: ShownEntry[] = [];
+      const messages: Described[] = [];
+      for (const ids of inPieces(page.entries))
+        entries.push(
+          ...(await shownEntries(
+            sql,
+            ids.map((id) => ({ id })),
+          )),
+        );
+      for (const ids of inPieces(page.messages))
+        messages.push(
+          ...(await describeMessages(sql, await listMessages(sql, { ids, afterId: 0, limit: ids.length }))),
+        );
+      return Object.assign(after ? {} : await summaryOf(directory, person, accounts), {
+        entries: entries.map(describeEntry),
+        messages,
+        next: page.next,
+      });
+    },
+  };
+}
+
+/** All but the two lists. It is on an export's first page. */
+async function summaryOf(
+  directory: View,
+  person: Person,
+  accounts: Account[],
+): Promise<MessageInitShape<typeof ExportPersonResponseSchema>> {
+  const { sql } = directory.store.journal;
+  const { addresses, dms } = person;
+  const senders = await theirRows(sql, person, "senders");
+  const schedules = await theirRows(sql, person, "schedules");
+  const summary = { addresses, name: "", optedOut: false, files: await filesOf(directory, person) };
+  const parts = [];
+  for (const account of accounts) {
+    const { binding, settings } = account;
+    const isHere = (row: { binding: BindingId }): boolean => row.binding === binding.id;
+    for (const address of addresses) {
+      summary.name ||= settings.personAt.get(address)?.name ?? "";
+      summary.optedOut ||= Boolean((await flagsOf(sql, binding.id, address)).optedOut);
+    }
+    parts.push({
+      decisions: senders.filter(isHere).map((sender) => describeSender(sender, account)),
+      chats: await Promise.all(dms.filter(isHere).map(({ id }) => describeChat(sql, account, id))),
+      schedules: schedules
+        .filter(isHere)
+        .flatMap(({ dueAt, ...rest }) => (dueAt ? describeSchedule({ ...rest, dueAt }, settings.id) : [])),
+    });
+  }
+  return {
+    ...summary,
+    decisions: parts.flatMap((part) => part.decisions),
+    chats: parts.flatMap((part) => part.chats),
+    schedules: parts.flatMap((part) => part.schedules),
+  };
+}
+
+async function filesOf(
+  directory: View,
+  person: Person,
+): Promise<{ name: string; content?: Buffer; problem?: string }[]> {
+  const { sql } = directory.store.journal;
+  const files = [];
+  let room = limits.exportedFileBytes;
+  const stored = (await storedFilesOf(sql, person)).map((ref) => ({ ref, name: "", binding: 0 }));
+  for (const { ref, name, binding } of [...(await uploadsOf(sql, person)), ...stored]) {
+    const linked = await findLinkedFile(sql, ref);
+    try {
+      if (!isInTalon(ref) && !linked) throw new Error("it is no longer kept");
+      if (room <= 0)
+        throw new Error(
+          `one export holds ${limits.exportedFileBytes / MIB} MiB of files. This one is ${isInTalon(ref) ? "at " : "under /files/"}${ref}`,
+        );
+      const content = await buffer(
+        linked ? readLinkedFile(sql, ref) : (await readByUri(await linkOf(directory, binding), ref)).content,
+      );
+      room -= content.length;
+      files.push({ name: linked?.name ?? name, content });
+    } catch (error) {
+      files.push({ name: linked?.name ?? name, problem: redact(messageOf(error)) });
+    }
+  }
+  return files;
+}
+
+/** The ids on one page of the two lists, and where the next page begins. */
+async function pageOf(sql: Sql, person: Person, after: string, limit: number) {
+  const [, from = LISTS[0], id = "0"] = /^(entries|messages)-(\d{1,15})$/.exec(after) ?? [];
+  if (after && after !== `${from}-${id}`) throw new UserError("`after` must be the `next` of an earlier answer.");
+  const page = { entries: [] as number[], messages: [] as number[], next: "" };
+  for (const list of LISTS.slice(LISTS.indexOf(from as (typeof LISTS)[number]))) {
+    for await (const ids of idsOf(sql, list, rowsOf(person, list), list === from ? Number(id) : 0)) {
+      const room = limit - page.entries.length - page.messages.length;
+      page[list].push(...ids.slice(0, room));
+      if (ids.length > room) return { ...page, next: `${list}-${page[list].at(-1) ?? 0}` };
+    }
+  }
+  return page;
+}
