@@ -4,13 +4,16 @@ import { messageOf } from "../support/errors.js";
 import { VERSION } from "../support/version.js";
 import { DEFAULT_CONFIG, Invocation, withExamples } from "./invocation.js";
 import { accountCommands } from "./operating/accounts.js";
-import { chatCommands, draftCommands } from "./operating/chats.js";
-import { tenantCommands, upkeepCommands } from "./operating/cluster.js";
+import { chatCommands } from "./operating/chats.js";
+import { draftCommands } from "./operating/drafts.js";
 import { eventCommands } from "./operating/events.js";
 import { messageCommands } from "./operating/messages.js";
 import { Operator } from "./operating/operator.js";
-import { peopleCommands, senderCommands } from "./operating/people.js";
+import { peopleCommands } from "./operating/people.js";
 import { sendCommands } from "./operating/send.js";
+import { senderCommands } from "./operating/senders.js";
+import { tenantCommands } from "./operating/tenants.js";
+import { upkeepCommands } from "./operating/upkeep.js";
 import { addSetupCommands } from "./setup-commands.js";
 
 const OPERATING_COMMANDS = [

@@ -1,0 +1,100 @@
+import { Option } from "commander";
+import { SCOPES } from "../../admin/access.js";
+import * as api from "../../gen/talon_imessage/admin/v1/admin_pb.js";
+import { HOUR } from "../../support/time.js";
+import { table, time } from "../format.js";
+import { type Operator, settingsIn } from "./operator.js";
+
+export function tenantCommands(cli: Operator): void {
+  const tenants = cli.command(
+    "tenants",
+    "List, add, change and remove tenants",
+    "add globex.yaml",
+    "remove globex --purge",
+  );
+  tenants
+    .command("list", { isDefault: true })
+    .description("List the tenants")
+    .action(async () => {
+      const list = await (await cli.admin()).listTenants({});
+      const rows = list.tenants.map((each) => [
+        each.id,
+        each.fromConfig ? "config" : "added",
+        each.allowedHosts.join(" "),
+        each.previousKeysUsedAt.map(time).join(", "),
+      ]);
+      cli.show(
+        api.ListTenantsResponseSchema,
+        list,
+        table(["TENANT", "FROM", "ALLOWED HOSTS", "PREVIOUS KEYS LAST USED"], rows, ""),
+      );
+    });
+  tenants
+    .command("add <file>")
+    .description("Add the tenant in a YAML or JSON file")
+    .action(async (file) => {
+      const tenant = await (await cli.admin()).addTenant({ tenant: settingsIn(file) });
+      cli.show(
+        api.TenantSchema,
+        tenant,
+        `Added ${tenant.id}. Next: \`accounts add\`, and \`connect --tenant ${tenant.id}\`.`,
+      );
+    });
+  tenants
+    .command("update <file>")
+    .description("Replace the keys that the file gives, of the tenant whose id it has")
+    .action(async (file) => {
+      const tenant = await (await cli.admin()).updateTenant({ tenant: settingsIn(file) });
+      cli.show(api.TenantSchema, tenant, `Updated ${tenant.id}.`);
+    });
+  tenants
+    .command("remove <id>")
+    .description("Remove a tenant, with its accounts and tokens")
+    .option("--purge", "also delete its messages and record, for good")
+    .action(async (id, { purge }) =>
+      cli.counted(
+        await (await cli.admin(HOUR)).removeTenant({ id, purge }),
+        `Removed ${id}. Messages and entries purged`,
+      ),
+    );
+
+  const tokens = cli.command(
+    "tokens",
+    "List, create and revoke tokens for the admin API and the console",
+    'create "Order system" --scope send --tenant home',
+    "list",
+  );
+  tokens
+    .command("list", { isDefault: true })
+    .description("List the tokens")
+    .action(async () => {
+      const list = await (await cli.admin()).listTokens({});
+      const rows = list.tokens.map((each) => [
+        each.id,
+        each.name,
+        each.scope,
+        each.tenant || "(all)",
+        time(each.createdAt),
+      ]);
+      cli.show(
+        api.ListTokensResponseSchema,
+        list,
+        table(["ID", "NAME", "SCOPE", "TENANT", "CREATED"], rows, "There are no tokens but the adminToken."),
+      );
+    });
+  tokens
+    .command("create <name>")
+    .description("Make one, and show it this once")
+    .addOption(new Option("--scope <scope>", "what it may do").choices(SCOPES).makeOptionMandatory())
+    .option("--tenant <id>", "the only tenant that it may see")
+    .action(async (name, options) => {
+      const made = await (await cli.admin()).createToken({ name, ...options });
+      cli.show(api.CreateTokenResponseSchema, made, made.token);
+      // Apart from the token, so that the output can be saved as a file of secrets.
+      cli.run.warn(`Made the token ${made.id}. It is not shown again.`);
+    });
+  tokens
+    .command("revoke <id>")
+    .description("End one at once")
+    .action(async (id) => cli.changed(await (await cli.admin()).revokeToken({ id }), "Revoked."));
+}
