@@ -3,7 +3,6 @@
 import type { Decision, Facts } from "../policy/facts.js";
 import { GO } from "../policy/facts.js";
 import { localTime, timeZoneOf } from "../policy/local-time.js";
-import type { DropReason } from "../policy/reasons.js";
 import { causeOf, HOLD_REASONS, holdFor } from "../policy/reasons.js";
 import type { Action, Effect } from "../provider/sending.js";
 import type { RegistrationKey } from "../store/bindings.js";
@@ -11,18 +10,14 @@ import { updateChat } from "../store/chats.js";
 import { changeConversations } from "../store/conversations.js";
 import { addEntry, type NewEntry } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
-import { hasFingerprint, latestWithFingerprint } from "../store/fingerprints.js";
 import type { MessageId } from "../store/ids.js";
 import { insertMessage, type NewMessage } from "../store/insert-message.js";
 import type { Stored } from "../store/messages.js";
-import type { Sql } from "../store/sql.js";
 import type { Author, HoldReason, Origin } from "../store/tables/messages.js";
-import { shortHash } from "../support/crypto.js";
 import type { Cause } from "../support/errors.js";
 import type { SessionRef } from "../talon/transcript.js";
-import { isSilence, modelText } from "../text/model-text.js";
+import { agentText, fingerprintOfAnswer } from "./agent-text.js";
 import { type Conversation, saveConversation } from "./conversation.js";
-import { currentTurn } from "./current-turn.js";
 import { decideSend } from "./new-chats.js";
 
 export interface ReplyFile {
@@ -162,10 +157,10 @@ export async function enqueue(
     ...content
   } = outgoing;
   const body: Reply = { registrationId: binding.registrationId, ...content, files: content.files ?? [] };
-  const { text, unsaid } =
-    origin === "agent" ? await agentsWords(tx, conversation, outgoing) : { text: written, unsaid: undefined };
+  const { text, dropReason } =
+    origin === "agent" ? await agentText(tx, conversation, outgoing) : { text: written, dropReason: undefined };
   const facts = sendFacts(conversation, { body, origin, createdAt: Date.now(), hold: null });
-  const decision = unsaid ? GO : await decideSend({ sql: tx, write: (work) => work(tx) }, conversation, facts);
+  const decision = dropReason ? GO : await decideSend({ sql: tx, write: (work) => work(tx) }, conversation, facts);
   const message: NewMessage<Reply> = {
     scope: outboxScope(binding),
     key,
@@ -183,13 +178,13 @@ export async function enqueue(
     state: "queued",
     isAwaited: isAwaited({ body, origin }),
   };
-  if (unsaid) Object.assign(message, { state: "skipped" }, causeOf(unsaid));
+  if (dropReason) Object.assign(message, { state: "skipped" }, causeOf(dropReason));
   else if ("drop" in decision) Object.assign(message, { state: "withheld" }, causeOf(decision.drop));
   else if (mayHaveGone) Object.assign(message, { state: "dead", phase: "unknown" }, mayHaveGone);
   else if ("hold" in decision) Object.assign(message, heldBy(decision, conversation, body));
   const id = await insertMessage(tx, message);
   if (!id) return undefined;
-  if (!unsaid)
+  if (!dropReason)
     await addEntry(tx, {
       binding: binding.id,
       chat,
@@ -203,36 +198,6 @@ export async function enqueue(
   if (endsTurn && (conversation.partingUntil ?? 0) > Date.now())
     await changeConversations(tx, binding.id, [subject], { partingUntil: Date.now() });
   return id;
-}
-
-/** By which a turn's answer finds that a tool has sent the same words. */
-export function fingerprintOfWords({ id }: Conversation, text: string): string {
-  return `said:${id}:${shortHash(text.replace(/[\s\p{P}]/gu, "").toLowerCase())}`;
-}
-
-/** A Channel's agent publishes again, under a new id, when its first try seemed to fail. */
-function fingerprintOfAnswer(event: string, text: string): string {
-  return `answer:${shortHash(`${event} ${text.trim()}`)}`;
-}
-
-/** What is left for the person of what a model wrote, or why nothing is. */
-async function agentsWords(
-  sql: Sql,
-  conversation: Conversation,
-  { text: written = "", files = [], endsTurn, turn, event }: Outgoing,
-): Promise<{ text: string; unsaid?: DropReason }> {
-  const without = (reason: DropReason) => ({ text: "", unsaid: files.length > 0 ? undefined : reason });
-  if (isSilence(written)) return without("silent");
-  const text = modelText(written);
-  const { binding, settings } = conversation;
-  if (event && (await hasFingerprint(sql, binding.id, fingerprintOfAnswer(event, written))))
-    return without("already_sent");
-  if (!endsTurn || !text || !(settings.tools.includes("send") || settings.progressAfterMs > 0)) return { text };
-  const sent = await latestWithFingerprint<Reply>(sql, binding.id, fingerprintOfWords(conversation, text));
-  if (!sent || sent.state === "dead" || sent.state === "withheld") return { text };
-  return sent.body.turn === (turn ?? (await currentTurn(sql, conversation))?.message)
-    ? without("already_sent")
-    : { text };
 }
 
 function entryFor(

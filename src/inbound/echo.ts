@@ -1,8 +1,8 @@
 import type { AccountContext } from "../accounts/context.js";
 import { normaliseAddress } from "../provider/address.js";
 import type { Chat, Message } from "../provider/changes.js";
-import { bubbleUnderWay, wasSent } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
+import { bubbleUnderWay, wasSent } from "../store/sent-entries.js";
 import { SECOND } from "../support/time.js";
 
 export const ECHO_WINDOW_MS = 10 * SECOND;

@@ -3,17 +3,10 @@
 import { randomUUID } from "node:crypto";
 import type { AccountContext } from "../accounts/context.js";
 import type { Receipt } from "../provider/changes.js";
-import {
-  type Entry,
-  entriesOf,
-  findEntry,
-  nextReceiptCheck,
-  receiptsDue,
-  scheduleReceiptCheck,
-  settleEntry,
-} from "../store/entries.js";
+import { type Entry, entriesOf, findEntry, settleEntry } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
 import { getMessage } from "../store/messages.js";
+import { nextReceiptCheck, receiptsDue, scheduleReceiptCheck } from "../store/sent-entries.js";
 import { sideBySide } from "../store/sql.js";
 import type { BubbleStatus } from "../store/tables/messages.js";
 import { updateMessage } from "../store/update-message.js";

@@ -2,7 +2,7 @@
 import type { AccountContext } from "../accounts/context.js";
 import type { AccountSettings } from "../config/account.js";
 import type { DoubtfulSend, Finding, NotSent, Sent } from "../provider/sending.js";
-import { guidsAround } from "../store/entries.js";
+import { guidsAround } from "../store/sent-entries.js";
 import { SECOND } from "../support/time.js";
 import type { Doubt } from "./phase.js";
 import { type Current, keyOf } from "./plan.js";

@@ -1,10 +1,9 @@
 /** The rows of the record. */
 
-import { sql as raw, type Selectable } from "kysely";
+import type { Selectable } from "kysely";
 import type { Style } from "../provider/sending.js";
 import type { Tx } from "./events.js";
 import type { BindingId, ChatId, EntryId, MessageId } from "./ids.js";
-import { inState } from "./messages.js";
 import { columnsOf, first, prepared, preparedOne, query, run, type Sql } from "./sql.js";
 import type { EntriesTable } from "./tables/messages.js";
 import { termsOf } from "./terms.js";
@@ -126,50 +125,50 @@ export async function wipeEntries(tx: Tx, messages: MessageId[]): Promise<void> 
   );
 }
 
-const all = () => query.selectFrom("entries").selectAll();
-const decodeOne = (row: Row | undefined): Entry | undefined => row && decodeEntry(row);
+export const allEntries = () => query.selectFrom("entries").selectAll();
+export const decodeIfFound = (row: Row | undefined): Entry | undefined => row && decodeEntry(row);
 
 const selectPart = preparedOne(({ message, part }: { message: MessageId; part: number }) =>
-  all().where("message", "=", message).where("part", "=", part),
+  allEntries().where("message", "=", message).where("part", "=", part),
 );
 
 export async function entryOf(sql: Sql, message: MessageId, part = 0): Promise<Entry | undefined> {
-  return decodeOne(await selectPart(sql, { message, part }));
+  return decodeIfFound(await selectPart(sql, { message, part }));
 }
 
 export async function entriesOf(sql: Sql, messages: MessageId[], { onlyFirst = false } = {}): Promise<Entry[]> {
-  const select = all().where("message", "in", [0, ...messages]);
+  const select = allEntries().where("message", "in", [0, ...messages]);
   return (await run(sql, (onlyFirst ? select.where("part", "=", 0) : select).orderBy("part"))).map(decodeEntry);
 }
 
 export async function getEntry(sql: Sql, binding: BindingId, id: EntryId): Promise<Entry | undefined> {
-  return decodeOne(await first(sql, all().where("id", "=", id).where("binding", "=", binding)));
+  return decodeIfFound(await first(sql, allEntries().where("id", "=", id).where("binding", "=", binding)));
 }
 
 const selectByGuid = preparedOne(({ binding, guid }: { binding: BindingId; guid: string }) =>
-  all().where("binding", "=", binding).where("guid", "=", guid),
+  allEntries().where("binding", "=", binding).where("guid", "=", guid),
 );
 
 export async function findEntry(sql: Sql, binding: BindingId, guid: string): Promise<Entry | undefined> {
-  return decodeOne(await selectByGuid(sql, { binding, guid }));
+  return decodeIfFound(await selectByGuid(sql, { binding, guid }));
 }
 
-type InChat = { binding: BindingId; chat: ChatId };
+export type InChat = { binding: BindingId; chat: ChatId };
 
 export async function latestEntries(
   sql: Sql,
   { binding, chat, before = Number.MAX_SAFE_INTEGER }: InChat & { before?: number },
   limit: number,
 ): Promise<Entry[]> {
-  const inChat = all().where("binding", "=", binding).where("chat", "=", chat).where("at", "<=", before);
+  const inChat = allEntries().where("binding", "=", binding).where("chat", "=", chat).where("at", "<=", before);
   return (await run(sql, inChat.orderBy("at", "desc").orderBy("id", "desc").limit(limit))).map(decodeEntry);
 }
 
 export async function latestHandOff(sql: Sql, { binding, chat }: InChat): Promise<Entry | undefined> {
-  return decodeOne(
+  return decodeIfFound(
     await first(
       sql,
-      all()
+      allEntries()
         .where("binding", "=", binding)
         .where("chat", "=", chat)
         .where("kind", "=", "hand_off")
@@ -178,101 +177,3 @@ export async function latestHandOff(sql: Sql, { binding, chat }: InChat): Promis
     ),
   );
 }
-
-const sentIn = ({ binding, chat }: InChat) =>
-  all()
-    .where("binding", "=", binding)
-    .where("chat", "=", chat)
-    .where("author", "not in", ["person", "owner"])
-    .where("state", "is not", null);
-
-export async function hasSentIn(sql: Sql, chat: InChat): Promise<boolean> {
-  return (await first(sql, sentIn(chat).where("state", "in", ["sent", "delivered", "read"]).limit(1))) !== undefined;
-}
-
-type Words = InChat & { text: string; from: number; to: number };
-
-const selectSent = preparedOne(({ binding, chat, text, from, to }: Words) =>
-  sentIn({ binding, chat })
-    .where("at", ">=", from)
-    .where("at", "<=", to)
-    .where("kind", "=", "text")
-    .where("text", "=", text)
-    .limit(1),
-);
-
-/** Whether we put these words on this chat's screens between two times. */
-export async function wasSent(sql: Sql, words: Words): Promise<boolean> {
-  return (await selectSent(sql, words)) !== undefined;
-}
-
-const selectUnderWay = preparedOne(({ binding, chat }: InChat) =>
-  query
-    .selectFrom("messages")
-    .innerJoin("entries", "entries.message", "messages.id")
-    .selectAll("entries")
-    .where(inState("queued"))
-    .where("messages.binding", "=", binding)
-    .where("direction", "=", "out")
-    .where("messages.chat", "=", chat)
-    .where("phase", "in", ["in_flight", "in_doubt"])
-    .where(raw<boolean>`coalesce(entries.state, 'failed') = 'failed'`)
-    .orderBy("part")
-    .limit(1),
-);
-
-/** The bubble that a chat is sending, if its outcome is not known yet. */
-export async function bubbleUnderWay(sql: Sql, chat: InChat): Promise<Entry | undefined> {
-  return decodeOne(await selectUnderWay(sql, chat));
-}
-
-export type Attempt = Entry & { queuedAt: number; wiped: number; progress: string | null };
-
-/** Our latest bubbles in a chat that may have left, with the work behind each. */
-export async function latestAttempts(sql: Sql, { binding, chat }: InChat, limit: number): Promise<Attempt[]> {
-  const attempts = query
-    .selectFrom("entries")
-    .innerJoin("messages", "messages.id", "entries.message")
-    .selectAll("entries")
-    .select(["createdAt as queuedAt", "wiped", "progress"])
-    .where("entries.binding", "=", binding)
-    .where("entries.chat", "=", chat)
-    .where("direction", "=", "out")
-    .where("progress", "is not", null);
-  return (await run(sql, attempts.orderBy("at", "desc").limit(limit))).map(decodeEntry);
-}
-
-/** When, and in which chat, each of our bubbles since this time left. */
-export function sentSince(sql: Sql, binding: BindingId, since: number): Promise<Pick<Entry, "chat" | "at">[]> {
-  const recent = query
-    .selectFrom("entries")
-    .select(["chat", "at"])
-    .where("binding", "=", binding)
-    .where("at", ">=", since);
-  return run(sql, recent.where("author", "not in", ["person", "owner"]).where("state", "is not", null).orderBy("at"));
-}
-
-/** The GUIDs of our bubbles that a send which began at this time could be taken for. */
-export async function guidsAround(sql: Sql, chat: InChat, since: number): Promise<string[]> {
-  const guids = sentIn(chat).clearSelect().select("guid").orderBy("at", "desc");
-  const rows = [
-    ...(await run(sql, guids.where("at", "<", since).limit(20))),
-    ...(await run(sql, guids.where("at", ">=", since))),
-  ];
-  return rows.flatMap(({ guid }) => guid ?? []);
-}
-
-const awaitingReceipt = (binding: BindingId) =>
-  all().where("binding", "=", binding).where("checkAt", "is not", null).orderBy("checkAt");
-
-export async function receiptsDue(sql: Sql, binding: BindingId, limit: number): Promise<Entry[]> {
-  return (await run(sql, awaitingReceipt(binding).where("checkAt", "<=", Date.now()).limit(limit))).map(decodeEntry);
-}
-
-export async function nextReceiptCheck(sql: Sql, binding: BindingId): Promise<number | undefined> {
-  return (await first(sql, awaitingReceipt(binding).limit(1)))?.checkAt ?? undefined;
-}
-
-export const scheduleReceiptCheck = prepared(({ id, checkAt }: Pick<Entry, "id" | "checkAt">) =>
-  query.updateTable("entries").set({ checkAt }).where("id", "=", id),
-);

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import type { Directory } from "../accounts/directory.js";
 import { whyNot } from "../conversations/actions.js";
+import { fingerprintOfWords } from "../conversations/agent-text.js";
 import type { ChatDetails, Conversation } from "../conversations/conversation.js";
 import { conversationOf } from "../conversations/conversation.js";
 import { currentTurn } from "../conversations/current-turn.js";
-import { fingerprintOfWords, type Outgoing, outboxScope } from "../conversations/outbox.js";
+import { type Outgoing, outboxScope } from "../conversations/outbox.js";
 import type { Monitor } from "../monitor/monitor.js";
 import { IN_OWN_CHAT } from "../operations/operation.js";
 import { sendForAgent } from "../operations/send.js";

@@ -1,11 +1,12 @@
 /** Stores what a look at some turns has found, with all that follows from it, in one transaction. */
 
 import type { Account, AccountContext } from "../accounts/context.js";
+import { fingerprintOfWords } from "../conversations/agent-text.js";
 import { spendTokens } from "../conversations/allowance.js";
 import type { Conversation } from "../conversations/conversation.js";
 import { conversationById } from "../conversations/conversation.js";
 import type { Reply } from "../conversations/outbox.js";
-import { enqueue, fingerprintOfWords, outboxScope } from "../conversations/outbox.js";
+import { enqueue, outboxScope } from "../conversations/outbox.js";
 import type { Plan } from "../outbound/plan.js";
 import { maySend } from "../policy/policy.js";
 import { causeOf } from "../policy/reasons.js";
