@@ -13,6 +13,7 @@ import type { Monitor } from "../monitor/monitor.js";
 import { ACCEPTED, type Acceptor, type Endpoint, rejected } from "../outbound/accept.js";
 import { deliveryStatus } from "../outbound/status.js";
 import type { ProviderPlugin } from "../provider/contract.js";
+import { forgottenSessions } from "../store/conversations.js";
 import { noteCaller } from "../store/turns.js";
 import { UserError } from "../support/errors.js";
 import { canonicalRegistrationId, keyWarning, type Registration, registrationIdOf } from "../talon/registration.js";
@@ -152,7 +153,7 @@ export function connectorRoutes(
     }
     // A Session that the conversation has left can go on typing for good.
     const isLeft =
-      to.forgotten?.split(" ").includes(session ?? "") || (to.restartedAt && activity.externalThreadId !== to.thread);
+      forgottenSessions(to).includes(session ?? "") || (to.restartedAt && activity.externalThreadId !== to.thread);
     if (kind !== "typing" || (session && isLeft)) return ACCEPTED;
     signals.publish({
       kind,

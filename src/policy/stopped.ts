@@ -1,3 +1,4 @@
+import { forgottenSessions } from "../store/conversations.js";
 import type { Rule } from "./facts.js";
 import { GO, isAgentsReply } from "./facts.js";
 
@@ -5,6 +6,6 @@ import { GO, isAgentsReply } from "./facts.js";
 export const stopped: Rule = (facts) => {
   const { conversation, session, at } = facts;
   if (!isAgentsReply(facts)) return GO;
-  if (session && conversation.forgotten?.split(" ").includes(session.id)) return { drop: "forgotten" };
+  if (session && forgottenSessions(conversation).includes(session.id)) return { drop: "forgotten" };
   return at <= (conversation.stoppingUntil ?? 0) ? { drop: "stopped" } : GO;
 };

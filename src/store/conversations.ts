@@ -21,6 +21,11 @@ const COLUMNS = [
 ];
 const CHAT_COLUMNS = ["type", "name", "subject", "details", "activeAt", "lastAt"] as const;
 
+/** The ids of the Sessions that `/new` or `/stop` last left behind. A turn in one of them may still answer. */
+export function forgottenSessions({ forgotten }: Pick<StoredConversation, "forgotten">): string[] {
+  return forgotten?.split(" ") ?? [];
+}
+
 export interface ChatState {
   /** Both are missing for a chat that is not stored. */
   chat?: Pick<StoredChat, (typeof CHAT_COLUMNS)[number]>;

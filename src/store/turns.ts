@@ -77,6 +77,16 @@ export function isOpen({ state }: Pick<StoredTurn, "state">): boolean {
   return state === "running" || state === "waiting";
 }
 
+/** A Connector can pin one Session for all of its chats. We must never stop or delete such a Session. */
+export function isPinned({ continuity }: Pick<StoredTurn, "continuity">): boolean {
+  return continuity.toLowerCase() === "pinned";
+}
+
+/** Whether the conversation has moved to a fresh Session since this turn began. */
+export function isInFormerSession({ startedAt }: StoredTurn, { restartedAt }: { restartedAt: number | null }): boolean {
+  return startedAt < (restartedAt ?? 0);
+}
+
 const turns = () => query.selectFrom("turns").selectAll();
 const latestIn = (conversation: ConversationId) =>
   turns().where("conversation", "=", conversation).orderBy("id", "desc");

@@ -9,13 +9,15 @@ import { enqueue } from "../conversations/outbox.js";
 import { sessionsMadeFor } from "../conversations/sessions.js";
 import type { SkipReason } from "../policy/reasons.js";
 import { causeOf } from "../policy/reasons.js";
-import { updateConversation } from "../store/conversations.js";
+import { forgottenSessions, updateConversation } from "../store/conversations.js";
 import { contextIn, queuedIn } from "../store/queues.js";
 import type { SessionTurn } from "../store/turns.js";
 import {
   cancelTurns,
   forgetSessions,
   getTurn,
+  isInFormerSession,
+  isPinned,
   latestSessionTurn,
   openTurns,
   recentConsumers,
@@ -68,8 +70,7 @@ export class Canceller {
     const { sql, timings, write } = this.context;
     await this.stopOtherConsumers(link, conversation);
     const latest = await latestSessionTurn(sql, conversation.id);
-    if (!latest || latest.continuity === "pinned" || latest.startedAt < (conversation.restartedAt ?? 0))
-      return this.finish(row, conversation);
+    if (!latest || isPinned(latest) || isInFormerSession(latest, conversation)) return this.finish(row, conversation);
     const stopping = { ...conversation, stoppingUntil: Date.now() + LONGEST_TURN_MS };
     await write((tx) => updateConversation(tx, conversation.id, { stoppingUntil: stopping.stoppingUntil }));
     if (await this.confirmer.isBusy(link, latest, { chat: row.chat, since: row.createdAt })) {
@@ -157,6 +158,6 @@ export class Canceller {
   }
 }
 
-function withForgotten({ forgotten }: Conversation, sessions: string[]): string {
-  return [...new Set([...sessions, ...(forgotten?.split(" ") ?? [])])].slice(0, FORGOTTEN_KEPT).join(" ");
+function withForgotten(conversation: Conversation, sessions: string[]): string {
+  return [...new Set([...sessions, ...forgottenSessions(conversation)])].slice(0, FORGOTTEN_KEPT).join(" ");
 }

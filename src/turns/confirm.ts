@@ -7,7 +7,7 @@ import { consumersOf } from "../conversations/sessions.js";
 import type { ChatId } from "../store/ids.js";
 import { columnsOf } from "../store/sql.js";
 import type { SessionTurn } from "../store/turns.js";
-import { CONSUMER_COLUMNS, latestSessionTurn } from "../store/turns.js";
+import { CONSUMER_COLUMNS, isInFormerSession, latestSessionTurn } from "../store/turns.js";
 import type { Consumer } from "../talon/connectors.js";
 import { sameMessage } from "../talon/event-id.js";
 import { orNothing } from "../talon/failure.js";
@@ -48,7 +48,7 @@ export class Confirmer {
   /** Whether an event would now be fed into a running turn. */
   async isAnswering(link: TalonLink, conversation: Conversation, row: TurnRow): Promise<boolean> {
     const latest = await latestSessionTurn(this.context.sql, conversation.id);
-    if (!latest || /^new/i.test(latest.continuity) || latest.startedAt < (conversation.restartedAt ?? 0)) return false;
+    if (!latest || /^new/i.test(latest.continuity) || isInFormerSession(latest, conversation)) return false;
     return this.isBusy(link, latest, { chat: row.chat, since: row.progress.madeAt });
   }
 

@@ -10,7 +10,7 @@ import {
 import { updateConversation } from "../store/conversations.js";
 import { ONE_MESSAGE, StaleError } from "../store/journal.js";
 import { getMessage } from "../store/messages.js";
-import { insertTurn, latestSessionTurn } from "../store/turns.js";
+import { insertTurn, isPinned, latestSessionTurn } from "../store/turns.js";
 import { updateMessage } from "../store/update-message.js";
 import { shortHash } from "../support/crypto.js";
 import type { Cause } from "../support/errors.js";
@@ -164,7 +164,7 @@ export class TurnOutcomes {
     }, ONE_MESSAGE).catch(async (error: unknown) => {
       // Its writer was erased while the call was under way, so the erasure may have missed the Session that it made.
       const isErased = error instanceof StaleError && !(await getMessage(sql, head.id));
-      if (isErased && turn.session && conversation.kind === "dm" && turn.continuity !== "pinned")
+      if (isErased && turn.session && conversation.kind === "dm" && !isPinned(turn))
         await deleteSession(link, sessionOf(turn)).catch(() => {});
       throw error;
     });

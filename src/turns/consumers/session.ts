@@ -4,7 +4,7 @@ import type { AccountContext } from "../../accounts/context.js";
 import { outboxScope } from "../../conversations/outbox.js";
 import { findMessage } from "../../store/messages.js";
 import type { StoredTurn } from "../../store/turns.js";
-import { firstEventOf, isOpen } from "../../store/turns.js";
+import { firstEventOf, isOpen, isPinned } from "../../store/turns.js";
 import { SECOND, sleep } from "../../support/time.js";
 import { sameMessage } from "../../talon/event-id.js";
 import { orNothing } from "../../talon/failure.js";
@@ -43,7 +43,7 @@ export const sessionDriver: ConsumerDriver = {
     const { link, context } = asking;
     const [oldest] = turns;
     // It is shared, so nothing in it can be told to be this chat's.
-    if (oldest.continuity.toLowerCase() === "pinned")
+    if (isPinned(oldest))
       return {
         replies: [],
         mayRecover: false,
