@@ -12,8 +12,7 @@ export interface EntryQuery {
   binding: BindingId;
   /** All of the account's, if absent. */
   chats?: ChatId[];
-  /** From `termsSought`. */
-  terms?: string[];
+
   before?: Pick<Entry, "id" | "at">;
   /** For a page: it ends just after this one, and not at the latest. */
   after?: Pick<Entry, "id" | "at">;
@@ -22,6 +21,7 @@ export interface EntryQuery {
 
 type Search = Pick<EntryQuery, "chats" | "limit"> & {
   bindings: BindingId[];
+  /** From `termsSought`. */
   terms: string[];
   before?: Pick<Entry, "id">;
 };
@@ -35,21 +35,16 @@ const MERGED_PAGES = 200;
 /** A word that is common fills a page from so many of the newest entries. */
 const RECENT = 2000;
 
-/** Newest first: a page by its time, and a search by when it was stored, which is the order of its index. */
-export async function findEntries(journal: Journal, sought: EntryQuery): Promise<ShownEntry[]> {
-  const { terms, binding } = sought;
-  if (sought.chats?.length === 0) return [];
-  return terms ? searchEntries(journal, { ...sought, terms, bindings: [binding] }) : pageEntries(journal.sql, sought);
-}
-
+/** Newest first, by when each was stored, which is the order of the index. */
 export async function searchEntries(journal: Journal, search: Search): Promise<ShownEntry[]> {
   const { sql } = journal;
-  if (search.terms.length === 0 || search.bindings.length === 0) return [];
+  if (search.terms.length === 0 || search.bindings.length === 0 || search.chats?.length === 0) return [];
   await indexNewEntries(journal);
   return shownEntries(sql, await (sql.dialect === "sqlite" ? matchInSqlite : matchInPostgres)(sql, search));
 }
 
-export async function pageEntries(sql: Sql, sought: Omit<EntryQuery, "terms">): Promise<ShownEntry[]> {
+/** Newest first, by the time of each entry. */
+export async function pageEntries(sql: Sql, sought: EntryQuery): Promise<ShownEntry[]> {
   const { binding, chats, before, after, limit } = sought;
   const read = async (chat: ChatId | undefined): Promise<ShownEntry[]> =>
     chat === undefined || before || after

@@ -1,6 +1,6 @@
 import { whyNot } from "../conversations/actions.js";
 import type { Ability } from "../provider/sending.js";
-import { findEntries } from "../store/search.js";
+import { pageEntries } from "../store/search.js";
 import { inside, person, quoted } from "../text/notes.js";
 import { defineTool } from "./tool.js";
 
@@ -24,7 +24,7 @@ export const about = defineTool({
     const { binding, chats, details, settings, subject } = call.from;
     const isGroup = call.from.kind === "group";
     const recent = isGroup
-      ? await findEntries(call.store.journal, { binding: binding.id, chats, limit: 200 })
+      ? await pageEntries(call.store.journal.sql, { binding: binding.id, chats, limit: 200 })
       : [{ sender: subject }];
     const people = [...new Set(recent.map(({ sender }) => sender))]
       .filter(Boolean)

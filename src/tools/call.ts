@@ -17,7 +17,7 @@ import { type Entry, entryOf, getEntry } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
 import type { ChatId, MessageId } from "../store/ids.js";
 import { findMessage, getMessage, type Stored } from "../store/messages.js";
-import { findEntries } from "../store/search.js";
+import { pageEntries } from "../store/search.js";
 import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { sleep, type Timings } from "../support/time.js";
@@ -87,7 +87,7 @@ export class Call {
       entry.state !== "failed";
     const recent = reference
       ? [await this.entry(reference)]
-      : await findEntries(this.store.journal, { binding: binding.id, chats, limit: LATEST_AMONG });
+      : await pageEntries(this.store.journal.sql, { binding: binding.id, chats, limit: LATEST_AMONG });
     const found = recent.filter((entry) => reference || entry.author === author).find(isShown);
     if (found) return found;
     throw new UserError(

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { formatForModel, isRemembered } from "../conversations/format-for-model.js";
-import { findEntries } from "../store/search.js";
+import { pageEntries, searchEntries } from "../store/search.js";
 import { termsSought } from "../store/terms.js";
 import { note } from "../text/notes.js";
 import { referenceTo } from "./call.js";
@@ -19,13 +19,11 @@ export const history = defineTool({
   async run(call, { query, before, limit: wanted = 20 }) {
     const { binding, chats, settings } = call.from;
     const limit = Math.min(wanted, MOST);
-    const found = await findEntries(call.store.journal, {
-      binding: binding.id,
-      chats,
-      limit,
-      terms: query?.trim() ? termsSought(query) : undefined,
-      before: before ? await call.entry(before) : undefined,
-    });
+    const { journal } = call.store;
+    const within = { chats, limit, before: before ? await call.entry(before) : undefined };
+    const found = query?.trim()
+      ? await searchEntries(journal, { ...within, bindings: [binding.id], terms: termsSought(query) })
+      : await pageEntries(journal.sql, { ...within, binding: binding.id });
 
     const entries = found.filter((entry) => isRemembered(entry, call.from));
     const oldest = entries.at(-1);
