@@ -7,6 +7,7 @@ import {
   activeBindings,
   type Binding,
   createBinding,
+  qualifiedRegistrationId,
   type RegistrationKey,
   retireBinding,
   sameRegistration,
@@ -24,11 +25,6 @@ import { TalonLink } from "../talon/link.js";
 import { type Registration, registrationIdOf } from "../talon/registration.js";
 import type { Account } from "./context.js";
 import { registrationKeyOf } from "./registration-key.js";
-
-/** Registration ids repeat across clusters, so only with the tenant and the endpoint is one unique. */
-function keyOf({ tenant, provider, registrationId }: RegistrationKey): string {
-  return `${tenant}/${provider}/${registrationId}`;
-}
 
 /** It is used only with the Talon that made it. */
 interface LastingKey {
@@ -81,11 +77,11 @@ export class Directory {
   }
 
   accountsOf(owner: RegistrationKey): Account[] {
-    return this.byOwner.get(keyOf(owner)) ?? [];
+    return this.byOwner.get(qualifiedRegistrationId(owner)) ?? [];
   }
 
   link(owner: RegistrationKey): TalonLink | undefined {
-    return this.links.get(keyOf(owner));
+    return this.links.get(qualifiedRegistrationId(owner));
   }
 
   registrations(): Registration[] {
@@ -117,7 +113,7 @@ export class Directory {
   async register(registration: Registration): Promise<void> {
     const { callbackAuthKey, ...plain } = registration;
     const owner = { ...plain, registrationId: registrationIdOf(plain.namespace, plain.connectorClass) };
-    await this.store.registry.put("registrations", keyOf(owner), {
+    await this.store.registry.put("registrations", qualifiedRegistrationId(owner), {
       ...plain,
       sealedKey: this.sealer.seal(callbackAuthKey),
     });
@@ -176,7 +172,7 @@ export class Directory {
         const account = { binding, settings };
         this.byId.set(settings.id, account);
         this.byBinding.set(binding.id, account);
-        this.byOwner.set(keyOf(binding), [...this.accountsOf(binding), account]);
+        this.byOwner.set(qualifiedRegistrationId(binding), [...this.accountsOf(binding), account]);
       }
     });
     return this.nextRefresh;
@@ -193,7 +189,7 @@ export class Directory {
   }
 
   private updateLink(key: string, record: RegistrationRecord | undefined, lastingKeys: Map<string, string>): void {
-    const tenant = this.tenants.find(({ id }) => id === record?.tenant);
+    const tenant = record && this.tenantOf(record);
     const link = this.links.get(key);
     if (!record || !tenant) {
       link?.close();
@@ -213,12 +209,10 @@ export class Directory {
   }
 
   /** The same object for as long as nothing that it is made of changes, since a new one restarts the account. */
-  private settingsIn(
-    records: RegistryContents["accounts"],
-    { record: key, tenant: id }: Binding,
-  ): AccountSettings | undefined {
+  private settingsIn(records: RegistryContents["accounts"], binding: Binding): AccountSettings | undefined {
+    const { record: key } = binding;
     const record = records[key ?? ""];
-    const tenant = this.tenants.find((each) => each.id === id);
+    const tenant = this.tenantOf(binding);
     if (!record || !tenant) return undefined;
     const madeOf = `${key} ${tenant.isAdded} ${tenant.allowedHosts} ${shortHash(JSON.stringify(tenant.embedded ?? ""))}`;
     if (!this.parsedRecords.has(madeOf)) {
@@ -243,7 +237,7 @@ export class Directory {
         `This account has the setting \`${guarded.key}\`, so it can be added only in the config file.`,
         { kind: "forbidden" },
       );
-    const { isAdded, allowedHosts } = this.tenants.find(({ id }) => id === settings.tenant) as Tenant;
+    const { isAdded, allowedHosts } = this.tenantOf(settings) as Tenant;
     return isAdded || byTenant ? { ...settings, confinedTo: allowedHosts } : settings;
   }
 }

@@ -1,13 +1,13 @@
 /** Talon says only that its registration was refused, and not why. So the reason is kept here. */
 
 import type { RegistrationKey } from "../store/bindings.js";
+import { qualifiedRegistrationId } from "../store/bindings.js";
 import type { Tx } from "../store/events.js";
 import { writeMeta } from "../store/meta.js";
 import { query, run, type Sql } from "../store/sql.js";
 import type { Cause } from "../support/errors.js";
 
-const keyOf = ({ tenant, provider, registrationId }: RegistrationKey): string =>
-  `refusal ${tenant}/${provider}/${registrationId}`;
+const keyOf = (key: RegistrationKey): string => `refusal ${qualifiedRegistrationId(key)}`;
 
 /** Without a cause, it notes that the latest registration was taken. */
 export function noteRefusal(tx: Tx, key: RegistrationKey, cause?: Cause): Promise<void> {

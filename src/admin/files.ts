@@ -11,6 +11,7 @@ import { safeFileName } from "../media/names.js";
 import { discard, type Spooled, spool } from "../media/spool.js";
 import { fetchReplyFile } from "../outbound/fetch.js";
 import type { OutboxRow } from "../outbound/plan.js";
+import { fileOfPart } from "../outbound/plan.js";
 import { type Entry, type EntryFile, getEntry, isOurs } from "../store/entries.js";
 import { getMessage } from "../store/messages.js";
 import { UserError } from "../support/errors.js";
@@ -57,8 +58,7 @@ export function fileMethods({ directory, spoolDir, connectionOf }: AdminServices
 
   async function fromOutbox({ binding }: Account, { message, part }: Entry, index: number): Promise<Spooled> {
     const row: OutboxRow | undefined = message ? await getMessage(sql, message) : undefined;
-    const { files = [] } = row?.body ?? {};
-    const file = files[row?.progress?.parts ? part - (row.progress.parts - files.length) : index];
+    const file = row?.progress?.parts ? fileOfPart(row.body, row.progress, part) : row?.body.files[index];
     const fetched = file && (await fetchReplyFile(file, { sql, spoolDir, link: directory.link(binding) }));
     if (!fetched) throw gone("it is no longer kept.");
     return fetched;

@@ -21,7 +21,7 @@ import { findMessage } from "../store/messages.js";
 import { globalLock } from "../store/meta.js";
 import { findSchedule, type StoredSchedule } from "../store/schedules.js";
 import { pageEntries } from "../store/search.js";
-import { storedKey } from "../store/send-keys.js";
+import { isProgramKey, storedKey } from "../store/send-keys.js";
 import type { Sql } from "../store/sql.js";
 import { shortHash } from "../support/crypto.js";
 import { refusal, UserError } from "../support/errors.js";
@@ -75,7 +75,7 @@ async function requireNoColleague(
     limit: LOOKED_BACK,
   });
   const answer = recent.find(
-    ({ id, key, extras: { by } }) => id > seen && by && by !== name && !key?.startsWith("token-"),
+    ({ id, key, extras: { by } }) => id > seen && by && by !== name && !isProgramKey(key ?? ""),
   );
   const detail = answer
     ? `${answer.extras.by} has answered since you began to write.`

@@ -6,6 +6,7 @@ import { latestEntries } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
 import { hasFingerprint } from "../store/fingerprints.js";
 import { getMessage } from "../store/messages.js";
+import { isProgramKey, SAY_KEY_PREFIX } from "../store/send-keys.js";
 import { shortHash } from "../support/crypto.js";
 import { MINUTE } from "../support/time.js";
 import { quoted } from "../text/notes.js";
@@ -16,9 +17,6 @@ import { spokenAndTyped } from "./record.js";
 /** Staff who wrote this lately are taken to be watching the chat. The owners are told of one chat no oftener. */
 const WATCHING_MS = 30 * MINUTE;
 const LOOKED_AT = 20;
-
-/** The keys of what an owner sends with `/say` begin like this. */
-export const BY_TEXT = "say-";
 
 export async function noteUnanswered(tx: Tx, conversation: Conversation, message: Message): Promise<void> {
   const { binding, settings, subject, takeover } = conversation;
@@ -34,7 +32,7 @@ export async function noteUnanswered(tx: Tx, conversation: Conversation, message
     await sendNotice(tx, conversation, { key: `away ${subject} ${back}`, text });
   }
   // Someone who answers from their phone sees the chat only through our notices.
-  const isFollowedByText = answer?.key.startsWith(BY_TEXT);
+  const isFollowedByText = answer?.key.startsWith(SAY_KEY_PREFIX);
   if (!isFollowedByText && (answer || takeover !== "hand_off")) return;
   const fingerprint = `unanswered:${shortHash(`${subject} ${answer?.key ?? Math.floor(Date.now() / WATCHING_MS)}`)}`;
   if (await hasFingerprint(tx, binding.id, fingerprint)) return;
@@ -51,7 +49,7 @@ async function recentAnswer(tx: Tx, { binding, chat }: Conversation): Promise<{ 
   for (const { author, kind, at, message } of await latestEntries(tx, { binding: binding.id, chat }, LOOKED_AT)) {
     if (kind === "hand_off" || at < Date.now() - WATCHING_MS) break;
     const row = (author === "operator" || author === "owner") && message ? await getMessage(tx, message) : undefined;
-    if (row && !row.key.startsWith("token-")) return row;
+    if (row && !isProgramKey(row.key)) return row;
   }
   return undefined;
 }

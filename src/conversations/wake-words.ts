@@ -1,5 +1,6 @@
 import type { AccountSettings } from "../config/account.js";
 import type { Incoming } from "../provider/changes.js";
+import { escapeRegExp } from "../support/text.js";
 import { spokenAndTyped } from "./record.js";
 
 const UNSPACED = String.raw`\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}\p{sc=Tibetan}`;
@@ -14,7 +15,7 @@ export function wakeWordPattern(words: string[]): RegExp {
     const word = typed.normalize();
     const before = has(`^${HANGUL}`, word) ? `(?<!${HANGUL})` : has(`^[${UNSPACED}]`, word) ? "" : `(?<!${LENGTHENS})`;
     const after = has(`[${UNSPACED}${HANGUL}]$`, word) ? "" : `(?!${LENGTHENS})`;
-    return before + word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&") + after;
+    return before + escapeRegExp(word) + after;
   });
   return new RegExp(patterns.join("|") || "(?!)", "iv");
 }

@@ -57,6 +57,11 @@ export function keyOf({ plan, entry }: Current): string {
   return `${plan.keyBase}-${entry.part}`;
 }
 
+/** A reply's files are its last parts. Undefined for a part that is a text. */
+export function fileOfPart({ files }: Reply, { parts }: Plan, part: number): ReplyFile | undefined {
+  return files[part - (parts - files.length)];
+}
+
 function planOf(parts: number, phase = FIRST_PHASE): Plan {
   return { parts, todo: [...Array(parts).keys()], keyBase: randomUUID(), phase };
 }
@@ -71,7 +76,7 @@ export async function prepareBubble(
   const part = plan?.todo[0] ?? 0;
   const entry = (part === 0 && firstEntry) || (await entryOf(context.sql, row.id, part));
   if (!entry) return undefined;
-  if (plan?.parts) return { row, plan, entry, file: body.files[entry.part - (plan.parts - body.files.length)] };
+  if (plan?.parts) return { row, plan, entry, file: fileOfPart(body, plan, entry.part) };
   if (body.action) return { row, plan: planOf(1, plan?.phase), entry };
 
   const { bubblePerParagraph, errorNotice, replyPrefix = "" } = context.settings;

@@ -1,3 +1,4 @@
+import { isSent } from "../store/tables/messages.js";
 import { isInDoubt, type OutboxRow } from "./plan.js";
 
 /** When this many replies in a row fail, it is not their recipients. */
@@ -9,6 +10,6 @@ export type DeliveryStatus = "accepted" | "rate_limited" | "sent" | "delivered" 
 export function deliveryStatus(row: OutboxRow): DeliveryStatus {
   const { state, hold, phase } = row;
   if (state === "queued") return hold === "rate_limited" ? "rate_limited" : "accepted";
-  if (state === "sent" || state === "delivered" || state === "read") return state;
+  if (isSent(state)) return state;
   return isInDoubt(row) || phase === "unknown" ? "unknown" : "undeliverable";
 }

@@ -13,6 +13,11 @@ export function sameRegistration(a: RegistrationKey, b: RegistrationKey): boolea
   return a.provider === b.provider && a.tenant === b.tenant && a.registrationId === b.registrationId;
 }
 
+/** Registration ids repeat across clusters, so one is unique only together with its tenant and provider. */
+export function qualifiedRegistrationId({ tenant, provider, registrationId }: RegistrationKey): string {
+  return `${tenant}/${provider}/${registrationId}`;
+}
+
 const active = () => query.selectFrom("bindings").selectAll().where("retiredAt", "is", null);
 
 export function activeBindings(sql: Sql): Promise<Binding[]> {

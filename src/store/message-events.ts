@@ -4,14 +4,14 @@ import type { Selectable } from "kysely";
 import type { EventType } from "../config/webhooks.js";
 import type { Tx } from "./events.js";
 import type { MessagesTable } from "./tables/messages.js";
+import { SENT_STATES } from "./tables/messages.js";
 
 type Row = Selectable<MessagesTable>;
 type Changed = Pick<Row, "id" | "binding" | "direction" | "chat" | "subject" | "key" | "kind" | "origin" | "state"> &
   Partial<Pick<Row, "reason" | "hold">> & { isAwaited?: boolean };
 
-/** A message can skip a step, as when it is read before we hear that it was delivered. Each is still reported. */
-const STEPS = ["sent", "delivered", "read"] as const;
-const stepOf = (row: Changed | undefined): number => (STEPS as readonly unknown[]).indexOf(row?.state);
+/** A message can skip a step, as when it is read before we hear that it was delivered. Each step is still reported. */
+const stepOf = (row: Changed | undefined): number => (SENT_STATES as readonly unknown[]).indexOf(row?.state);
 
 /** `before` is missing for a new message. */
 export function announce(tx: Tx, row: Changed, before?: Changed): void {
@@ -28,7 +28,7 @@ export function announce(tx: Tx, row: Changed, before?: Changed): void {
   if (isDraft(row) && !isDraft(before)) publish("draft.created", { kind: row.kind === "tool" ? "tool" : "text" });
   if (isDraft(before) && !isDraft(row)) publish("draft.decided", { reason: row.reason });
   if (!isNewState || row.kind === "tool") return;
-  for (const step of STEPS.slice(stepOf(before) + 1, stepOf(row) + 1)) publish(`message.${step}`);
+  for (const step of SENT_STATES.slice(stepOf(before) + 1, stepOf(row) + 1)) publish(`message.${step}`);
   // What is skipped at once was never meant to be sent, such as the agent's silence.
   if (state === "dead" || state === "withheld" || (state === "skipped" && before?.state === "queued"))
     publish("message.failed", { reason: row.reason });

@@ -3,6 +3,7 @@
 import { existsSync } from "node:fs";
 import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { escapeRegExp } from "../support/text.js";
 import { formatOf, tablesOf } from "./migrations.js";
 import type { Person } from "./personal-data.js";
 import { chatIdsOf } from "./personal-data.js";
@@ -51,7 +52,7 @@ export async function eraseFromOldCopies(
 
 /** The copy keeps its format, so that its release can still open it. In any format, a row that names them is theirs. */
 async function eraseFrom(copy: Database, person: Person): Promise<void> {
-  const escaped = chatIdsOf(person).map((name) => name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const escaped = chatIdsOf(person).map(escapeRegExp);
   const namesThem = new RegExp(`(?<![\\w.+-])(?:${escaped.join("|")})(?![\\w@-]|\\.\\w)`, "i");
   const tables = Object.keys(tablesOf(await formatOf(copy))).filter(
     (table) => !["bindings", "files", "fileChunks"].includes(table),

@@ -7,6 +7,7 @@ import { decode, inState, type Stored } from "./messages.js";
 import { NO_DRAFT } from "./queues.js";
 import { first, query, run, type Sql } from "./sql.js";
 import type { Direction, HoldReason, MessageState } from "./tables/messages.js";
+import { SENT_STATES } from "./tables/messages.js";
 
 export interface Backlog {
   accountId: string;
@@ -74,7 +75,7 @@ export function traffic(sql: Sql, since: number, tenant?: string): Promise<Traff
       ])
       .where("wiped", "in", [0, 1])
       .where("finishedAt", ">=", since)
-      .where("state", "in", ["forwarded", "sent", "delivered", "read"])
+      .where("state", "in", ["forwarded", ...SENT_STATES])
       .$if(tenant !== undefined, (all) =>
         all.where(
           "binding",

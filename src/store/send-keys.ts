@@ -13,6 +13,14 @@ export function storedKey(caller: { id: string; scope: string }, accountId: stri
   return keyPrefixOf(caller) + (given ? `${accountId}:${given}` : randomUUID());
 }
 
+/** The keys of what an owner sends with `/say` begin with this. */
+export const SAY_KEY_PREFIX = "say-";
+
+/** Whether it was sent with a `send` token, which a program has, and not by a member of staff. */
+export function isProgramKey(stored: string): boolean {
+  return stored.startsWith("token-");
+}
+
 /** The key as the caller gave it. One that nobody gave stays as it is. */
 export function givenKey(stored: string): string {
   return SEND_KEY.exec(stored)?.[1] ?? stored;

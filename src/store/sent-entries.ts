@@ -6,6 +6,7 @@ import { allEntries, decodeEntry, decodeIfFound } from "./entries.js";
 import type { BindingId } from "./ids.js";
 import { inState } from "./messages.js";
 import { first, prepared, preparedOne, query, run, type Sql } from "./sql.js";
+import { SENT_STATES } from "./tables/messages.js";
 
 const sentIn = ({ binding, chat }: InChat) =>
   allEntries()
@@ -15,7 +16,7 @@ const sentIn = ({ binding, chat }: InChat) =>
     .where("state", "is not", null);
 
 export async function hasSentIn(sql: Sql, chat: InChat): Promise<boolean> {
-  return (await first(sql, sentIn(chat).where("state", "in", ["sent", "delivered", "read"]).limit(1))) !== undefined;
+  return (await first(sql, sentIn(chat).where("state", "in", SENT_STATES).limit(1))) !== undefined;
 }
 
 type Words = InChat & { text: string; from: number; to: number };

@@ -11,9 +11,7 @@ import type { MessageRow, Step, Stored } from "./messages.js";
 import { CHANGEABLE_COLUMNS, safeDetail } from "./messages.js";
 import { preparedOne, query, run, type Sql } from "./sql.js";
 import type { HoldReason, MessageState } from "./tables/messages.js";
-
-/** A row in one of these has been sent. Moving among them does not make it finish again. */
-const SENT: MessageState[] = ["sent", "delivered", "read"];
+import { isSent } from "./tables/messages.js";
 
 export interface Patch<Body, Progress> {
   state?: MessageState;
@@ -76,7 +74,8 @@ export async function updateMessage<Body, Progress>(
 ): Promise<Stored<Body, Progress>> {
   const now = Date.now();
   const next: Stored<Body, Progress> = Object.assign({ ...message }, patch, { reason: patch.reason ?? message.reason });
-  const stays = next.state === message.state || (SENT.includes(next.state) && SENT.includes(message.state));
+  // A receipt does not make a sent message finish again.
+  const stays = next.state === message.state || (isSent(next.state) && isSent(message.state));
   next.finishedAt = next.state === "queued" ? null : stays ? message.finishedAt : now;
   if (patch.progress !== undefined)
     next.phase = (next.progress as { phase?: { name: string } } | null)?.phase?.name ?? null;

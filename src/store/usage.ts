@@ -7,6 +7,7 @@ import type { BindingId } from "./ids.js";
 import type { Journal } from "./journal.js";
 import { globalLock, readMeta, USAGE_UP_TO, writeMeta } from "./meta.js";
 import { type Database, first, query, run, type Sql } from "./sql.js";
+import { SENT_STATES } from "./tables/messages.js";
 import type { Tables } from "./tables.js";
 
 export type Usage = Insertable<Tables["usage"]>;
@@ -33,7 +34,7 @@ function finishedBetween(sql: Sql, from: number, to: number): Promise<Usage[]> {
       .where("wiped", "in", [0, 1])
       .where("finishedAt", ">", from)
       .where("finishedAt", "<=", to)
-      .where("state", "in", ["forwarded", "merged", "sent", "delivered", "read"])
+      .where("state", "in", ["forwarded", "merged", ...SENT_STATES])
       .groupBy(["day", "binding"])
       .$narrowType<{ binding: BindingId }>(),
   );

@@ -24,3 +24,8 @@ export function firstBytes(text: string, bytes: number): string {
     ? text
     : text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(bytes)).read);
 }
+
+/** The source of a regular expression that matches exactly this text. */
+export function escapeRegExp(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+}

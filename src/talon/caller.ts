@@ -7,6 +7,7 @@ import { limits } from "../support/limits.js";
 import type { TalonLink } from "./link.js";
 import { checkUrlOf, reachOf } from "./reach.js";
 import type { Registration } from "./registration.js";
+import { rootUrlOf } from "./transport.js";
 
 const claimsSchema = z
   .object({
@@ -28,7 +29,7 @@ export type CallingSession = z.output<typeof claimsSchema>;
 const keySets = new WeakMap<Registration, { way: string; keys: ReturnType<typeof createRemoteJWKSet> }>();
 
 export function keysOf({ registration, url, tenant }: TalonLink): JWTVerifyGetKey & { reload(): Promise<void> } {
-  const address = checkUrlOf(tenant, url.replace(/(\/v1\/connectors)?\/*$/, "/.well-known/jwks.json"));
+  const address = checkUrlOf(tenant, `${rootUrlOf(url)}/.well-known/jwks.json`);
   const way = `${reachOf(tenant)} ${address}`;
   const known = keySets.get(registration);
   if (known?.way === way) return known.keys;

@@ -15,6 +15,7 @@ import { SECOND } from "../support/time.js";
 import { guardedLookup } from "../support/url-guard.js";
 import { type FailureKind, noAnswer, proxyFailure, TalonError } from "./failure.js";
 import type { Endpoint, Transport } from "./transport.js";
+import { rootUrlOf } from "./transport.js";
 
 const BY_CODE: Partial<Record<Code, FailureKind>> = {
   [Code.Unauthenticated]: "callback_key_refused",
@@ -51,13 +52,8 @@ const OPTIONS = {
   writeMaxBytes: LARGEST_ANSWER,
 };
 
-/** Talon serves its methods at the root, whatever the callback URL says. */
-function baseUrlOf({ url }: Endpoint): string {
-  return url.replace(/(\/v1\/connectors)?\/*$/, "");
-}
-
 export function grpcTransport(endpoint: Endpoint): Transport {
-  const baseUrl = baseUrlOf(endpoint);
+  const baseUrl = rootUrlOf(endpoint.url);
   const sessions = new Http2SessionManager(
     baseUrl,
     { pingIntervalMs: 30 * SECOND },
@@ -76,7 +72,7 @@ export function grpcWebTransport(endpoint: Endpoint): Transport {
     const body = pipe(response.body, transformSplitEnvelope(LARGEST_ANSWER), mendTrailer, transformJoinEnvelopes());
     return { ...response, body };
   };
-  return { call: signed(endpoint, grpcWeb({ ...OPTIONS, baseUrl: baseUrlOf(endpoint), httpClient })), close() {} };
+  return { call: signed(endpoint, grpcWeb({ ...OPTIONS, baseUrl: rootUrlOf(endpoint.url), httpClient })), close() {} };
 }
 
 function signed(endpoint: Endpoint, transport: ConnectTransport): Transport["call"] {

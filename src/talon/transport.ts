@@ -19,3 +19,8 @@ export interface Endpoint {
   reach: Reach;
   headersFor(body: Uint8Array | string): Record<string, string>;
 }
+
+/** Talon serves its gRPC methods and its public keys at the root, whatever path the callback URL has. */
+export function rootUrlOf(callbackUrl: string): string {
+  return callbackUrl.replace(/(\/v1\/connectors)?\/*$/, "");
+}

@@ -7,7 +7,7 @@ import type { Conversation } from "../conversations/conversation.js";
 import { conversationOf, isListed } from "../conversations/conversation.js";
 import { conversationNamed, knownConversation, subjectNamed } from "../conversations/naming.js";
 import { sendNotice } from "../conversations/notices.js";
-import { BY_TEXT } from "../conversations/unanswered.js";
+
 import { decideDraft } from "../operations/decide-draft.js";
 import { allowSender, blockSender } from "../operations/decide-sender.js";
 import { handBack } from "../operations/hand-back.js";
@@ -20,6 +20,7 @@ import { isCarriers } from "../provider/imessage.js";
 import { audit } from "../store/audit.js";
 import type { Tx } from "../store/events.js";
 import type { Subject } from "../store/ids.js";
+import { SAY_KEY_PREFIX } from "../store/send-keys.js";
 import type { Sql } from "../store/sql.js";
 import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
@@ -133,7 +134,7 @@ const COMMANDS = {
     async run(tx, here, { argument, actorFor, key }) {
       const { to, words } = await addressed(tx, here, argument);
       const sent = {
-        key: `${BY_TEXT}${here.binding.id}-${shortHash(key)}`,
+        key: `${SAY_KEY_PREFIX}${here.binding.id}-${shortHash(key)}`,
         text: words,
         asItIs: true,
         by: here.settings.personAt.get(here.subject)?.name ?? "Owner",

@@ -1,5 +1,7 @@
 /** The markup that model families put around their reasoning and tool calls. Servers do not always remove it. */
 
+import { escapeRegExp } from "../support/text.js";
+
 export interface Marker {
   /** A regular expression's source, like `close`. */
   open: string;
@@ -12,8 +14,7 @@ export interface Marker {
   strayClose?: "itself" | "all before";
 }
 
-const literal = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-const between = (open: string, close: string): Marker => ({ open: literal(open), close: literal(close) });
+const between = (open: string, close: string): Marker => ({ open: escapeRegExp(open), close: escapeRegExp(close) });
 const element = (name: string): Marker => ({
   open: `<${name}(?: [^<>\\n]{1,200})?>`,
   close: `</${name}>`,
@@ -50,16 +51,16 @@ export const MARKERS: Marker[] = [
   ...["tool_calls?", "toolcall", "tool_use", "tool_code", "tool_response", "tool_result"].map(element),
   ...["function_calls?", "function_results?", "invoke", "(?:minimax|seed):tool_call"].map(element),
   { open: String.raw`<function(?:=[\w.-]+| name="[\w.-]+")>`, close: "</function>" }, // Llama, Qwen
-  { open: literal("<|python_tag|>"), close: String.raw`<\|eo[mt]_id\|>` }, // Llama
+  { open: escapeRegExp("<|python_tag|>"), close: String.raw`<\|eo[mt]_id\|>` }, // Llama
   between("<|python_start|>", "<|python_end|>"),
-  { open: literal("[TOOL_CALLS]"), close: END_OF_TEXT }, // Mistral
+  { open: escapeRegExp("[TOOL_CALLS]"), close: END_OF_TEXT }, // Mistral
   between("[TOOL_CALL]", "[/TOOL_CALL]"),
   between("[TOOL_RESULTS]", "[/TOOL_RESULTS]"),
   between("[TOOL_REQUEST]", "[END_TOOL_REQUEST]"), // LM Studio
   { open: "<[|｜]tool[▁_]calls(?:_section)?[▁_]begin[|｜]>", close: "<[|｜]tool[▁_]calls(?:_section)?[▁_]end[|｜]>" }, // DeepSeek, Kimi
   { open: "<[|｜]tool[▁_]call[▁_](?:begin|start)[|｜]>", close: "<[|｜]tool[▁_]call[▁_]end[|｜]>" },
   { open: "<[|｜]DSML[|｜](?:function|tool)_calls>", close: "</[|｜]DSML[|｜](?:function|tool)_calls>" },
-  { open: literal("<|tool_call|>"), close: literal("<|/tool_call|>") }, // Granite, Phi
+  { open: escapeRegExp("<|tool_call|>"), close: escapeRegExp("<|/tool_call|>") }, // Granite, Phi
   between("<|tool_call>", "<tool_call|>"), // Gemma
   between("<start_function_call>", "<end_function_call>"),
   between("<|START_ACTION|>", "<|END_ACTION|>"), // Cohere

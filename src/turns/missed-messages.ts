@@ -9,13 +9,13 @@ import { isOurs } from "../store/entries.js";
 import { getMessage } from "../store/messages.js";
 import { pageEntries, type ShownEntry } from "../store/search.js";
 import type { Sql } from "../store/sql.js";
+import { isSent } from "../store/tables/messages.js";
 import { latestTurns } from "../store/turns.js";
 import { limits } from "../support/limits.js";
 import { note } from "../text/notes.js";
 import { headOfTurn, type TurnContent } from "./turn.js";
 
 const LOOKED_AT = 200;
-const ON_A_SCREEN = new Set(["sent", "delivered", "read"]);
 
 type LastTurn = Pick<TurnContent, "madeAt" | "recaps">;
 
@@ -67,11 +67,11 @@ function wasUnseen(entry: ShownEntry): boolean {
   const { author, state } = entry;
   if (!isOurs(entry)) return agentsViewOf(entry) === "missed";
   if (author === "agent") return state === "withheld" || state === "dead" || state === "failed";
-  return ON_A_SCREEN.has(state);
+  return isSent(state);
 }
 
 function wasSeen(entry: ShownEntry): boolean {
-  return entry.kind === "text" && (entry.state === "forwarded" || ON_A_SCREEN.has(entry.state) || wasUnseen(entry));
+  return entry.kind === "text" && (entry.state === "forwarded" || isSent(entry.state) || wasUnseen(entry));
 }
 
 async function lastTurnIn(sql: Sql, entries: ShownEntry[]): Promise<LastTurn | undefined> {

@@ -1,13 +1,11 @@
 import type { Directory } from "../../accounts/directory.js";
 import { mcpServerFor } from "../../accounts/talon-specs.js";
 import type { Resource } from "../../gen/talon/resources/resources_pb.js";
-import { ResourceService } from "../../gen/talon/v1/resources_pb.js";
 import type { RegistrationKey } from "../../store/bindings.js";
 import { messageOf } from "../../support/errors.js";
-import { SECOND } from "../../support/time.js";
 import { keysOf } from "../../talon/caller.js";
 import type { TalonLink } from "../../talon/link.js";
-import { lacksTools, MCP_SERVER } from "../../talon/resources.js";
+import { findResource, lacksTools, MCP_SERVER, resourcesOf } from "../../talon/resources.js";
 import { type Check, failed, passed } from "./check.js";
 
 /** `agents` are those that the account's texts reach. */
@@ -17,12 +15,8 @@ export async function checkTools(
   agents: Resource[],
 ): Promise<Check> {
   const fails = (detail: string): Check => failed("tools", { detail, remedy: "Run `talon-imessage connect`." });
-  const { resources } = await link.call(
-    ResourceService.method.list,
-    { ns: link.registration.namespace, kind: "McpServer" },
-    10 * SECOND,
-  );
-  const server = resources.find(({ metadata }) => metadata?.name === MCP_SERVER)?.spec?.kind;
+  const name = { kind: "McpServer", namespace: link.registration.namespace, name: MCP_SERVER };
+  const server = (await findResource(resourcesOf(link), name))?.spec?.kind;
   if (server?.case !== "mcpServer" || server.value.disabled)
     return fails(`Talon has no McpServer ${MCP_SERVER} that is enabled.`);
 

@@ -3,6 +3,7 @@ import { basename } from "node:path";
 import { type Command, InvalidArgumentError } from "commander";
 import { isoDateTime } from "../../config/values.js";
 import * as api from "../../gen/talon_imessage/admin/v1/admin_pb.js";
+import { isSent } from "../../store/tables/messages.js";
 import { shorten } from "../../support/text.js";
 import { SECOND, sleep } from "../../support/time.js";
 import type { AdminClient } from "../admin-client.js";
@@ -39,7 +40,7 @@ async function send(cli: Operator, request: Parameters<AdminClient["send"]>[0], 
     message.reason && message.reason !== "catching_up" ? undefined : await admin.getStatus({}).catch(() => undefined);
   const { reason, detail } =
     status?.accounts.find((each) => each.id === accountId && each.status !== "connected") ?? message;
-  const sent = ["sent", "delivered", "read", "forwarded"].includes(state);
+  const sent = isSent(state) || state === "forwarded";
   const outcome = state === "queued" ? "is still queued, and will go when it can" : "was not sent";
   cli.show(
     api.MessageSchema,

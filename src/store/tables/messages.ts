@@ -29,6 +29,13 @@ export const MESSAGE_STATES = [
 
 export type MessageState = (typeof MESSAGE_STATES)[number];
 
+/** The states of a message that has reached the provider, in the order in which it passes through them. */
+export const SENT_STATES = ["sent", "delivered", "read"] as const;
+
+export function isSent(state: string | null): state is (typeof SENT_STATES)[number] {
+  return state === "sent" || state === "delivered" || state === "read";
+}
+
 /** Whom a message is from. The policy goes by it. */
 export type Origin = "person" | "agent" | "schedule" | "operator" | "system";
 
