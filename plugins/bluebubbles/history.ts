@@ -13,7 +13,7 @@ export interface Mark {
 export type Sought = Omit<DoubtfulSend, "memo">;
 
 /** `unsure` when there is no such row, and that proves nothing. */
-export type Sighting = { rows: WireMessage[]; unsure: boolean };
+export type SearchResult = { rows: WireMessage[]; unsure: boolean };
 
 const PAGE = 1000;
 
@@ -45,7 +45,7 @@ export class History {
   }
 
   /** The rows that a send wrote. Without a mark it goes by date. Throws while the Mac cannot be asked. */
-  async rowsOf(send: Sought, mark: Mark | undefined): Promise<Sighting> {
+  async rowsOf(send: Sought, mark: Mark | undefined): Promise<SearchResult> {
     try {
       return await this.search(send, mark);
     } catch (error) {
@@ -69,7 +69,7 @@ export class History {
     }
   }
 
-  private async search(send: Sought, mark: Mark | undefined): Promise<Sighting> {
+  private async search(send: Sought, mark: Mark | undefined): Promise<SearchResult> {
     const ours = {
       // The server sorts by date, so a plain `ROWID >` would have it walk its whole date index.
       where: mark

@@ -96,10 +96,10 @@ export class Outgoing {
         : refusal;
     }
     const named = answer.data?.data;
-    return named?.guid ? this.judgeAnswer(bubble, method, named) : refusals.inDoubt("The answer named no message.");
+    return named?.guid ? this.interpretAnswer(bubble, method, named) : refusals.inDoubt("The answer named no message.");
   }
 
-  private async judgeAnswer(bubble: Bubble, method: Method, named: WireMessage): Promise<SendResult> {
+  private async interpretAnswer(bubble: Bubble, method: Method, named: WireMessage): Promise<SendResult> {
     // The answer to opening a chat is that chat.
     const chatGuid = opensChat(bubble) ? named.guid : named.chats?.[0]?.guid;
     if (opensChat(bubble) && chatGuid && !sameChat(chatGuid, bubble.chatId)) return refusals.WENT_ELSEWHERE;
@@ -125,8 +125,8 @@ export class Outgoing {
   private async rowsOf(bubble: Bubble): Promise<WireMessage[]> {
     const mark = markIn(bubble);
     const sought = { ...bubble, fileName: bubble.file?.name, startedAt: 0, earlierGuids: [] };
-    const sighting = mark && (await this.history.rowsOf(bubble.doubt ?? sought, mark).catch(() => undefined));
-    return sighting?.rows ?? [];
+    const result = mark && (await this.history.rowsOf(bubble.doubt ?? sought, mark).catch(() => undefined));
+    return result?.rows ?? [];
   }
 
   private sent({ guid, dateCreated }: WireMessage): Sent {

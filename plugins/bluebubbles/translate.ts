@@ -67,13 +67,13 @@ export function unsupported(row: WireMessage, what: string): Incoming {
 
 /** What a row says when it is first read. Its time is still the Mac's. */
 export function translate(row: WireMessage): Change[] {
-  const said = whatItSays(row);
+  const said = toIncoming(row);
   if (!row.isFromMe) return [said];
   const own = said.kind === "message" && !row.error ? ({ ...said, kind: "own" } as const) : undefined;
   return [own, receiptOf(row)].filter((change) => change !== undefined);
 }
 
-function whatItSays(row: WireMessage): Incoming {
+function toIncoming(row: WireMessage): Incoming {
   if (row.itemType) {
     const change = GROUP_CHANGES[`${row.itemType}/${row.groupActionType}`];
     if (!change) return unsupported(row, `item type ${row.itemType}/${row.groupActionType}`);

@@ -21,7 +21,7 @@ class Child {
   readonly rpc: JSONRPCClient;
   /** Why it is of no more use. */
   problem: Problem | undefined;
-  private lastWords = "";
+  private lastError = "";
 
   constructor(
     private readonly process: ChildProcessWithoutNullStreams,
@@ -38,9 +38,9 @@ class Child {
     createInterface({ input: stdout }).on("line", (line) => this.receive(line));
     // Only what ssh says is kept. What imsg says is for people, and may quote a message.
     stderr.on("data", (chunk: Buffer) => {
-      this.lastWords =
+      this.lastError =
         /^(ssh: .*|.*Permission denied \(.*|Host key verification failed.*)$/m.exec(String(chunk))?.[0].trim() ??
-        this.lastWords;
+        this.lastError;
     });
     process.on("error", (error) =>
       this.end(
@@ -51,7 +51,7 @@ class Child {
       this.end(
         code === COMMAND_NOT_FOUND
           ? NOT_INSTALLED
-          : unreachable(`ended, with ${signal ?? `exit code ${code}`}. ${this.lastWords}`.trim()),
+          : unreachable(`ended, with ${signal ?? `exit code ${code}`}. ${this.lastError}`.trim()),
       ),
     );
   }

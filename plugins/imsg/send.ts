@@ -57,7 +57,7 @@ export class Outgoing {
   }
 
   send(bubble: Bubble): Promise<SendResult> {
-    return this.inTurn(bubble, async () => {
+    return this.runQueued(bubble, async () => {
       const result = await this.sendOnce(bubble);
       if (result.outcome !== "failed" || result.problem.reason !== "refused" || !bubble.chatId.includes(";"))
         return result;
@@ -69,7 +69,7 @@ export class Outgoing {
 
   act(request: ActionRequest): Promise<SendResult> {
     const { action } = request;
-    return this.inTurn(request, async () => {
+    return this.runQueued(request, async () => {
       const able = this.server.can[abilityFor(action)];
       if (able !== true) return failed({ reason: "unsupported", detail: String(able) }, "never");
       const { method, params } = requestFor(action);
@@ -108,7 +108,7 @@ export class Outgoing {
   }
 
   /** Asking for the status first shows that the child works, so that one which cannot start leaves nothing in doubt. */
-  private inTurn({ key }: Request, change: () => Promise<SendResult>): Promise<SendResult> {
+  private runQueued({ key }: Request, change: () => Promise<SendResult>): Promise<SendResult> {
     return this.queue.run(key, async () => {
       if (this.inFlight && Date.now() >= this.inFlight.until) {
         this.inFlight = undefined;

@@ -43,12 +43,12 @@ export function unsupported(row: Row, what: string): Incoming {
 }
 
 export function translate(row: Row, service: string | undefined): Incoming[] {
-  const said = whatItSays(row, base(row, service));
+  const said = toIncoming(row, base(row, service));
   if (!row.is_from_me) return [said];
   return said.kind === "message" ? [{ ...said, kind: "own" }] : [];
 }
 
-function whatItSays(row: Row, common: ReturnType<typeof base>): Incoming {
+function toIncoming(row: Row, common: ReturnType<typeof base>): Incoming {
   if (row.is_reaction)
     return {
       ...common,

@@ -40,13 +40,13 @@ export function receiptOf({ guid, dateRead, dateDelivered, isDelivered, sendErro
 }
 
 export function translateMessage(line: string, chatGuid: string, message: Message): Change[] {
-  const said = whatItSays(line, chatGuid, message);
+  const said = toIncoming(line, chatGuid, message);
   if (!message.isFromMe) return [said];
   const own = said.kind === "message" && !message.sendErrorCode ? ({ ...said, kind: "own" } as const) : undefined;
   return [own, receiptOf(message)].filter((change) => change !== undefined);
 }
 
-function whatItSays(line: string, chatGuid: string, message: Message): Incoming {
+function toIncoming(line: string, chatGuid: string, message: Message): Incoming {
   const base = {
     id: message.guid,
     chat: chatOf(line, chatGuid, message.sender?.service),
@@ -109,10 +109,10 @@ export function translate(line: string, log: string, event: LiveEvent): Change[]
   if (event.type === "message.received") return translateMessage(line, event.chatGuid, event.message);
   // Our own read marks come back too, for incoming messages, which match nothing that we sent.
   if (event.type === "message.read") return [{ kind: "receipt", guid: event.messageGuid, status: "read" }];
-  return event.isFromMe || event.type.startsWith("chat.") ? [] : [happeningOf(line, log, event)];
+  return event.isFromMe || event.type.startsWith("chat.") ? [] : [incomingFromEvent(line, log, event)];
 }
 
-function happeningOf(line: string, log: string, event: LiveEvent): Incoming {
+function incomingFromEvent(line: string, log: string, event: LiveEvent): Incoming {
   const base: Pick<Incoming, "id" | "chat" | "sender" | "at"> = {
     id: `${log}:${event.sequence}:${event.occurredAt.getTime()}`,
     chat: chatOf(line, event.chatGuid),

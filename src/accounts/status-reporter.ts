@@ -17,7 +17,7 @@ export async function reportStatus(
   await link.call(ConnectorService.method.reportStatus, event, 10 * SECOND);
 }
 
-const DEEPER_THAN_A_STATUS = new Set<unknown>(["talon_failing", "talon_not_ready", "agent_missing", "unmatched"]);
+const NOT_CLEARED_BY_A_REPORT = new Set<unknown>(["talon_failing", "talon_not_ready", "agent_missing", "unmatched"]);
 
 export interface ReporterOptions {
   accountId: string;
@@ -95,7 +95,7 @@ export class StatusReporter {
       this.reported = report;
       this.alerting.wake(this.options.timings.statusDebounceMs);
       // Talon only logs a status, so its answer says nothing of its database, its routes or its agents.
-      if (!DEEPER_THAN_A_STATUS.has(this.health.state.talon?.reason)) this.health.setTalon(undefined);
+      if (!NOT_CLEARED_BY_A_REPORT.has(this.health.state.talon?.reason)) this.health.setTalon(undefined);
     } catch (error) {
       if (error instanceof TalonError && error.isOutage) this.health.setTalon(error.problem);
       throw error;

@@ -74,7 +74,7 @@ class Receiver {
   private readonly fewAtOnce = pLimit(POSTS_AT_ONCE);
   /** When each subject's lane will wake by itself. */
   private readonly resting = new Map<string, number>();
-  private hurriedAt = 0;
+  private retriedWaitingAt = 0;
 
   constructor(
     private readonly context: Context,
@@ -107,7 +107,7 @@ class Receiver {
     if (stopping.aborted && typeof answer === "string") return "idle";
     if (answer === undefined || (typeof answer === "number" && answer < 300)) {
       await write((tx) => deleteDelivery(tx, delivery.id));
-      await this.hurryOthers();
+      await this.retryWaitingNow();
     } else await this.failed(delivery, webhook, answer);
     return "more";
   }
@@ -145,9 +145,9 @@ class Receiver {
   }
 
   /** The receiver is up, so other chats need not sit out waits of hours. */
-  private async hurryOthers(): Promise<void> {
-    if (this.resting.size === 0 || Date.now() - this.hurriedAt < MINUTE) return;
-    this.hurriedAt = Date.now();
+  private async retryWaitingNow(): Promise<void> {
+    if (this.resting.size === 0 || Date.now() - this.retriedWaitingAt < MINUTE) return;
+    this.retriedWaitingAt = Date.now();
     await this.context.write((tx) => makeDue(tx, this.queue));
     await this.wakeAll();
   }

@@ -22,7 +22,7 @@ import type { BindingId, ChatId } from "../store/ids.js";
 import { listMembers } from "../store/members.js";
 import { pageEntries } from "../store/search.js";
 import type { Sql } from "../store/sql.js";
-import { sideBySide } from "../store/sql.js";
+import { mapConcurrently } from "../store/sql.js";
 import { UserError } from "../support/errors.js";
 import { shorten } from "../support/text.js";
 import type { Caller } from "./access.js";
@@ -34,7 +34,7 @@ import type { AdminServices } from "./services.js";
 type Described = MessageInitShape<typeof ChatSchema>;
 
 const MOST_MATCHES = 5000;
-const LOOKED_BACK = 10;
+const SCAN_LIMIT = 10;
 
 const FILTERS: Record<string, (chat: Described, caller: Caller) => unknown> = {
   "": () => true,
@@ -58,7 +58,7 @@ async function openAfterTakeover(
   for (const entry of await pageEntries(sql, {
     binding: binding.id,
     chats: [...new Set([chat, String(subject)])],
-    limit: LOOKED_BACK,
+    limit: SCAN_LIMIT,
   })) {
     const { author, state } = entry;
     if (author === "person") return agentsViewOf(entry) === "missed" ? "unanswered" : undefined;
@@ -139,19 +139,19 @@ export function chatMethods({
       const bindings = [...accounts.keys()];
       const limit = pageSize(asked);
       const keep = filterNamed(only, caller);
-      const unusual = await chatsThatMayNeedAttention(sql, bindings, {
+      const candidates = await chatsThatMayNeedAttention(sql, bindings, {
         limit: MOST_MATCHES / 2,
         assignee: only === "mine" ? caller.label : "",
       });
-      let among = ["attention", "human", "mine"].includes(only) ? unusual.all : undefined;
+      let among = ["attention", "human", "mine"].includes(only) ? candidates.all : undefined;
       if (query.trim()) among = await subjectsLike(sql, accounts, query);
       const named = chat && (await conversationNamed(sql, accountNamed(directory, accountId), chat));
       const after = before ? placeIn(before) : undefined;
       const rows = named
         ? [named].filter(isListed).map(({ binding, chat: id }) => ({ binding: binding.id, id, lastAt: 0 }))
         : await listChats(sql, { bindings, among, type: only === "group" ? only : undefined, after, limit: limit + 1 });
-      const chats = await sideBySide(sql, rows.slice(0, limit), ({ binding, id }) =>
-        describeChat(sql, accounts.get(binding) as Account, id, unusual.withDrafts.has(`${binding} ${id}`)),
+      const chats = await mapConcurrently(sql, rows.slice(0, limit), ({ binding, id }) =>
+        describeChat(sql, accounts.get(binding) as Account, id, candidates.withDrafts.has(`${binding} ${id}`)),
       );
       const last = rows.length > limit && rows[limit - 1];
       return { chats: chats.filter(keep), next: last ? placeToken(last.lastAt, last.binding, last.id) : "" };

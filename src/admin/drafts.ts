@@ -19,7 +19,7 @@ import { messageNamed } from "./messages.js";
 import { accountNamed, accountsByBinding, type Methods, pageSize, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
-const LOOKED_AT = 50;
+const SCAN_LIMIT = 50;
 
 async function describeDraft(sql: Sql, account: Account, row: DraftRow): Promise<MessageInitShape<typeof DraftSchema>> {
   const common = {
@@ -31,7 +31,7 @@ async function describeDraft(sql: Sql, account: Account, row: DraftRow): Promise
   };
   if (isCall(row)) {
     const { call } = row.body;
-    const earlier = await latestEntries(sql, { binding: account.binding.id, chat: row.chat }, LOOKED_AT);
+    const earlier = await latestEntries(sql, { binding: account.binding.id, chat: row.chat }, SCAN_LIMIT);
     const question = earlier.find(
       ({ kind, sender, message }) => kind === "text" && sender === call.sender && (message ?? 0) < row.id && sender,
     );

@@ -9,12 +9,12 @@ import { flagsOf } from "../store/contact-flags.js";
 import type { BindingId } from "../store/ids.js";
 import { findLinkedFile, readLinkedFile } from "../store/linked-files.js";
 import type { Person } from "../store/personal-data.js";
-import { rowsOf, storedFilesOf, theirRows, uploadsOf } from "../store/personal-data.js";
+import { personsRows, rowsOf, storedFilesOf, uploadsOf } from "../store/personal-data.js";
 import { listMessages } from "../store/reports.js";
 import type { ShownEntry } from "../store/search.js";
 import { shownEntries } from "../store/search.js";
 import type { Sql } from "../store/sql.js";
-import { inPieces } from "../store/sql.js";
+import { inChunks } from "../store/sql.js";
 import { messageOf, UserError } from "../support/errors.js";
 import { limits, MIB } from "../support/limits.js";
 import { redact } from "../support/redact.js";
@@ -47,14 +47,14 @@ export function exportMethods({ directory }: AdminServices): Methods<"exportPers
         );
       const entries: ShownEntry[] = [];
       const messages: Described[] = [];
-      for (const ids of inPieces(page.entries))
+      for (const ids of inChunks(page.entries))
         entries.push(
           ...(await shownEntries(
             sql,
             ids.map((id) => ({ id })),
           )),
         );
-      for (const ids of inPieces(page.messages))
+      for (const ids of inChunks(page.messages))
         messages.push(
           ...(await describeMessages(sql, await listMessages(sql, { ids, afterId: 0, limit: ids.length }))),
         );
@@ -75,8 +75,8 @@ async function summaryOf(
 ): Promise<MessageInitShape<typeof ExportPersonResponseSchema>> {
   const { sql } = directory.store.journal;
   const { addresses, dms } = person;
-  const senders = await theirRows(sql, person, "senders");
-  const schedules = await theirRows(sql, person, "schedules");
+  const senders = await personsRows(sql, person, "senders");
+  const schedules = await personsRows(sql, person, "schedules");
   const summary = { addresses, name: "", optedOut: false, files: await filesOf(directory, person) };
   const parts = [];
   for (const account of accounts) {

@@ -21,11 +21,11 @@ import type { AdminServices } from "./services.js";
 
 const PREVIEW_BYTES = MIB;
 /** By account, so that one whose provider stalls holds up no other. */
-const turns = new WeakMap<AccountSettings, LimitFunction>();
+const limiters = new WeakMap<AccountSettings, LimitFunction>();
 
-function inTurn<Result>({ settings }: Account, work: () => Promise<Result>): Promise<Result> {
-  const limit = turns.get(settings) ?? pLimit(2);
-  turns.set(settings, limit);
+function limitPerAccount<Result>({ settings }: Account, work: () => Promise<Result>): Promise<Result> {
+  const limit = limiters.get(settings) ?? pLimit(2);
+  limiters.set(settings, limit);
   return limit(work);
 }
 
@@ -66,7 +66,7 @@ export function fileMethods({ directory, spoolDir, connectionOf }: AdminServices
 
   return {
     getFile: ({ accountId, entryId, index, preview }) =>
-      inTurn(accountNamed(directory, accountId), async () => {
+      limitPerAccount(accountNamed(directory, accountId), async () => {
         const account = accountNamed(directory, accountId);
         const entry = await getEntry(sql, account.binding.id, rowId(entryId) ?? 0);
         const listed = entry?.extras.files?.[index];

@@ -10,14 +10,14 @@ type StatusFacts = { ready: boolean; accounts: Account[]; registrations: Registr
 
 function summaryOf({ reason, detail }: { reason: string; detail: string }): string {
   if (reason === "not_registered") return "Talon is not connected yet";
-  const speaksForItself = [
+  const isDetailEnough = [
     "model_failing",
     "account_tokens_per_day",
     "route_not_ready",
     "target_missing",
     "talon_down",
   ].includes(reason);
-  return speaksForItself ? detail : "Texts are not reaching Talon";
+  return isDetailEnough ? detail : "Texts are not reaching Talon";
 }
 
 /** One state for everything, with its gravest cause. */

@@ -11,7 +11,7 @@ import type {
 import { chatsThatMayNeedAttention } from "../store/chats.js";
 import { type Entry, getEntry } from "../store/entries.js";
 import { pageEntries, type ShownEntry, searchEntries, shownEntries } from "../store/search.js";
-import { termsSought } from "../store/terms.js";
+import { queryTerms } from "../store/terms.js";
 import { UserError } from "../support/errors.js";
 import { limits } from "../support/limits.js";
 import { describeChat, filterNamed } from "./chats.js";
@@ -76,7 +76,7 @@ export function recordMethods({ directory, caller }: AdminServices): Methods<"li
     const hits = await searchEntries(journal, {
       bindings,
       chats,
-      terms: termsSought(query),
+      terms: queryTerms(query),
       before: before ? { id: Number(before) } : undefined,
       limit: among + 1,
     });

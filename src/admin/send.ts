@@ -33,7 +33,7 @@ import type { AdminServices } from "./services.js";
 
 /** A program that means "now" may have a slow clock. */
 const SLACK_MS = MINUTE;
-const LOOKED_BACK = 50;
+const SCAN_LIMIT = 50;
 
 function check({ to, text, prompt: note, file, fileName, key, sendAt, expiresAt }: SendRequest): void {
   if (fileName && file.length === 0) throw new UserError("The file is empty. Nothing was sent.");
@@ -72,7 +72,7 @@ async function requireNoColleague(
   const recent = await pageEntries(sql, {
     binding: binding.id,
     chats: await chatsIn(sql, conversation),
-    limit: LOOKED_BACK,
+    limit: SCAN_LIMIT,
   });
   const answer = recent.find(
     ({ id, key, extras: { by } }) => id > seen && by && by !== name && !isProgramKey(key ?? ""),
@@ -84,7 +84,7 @@ async function requireNoColleague(
 }
 
 /** What a key was first used for. */
-async function madeWith(sql: Sql, { binding }: Account, key: string): Promise<Stored | StoredSchedule | undefined> {
+async function findByKey(sql: Sql, { binding }: Account, key: string): Promise<Stored | StoredSchedule | undefined> {
   return (
     (await findMessage(sql, outboxScope(binding), key)) ??
     (await findReceived(sql, binding.id, key)) ??
@@ -116,7 +116,7 @@ export function sendMethods({ directory, spoolDir, caller, actor }: AdminService
   }
 
   async function describe(account: Account, key: string, { sendAt }: SendRequest): Promise<Described | undefined> {
-    const made = await madeWith(sql, account, key);
+    const made = await findByKey(sql, account, key);
     if (!made || !("timeZone" in made)) return made && describeMessage(sql, made.id);
     const { id, chat, dueAt, createdAt } = made;
     const { text, prompt: note } = contentOf(made);
@@ -143,7 +143,7 @@ export function sendMethods({ directory, spoolDir, caller, actor }: AdminService
       const to = await recipient(sql, account, request.to);
       const fingerprint = fingerprintOfRequest(to, request);
       const isRepeat = async (within: Sql): Promise<boolean> => {
-        const earlier = request.key ? await madeWith(within, account, key) : undefined;
+        const earlier = request.key ? await findByKey(within, account, key) : undefined;
         if (earlier?.fingerprint && earlier.fingerprint !== fingerprint)
           throw new UserError(
             "This key was already used with another recipient, text, file or time. Nothing was sent.",

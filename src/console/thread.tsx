@@ -16,13 +16,13 @@ import { day, tapback } from "./words.js";
 const PAGE = 50;
 /** Past so many, going further back moves the window and does not widen it. */
 const MOST_SHOWN = 500;
-const ON_A_SCREEN = ["sent", "delivered", "read"];
+const SENT_STATES = ["sent", "delivered", "read"];
 
 /** Gives the entries that stand alone, and by GUID the tapbacks that sit on one. A person's latest replaces their last. */
 function arranged(entries: Entry[]): { alone: Entry[]; tapbacks: Map<string, Map<string, string>> } {
   const tapbacks = new Map(entries.filter(({ guid }) => guid).map(({ guid }) => [guid, new Map<string, string>()]));
   const alone = entries.toReversed().filter(({ kind, author, sender, target, text, removed, state, reason }) => {
-    const happened = author === "person" || ON_A_SCREEN.includes(state);
+    const happened = author === "person" || SENT_STATES.includes(state);
     const onTarget = kind === "reaction" && happened && tapbacks.get(target);
     if (onTarget) onTarget.set(sender, removed ? "" : tapback(text));
     return (

@@ -101,13 +101,13 @@ export function siblingOf(settings: AccountSettings, id: ChatId, others: StoredC
   const { key, service, type } = identityOf(settings, id);
   const sameKey = others.filter((other) => identityOf(settings, other.id).key === key);
   // The sender of an SMS can be forged, so it does not join the same person's iMessages.
-  const isAsTrusted = (other: StoredChat): boolean =>
+  const hasSameTrust = (other: StoredChat): boolean =>
     type === "group" || isCarriers(identityOf(settings, other.id).service) === isCarriers(service);
   // What we sent to open a chat went to the bare address.
   const isOnlyAddress = (other: StoredChat): boolean =>
     String(other.id) === other.subject &&
     others.every((each) => each === other || each.conversation !== other.conversation);
-  return sameKey.find(isAsTrusted) ?? (service ? undefined : sameKey[0]) ?? others.find(isOnlyAddress);
+  return sameKey.find(hasSameTrust) ?? (service ? undefined : sameKey[0]) ?? others.find(isOnlyAddress);
 }
 
 /** Gives it with its rows, which it may have had already. */

@@ -7,7 +7,7 @@ import type { Reply } from "./outbox.js";
 
 export type DraftRow = Stored<Reply>;
 
-const LOOKED_AT = 20;
+const SCAN_LIMIT = 20;
 
 /** The key of the operator's words that went in a draft's place. */
 export function keyOfRewrite({ key }: Stored): string {
@@ -19,7 +19,7 @@ export async function isOvertaken(sql: Sql, conversation: Conversation, draft: D
   const entries = await pageEntries(sql, {
     binding: conversation.binding.id,
     chats: await chatsIn(sql, conversation),
-    limit: LOOKED_AT,
+    limit: SCAN_LIMIT,
   });
   return entries.some(({ kind, author, message, state }) => {
     if (kind !== "text" || !message) return false;

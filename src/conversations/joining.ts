@@ -27,7 +27,7 @@ export async function applyJoinDms({
   if ((await getBinding(sql, binding.id)).joinedBy === joinedBy) return;
   const account = { binding, settings };
   for (const chats of grouped(await dmsOf(sql, binding.id), ({ conversation }) => conversation))
-    await write((tx) => part(tx, account, chats));
+    await write((tx) => separate(tx, account, chats));
   const personOf = ({ subject }: StoredChat): unknown => joinedSubjects(settings, subject)[0];
   for (const chats of settings.joinDms ? grouped(await dmsOf(sql, binding.id), personOf) : [])
     await write((tx) => join(tx, chats));
@@ -42,7 +42,7 @@ function grouped(chats: StoredChat[], keyOf: (chat: StoredChat) => unknown): Sto
 }
 
 /** The Session stays with the chat that Talon knows it by. Each other chat finds its own earlier one again. */
-async function part(tx: Tx, { binding, settings }: Account, chats: StoredChat[]): Promise<void> {
+async function separate(tx: Tx, { binding, settings }: Account, chats: StoredChat[]): Promise<void> {
   const [conversation] = await getConversations(
     tx,
     chats.map((chat) => chat.conversation),

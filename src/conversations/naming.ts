@@ -14,7 +14,7 @@ import { oneLine } from "../support/text.js";
 import { identityOf } from "./chat-id.js";
 import { type Conversation, chatsIn, conversationWith, isListed } from "./conversation.js";
 
-function only<Group extends { subject: string; name: string | null }>(
+function groupNamed<Group extends { subject: string; name: string | null }>(
   groups: Group[],
   typed: string,
 ): Group | undefined {
@@ -33,7 +33,7 @@ function only<Group extends { subject: string; name: string | null }>(
 export async function conversationNamed(sql: Sql, account: Account, typed: string): Promise<Conversation> {
   const conversation = await conversationWith(sql, account, typed);
   if (conversation.stored || parseAddress(typed, account.settings.region)) return conversation;
-  const group = only(await groupsOf(sql, account.binding.id), typed);
+  const group = groupNamed(await groupsOf(sql, account.binding.id), typed);
   return group ? conversationWith(sql, account, group.id) : conversation;
 }
 
@@ -65,7 +65,7 @@ export async function subjectNamed(sql: Sql, { binding, settings }: Account, typ
     ? await listMessages(sql, { bindings: [binding.id], chat: typed, direction: "in", limit: 1 })
     : [];
   const listed = (await namedSenders(sql, binding.id)).map((sender) => ({ ...sender, subject: sender.key }));
-  const found = written ?? only([...(await groupsOf(sql, binding.id)), ...listed], typed);
+  const found = written ?? groupNamed([...(await groupsOf(sql, binding.id)), ...listed], typed);
   if (found) return { key: found.subject, subject: found.subject };
   throw new UserError(
     "That is not a listed sender, a number with + and its country code, an e-mail address, or a group's name or GUID.",

@@ -16,7 +16,7 @@ import { spokenAndTyped } from "./record.js";
 
 /** Staff who wrote this lately are taken to be watching the chat. The owners are told of one chat no oftener. */
 const WATCHING_MS = 30 * MINUTE;
-const LOOKED_AT = 20;
+const SCAN_LIMIT = 20;
 
 export async function noteUnanswered(tx: Tx, conversation: Conversation, message: Message): Promise<void> {
   const { binding, settings, subject, takeover } = conversation;
@@ -46,7 +46,7 @@ export async function noteUnanswered(tx: Tx, conversation: Conversation, message
 
 /** What a member of staff wrote since the hand-off, if that was lately. A program's text is no answer. */
 async function recentAnswer(tx: Tx, { binding, chat }: Conversation): Promise<{ key: string } | undefined> {
-  for (const { author, kind, at, message } of await latestEntries(tx, { binding: binding.id, chat }, LOOKED_AT)) {
+  for (const { author, kind, at, message } of await latestEntries(tx, { binding: binding.id, chat }, SCAN_LIMIT)) {
     if (kind === "hand_off" || at < Date.now() - WATCHING_MS) break;
     const row = (author === "operator" || author === "owner") && message ? await getMessage(tx, message) : undefined;
     if (row && !isProgramKey(row.key)) return row;

@@ -53,7 +53,7 @@ export class TalonProcess {
   readonly ended: Promise<string>;
   private hasEnded = false;
   /** What it last wrote that is no line of its log, such as why it could not start. */
-  private lastWords = "";
+  private lastError = "";
 
   private constructor(
     private readonly child: ChildProcess,
@@ -69,7 +69,7 @@ export class TalonProcess {
       .catch((error: unknown) => `could not be run (${messageOf(error)})`)
       .then((how) => {
         this.hasEnded = true;
-        return `Talon ${how}. ${this.lastWords}`.trim();
+        return `Talon ${how}. ${this.lastError}`.trim();
       });
   }
 
@@ -124,7 +124,7 @@ export class TalonProcess {
     const { level, message, target } = parseJson(logLineSchema, line) ?? {};
     if (message !== undefined)
       log[level === "ERROR" ? "error" : "warn"]({ talon: target }, shorten(message.split(/: |["'`]/)[0] ?? "", 200));
-    else if (/^Error|GLIBC|not found|cannot execute|denied|panicked at/.test(line)) this.lastWords = shorten(line, 500);
+    else if (/^Error|GLIBC|not found|cannot execute|denied|panicked at/.test(line)) this.lastError = shorten(line, 500);
   }
 }
 

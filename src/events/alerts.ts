@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Config } from "../config/load.js";
 import type { Problem } from "../provider/problem.js";
-import { deleteAlerts, putOffAlerts, storeAlert, waitingAlerts } from "../store/alerts.js";
+import { deleteAlerts, postponeAlerts, storeAlert, waitingAlerts } from "../store/alerts.js";
 import type { Sql } from "../store/sql.js";
 import { UnavailableError } from "../store/sql.js";
 import type { Store } from "../store/store.js";
@@ -128,7 +128,7 @@ export class Alerts {
     const rows = group.flatMap(({ row }) => row ?? []);
     const update = async <Result>(work: (tx: Sql) => Promise<Result>) =>
       rows.length > 0 ? journal.write(work) : undefined;
-    if (shared && (await update((tx) => putOffAlerts(tx, rows, Date.now() + 2 * POST_MS, { ifDue: true }))) === 0)
+    if (shared && (await update((tx) => postponeAlerts(tx, rows, Date.now() + 2 * POST_MS, { ifDue: true }))) === 0)
       return false;
     const { alert, at } = group.at(-1) as Waiting;
     const { id, kind, subject, reason, detail, remedy } = alert;
@@ -150,7 +150,7 @@ export class Alerts {
       const dueAt = Date.now() + Math.round(Math.min(Math.max(age / 2, timings.retryBaseMs), LONGEST_WAIT_MS));
       if (age < GIVE_UP_MS) {
         for (const waiting of group) waiting.dueAt = dueAt;
-        await update((tx) => putOffAlerts(tx, rows, dueAt));
+        await update((tx) => postponeAlerts(tx, rows, dueAt));
         return false;
       }
     }

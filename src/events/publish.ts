@@ -5,7 +5,7 @@ import type { Event, PublicEvent, Subscriber } from "../store/events.js";
 import type { BindingId } from "../store/ids.js";
 import { insertEvent, type StoredEvent } from "../store/public-events.js";
 import { givenKey } from "../store/send-keys.js";
-import { sideBySide } from "../store/sql.js";
+import { mapConcurrently } from "../store/sql.js";
 import { insertDelivery } from "../store/webhook-deliveries.js";
 import { shortHash } from "../support/crypto.js";
 
@@ -23,7 +23,7 @@ export function eventLog(webhooksOf: (binding: BindingId) => Webhook[]): Subscri
   return {
     async store(tx, events) {
       // Their statements are made in this order, and so are their ids.
-      await sideBySide(tx, events.filter(isPublic), async (event) => {
+      await mapConcurrently(tx, events.filter(isPublic), async (event) => {
         const { binding, subject, type } = event;
         const id = await insertEvent(tx, event);
         for (const webhook of webhooksOf(binding).filter((each) => takes(each, type))) {

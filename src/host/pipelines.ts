@@ -22,7 +22,7 @@ import { Confirmer } from "../turns/confirm.js";
 import { Liveness } from "../turns/consumers/liveness.js";
 import { Describer } from "../turns/describe.js";
 import { Forwarder } from "../turns/forward.js";
-import { firstLookMs } from "../turns/record.js";
+import { firstCheckMs } from "../turns/record.js";
 import { Router } from "../turns/router.js";
 import { Transcriber } from "../turns/transcriber.js";
 import { TurnWatcher } from "../turns/watch.js";
@@ -113,7 +113,7 @@ export class Pipelines {
     else if (signal.kind === "scheduled") this.schedules.wake();
     else if (signal.kind === "call") this.calls.wake(signal.chat);
     else if (signal.kind === "routed") this.router.loop.wake();
-    else this.watcher.loop.wake(firstLookMs(this.context));
+    else this.watcher.loop.wake(firstCheckMs(this.context));
   }
 
   isCaughtUp(chat: ChatId): boolean {

@@ -12,7 +12,7 @@ import type { Tx } from "../store/events.js";
 import { insertMessage } from "../store/insert-message.js";
 import { inboxScope } from "../store/messages.js";
 import { trimContext } from "../store/queues.js";
-import { sideBySide } from "../store/sql.js";
+import { mapConcurrently } from "../store/sql.js";
 import { limits } from "../support/limits.js";
 import { shorten } from "../support/text.js";
 import { commandIn } from "../text-commands/commands.js";
@@ -29,9 +29,9 @@ export async function admit(tx: Tx, context: AccountContext, changes: Incoming[]
     .filter(({ kind, id }) => kind !== "own" || !context.justSent.delete(id))
     .map((change) => normalised(change, context));
   for (const run of runsOf(page, context)) {
-    const verdicts = await sideBySide(tx, run, (change) => classify(tx, context, change));
+    const verdicts = await mapConcurrently(tx, run, (change) => classify(tx, context, change));
     const admitted = verdicts.filter((verdict) => verdict !== undefined);
-    await sideBySide(tx, admitted, async (each) => {
+    await mapConcurrently(tx, admitted, async (each) => {
       if (each.recorded || each.state === "queued") each.conversation = await saveConversation(tx, each.conversation);
       await store(tx, context, each);
     });

@@ -24,7 +24,7 @@ const voiceNoteInIsolation = isolated<typeof voiceNote>("media/voice-note-job.js
 });
 const VOICE_TYPES = { caf: "audio/x-caf", m4a: "audio/mp4" };
 /** Sounds take turns among themselves, so that a long one keeps no photo waiting. */
-export const soundsInTurn = pLimit(2);
+export const limitAudioJobs = pLimit(2);
 const oneAtATime = pLimit(1);
 
 /**
@@ -39,7 +39,7 @@ export async function convert(
   if (!mediaType.startsWith("image/")) {
     const ogg =
       mediaType === VOICE_TYPES.caf &&
-      (await soundsInTurn(() => repackInIsolation({ path, bytes })).catch(() => undefined));
+      (await limitAudioJobs(() => repackInIsolation({ path, bytes })).catch(() => undefined));
     return ogg ? { content: ogg, mediaType: "audio/ogg", extension: "ogg" } : { mediaType, extension };
   }
   const asFile = (unviewable: string): Converted => ({ mediaType: "application/octet-stream", extension, unviewable });
@@ -60,7 +60,7 @@ export async function toVoiceNote(
   format: keyof typeof VOICE_TYPES,
 ): Promise<Converted> {
   if (mediaType === VOICE_TYPES.m4a) return { mediaType, extension: "m4a" };
-  const content = await soundsInTurn(() => voiceNoteInIsolation({ path, mediaType, format })).catch(
+  const content = await limitAudioJobs(() => voiceNoteInIsolation({ path, mediaType, format })).catch(
     (error: unknown) => {
       throw new UnusableFileError(whyUndecodable(error));
     },

@@ -10,7 +10,7 @@ import { isolated } from "../support/isolate.js";
 import { limits, MIB } from "../support/limits.js";
 import { oneLine } from "../support/text.js";
 import { MINUTE, SECOND } from "../support/time.js";
-import { convert, soundsInTurn, whyUndecodable } from "./convert.js";
+import { convert, limitAudioJobs, whyUndecodable } from "./convert.js";
 import type { FileKind } from "./file-kind.js";
 import { discard, type Spooled, UnusableFileError } from "./spool.js";
 import type toWav from "./wav-job.js";
@@ -33,7 +33,7 @@ const FFMPEG_FORMATS: Record<string, string> = {
   ogg: "ogg",
 };
 const wavInIsolation = isolated<typeof toWav>("media/wav-job.js", { timeoutMs: MINUTE, memoryMb: 400 });
-const programsInTurn = pLimit(4);
+const limitPrograms = pLimit(4);
 
 /** Gives a voice note's words. It may take `patienceMs` longer than the note lasts. Throws UnusableFileError. */
 export async function transcribe(
@@ -41,9 +41,9 @@ export async function transcribe(
   how: Transcribe,
   { folder, patienceMs, signal }: { folder: string; patienceMs: number; signal: AbortSignal },
 ): Promise<string> {
-  const wav = await soundsInTurn(() => wavInIsolation({ path: file.path, mediaType: file.mediaType, folder })).catch(
+  const wav = await limitAudioJobs(() => wavInIsolation({ path: file.path, mediaType: file.mediaType, folder })).catch(
     // An endpoint decodes other formats itself.
-    (error: unknown) => (how.command ? soundsInTurn(() => wavByFfmpeg(file, whyUndecodable(error))) : undefined),
+    (error: unknown) => (how.command ? limitAudioJobs(() => wavByFfmpeg(file, whyUndecodable(error))) : undefined),
   );
   const timeout = Math.round(patienceMs + (wav?.seconds ?? file.bytes / LOW_BYTES_PER_SECOND) * SECOND);
   // Recognisers go by the ending.
@@ -97,7 +97,7 @@ async function runProgram([program = "", ...args]: string[], path: string, deadl
   const filled = args.map((each) => each.replaceAll("{file}", () => path));
   try {
     return (
-      await programsInTurn(() =>
+      await limitPrograms(() =>
         promisify(execFile)(program, filled, { ...deadline, killSignal: "SIGKILL", maxBuffer: 16 * MIB }),
       )
     ).stdout;

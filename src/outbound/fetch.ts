@@ -52,5 +52,5 @@ function retryAfter(error: unknown): NotSent["retry"] {
   if (!(error instanceof TalonError))
     return isDiskFault(error) ? "outage" : error instanceof UnusableFileError ? "never" : "soon";
   if (error.isOutage && error.kind !== "talon_unsupported") return "outage";
-  return error.isPassing ? "soon" : "never";
+  return error.isTransient ? "soon" : "never";
 }

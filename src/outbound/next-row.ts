@@ -53,7 +53,7 @@ export async function nextRow(context: AccountContext, chat: ChatId): Promise<Ne
     const isHeldAlready = "hold" in decision && row.hold === decision.hold && row.dueAt === (decision.until ?? null);
     if ("go" in decision || (isInDoubt(row) && !isHeldAlready))
       return { row, conversation, decision, isLast, entry: row === head.row ? head.entry : undefined };
-    if (!isHeldAlready) await stop(context, { row, conversation, decision });
+    if (!isHeldAlready) await applyDecision(context, { row, conversation, decision });
     if ("drop" in decision) return { next: "more" };
     soonest = Math.min(soonest, decision.until ?? row.body.expiresAt ?? soonest);
     if (row === head.row && !isLast)
@@ -63,7 +63,7 @@ export async function nextRow(context: AccountContext, chat: ChatId): Promise<Ne
 }
 
 /** Shows why a row waits, or ends it. */
-export async function stop(
+export async function applyDecision(
   { write }: AccountContext,
   { row, conversation, decision }: Pick<NextRow, "row" | "conversation" | "decision">,
 ): Promise<void> {

@@ -45,12 +45,12 @@ export class Outcomes {
     const progress = { ...planAfter(plan, { type: "sent", more: !done }), todo, mayRepeat };
     const checkAt = result.guid && connection.receipts && !row.body.action ? Date.now() + timings.receiptsMs : null;
     await writeWithRetry(async (tx) => {
-      await this.putOnRecord(tx, current, result, checkAt);
+      await this.recordBubble(tx, current, result, checkAt);
       const updated = await updateMessage(tx, row, { state: done ? "sent" : "queued", reason, progress });
       if (done && plan.parts > 1) await reflectReceipts(tx, updated);
     }, ONE_MESSAGE).catch(async (error: unknown) => {
       // It was dropped in flight, and is on the person's screen all the same.
-      if (error instanceof StaleError) await writeWithRetry((tx) => this.putOnRecord(tx, current, result, null));
+      if (error instanceof StaleError) await writeWithRetry((tx) => this.recordBubble(tx, current, result, null));
       throw error;
     });
     this.failingReplies.clear();
@@ -70,7 +70,7 @@ export class Outcomes {
     const canBePlainer = Boolean(entry.extras.styles?.length || row.body.replyTo || row.body.effect);
     const progress = planAfter(plan, { type: "refused", retry, canBePlainer, found });
     if (retry === "later" && wholeLine) health.set("send", this.line, problem);
-    else if (retry === "later" || retry === "soon") this.noteTrouble(row, problem);
+    else if (retry === "later" || retry === "soon") this.countFailure(row, problem);
     if (progress.phase.name === "failed") return deadLetter(this.context, row, { ...problem, progress });
 
     const { failures, strikes } = progress.phase.tries;
@@ -79,17 +79,17 @@ export class Outcomes {
         retryBaseMs: timings.quotaHoldMs,
         retryCapMs: LONGEST_QUOTA_HOLD * timings.quotaHoldMs,
       });
-      return this.again(row, { ...holdFor("rate_limited"), detail: problem.detail }, progress, holdMs);
+      return this.retryLater(row, { ...holdFor("rate_limited"), detail: problem.detail }, progress, holdMs);
     }
-    await this.again(row, problem, progress, retry === "soon" ? backoff(strikes + 2, timings) : 0);
+    await this.retryLater(row, problem, progress, retry === "soon" ? backoff(strikes + 2, timings) : 0);
     return retry === "outage" ? "outage" : "more";
   }
 
   /** The doubt is on disk already. This adds why. */
   unknown({ row, plan }: Current, problem: Problem, begunAt: number): Promise<Next> {
-    this.noteTrouble(row, problem);
+    this.countFailure(row, problem);
     const progress = planAfter(plan, { type: "unanswered", begunAt });
-    return this.again(
+    return this.retryLater(
       row,
       { ...problem, reason: "in_doubt" },
       progress,
@@ -97,7 +97,7 @@ export class Outcomes {
     );
   }
 
-  private async putOnRecord(
+  private async recordBubble(
     tx: Tx,
     { row, entry }: Current,
     { guid, at = Date.now(), optionIds }: Sent,
@@ -111,7 +111,7 @@ export class Outcomes {
     if (target) await revise(tx, target, { text: action.type === "edit" ? action.text : undefined, at });
   }
 
-  private async again(
+  private async retryLater(
     row: OutboxRow,
     { reason, detail, hold }: Cause & { hold?: HoldReason },
     progress: Plan,
@@ -125,7 +125,7 @@ export class Outcomes {
     return "more";
   }
 
-  private noteTrouble(row: OutboxRow, { detail, remedy }: Problem): void {
+  private countFailure(row: OutboxRow, { detail, remedy }: Problem): void {
     if (this.failingReplies.size < FAILING_REPLIES) this.failingReplies.add(row.id);
     if (this.failingReplies.size < FAILING_REPLIES) return;
     this.context.health.set("send", this.line, {

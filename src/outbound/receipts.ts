@@ -7,7 +7,7 @@ import { type Entry, entriesOf, findEntry, settleEntry } from "../store/entries.
 import type { Tx } from "../store/events.js";
 import { getMessage } from "../store/messages.js";
 import { nextReceiptCheck, receiptsDue, scheduleReceiptCheck } from "../store/sent-entries.js";
-import { sideBySide } from "../store/sql.js";
+import { mapConcurrently } from "../store/sql.js";
 import type { BubbleStatus } from "../store/tables/messages.js";
 import { updateMessage } from "../store/update-message.js";
 import { Loop, UNTIL_WOKEN } from "../support/loop.js";
@@ -94,7 +94,9 @@ export class Receipts {
     if (due.length > 0) {
       const receipts = await connection.receipts?.(due.map(({ guid, chat }) => ({ guid: guid ?? "", chatId: chat })));
       const afterCommit = await write(async (tx) => {
-        await sideBySide(tx, due, (bubble) => scheduleReceiptCheck(tx, { ...bubble, checkAt: this.nextCheck(bubble) }));
+        await mapConcurrently(tx, due, (bubble) =>
+          scheduleReceiptCheck(tx, { ...bubble, checkAt: this.nextCheck(bubble) }),
+        );
         return this.apply(tx, receipts ?? []);
       });
       afterCommit();

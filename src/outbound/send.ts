@@ -23,7 +23,7 @@ import { limits, MIB } from "../support/limits.js";
 import { MINUTE, SECOND } from "../support/time.js";
 import { type FileOnDisk, fetchToDisk } from "./fetch.js";
 import type { NextRow } from "./next-row.js";
-import { nextRow, stop } from "./next-row.js";
+import { applyDecision, nextRow } from "./next-row.js";
 import { Outcomes } from "./outcomes.js";
 import { Pacer } from "./pace.js";
 import { type Doubt, doubtIn } from "./phase.js";
@@ -163,7 +163,7 @@ export class LineSender {
         if (isExpired(row, this.context.settings)) return deadLetter(this.context, row, EXPIRED);
         return "go" in current.decision
           ? this.attempt(current, verdict)
-          : stop(this.context, current).then(() => "more");
+          : applyDecision(this.context, current).then(() => "more");
     }
   }
 
@@ -253,7 +253,7 @@ export class LineSender {
     const begunAt = Date.now();
     const went = this.parts.sending(row.chat);
     const result = await this.context.crashes
-      .whileWaiting(row, "provider", () => this.handOver(row, bubble))
+      .whileWaiting(row, "provider", () => this.callProvider(row, bubble))
       .catch((error: unknown): SendResult => ({ outcome: "unknown", problem: problemOf(error) }));
     if (result.outcome === "unknown") return this.outcomes.unknown(current, result.problem, begunAt);
     if (result.outcome === "failed") return this.providerFailed(current, result);
@@ -261,7 +261,7 @@ export class LineSender {
     return this.outcomes.sent(current, result);
   }
 
-  private async handOver({ body: { action } }: OutboxRow, bubble: Bubble): Promise<SendResult> {
+  private async callProvider({ body: { action } }: OutboxRow, bubble: Bubble): Promise<SendResult> {
     const { connection } = this.context;
     return action ? (connection.act?.({ ...bubble, action }) ?? CANNOT_ACT) : connection.send(bubble);
   }

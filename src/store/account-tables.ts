@@ -4,7 +4,7 @@ import type { RawBuilder } from "kysely";
 import { sql as raw } from "kysely";
 import type { Journal } from "./journal.js";
 import type { Sql } from "./sql.js";
-import { compilable, first, inPieces, run } from "./sql.js";
+import { compilable, first, inChunks, run } from "./sql.js";
 import type { Tables } from "./tables.js";
 
 type Column<Table extends keyof Tables> = keyof Tables[Table] & string;
@@ -64,7 +64,7 @@ export async function deleteRows(
   if (!TRAITS[table].isLarge) return (await remove(raw`true`)).length;
   let count = 0;
   for await (const ids of idsOf(journal.sql, table, condition))
-    for (const piece of inPieces(ids)) count += (await remove(raw`id in (${raw.join(piece)})`)).length;
+    for (const piece of inChunks(ids)) count += (await remove(raw`id in (${raw.join(piece)})`)).length;
   return count;
 }
 

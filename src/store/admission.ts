@@ -19,21 +19,21 @@ export interface Admission {
   mayBeEcho: boolean;
 }
 
-type Sought = ChatKey & { scope: string; key: string; fingerprint?: string; text: string; since: number };
+type AdmissionQuery = ChatKey & { scope: string; key: string; fingerprint?: string; text: string; since: number };
 
-const select = preparedOne((sought: Sought) => {
-  const { binding, chat } = sought;
+const select = preparedOne((input: AdmissionQuery) => {
+  const { binding, chat } = input;
   const has = (rows: RawBuilder<unknown>) => raw`case when exists (select 1 from ${rows}) then 1 else 0 end`;
   return compilable(raw<{ repeat: number; twin: number; sent: number; queued: number }>`select ${CHAT_STATE},
-    ${has(raw`messages where key = ${sought.key} and scope = ${sought.scope}`)} as repeat,
-    ${has(raw`messages where fingerprint = ${sought.fingerprint} and binding = ${binding}`)} as twin,
-    ${has(raw`entries where binding = ${binding} and chat = ${chat} and at >= ${sought.since} and text = ${sought.text} and state is not null`)} as sent,
+    ${has(raw`messages where key = ${input.key} and scope = ${input.scope}`)} as repeat,
+    ${has(raw`messages where fingerprint = ${input.fingerprint} and binding = ${binding}`)} as twin,
+    ${has(raw`entries where binding = ${binding} and chat = ${chat} and at >= ${input.since} and text = ${input.text} and state is not null`)} as sent,
     ${has(raw`messages where ${inState("queued")} and binding = ${binding} and direction = 'out' and chat = ${chat}`)} as queued
-    from (select 1) as one ${chatStateJoins(sought)}`);
+    from (select 1) as one ${chatStateJoins(input)}`);
 });
 
-export async function readAdmission(sql: Sql, sought: Omit<Sought, "person" | "scope">): Promise<Admission> {
-  const row = await select(sql, { scope: inboxScope(sought.binding), person: shortHash(sought.subject), ...sought });
+export async function readAdmission(sql: Sql, input: Omit<AdmissionQuery, "person" | "scope">): Promise<Admission> {
+  const row = await select(sql, { scope: inboxScope(input.binding), person: shortHash(input.subject), ...input });
   return {
     state: chatStateIn(row ?? {}),
     isRepeat: Boolean(row?.repeat),

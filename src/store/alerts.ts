@@ -16,7 +16,7 @@ export function waitingAlerts(sql: Sql): Promise<Selectable<Tables["alerts"]>[]>
 }
 
 /** Gives how many it put off. With `ifDue` that claims them, since another replica then finds them not due. */
-export async function putOffAlerts(tx: Sql, ids: number[], dueAt: number, { ifDue = false } = {}): Promise<number> {
+export async function postponeAlerts(tx: Sql, ids: number[], dueAt: number, { ifDue = false } = {}): Promise<number> {
   const update = query.updateTable("alerts").set({ dueAt }).where("id", "in", ids);
   return (await run(tx, (ifDue ? update.where("dueAt", "<=", Date.now()) : update).returning("id"))).length;
 }

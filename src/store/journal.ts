@@ -6,10 +6,10 @@ import { writeMeta } from "./meta.js";
 import {
   AbortedError,
   type Database,
+  mapConcurrently,
   preparedOne,
   query,
   type Sql,
-  sideBySide,
   UnavailableError,
   UnreachableError,
 } from "./sql.js";
@@ -144,7 +144,7 @@ export class Journal {
             throw error;
           }
         };
-        for (const run of runsOf(batch)) await sideBySide(tx, run, apply);
+        for (const run of runsOf(batch)) await mapConcurrently(tx, run, apply);
         return settle;
       });
       for (const settle of outcomes) settle();

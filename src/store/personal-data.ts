@@ -13,7 +13,7 @@ import { deleteExpiredFiles, expireLinkedFiles, storedIn } from "./linked-files.
 import { everyBinding, listMessages } from "./reports.js";
 import { deletingManyEntries } from "./search.js";
 import type { Sql } from "./sql.js";
-import { compilable, inPieces, query, run } from "./sql.js";
+import { compilable, inChunks, query, run } from "./sql.js";
 import type { Tables } from "./tables.js";
 import { updateMessage } from "./update-message.js";
 import { noteUpload } from "./uploads.js";
@@ -51,7 +51,7 @@ export function rowsOf(person: Person, table: AccountTable): RawBuilder<boolean>
   return raw`${among("binding", person.bindings)} and (${raw.join([raw`false`, ...any], raw` or `)})`;
 }
 
-export function theirRows<Table extends AccountTable>(
+export function personsRows<Table extends AccountTable>(
   sql: Sql,
   person: Person,
   table: Table,
@@ -64,12 +64,16 @@ export function theirRows<Table extends AccountTable>(
 
 /** What they sent. After an erasure that could not reach Talon, those files are listed under a hash of the address. */
 export function uploadsOf(sql: Sql, person: Person): Promise<Tables["uploads"][]> {
-  return theirRows(sql, { ...person, addresses: [...person.addresses, ...person.addresses.map(shortHash)] }, "uploads");
+  return personsRows(
+    sql,
+    { ...person, addresses: [...person.addresses, ...person.addresses.map(shortHash)] },
+    "uploads",
+  );
 }
 
 /** The tokens of the files in the journal that were to be sent to them. */
 export async function storedFilesOf(sql: Sql, person: Person): Promise<string[]> {
-  const tokens = (await theirRows(sql, person, "schedules")).flatMap(({ content }) => storedIn(content));
+  const tokens = (await personsRows(sql, person, "schedules")).flatMap(({ content }) => storedIn(content));
   for await (const ids of idsOf(
     sql,
     "messages",
@@ -103,7 +107,7 @@ export async function deletePersonalData(journal: Journal, person: Person): Prom
       if (traits.person) counts[table] = await deleteRows(journal, table, rowsOf(person, table));
     }
   });
-  for (const tokens of inPieces(stored)) await journal.write((tx) => expireLinkedFiles(tx, tokens));
+  for (const tokens of inChunks(stored)) await journal.write((tx) => expireLinkedFiles(tx, tokens));
   await deleteExpiredFiles(journal);
   await journal.write(async (tx) => {
     for (const address of person.addresses) await redactInAudit(tx, person.tenant, address);
@@ -114,7 +118,7 @@ export async function deletePersonalData(journal: Journal, person: Person): Prom
 }
 
 async function anonymiseUploads(journal: Journal, person: Person): Promise<void> {
-  for (const { binding, sender, ref } of await theirRows(journal.sql, person, "uploads"))
+  for (const { binding, sender, ref } of await personsRows(journal.sql, person, "uploads"))
     await journal.write(async (tx) => {
       await expireLinkedFiles(tx, [ref]);
       await noteUpload(tx, { binding, chat: "", sender: shortHash(sender), ref, name: "" });
@@ -159,7 +163,7 @@ async function blankTurnsIn(journal: Journal, bindings: BindingId[], groups: Cha
   if (groups.length === 0) return;
   const turns = raw`binding in (${raw.join(bindings)}) and direction = 'in' and chat in (${raw.join(groups)}) and progress is not null`;
   for await (const page of idsOf(journal.sql, "messages", turns))
-    for (const ids of inPieces(page))
+    for (const ids of inChunks(page))
       await journal.write(async (tx) => {
         for (const row of await listMessages(tx, { ids, limit: ids.length })) {
           const body =

@@ -7,7 +7,7 @@ import type { Tx } from "./events.js";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles } from "./linked-files.js";
 import { pruneMembers } from "./members.js";
-import { compilable, inPieces, query, run } from "./sql.js";
+import { compilable, inChunks, query, run } from "./sql.js";
 
 /** Small enough that no write waits long behind it. */
 const BATCH = 200;
@@ -66,7 +66,7 @@ async function pruneQuietChats(tx: Tx, now: number): Promise<void> {
     .deleteFrom("chats")
     .where("lastAt", "<", now - QUIET_CHAT_MS)
     .where(unused);
-  for (const piece of inPieces(await run(tx, quiet.returning("conversation"))))
+  for (const piece of inChunks(await run(tx, quiet.returning("conversation"))))
     await recountChats(
       tx,
       piece.map(({ conversation }) => conversation),

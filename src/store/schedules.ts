@@ -2,7 +2,7 @@ import type { Insertable, Selectable } from "kysely";
 import type { Tx } from "./events.js";
 import type { BindingId, ChatId, ScheduleId, Subject } from "./ids.js";
 import { expireLinkedFiles, storedIn } from "./linked-files.js";
-import { first, inPieces, query, run, type Sql } from "./sql.js";
+import { first, inChunks, query, run, type Sql } from "./sql.js";
 import type { Origin, SchedulesTable } from "./tables/messages.js";
 
 export type StoredSchedule = Selectable<SchedulesTable>;
@@ -83,7 +83,7 @@ export async function endSchedules(
   const rows = await run(tx, update.returning(["id", "content", "chat", "subject", "key", "origin"]));
   for (const { chat, subject: to, key } of rows.filter(({ origin }) => origin === "operator"))
     tx.emit({ type: "message.failed", binding, chat, subject: to, key, data: { reason } });
-  for (const piece of inPieces(rows)) {
+  for (const piece of inChunks(rows)) {
     await expireLinkedFiles(
       tx,
       piece.flatMap(({ content }) => storedIn(content)),

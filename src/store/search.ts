@@ -21,7 +21,7 @@ export interface EntryQuery {
 
 type Search = Pick<EntryQuery, "chats" | "limit"> & {
   bindings: BindingId[];
-  /** From `termsSought`. */
+  /** From `queryTerms`. */
   terms: string[];
   before?: Pick<Entry, "id">;
 };

@@ -65,7 +65,7 @@ export async function first<Row>(sql: Sql, statement: Compilable<Row>): Promise<
  * For work on different rows. On PostgreSQL its statements share their round trips. It ends only when all of it has,
  * since a statement must not outlive its transaction, and throws what failed first.
  */
-export async function sideBySide<Item, Result>(
+export async function mapConcurrently<Item, Result>(
   tx: Sql,
   items: Item[],
   work: (item: Item) => Promise<Result>,
@@ -150,7 +150,7 @@ function storable(value: unknown): unknown {
 const AT_ONCE = 200;
 
 /** Cuts a list into pieces that are small enough for one statement, and that no other write waits long behind. */
-export function inPieces<Item>(items: Item[]): Item[][] {
+export function inChunks<Item>(items: Item[]): Item[][] {
   return Array.from({ length: Math.ceil(items.length / AT_ONCE) }, (_unused, index) =>
     items.slice(index * AT_ONCE, (index + 1) * AT_ONCE),
   );

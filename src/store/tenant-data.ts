@@ -6,7 +6,7 @@ import type { Tx } from "./events.js";
 import type { Journal } from "./journal.js";
 import { deleteExpiredFiles, expireLinkedFiles, storedIn } from "./linked-files.js";
 import { deletingManyEntries } from "./search.js";
-import { inPieces, query, run } from "./sql.js";
+import { inChunks, query, run } from "./sql.js";
 import { scrub } from "./sqlite.js";
 import { closeUsage } from "./usage.js";
 
@@ -48,7 +48,7 @@ export async function purge(journal: Journal, id: string): Promise<number> {
     ...uploads.map(({ ref }) => ref),
     ...(await run(journal.sql, withFiles)).flatMap(({ body }) => storedIn(body)),
   ];
-  for (const tokens of inPieces(stored)) await journal.write((tx) => expireLinkedFiles(tx, tokens));
+  for (const tokens of inChunks(stored)) await journal.write((tx) => expireLinkedFiles(tx, tokens));
   await deleteExpiredFiles(journal);
   const bindings = (await run(journal.sql, theirs)).map((binding) => binding.id);
   await journal.write((tx) => closeUsage(tx, bindings));

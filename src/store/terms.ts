@@ -40,7 +40,7 @@ export function termsOf(text: string): string {
 }
 
 /** Every one must be found. They hold no quote or operator, so a query is only ever text. */
-export function termsSought(query: string): string[] {
+export function queryTerms(query: string): string[] {
   if (query.length > limits.queryLength)
     throw new UserError(`A search may have up to ${limits.queryLength} characters.`);
   return cut(query, { singles: false }).map((term) => term.replace(/(?<=^[a-z]{3,}[a-rt-z])s$/, ""));

@@ -26,13 +26,13 @@ const claimsSchema = z
 export type CallingSession = z.output<typeof claimsSchema>;
 
 /** Kept until Talon registers again, or is reached in another way. */
-const keySets = new WeakMap<Registration, { way: string; keys: ReturnType<typeof createRemoteJWKSet> }>();
+const keySets = new WeakMap<Registration, { sourceKey: string; keys: ReturnType<typeof createRemoteJWKSet> }>();
 
 export function keysOf({ registration, url, tenant }: TalonLink): JWTVerifyGetKey & { reload(): Promise<void> } {
   const address = checkUrlOf(tenant, `${rootUrlOf(url)}/.well-known/jwks.json`);
-  const way = `${reachOf(tenant)} ${address}`;
+  const sourceKey = `${reachOf(tenant)} ${address}`;
   const known = keySets.get(registration);
-  if (known?.way === way) return known.keys;
+  if (known?.sourceKey === sourceKey) return known.keys;
   const keys = createRemoteJWKSet(address, {
     async [customFetch](href, { signal }) {
       const { status, data } = await guardedHttp[reachOf(tenant)].get<string>(href, {
@@ -43,7 +43,7 @@ export function keysOf({ registration, url, tenant }: TalonLink): JWTVerifyGetKe
       return new Response(data, { status });
     },
   });
-  keySets.set(registration, { way, keys });
+  keySets.set(registration, { sourceKey, keys });
   return keys;
 }
 

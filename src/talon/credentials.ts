@@ -54,7 +54,7 @@ export class Credentials {
         },
         (error: TalonError) => {
           // Whatever went wrong, the call that waited for this was never made.
-          const kind = error.isPassing ? "talon_unreachable" : "callback_key_refused";
+          const kind = error.isTransient ? "talon_unreachable" : "callback_key_refused";
           throw new TalonError(
             kind,
             `The callback key does not work, and nor did the lasting one: ${error.message}`,

@@ -6,13 +6,13 @@ const REACH_IT =
 
 /**
  * Every way in which a call to Talon fails, each with one meaning. In an `outage` every chat of the registration
- * would fail alike. What is `passing` may well succeed a moment later. What is `unsure` may have been carried out.
+ * would fail alike. What is `transient` may well succeed a moment later. What is `unsure` may have been carried out.
  */
 const KINDS = {
   /** No answer from Talon. The call may have been cut after it arrived. */
-  talon_unreachable: { outage: true, passing: true, remedy: REACH_IT },
+  talon_unreachable: { outage: true, transient: true, remedy: REACH_IT },
   /** Talon answers, and its database does not. */
-  talon_failing: { outage: true, passing: true, unsure: true, remedy: "Check Talon's database. Messages wait." },
+  talon_failing: { outage: true, transient: true, unsure: true, remedy: "Check Talon's database. Messages wait." },
   /** Something answered, but it does not serve this call over this transport. */
   talon_unsupported: {
     outage: true,
@@ -20,7 +20,7 @@ const KINDS = {
   },
   proxy_refused: {
     outage: true,
-    passing: true,
+    transient: true,
     remedy: "Let this host through the proxy before Talon. The callback key has not been tried.",
   },
   callback_key_refused: { outage: true, remedy: REREGISTER },
@@ -35,16 +35,16 @@ const KINDS = {
   /** The conversation's first message was cut, and Talon will never give it a Session. */
   talon_wedged: {},
   /** Talon failed part-way through this one call. */
-  talon_error: { passing: true, unsure: true, remedy: "Look in Talon's log for the cause." },
+  talon_error: { transient: true, unsure: true, remedy: "Look in Talon's log for the cause." },
 };
 
 export type FailureKind = keyof typeof KINDS;
-type Traits = { outage?: boolean; passing?: boolean; unsure?: boolean; remedy?: string };
+type Traits = { outage?: boolean; transient?: boolean; unsure?: boolean; remedy?: string };
 
 export class TalonError extends ProblemError {
   override readonly name = "TalonError";
   readonly isOutage: boolean;
-  readonly isPassing: boolean;
+  readonly isTransient: boolean;
   readonly isUnsure: boolean;
 
   constructor(
@@ -53,9 +53,9 @@ export class TalonError extends ProblemError {
     /** `talon`: Talon itself said so. `nothing`: the call certainly did not reach it. `other`: anything in between. */
     readonly heardFrom: "talon" | "nothing" | "other" = "talon",
   ) {
-    const { outage = false, passing = false, unsure = false, remedy }: Traits = KINDS[kind];
+    const { outage = false, transient = false, unsure = false, remedy }: Traits = KINDS[kind];
     super({ reason: kind, detail, remedy });
-    [this.isOutage, this.isPassing, this.isUnsure] = [outage, passing, unsure];
+    [this.isOutage, this.isTransient, this.isUnsure] = [outage, transient, unsure];
   }
 }
 
@@ -77,7 +77,7 @@ export async function orNothing<Value>(answer: Promise<Value>): Promise<Value | 
   try {
     return await answer;
   } catch (error) {
-    if (error instanceof TalonError && !error.isPassing) return undefined;
+    if (error instanceof TalonError && !error.isTransient) return undefined;
     throw error;
   }
 }

@@ -27,11 +27,11 @@ const TRANSFER_MS = 10 * MINUTE;
 const SILENCE_MS = MINUTE;
 
 /** Talon's own calls hold a file whole. Their turns are per Talon, so only one that stalls them all can hold one up. */
-const inMemory = new WeakMap<TalonLink, LimitFunction>();
+const limiters = new WeakMap<TalonLink, LimitFunction>();
 
-function inTurn<Result>(link: TalonLink, call: () => Promise<Result>): Promise<Result> {
-  const limit = inMemory.get(link) ?? pLimit(4);
-  inMemory.set(link, limit);
+function limitPerTalon<Result>(link: TalonLink, call: () => Promise<Result>): Promise<Result> {
+  const limit = limiters.get(link) ?? pLimit(4);
+  limiters.set(link, limit);
   return limit(call);
 }
 
@@ -63,7 +63,7 @@ export async function uploadFile(link: TalonLink, file: Upload): Promise<Uploade
     try {
       const send = async (): Promise<FileResponse> =>
         link.call(createFile, { ...place, content: await readFile(file.path) }, MINUTE);
-      return objectOf(await inTurn(link, send));
+      return objectOf(await limitPerTalon(link, send));
     } catch (error) {
       // A signed upload goes past the proxy that refused it.
       if (!(error instanceof TalonError && error.kind === "too_large")) throw error;
@@ -100,14 +100,14 @@ export interface RemoteFile {
 /** The file's bytes as they are stored, and the encoding that they are stored in. */
 export async function fetchFile(link: TalonLink, file: RemoteFile): Promise<{ content: Readable; encoding: string }> {
   if (!file.key) return { content: await transfer(link, file.url ?? ""), encoding: file.contentEncoding ?? "" };
-  const object = await inTurn(link, () => link.call(CasService.method.getObject, { key: file.key }, 2 * MINUTE));
+  const object = await limitPerTalon(link, () => link.call(CasService.method.getObject, { key: file.key }, 2 * MINUTE));
   const content = object.signedUrl ? await transfer(link, object.signedUrl) : Readable.from([object.data]);
   return { content, encoding: object.contentEncoding };
 }
 
 /** An `artifact://` or `file://` URI. Whether the caller may have it is not checked here, nor by Talon. */
 export async function readByUri(link: TalonLink, uri: string): Promise<{ content: Readable; name?: string }> {
-  const { content, signedUrl, ...about } = await inTurn<ReadArtifactResponse | ReadFileResponse>(link, () =>
+  const { content, signedUrl, ...about } = await limitPerTalon<ReadArtifactResponse | ReadFileResponse>(link, () =>
     uri.startsWith("artifact:")
       ? link.call(ArtifactService.method.readArtifact, { artifactUri: uri }, MINUTE)
       : link.call(FileService.method.readFile, { file: { uri } }, MINUTE),

@@ -29,7 +29,7 @@ export class TalonLink {
   private readonly transports = new Map<string, Transport>();
   /** The transports over which Talon itself has answered. */
   private readonly proven = new WeakSet<Transport>();
-  private found: { way: string; transport: Promise<Transport> } | undefined;
+  private found: { transportKey: string; transport: Promise<Transport> } | undefined;
   private latestCheck: { at: number; problem: Promise<Cause | undefined> } | undefined;
   private readonly credentials = new Credentials(() => this.registration);
   private readonly probes = new Map<Transport, Promise<TalonError | undefined>>();
@@ -46,7 +46,7 @@ export class TalonLink {
   }
 
   /** A transport is good for as long as this stays the same. */
-  private get way(): string {
+  private get transportKey(): string {
     return `${this.url} ${reachOf(this.tenant)} ${this.tenant.allowedHosts}`;
   }
 
@@ -109,7 +109,7 @@ export class TalonLink {
       const isFailing = (await this.probe(transport))?.isUnsure;
       return isFailing ? new TalonError("talon_failing", error.message) : error;
     }
-    if (error.heardFrom === "other" && isBulky() && !(await this.probe(transport))?.isPassing)
+    if (error.heardFrom === "other" && isBulky() && !(await this.probe(transport))?.isTransient)
       return new TalonError("talon_error", `A large call is cut, while small ones work: ${error.message}`, "other");
     const isGuess = this.tenant.callbackTransport === "auto" && !this.proven.has(transport);
     if (error.heardFrom === "other" || isGuess) this.found = undefined;
@@ -143,9 +143,9 @@ export class TalonLink {
   }
 
   private async transport(): Promise<Transport> {
-    const { way, tenant } = this;
+    const { transportKey, tenant } = this;
     if (tenant.callbackTransport !== "auto") return this.open(tenant.callbackTransport);
-    if (this.found?.way !== way) this.found = { way, transport: this.findTransport() };
+    if (this.found?.transportKey !== transportKey) this.found = { transportKey, transport: this.findTransport() };
     return this.found.transport.catch((error: unknown) => {
       this.found = undefined;
       throw error;
@@ -167,7 +167,7 @@ export class TalonLink {
 
   private open(name: TransportName): Transport {
     const { url, tenant } = this;
-    const key = `${name} ${this.way}`;
+    const key = `${name} ${this.transportKey}`;
     const known = this.transports.get(key);
     if (known) return known;
     try {

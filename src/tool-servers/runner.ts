@@ -52,8 +52,8 @@ async function make(context: AccountContext, approved: CallRow): Promise<Next> {
     outcome = [isError ? "tool_error" : "done", text];
   } catch (error) {
     if (error instanceof StaleError) throw error;
-    const isPatient = Date.now() - approved.freshAt < timings.toolServerPatienceMs;
-    if (!isUnderWay(row) && isPatient) return { waitMs: backoff(5, timings) };
+    const mayStillWait = Date.now() - approved.freshAt < timings.toolServerPatienceMs;
+    if (!isUnderWay(row) && mayStillWait) return { waitMs: backoff(5, timings) };
     outcome = [
       isUnderWay(row) ? "unknown_outcome" : "not_made",
       `The server ${server.name} did not answer: ${messageOf(error)}`,

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { formatForModel, isRemembered } from "../conversations/format-for-model.js";
 import { pageEntries, searchEntries } from "../store/search.js";
-import { termsSought } from "../store/terms.js";
+import { queryTerms } from "../store/terms.js";
 import { note } from "../text/notes.js";
 import { referenceTo } from "./call.js";
 import { defineTool } from "./tool.js";
@@ -22,7 +22,7 @@ export const history = defineTool({
     const { journal } = call.store;
     const within = { chats, limit, before: before ? await call.entry(before) : undefined };
     const found = query?.trim()
-      ? await searchEntries(journal, { ...within, bindings: [binding.id], terms: termsSought(query) })
+      ? await searchEntries(journal, { ...within, bindings: [binding.id], terms: queryTerms(query) })
       : await pageEntries(journal.sql, { ...within, binding: binding.id });
 
     const entries = found.filter((entry) => isRemembered(entry, call.from));

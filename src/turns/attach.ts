@@ -21,7 +21,7 @@ import type { Line } from "./text.js";
 import type { InboxRow } from "./turn.js";
 
 /** What a turn has gathered of its files so far. */
-export interface Gathering {
+export interface TurnFiles {
   link: TalonLink;
   objects: ObjectRefJson[];
   /** Why the model gets only the labels of pictures. */
@@ -38,7 +38,7 @@ export class Attacher {
   constructor(private readonly context: AccountContext) {}
 
   /** Gives the lines that stand for the file in the turn's text. Throws while Talon cannot take files. */
-  async attach(turn: Gathering, row: InboxRow, attachment: Attachment): Promise<Line[]> {
+  async attach(turn: TurnFiles, row: InboxRow, attachment: Attachment): Promise<Line[]> {
     const result = await withDownload(this.context, { row, attachment }, (file) =>
       this.take(turn, { row, attachment }, file),
     );
@@ -49,7 +49,7 @@ export class Attacher {
   }
 
   private async take(
-    turn: Gathering,
+    turn: TurnFiles,
     { row, attachment }: { row: InboxRow; attachment: Attachment },
     original: Downloaded,
   ): Promise<Line[]> {
@@ -111,7 +111,7 @@ export class Attacher {
         return await uploadFile(link, file);
       } catch (error) {
         if (!(error instanceof TalonError) || (error.isOutage && error.kind !== "talon_unsupported")) throw error;
-        if (!error.isPassing && error.kind !== "talon_not_ready") break;
+        if (!error.isTransient && error.kind !== "talon_not_ready") break;
         await sleep(backoff(tries, this.context.timings));
       }
     }

@@ -29,14 +29,14 @@ import type { TalonLink } from "../talon/link.js";
 import type { LoopBreaker } from "./breaker.js";
 import type { Describer } from "./describe.js";
 import { knownInTalonAs } from "./event.js";
-import { MOST_REJECTIONS } from "./heal.js";
+import { MOST_REJECTIONS } from "./fresh-session.js";
 import { leadingRun } from "./merge.js";
 import { missedMessages } from "./missed-messages.js";
 import { answerFor } from "./pause-answer.js";
 import { firstPhase, next } from "./phase.js";
 import { questionFor } from "./resume.js";
 import type { Transcriber } from "./transcriber.js";
-import { hasPicture, headOfTurn, type InboxRow, type TurnContent, type TurnRow, takeApart } from "./turn.js";
+import { hasPicture, headOfTurn, type InboxRow, requeueTurn, type TurnContent, type TurnRow } from "./turn.js";
 
 /** Leaves a last pull the time to find a message that belongs to the turn but was not announced. */
 const LAST_PULL_MS = 400;
@@ -86,7 +86,7 @@ export class TurnBuilder {
       if (waitMs > LAST_PULL_MS) pullWithin(waitMs - LAST_PULL_MS);
       return { next: { waitMs } };
     }
-    if (await this.revisesWhatWasNeverSaid(head)) return this.setAside(rows, "skipped", "applied");
+    if (await this.revisesUnforwardedText(head)) return this.setAside(rows, "skipped", "applied");
 
     // A turn that is made again has been counted, and is owed its answer.
     const isNew = head.origin === "person" && !head.body.rejections;
@@ -111,25 +111,30 @@ export class TurnBuilder {
       return this.setAside(rows, "skipped", "not_an_answer");
     }
     const resumes = question && answer && { turn: question.turn.id, stepId: question.step.id, resumeJson: answer.json };
-    const unsaid = hasContext && !resumes ? await this.unsaidBy(rows) : [];
-    return this.fix(link, conversation, { rows, unsaid, allowance, target, resumes });
+    const contextRows = hasContext && !resumes ? await this.contextFor(rows) : [];
+    return this.save(link, conversation, { rows, contextRows, allowance, target, resumes });
   }
 
   /** Writes the turn's content, and stores it. From then on every try sends the same. */
-  private async fix(
+  private async save(
     link: TalonLink,
     conversation: Conversation,
     {
       rows,
-      unsaid,
+      contextRows,
       allowance,
       ...routed
-    }: { rows: Rows; unsaid: InboxRow[]; allowance: Allowance | undefined } & Pick<TurnContent, "target" | "resumes">,
+    }: { rows: Rows; contextRows: InboxRow[]; allowance: Allowance | undefined } & Pick<
+      TurnContent,
+      "target" | "resumes"
+    >,
   ): Promise<{ head: TurnRow } | { next: Next }> {
     const { binding, settings, sql, write } = this.context;
     const { registeredAt } = link.registration;
     const [head, ...followers] = rows;
-    const riding = unsaid.filter((row) => row.freshAt > Date.now() - settings.maxAgeMs).slice(-limits.earlierLines);
+    const includedContext = contextRows
+      .filter((row) => row.freshAt > Date.now() - settings.maxAgeMs)
+      .slice(-limits.earlierLines);
     const madeAt = Date.now();
     const consumer = routed.target?.kind ?? conversation.consumer ?? "agent";
     // A Workflow's steps read the text, and a recap that was itself too long is left out.
@@ -140,7 +145,7 @@ export class TurnBuilder {
     const noPictures = await this.whyNoPictures(conversation, rows, routed.target);
     const agent = routed.target?.kind === "agent" ? routed.target.name : settings.agent;
     const turnBytes = settings.turnBytes[agent ?? ""] ?? limits.turnBytes;
-    const content = await this.parts.describer.describe(link, rows, { riding, missed, noPictures, turnBytes });
+    const content = await this.parts.describer.describe(link, rows, { includedContext, missed, noPictures, turnBytes });
     if (!content.text) return this.setAside(rows, "skipped", "empty");
 
     const ready = firstPhase(head.body.usedIds);
@@ -149,15 +154,15 @@ export class TurnBuilder {
     const joinedTo = await knownInTalonAs(sql, conversation, head);
     const turn: TurnContent = { accountId: settings.id, joinedTo, recaps, madeAt, phase, ...content, ...routed };
     if (consumer === "workflow") turn.isForWorkflow = true;
-    const fixed = await write(async (tx) => {
+    const saved = await write(async (tx) => {
       const marked = await updateMessage(tx, head, { reason: phase.name, progress: turn }, conversation);
       const merged = { state: "merged", reason: "merged", parent: head.id } as const;
       for (const row of followers) await updateMessage(tx, row, merged);
-      for (const row of unsaid)
+      for (const row of contextRows)
         await updateMessage(
           tx,
           row,
-          riding.includes(row) ? { ...merged, body: { ...row.body, wasContext: true } } : { state: "skipped" },
+          includedContext.includes(row) ? { ...merged, body: { ...row.body, wasContext: true } } : { state: "skipped" },
         );
       if (!conversation.talonId) await updateConversation(tx, conversation.id, { talonId: head.chat });
       const name = conversation.kind === "dm" && content.senderName;
@@ -169,7 +174,7 @@ export class TurnBuilder {
       return marked;
     }, ONE_MESSAGE);
     this.parts.breaker.forwarding(head);
-    return { head: { ...fixed, progress: turn } };
+    return { head: { ...saved, progress: turn } };
   }
 
   private async whyNoPictures(
@@ -193,8 +198,8 @@ export class TurnBuilder {
   }
 
   /** Takes apart a turn that Talon does not have, so that it is made again of what its messages now say. */
-  async undo(head: TurnRow, reason = "revised"): Promise<Next> {
-    await this.context.write((tx) => takeApart(tx, head, reason));
+  async requeue(head: TurnRow, reason = "revised"): Promise<Next> {
+    await this.context.write((tx) => requeueTurn(tx, head, reason));
     return "more";
   }
 
@@ -213,16 +218,16 @@ export class TurnBuilder {
   }
 
   /** What started no turn, up to the next message that will start one. */
-  private async unsaidBy(rows: Rows): Promise<InboxRow[]> {
+  private async contextFor(rows: Rows): Promise<InboxRow[]> {
     const { sql } = this.context;
     const queue = this.queueOf(rows[0].chat);
-    const unsaid: InboxRow[] = await contextIn(sql, queue);
-    const following = unsaid.length > 0 ? (await queuedIn(sql, queue, rows.length + 1))[rows.length] : undefined;
-    return unsaid.filter(({ id }) => !following || id < following.id);
+    const contextRows: InboxRow[] = await contextIn(sql, queue);
+    const following = contextRows.length > 0 ? (await queuedIn(sql, queue, rows.length + 1))[rows.length] : undefined;
+    return contextRows.filter(({ id }) => !following || id < following.id);
   }
 
   /** The agent needs no note of a change to a text that it never got, or got only after the change. */
-  private async revisesWhatWasNeverSaid({ body: { change }, createdAt }: InboxRow): Promise<boolean> {
+  private async revisesUnforwardedText({ body: { change }, createdAt }: InboxRow): Promise<boolean> {
     if (change.kind !== "edit" && change.kind !== "unsend") return false;
     const { binding, sql } = this.context;
     const turn = await headOfTurn(sql, await findReceived(sql, binding.id, change.target));

@@ -47,7 +47,7 @@ export class TurnCaller {
         const taken = await confirmer.consumerWith(attempt);
         if (taken) return await this.outcomes.forwarded(attempt, "confirmed", taken);
       }
-      if (isOutdated) return await turns.undo(head);
+      if (isOutdated) return await turns.requeue(head);
       const mustWait = phase.name === "ready" && hasPicture(head.progress);
       if (
         mustWait &&
@@ -98,7 +98,7 @@ export class TurnCaller {
     const { crashes } = this.context;
     try {
       if (!(await crashes.whileWaiting(head, "talon", () => resume(this.context, link, resumes))))
-        return await this.parts.turns.undo(head, "run_has_moved_on");
+        return await this.parts.turns.requeue(head, "run_has_moved_on");
     } catch (error) {
       return this.outcomes.failed(attempt, error);
     }

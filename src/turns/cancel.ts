@@ -33,7 +33,7 @@ import { readTranscript } from "../talon/transcript.js";
 import type { Confirmer } from "./confirm.js";
 import { DRIVERS } from "./consumers/drivers.js";
 import { sessionOf } from "./consumers/session.js";
-import { moveToFreshSession } from "./heal.js";
+import { moveToFreshSession } from "./fresh-session.js";
 import type { InboxRow } from "./turn.js";
 
 const FORGOTTEN_KEPT = 5;
@@ -53,7 +53,7 @@ export class Canceller {
         : this.stop(link, row, conversation));
     } catch (error) {
       if (!(error instanceof TalonError)) throw error;
-      if (!error.isPassing && !error.isOutage)
+      if (!error.isTransient && !error.isOutage)
         return this.finish(
           row,
           conversation,

@@ -13,7 +13,7 @@ import { sameMessage } from "../talon/event-id.js";
 import { orNothing } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
 import { readTranscript } from "../talon/transcript.js";
-import type { Taken } from "./consumers/consumer.js";
+import type { AcceptedBy } from "./consumers/consumer.js";
 import { DRIVERS } from "./consumers/drivers.js";
 import type { Liveness } from "./consumers/liveness.js";
 import { sessionOf } from "./consumers/session.js";
@@ -26,16 +26,16 @@ export class Confirmer {
   ) {}
 
   /** What provably has the message, or undefined. Throws while Talon cannot be asked. */
-  consumerWith(attempt: Attempt): Promise<Taken | undefined> {
+  consumerWith(attempt: Attempt): Promise<AcceptedBy | undefined> {
     return this.context.crashes.whileWaiting(attempt.head, "talon", () => this.search(attempt));
   }
 
-  private async search({ link, conversation, head: row }: Attempt): Promise<Taken | undefined> {
+  private async search({ link, conversation, head: row }: Attempt): Promise<AcceptedBy | undefined> {
     const { context, liveness } = this;
     const latest = await latestSessionTurn(context.sql, conversation.id);
     const isUsual = ({ consumer, namespace, agent }: Consumer): boolean =>
       consumer === "session" && namespace === latest?.namespace && agent === latest.agent;
-    const find = (consumer: Taken) => DRIVERS[consumer.consumer].find({ context, link, liveness }, consumer, row);
+    const find = (consumer: AcceptedBy) => DRIVERS[consumer.consumer].find({ context, link, liveness }, consumer, row);
     const usual = latest && (await find(columnsOf(latest, [...CONSUMER_COLUMNS, "connector"])));
     if (usual) return usual;
     for (const consumer of await consumersOf(context.sql, link, conversation)) {
@@ -63,7 +63,7 @@ export class Confirmer {
     const isLast = ({ event }: { event?: string }): boolean => sameMessage(event, latest.event);
     const transcript = await orNothing(readTranscript(link, sessionOf(latest), () => true));
     // Between two turns a Session is at rest for a moment, with our last event still in its queue.
-    const isAboutTo = Date.now() - latest.startedAt < timings.stuckSessionMs && !transcript?.entries.some(isLast);
-    return transcript !== undefined && (transcript.busy || isAboutTo);
+    const isAboutToStart = Date.now() - latest.startedAt < timings.stuckSessionMs && !transcript?.entries.some(isLast);
+    return transcript !== undefined && (transcript.busy || isAboutToStart);
   }
 }

@@ -19,7 +19,7 @@ const readInIsolation = isolated<typeof readDocument>("media/document-job.js", {
   timeoutMs: 60 * SECOND,
   memoryMb: 350,
 });
-const documentsInTurn = pLimit(2);
+const limitDocumentJobs = pLimit(2);
 const LARGEST_CARDS = 5 * MIB;
 const SHOWN = { cards: 20, fields: 30 };
 const FIELD_NAMES: Record<string, string> = {
@@ -64,7 +64,7 @@ export async function textIn(file: Upload, longest: number = limits.turnBytes): 
   // Word wraps an encrypted document in its old container.
   if (file.mediaType === "application/x-cfb") return unread("it is encrypted, or in Word's old format");
   try {
-    const read = await documentsInTurn(() => readInIsolation({ path: file.path, kind, longest }));
+    const read = await limitDocumentJobs(() => readInIsolation({ path: file.path, kind, longest }));
     if (!read.text)
       return unread(
         read.pages ? `none of its ${read.pages.total} page(s) has text. It may be a scan` : "it has no text",

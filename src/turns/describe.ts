@@ -14,7 +14,7 @@ import { limits } from "../support/limits.js";
 import { oneLine, shorten } from "../support/text.js";
 import type { TalonLink } from "../talon/link.js";
 import { inside, LINE_BREAK, note, person, quoted, typed } from "../text/notes.js";
-import type { Attacher, Gathering } from "./attach.js";
+import type { Attacher, TurnFiles } from "./attach.js";
 import type { Line, Shortenable } from "./text.js";
 import { fitted, joinLines, shortenable } from "./text.js";
 import type { InboxRow, TurnContent } from "./turn.js";
@@ -33,23 +33,23 @@ export class Describer {
   ) {}
 
   /**
-   * `riding` are the lines that started no turn and go along with this one. All are given in the order that they
+   * `includedContext` are the lines that started no turn and go along with this one. All are given in the order that they
    * came, after the lines of `missed`.
    */
   async describe(
     link: TalonLink,
     rows: [InboxRow, ...InboxRow[]],
     {
-      riding,
+      includedContext,
       missed,
       ...model
-    }: { riding: InboxRow[]; missed: string[] } & Pick<Gathering, "noPictures" | "turnBytes">,
+    }: { includedContext: InboxRow[]; missed: string[] } & Pick<TurnFiles, "noPictures" | "turnBytes">,
   ): Promise<Pick<TurnContent, "text" | "attachments" | "senderName">> {
-    const files: Gathering = { link, objects: [], ...model };
+    const files: TurnFiles = { link, objects: [], ...model };
     const earlier: Line[] = [];
     const now: Line[] = [];
     let saysAnything = false;
-    for (const row of [...rows, ...riding].sort((a, b) => a.id - b.id)) {
+    for (const row of [...rows, ...includedContext].sort((a, b) => a.id - b.id)) {
       const isOwn = rows.includes(row);
       const line = await this.line(row, isOwn ? files : undefined);
       if (!line) continue;
@@ -83,13 +83,13 @@ export class Describer {
   }
 
   /** Without `files`, its attachments are only named. */
-  private async line(row: InboxRow, files: Gathering | undefined): Promise<Shortenable | undefined> {
+  private async line(row: InboxRow, files: TurnFiles | undefined): Promise<Shortenable | undefined> {
     const { change } = row.body;
     if (change.kind === "prompt") return joinLines([this.promptNote(change), shortenable(change.text, typed)]);
     const lines =
       change.kind === "message"
         ? await this.message(row, change, files)
-        : [await this.happening(row)].filter(Boolean).map((words) => shortenable(words));
+        : [await this.describeChange(row)].filter(Boolean).map((words) => shortenable(words));
     if (lines.length === 0) return undefined;
     if (row.body.byOwner && !isSelfChat(this.context, change))
       lines.unshift(note("From the account's owner", ", in whose name you write. The chat sees this, and your answer"));
@@ -103,7 +103,7 @@ export class Describer {
   private async message(
     row: InboxRow,
     { text, card, attachments, replyTo, chat }: Message,
-    files: Gathering | undefined,
+    files: TurnFiles | undefined,
   ): Promise<Line[]> {
     const lines: Line[] = card ? [note("App card", `: ${inside(card)}`)] : [];
     if (text) lines.push(shortenable(text, typed));
@@ -124,7 +124,7 @@ export class Describer {
       else if (unheard) lines.push(note("Transcript", `: not available because ${unheard}`));
     }
     if (lines.length > 0 && replyTo)
-      lines.unshift(note("In reply to", ` ${pointAt(await this.quote(replyTo, chat.id))}`));
+      lines.unshift(note("In reply to", ` ${describeQuote(await this.quote(replyTo, chat.id))}`));
     return lines;
   }
 
@@ -137,7 +137,7 @@ export class Describer {
     return note("Prompt from", ` ${source}. The chat has not seen it, and gets your answer.${late}`);
   }
 
-  private async happening({ body: { change, before = "" } }: InboxRow): Promise<string> {
+  private async describeChange({ body: { change, before = "" } }: InboxRow): Promise<string> {
     switch (change.kind) {
       case "edit":
         return (
@@ -149,7 +149,7 @@ export class Describer {
         return note("Unsent their message", ` ${quoted(before)}`);
       case "reaction": {
         const reaction = inside(change.reaction, 40);
-        const target = pointAt(await this.quote(change.target, change.chat.id));
+        const target = describeQuote(await this.quote(change.target, change.chat.id));
         return change.removed
           ? note("Took back", ` a ${reaction} tapback on ${target}`)
           : note("Reacted with", ` ${reaction} to ${target}`);
@@ -186,7 +186,7 @@ export class Describer {
   }
 }
 
-function pointAt(quote: Quote | undefined): string {
+function describeQuote(quote: Quote | undefined): string {
   const whose = quote?.fromAgent ? "your message" : "an earlier message";
   return quote?.text ? `${whose}: ${quoted(quote.text)}` : whose;
 }

@@ -88,7 +88,7 @@ export class Forwarder {
     if (hasTurn(head))
       return isDeepStrictEqual(head.progress.target, target)
         ? this.caller.tryAgain({ link, conversation, head })
-        : turns.undo(head, "rerouted");
+        : turns.requeue(head, "rerouted");
     const queue = { binding: binding.id, direction: "in", chat: head.chat } as const;
     const others: InboxRow[] = isLast || settings.mergeWindowMs === 0 ? [] : await queuedIn(sql, queue, MERGE_LIMIT);
     const queued: [InboxRow, ...InboxRow[]] = [head, ...others.filter(({ id }) => id !== head.id)];

@@ -15,7 +15,7 @@ import { limits } from "../support/limits.js";
 import { note } from "../text/notes.js";
 import { headOfTurn, type TurnContent } from "./turn.js";
 
-const LOOKED_AT = 200;
+const SCAN_LIMIT = 200;
 
 type LastTurn = Pick<TurnContent, "madeAt" | "recaps">;
 
@@ -34,7 +34,7 @@ export async function missedMessages(
   )
     return { missed: [] };
   const chats = await chatsIn(sql, conversation);
-  const latest = await pageEntries(sql, { binding: binding.id, chats, limit: LOOKED_AT });
+  const latest = await pageEntries(sql, { binding: binding.id, chats, limit: SCAN_LIMIT });
   const recent = latest.filter((entry) => isRemembered(entry, conversation));
   const last = await lastTurnIn(sql, recent);
   const wasReplaced = async ({ madeAt, recaps }: LastTurn): Promise<boolean> =>
@@ -83,7 +83,7 @@ async function lastTurnIn(sql: Sql, entries: ShownEntry[]): Promise<LastTurn | u
 
 /** Only the answer to the last turn could show that, as when the Connector was given another agent. */
 async function hasJustBeenReplaced(sql: Sql, { id }: Conversation): Promise<boolean> {
-  const [latest, ...earlier] = await latestTurns(sql, id, LOOKED_AT);
+  const [latest, ...earlier] = await latestTurns(sql, id, SCAN_LIMIT);
   // A chat that is moved back finds its earlier Session, which remembers.
   const isNew = earlier.every(({ session }) => session !== latest?.session);
   return Boolean(earlier[0]?.session && latest?.continuity === "reuse" && isNew);

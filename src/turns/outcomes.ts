@@ -20,11 +20,11 @@ import { consumerOf, describeConsumer } from "../talon/connectors.js";
 import { TalonError } from "../talon/failure.js";
 import { deleteSession } from "../talon/sessions.js";
 import type { Confirmer } from "./confirm.js";
-import type { Taken } from "./consumers/consumer.js";
+import type { AcceptedBy } from "./consumers/consumer.js";
 import { sessionOf } from "./consumers/session.js";
 import { eventIdOf } from "./event.js";
 import type { TurnOutcome } from "./phase.js";
-import { firstLookMs } from "./record.js";
+import { firstCheckMs } from "./record.js";
 import { noteResumed } from "./resume.js";
 import type { Router } from "./router.js";
 import type { Attempt, TurnContent } from "./turn.js";
@@ -133,7 +133,7 @@ export class TurnOutcomes {
     );
   }
 
-  async forwarded({ link, conversation, head }: Attempt, reason: string, taken?: Taken): Promise<StepResult> {
+  async forwarded({ link, conversation, head }: Attempt, reason: string, taken?: AcceptedBy): Promise<StepResult> {
     const { binding, health, monitor, writeWithRetry, settings, sql } = this.context;
     health.setTalon(undefined);
     const turn = { event: eventIdOf(head), ...UNKNOWN_CONSUMER, ...taken };
@@ -156,7 +156,7 @@ export class TurnOutcomes {
         sender: starterOf(head.body),
         startedAt: Date.now(),
         state: isWatched ? "running" : "done",
-        checkAt: isWatched ? Date.now() + firstLookMs(this.context) : null,
+        checkAt: isWatched ? Date.now() + firstCheckMs(this.context) : null,
         ...turn,
       });
       const consumer = turn.consumer === "session" ? null : turn.consumer;

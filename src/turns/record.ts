@@ -23,7 +23,7 @@ import { addTokens } from "../store/usage.js";
 import { shortHash } from "../support/crypto.js";
 import { isSilence, modelText } from "../text/model-text.js";
 import type { FoundReply, Observation, TurnReport } from "./consumers/consumer.js";
-import { heal } from "./heal.js";
+import { retryInFreshSession } from "./fresh-session.js";
 
 const PLACED_AT_ONCE = 500;
 /** The wait between looks grows with the wait for an answer, up to this many times the shortest. */
@@ -31,11 +31,11 @@ const LONGEST_INTERVAL = 10;
 /** After one text of progress, the next waits this many times as long. */
 const PROGRESS_BACKOFF = 4;
 
-export function firstLookMs(context: AccountContext): number {
-  return (nextLook(context, { startedAt: Date.now() }) ?? 0) - Date.now();
+export function firstCheckMs(context: AccountContext): number {
+  return (nextCheckAt(context, { startedAt: Date.now() }) ?? 0) - Date.now();
 }
 
-export function nextLook(
+export function nextCheckAt(
   { settings, timings }: AccountContext,
   { startedAt }: Pick<StoredTurn, "startedAt">,
 ): number | null {
@@ -65,21 +65,22 @@ export async function recordObservation(
     if (outcome === "retried" && report.failure?.key) retried.add(report.failure.key);
   }
   if (!to) return;
-  if (replies.length > 0) await keepPlacesOfOthers(tx, to);
+  if (replies.length > 0) await positionOtherDeliveries(tx, to);
   let position = 0;
   for (const reply of replies) {
     position = Math.max(position + 1, reply.createdAt);
     // A failure that is being mended is stored too, so that its post is taken for a repeat.
-    await place(tx, reply, { to, position, mayRecover: mayRecover || retried.has(reply.key) });
+    await positionReply(tx, reply, { to, position, mayRecover: mayRecover || retried.has(reply.key) });
   }
   for (const key of retried) {
     const row = await findMessage(tx, outboxScope(to.binding), key);
     if (row?.state === "queued") await updateMessage(tx, row, { state: "skipped", ...causeOf("retried") });
   }
   // Where Talon does not report a failure to the chat, we do, as Talon would have. One notice serves all that failed together.
-  const untold = failed.find(({ failure }) => !failure?.key);
-  const modelError = untold?.failure?.error;
-  if (untold) await enqueue(tx, to, "agent", { key: failureKey(untold), text: modelError, modelError, endsTurn: true });
+  const needsNotice = failed.find(({ failure }) => !failure?.key);
+  const modelError = needsNotice?.failure?.error;
+  if (needsNotice)
+    await enqueue(tx, to, "agent", { key: failureKey(needsNotice), text: modelError, modelError, endsTurn: true });
 }
 
 function failureKey({ turn, failure }: TurnReport): string {
@@ -94,7 +95,7 @@ async function recordReport(
 ): Promise<"failed" | "retried" | undefined> {
   const { turn, usage, failure, question, checkpoint = turn.checkpoint, run = turn.run } = report;
   if (turn.state === "cancelled") return undefined;
-  const checkAt = isOpen(report) ? nextLook(context, turn) : null;
+  const checkAt = isOpen(report) ? nextCheckAt(context, turn) : null;
   const state = isOpen(report) && !checkAt ? "done" : report.state;
   const tokens = Math.max(turn.tokens, usage?.tokens ?? 0);
   const progressAt = to && (await sendProgress(tx, to, report)) ? Date.now() : turn.progressAt;
@@ -118,7 +119,7 @@ async function recordReport(
     await updateConversation(tx, to.id, { awaitsAnswer: 1 });
   }
   if (!hasJustEnded || !failure) return undefined;
-  if (!(await heal(tx, context, report))) return "failed";
+  if (!(await retryInFreshSession(tx, context, report))) return "failed";
   await updateTurn(tx, { ...turn, ...changed }, { state: "cancelled" });
   return "retried";
 }
@@ -159,7 +160,7 @@ async function sendProgress(tx: Tx, to: Conversation, { turn, progress }: TurnRe
 }
 
 /** Deliveries that are in no transcript go by when they came, on the same scale, so that none is overtaken. */
-async function keepPlacesOfOthers(tx: Tx, { binding, chat }: Conversation): Promise<void> {
+async function positionOtherDeliveries(tx: Tx, { binding, chat }: Conversation): Promise<void> {
   for (const row of await queuedIn<Reply, Plan>(tx, { binding: binding.id, direction: "out", chat }, PLACED_AT_ONCE)) {
     const isOther = row.position === UNPLACED && (row.progress || !(row.body.session ?? row.body.event));
     if (isOther) await updateMessage(tx, row, { position: row.createdAt * 1000 });
@@ -167,7 +168,7 @@ async function keepPlacesOfOthers(tx: Tx, { binding, chat }: Conversation): Prom
 }
 
 /** Gives a reply its place in the chat's queue, by Talon's order. One that never came is queued there. */
-async function place(
+async function positionReply(
   tx: Tx,
   { key, createdAt, turn, text, files, event, modelError }: FoundReply,
   { to, position, mayRecover }: { to: Conversation; position: number; mayRecover: boolean },

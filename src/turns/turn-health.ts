@@ -13,7 +13,7 @@ import { shorten } from "../support/text.js";
 import { DAY } from "../support/time.js";
 import { describeConsumer } from "../talon/connectors.js";
 
-const LOOKED_AT = 50;
+const SCAN_LIMIT = 50;
 /** These fail every turn, so one is enough to know. */
 const REFUSES_US =
   /api.?key|unauthori[sz]ed|authenticat|insufficient.quota|billing|model.* (not found|does not exist)/i;
@@ -24,7 +24,7 @@ export async function problemOfTurns(context: AccountContext): Promise<Problem |
   if (accountTokensPerDay >= settings.accountTokensPerDay)
     return { ...causeOf("account_tokens_per_day"), remedy: "Raise it and reload, or wait until tomorrow." };
 
-  const turns = await endedTurns(sql, binding.id, { since: Date.now() - DAY, limit: LOOKED_AT });
+  const turns = await endedTurns(sql, binding.id, { since: Date.now() - DAY, limit: SCAN_LIMIT });
   for (const who of new Set(turns.map(describeConsumer))) {
     const [latest, ...earlier] = turns.filter((turn) => describeConsumer(turn) === who);
     if (!latest?.failure) continue;

@@ -67,7 +67,7 @@ export function talonChatOf({ chat, progress }: InboxRow): ChatId {
 }
 
 /** Queues the messages of a turn again, so that a new turn is made of what they now say. */
-export async function takeApart(tx: Tx, head: TurnRow, reason: string, more: Partial<Received> = {}): Promise<void> {
+export async function requeueTurn(tx: Tx, head: TurnRow, reason: string, more: Partial<Received> = {}): Promise<void> {
   const usedIds = head.progress.phase.generation + 1;
   // An edit or an unsend may have come since the head was read, and that counts as no update.
   const { body } = (await getMessage<Received, TurnContent>(tx, head.id)) ?? head;

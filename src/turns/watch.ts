@@ -23,8 +23,8 @@ import { readTranscript } from "../talon/transcript.js";
 import type { Turns } from "./consumers/consumer.js";
 import { DRIVERS } from "./consumers/drivers.js";
 import type { Liveness } from "./consumers/liveness.js";
-import { rejectionIn, takesNoPictures } from "./heal.js";
-import { nextLook, recordObservation } from "./record.js";
+import { rejectionIn, takesNoPictures } from "./fresh-session.js";
+import { nextCheckAt, recordObservation } from "./record.js";
 import { problemOfTurns } from "./turn-health.js";
 
 const TURNS_AT_ONCE = 16;
@@ -61,17 +61,17 @@ export class TurnWatcher {
     const { sql, timings } = this.context;
     const { session, event = "" } = head.body;
     const text = session && ((await entryOf(sql, head.id))?.text ?? "");
-    const isPatient = Date.now() - Math.max(head.createdAt, this.startedAt) < timings.transcriptPatienceMs;
+    const mayStillWait = Date.now() - Math.max(head.createdAt, this.startedAt) < timings.transcriptPatienceMs;
     try {
       if (!session) await this.checkAnswerTo(link, head, await turnOfEvent(sql, conversation.id, event));
       else if (text && !text.includes("Error:")) await this.checkSession(link, conversation.id, session.id);
       // A model can fail before its turn has a row, and without the row the turn could not be made again.
-      else if (isPatient && rejectionIn(text ?? "") && (await headUnderWay(sql, conversation))) return false;
+      else if (mayStillWait && rejectionIn(text ?? "") && (await headUnderWay(sql, conversation))) return false;
       else await this.checkFailure(link, head, { conversation, session, text: text ?? "" });
       return true;
     } catch (error) {
       if (!(error instanceof TalonError)) throw error;
-      if (error.isPassing && isPatient) return false;
+      if (error.isTransient && mayStillWait) return false;
       await this.markFailure(head, looksFailed(text ?? ""));
       return true;
     }
@@ -86,7 +86,7 @@ export class TurnWatcher {
   private async checkSession(link: TalonLink, conversation: ConversationId, session: string): Promise<void> {
     const { binding, sql } = this.context;
     const turns = await turnsToCheck(sql, { binding: binding.id, conversation, session });
-    for (const group of lookedAtTogether(turns.filter((turn) => turn.session))) await this.check(link, group);
+    for (const group of groupBySession(turns.filter((turn) => turn.session))) await this.check(link, group);
   }
 
   /** Reasoning that a failure cut short is removed with the failure's words, so a reply with no text may be one too. */
@@ -120,19 +120,19 @@ export class TurnWatcher {
     const due = watched.filter((turn) => (turn.checkAt ?? 0) <= Date.now());
     if (due.length === 0) return watched[0]?.checkAt ? watched[0].checkAt - Date.now() : UNTIL_WOKEN;
     await Promise.all(
-      lookedAtTogether(due).map(async (group) => this.checkOrPutOff(link, await this.withOthersOf(group))),
+      groupBySession(due).map(async (group) => this.checkOrReschedule(link, await this.withSessionTurns(group))),
     );
     return 0;
   }
 
   /** With the turns of the same Session that are not due yet. */
-  private async withOthersOf(group: Turns): Promise<Turns> {
+  private async withSessionTurns(group: Turns): Promise<Turns> {
     const [{ binding, conversation, session }] = group;
     const all = session ? await turnsToCheck(this.context.sql, { binding, conversation, session }) : [];
-    return lookedAtTogether(all.filter((turn) => turn.session === session))[0] ?? group;
+    return groupBySession(all.filter((turn) => turn.session === session))[0] ?? group;
   }
 
-  private async checkOrPutOff(link: TalonLink, turns: Turns): Promise<void> {
+  private async checkOrReschedule(link: TalonLink, turns: Turns): Promise<void> {
     try {
       await this.check(link, turns);
     } catch (error) {
@@ -143,7 +143,7 @@ export class TurnWatcher {
       // Put back either way, so that a turn which cannot be read does not keep the others from being looked at.
       await this.context.write(async (tx) => {
         for (const turn of turns) {
-          const checkAt = isDown || error.isPassing ? nextLook(this.context, turn) : null;
+          const checkAt = isDown || error.isTransient ? nextCheckAt(this.context, turn) : null;
           await updateTurn(tx, turn, { checkAt, state: isOpen(turn) && !checkAt ? "done" : turn.state });
         }
       });
@@ -173,7 +173,7 @@ export class TurnWatcher {
 }
 
 /** The turns of one Session share a transcript. Any other turn stands alone. */
-function lookedAtTogether(turns: StoredTurn[]): Turns[] {
+function groupBySession(turns: StoredTurn[]): Turns[] {
   const groups = new Map<string, StoredTurn[]>();
   for (const turn of turns) {
     const key = turn.session ? `${turn.conversation} ${turn.session}` : String(turn.id);

@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { termsOf, termsSought } from "../../src/store/terms.js";
+import { queryTerms, termsOf } from "../../src/store/terms.js";
 
 it("finds any text by itself, with terms that no database could take for syntax", () => {
   fc.assert(
     fc.property(fc.string({ unit: "binary" }), (text) => {
-      const sought = termsSought(text);
+      const sought = queryTerms(text);
       expect(termsOf(text).split(" ")).toEqual(expect.arrayContaining(sought));
       expect(sought.join("")).not.toMatch(/[\s"'\\*:&|!()^\0-]/);
     }),

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { rejectionIn } from "../../src/turns/heal.js";
+import { rejectionIn } from "../../src/turns/fresh-session.js";
 import { answerFor } from "../../src/turns/pause-answer.js";
 
 it.each([

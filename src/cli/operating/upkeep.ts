@@ -2,7 +2,7 @@ import * as api from "../../gen/talon_imessage/admin/v1/admin_pb.js";
 import { table, time } from "../format.js";
 import { forAccount, type Operator, positiveNumber, withLimit } from "./operator.js";
 
-function howItFared({ name, changed, error }: api.ReloadedReplica): string {
+function describeReload({ name, changed, error }: api.ReloadedReplica): string {
   const replica = name ? `The replica on ${name}` : "Another replica";
   return error ? `${replica} has not reloaded: ${error}` : `${replica} changed ${changed.join(", ") || "nothing"}.`;
 }
@@ -22,10 +22,10 @@ export function upkeepCommands(cli: Operator): void {
         ...accounts.map(({ id, change, detail }) => `Account ${id} (${change}): ${detail}`),
         ...needsRestart.map((key) => `Needs a restart: ${key}.`),
       ];
-      const report = [lines.join("\n") || "Nothing has changed.", ...otherReplicas.map(howItFared)];
+      const report = [lines.join("\n") || "Nothing has changed.", ...otherReplicas.map(describeReload)];
       cli.show(api.ReloadResponseSchema, result, report.join("\n"));
-      const isDeaf = accounts.some(({ change, hears }) => change !== "removed" && !hears);
-      if (isDeaf || otherReplicas.some(({ error }) => error)) cli.run.exitCode = 1;
+      const isAnyDisconnected = accounts.some(({ change, hears }) => change !== "removed" && !hears);
+      if (isAnyDisconnected || otherReplicas.some(({ error }) => error)) cli.run.exitCode = 1;
     });
   cli
     .command("reseal", "Seal all stored credentials with the current secretKey", "")

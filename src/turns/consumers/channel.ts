@@ -14,7 +14,7 @@ import type { SessionRef, Transcript } from "../../talon/transcript.js";
 import { readTranscript, repliesIn, totalUsage } from "../../talon/transcript.js";
 import { isTryOf } from "../event.js";
 import { talonChatOf } from "../turn.js";
-import type { Asking, ConsumerDriver, TurnReport } from "./consumer.js";
+import type { ConsumerDriver, DriverEnv, TurnReport } from "./consumer.js";
 import { LOST } from "./liveness.js";
 
 async function sessionsFor(link: TalonLink, consumer: Consumer, chat: ChatId): Promise<SessionOrigin[]> {
@@ -27,22 +27,22 @@ async function sessionOfTurn(link: TalonLink, turn: StoredTurn): Promise<string 
 
 export const channelDriver: ConsumerDriver = {
   /** A cut call can store the message in the Channel and start nothing, so only a Session that is at work counts. */
-  async find(asking, consumer, row) {
-    const sessions = (await orNothing(sessionsFor(asking.link, consumer, talonChatOf(row)))) ?? [];
+  async find(env, consumer, row) {
+    const sessions = (await orNothing(sessionsFor(env.link, consumer, talonChatOf(row)))) ?? [];
     for (const session of sessions.filter(({ firstEvent }) => isTryOf(row, firstEvent)))
-      if (await hasBegun(asking, session)) return { ...consumer, run: session.id, event: session.firstEvent };
+      if (await hasBegun(env, session)) return { ...consumer, run: session.id, event: session.firstEvent };
     return undefined;
   },
 
-  async observe(asking, [turn]) {
-    const { link, context } = asking;
+  async observe(env, [turn]) {
+    const { link, context } = env;
     // Listing an agent's Sessions is costly, and what it has published names its Session.
     const run =
       turn.run ?? (await publishedFor(link, turn, turn.event))[0]?.session ?? (await sessionOfTurn(link, turn));
     const session = { ...turn, id: run ?? "" };
     const transcript = run ? await readTranscript(link, session, () => false) : { busy: false, entries: [] };
     const report = {
-      ...(await reportOn(asking, turn, session, transcript)),
+      ...(await reportOn(env, turn, session, transcript)),
       run,
       usage: totalUsage(repliesIn(transcript).map(({ usage }) => usage)),
     };
@@ -67,7 +67,7 @@ export const channelDriver: ConsumerDriver = {
 };
 
 async function reportOn(
-  { link, liveness }: Asking,
+  { link, liveness }: DriverEnv,
   turn: StoredTurn,
   session: SessionRef,
   transcript: Transcript,
@@ -77,12 +77,12 @@ async function reportOn(
   let failure: TurnReport["failure"];
   if (answer?.error) failure = { error: answer.error };
   else if (transcript.busy) failure = await liveness.failureOf(link, session, { ...turn, transcript });
-  else if (liveness.hasRestedTooLong(transcript, turn)) failure = LOST;
+  else if (liveness.hasBeenIdleTooLong(transcript, turn)) failure = LOST;
   return { turn, failure, state: failure ? "failed" : "running" };
 }
 
 /** One that is busy with nobody working is revived. If that does not help, the event goes again. */
-async function hasBegun({ link, context: { stopping, timings } }: Asking, session: SessionOrigin): Promise<boolean> {
+async function hasBegun({ link, context: { stopping, timings } }: DriverEnv, session: SessionOrigin): Promise<boolean> {
   const giveUpAt = Date.now() + timings.lostTurnMs;
   for (;;) {
     const transcript = await orNothing(readTranscript(link, session, () => true));

@@ -12,14 +12,14 @@ import type { Failure, Liveness } from "./liveness.js";
 
 export interface ConsumerDriver {
   /** After a call that was cut: where the event provably is, or undefined. Throws while Talon cannot be asked. */
-  find(asking: Asking, consumer: Taken, row: TurnRow): Promise<Taken | undefined>;
+  find(env: DriverEnv, consumer: AcceptedBy, row: TurnRow): Promise<AcceptedBy | undefined>;
   /** What has become of these turns. A Session's are given together, and any other alone. */
-  observe(asking: Asking, turns: Turns): Promise<Observation>;
+  observe(env: DriverEnv, turns: Turns): Promise<Observation>;
   /** Ends a turn, as far as Talon can. */
   stop(link: TalonLink, turn: StoredTurn): Promise<void>;
 }
 
-export interface Asking {
+export interface DriverEnv {
   context: AccountContext;
   link: TalonLink;
   liveness: Liveness;
@@ -29,7 +29,7 @@ export interface Asking {
 export type Turns = [StoredTurn, ...StoredTurn[]];
 
 /** Where an event went. */
-export type Taken = Consumer & Partial<Pick<StoredTurn, "connector" | "session" | "run" | "event">>;
+export type AcceptedBy = Consumer & Partial<Pick<StoredTurn, "connector" | "session" | "run" | "event">>;
 
 export interface Observation {
   /** What Talon has posted to us, or has tried to. Oldest first. */

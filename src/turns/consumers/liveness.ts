@@ -78,7 +78,7 @@ export class Liveness {
   }
 
   /** For a Session that is at rest with no answer. Between two turns it is so for a moment, with the event still in its queue. */
-  hasRestedTooLong({ entries }: Transcript, { startedAt }: StoredTurn): boolean {
+  hasBeenIdleTooLong({ entries }: Transcript, { startedAt }: StoredTurn): boolean {
     const lastReplyAt = (entries.findLast(({ reply }) => reply)?.createdAt ?? 0) / 1000;
     return Date.now() - Math.max(startedAt, lastReplyAt) > this.timings.lostTurnMs;
   }

@@ -14,7 +14,7 @@ import { readTranscript, totalUsage } from "../../talon/transcript.js";
 import { isTryOf } from "../event.js";
 import type { TurnRow } from "../turn.js";
 import { talonChatOf } from "../turn.js";
-import type { Asking, ConsumerDriver, FoundReply, TurnReport, Turns } from "./consumer.js";
+import type { ConsumerDriver, DriverEnv, FoundReply, TurnReport, Turns } from "./consumer.js";
 import { CLOCK_SLACK_MS } from "./consumer.js";
 import { LOST } from "./liveness.js";
 
@@ -27,20 +27,21 @@ export function sessionOf({
 }
 
 export const sessionDriver: ConsumerDriver = {
-  async find(asking, consumer, row) {
-    const { link, context } = asking;
+  async find(env, consumer, row) {
+    const { link, context } = env;
     const giveUpAt = Date.now() + context.timings.stuckSessionMs;
     const { session: known } = consumer;
-    if (known && (await shows(asking, sessionOf({ ...consumer, session: known }), row, giveUpAt))) return consumer;
+    if (known && (await transcriptHasTurn(env, sessionOf({ ...consumer, session: known }), row, giveUpAt)))
+      return consumer;
     // The cut call may have been the one that made the Session, and then we never learnt its id.
     const sessions = (await orNothing(sessionsOfChat(link, consumer, talonChatOf(row)))) ?? [];
     const likely = sessions.find(({ firstEvent }) => isTryOf(row, firstEvent)) ?? sessions[0];
-    if (!likely || likely.id === known || !(await shows(asking, likely, row, giveUpAt))) return undefined;
+    if (!likely || likely.id === known || !(await transcriptHasTurn(env, likely, row, giveUpAt))) return undefined;
     return { ...consumer, session: likely.id, continuity: "", replyMode: likely.replyMode };
   },
 
-  async observe(asking, turns) {
-    const { link, context } = asking;
+  async observe(env, turns) {
+    const { link, context } = env;
     const [oldest] = turns;
     // It is shared, so nothing in it can be told to be this chat's.
     if (isPinned(oldest))
@@ -54,7 +55,7 @@ export const sessionDriver: ConsumerDriver = {
     const transcript = await readTranscript(link, sessionOf(oldest), isStart);
     const finished = finishedReplies(transcript, isStart, turns);
     const reports: TurnReport[] = [];
-    for (const turn of turns) reports.push(await reportOn(asking, transcript, turn, turn === turns.at(-1)));
+    for (const turn of turns) reports.push(await reportOn(env, transcript, turn, turn === turns.at(-1)));
 
     // It stays before a turn that is still open, whose tokens are counted from its own event on.
     const open = reports.find(isOpen)?.turn;
@@ -62,7 +63,7 @@ export const sessionDriver: ConsumerDriver = {
     const checkpoint = finished.findLast(({ index }) => openAt < 0 || index < openAt)?.key ?? oldest.checkpoint;
     const replies = finished.filter(({ isPosted }) => isPosted);
     const mayRecover =
-      isOursToSend(context, oldest) && (await isAnyMissing(context, replies)) && (await isThisChats(asking, oldest));
+      isOursToSend(context, oldest) && (await isAnyMissing(context, replies)) && (await belongsToChat(env, oldest));
     return { replies, mayRecover, reports: reports.map((report) => ({ ...report, checkpoint })) };
   },
 
@@ -75,14 +76,14 @@ function isOursToSend({ settings }: AccountContext, { replyMode }: StoredTurn): 
 }
 
 async function reportOn(
-  asking: Asking,
+  env: DriverEnv,
   transcript: Transcript,
   turn: StoredTurn,
   isLatest: boolean,
 ): Promise<TurnReport> {
-  const { link, liveness } = asking;
-  const isAsking = (entry: TranscriptMessage): boolean => sameMessage(entry.event, turn.event);
-  const askedAt = transcript.entries.findLastIndex(isAsking);
+  const { link, liveness } = env;
+  const isItsEvent = (entry: TranscriptMessage): boolean => sameMessage(entry.event, turn.event);
+  const askedAt = transcript.entries.findLastIndex(isItsEvent);
   const later = askedAt < 0 ? [] : transcript.entries.slice(askedAt + 1);
   // A text that comes during a turn splits it, and what follows is counted for that text.
   const nextAsked = later.findIndex(({ event }) => event);
@@ -107,10 +108,10 @@ async function reportOn(
       ? { turn, usage, failure, state: "failed" }
       : { turn, usage, state: "running", progress: progressIn(own, turn) };
   }
-  if (!liveness.hasRestedTooLong(transcript, turn)) return { turn, usage, state: "running" };
+  if (!liveness.hasBeenIdleTooLong(transcript, turn)) return { turn, usage, state: "running" };
   // Only a transcript that was read back far enough can show that there is no answer.
-  const whole = askedAt < 0 ? await readTranscript(link, sessionOf(turn), isAsking) : transcript;
-  if (askedAt < 0 && whole.entries.some(isAsking)) return reportOn(asking, whole, turn, isLatest);
+  const whole = askedAt < 0 ? await readTranscript(link, sessionOf(turn), isItsEvent) : transcript;
+  if (askedAt < 0 && whole.entries.some(isItsEvent)) return reportOn(env, whole, turn, isLatest);
   // After a failure, Talon leaves what is queued until the next event. The person has been told of that failure.
   const last = whole.entries.at(-1);
   const isBehindFailure = last?.reply?.error && last.createdAt / 1000 > turn.startedAt - SECOND;
@@ -157,7 +158,7 @@ async function isAnyMissing({ sql, binding }: AccountContext, replies: FoundRepl
 }
 
 /** A Connector may pin a Session without saying so. Only one that our own event made is then known to be ours. */
-async function isThisChats({ link, context }: Asking, turn: StoredTurn): Promise<boolean> {
+async function belongsToChat({ link, context }: DriverEnv, turn: StoredTurn): Promise<boolean> {
   const origin = await originOf(link, sessionOf(turn), turn.chat);
   return (
     origin !== undefined &&
@@ -170,8 +171,8 @@ async function isThisChats({ link, context }: Asking, turn: StoredTurn): Promise
  * answered. So it counts only once the Session is at rest or has replied, and a Session that stays
  * busy is waited for only while its typing shows that the turn is merely long.
  */
-async function shows(
-  { link, context, liveness }: Asking,
+async function transcriptHasTurn(
+  { link, context, liveness }: DriverEnv,
   session: SessionRef,
   row: TurnRow,
   giveUpAt: number,

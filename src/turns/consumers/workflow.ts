@@ -13,7 +13,7 @@ import { LABEL, readTranscript, repliesIn, totalUsage } from "../../talon/transc
 import type { Run, RunStep } from "../../talon/workflows.js";
 import { cancelRun, getRun, hasEnded, runsOf } from "../../talon/workflows.js";
 import { isTryOf } from "../event.js";
-import type { Asking, ConsumerDriver, TurnReport } from "./consumer.js";
+import type { ConsumerDriver, DriverEnv, TurnReport } from "./consumer.js";
 import { CLOCK_SLACK_MS } from "./consumer.js";
 import { LOST, STALLED } from "./liveness.js";
 
@@ -41,15 +41,15 @@ export function openPause({ status, steps }: Run): RunStep | undefined {
 }
 
 export const workflowDriver: ConsumerDriver = {
-  async find(asking, consumer, row) {
-    for await (const run of runsOf(asking.link, consumer, row.progress.madeAt - CLOCK_SLACK_MS))
-      if (isTryOf(row, eventOfRun(run)) && (await hasBegun(asking, consumer, run.id)))
+  async find(env, consumer, row) {
+    for await (const run of runsOf(env.link, consumer, row.progress.madeAt - CLOCK_SLACK_MS))
+      if (isTryOf(row, eventOfRun(run)) && (await hasBegun(env, consumer, run.id)))
         return { ...consumer, run: run.id, event: eventOfRun(run) };
     return undefined;
   },
 
-  async observe(asking, [turn]) {
-    const { link, context } = asking;
+  async observe(env, [turn]) {
+    const { link, context } = env;
     const id = await runOfTurn(link, turn);
     if (!id) return { replies: [], mayRecover: false, reports: [{ turn, state: "failed", failure: LOST }] };
     const run = await getRun(link, turn, id);
@@ -60,7 +60,7 @@ export const workflowDriver: ConsumerDriver = {
     }
     const said = steps.flatMap(({ transcript }) => repliesIn(transcript));
     const report = {
-      ...(await reportOn(asking, turn, run, steps)),
+      ...(await reportOn(env, turn, run, steps)),
       run: id,
       usage: totalUsage(said.map(({ usage }) => usage)),
     };
@@ -90,7 +90,7 @@ function withoutPreambles(text: string, { preambles, text: answer }: TranscriptR
 }
 
 async function reportOn(
-  { link, liveness, context }: Asking,
+  { link, liveness, context }: DriverEnv,
   turn: StoredTurn,
   run: Run,
   steps: StepTranscript[],
@@ -117,7 +117,7 @@ async function reportOn(
 
 /** A cut call can leave a run queued for good. It is cancelled, so that it cannot run beside the next try. */
 async function hasBegun(
-  { link, context: { stopping, timings } }: Asking,
+  { link, context: { stopping, timings } }: DriverEnv,
   workflow: Consumer,
   id: string,
 ): Promise<boolean> {

@@ -10,10 +10,10 @@ import type { StoredTurn } from "../store/turns.js";
 import { shortHash } from "../support/crypto.js";
 import type { TurnReport } from "./consumers/consumer.js";
 import type { TurnContent } from "./turn.js";
-import { hasTurn, takeApart } from "./turn.js";
+import { hasTurn, requeueTurn } from "./turn.js";
 
 /** Talon passes on a model's error without its HTTP status, so only its words can say what it was. */
-const PASSING =
+const TRANSIENT =
   /rate.?limit|quota|per min|too many requests|overloaded|capacity|api.?key|unauthori[sz]ed|authenticat|permission|billing|credit|timed? ?out|unavailable|does not exist|\b(401|403|429|502|503|504)\b/i;
 const REJECTIONS: [Rejection, RegExp][] = [
   [
@@ -29,7 +29,7 @@ export const MOST_REJECTIONS = 2;
 
 /** Undefined for a failure that a fresh Session would not cure. */
 export function rejectionIn(error: string): Rejection | undefined {
-  return PASSING.test(error) ? undefined : REJECTIONS.find(([, words]) => words.test(error))?.[0];
+  return TRANSIENT.test(error) ? undefined : REJECTIONS.find(([, words]) => words.test(error))?.[0];
 }
 
 /** As opposed to one picture that it could not read. */
@@ -43,7 +43,11 @@ export async function moveToFreshSession(tx: Tx, { conversation, session }: Stor
 }
 
 /** Whether the turn is made again, in which case nobody need hear of its failure. */
-export async function heal(tx: Tx, { binding }: Account, { turn, failure }: TurnReport): Promise<boolean> {
+export async function retryInFreshSession(
+  tx: Tx,
+  { binding }: Account,
+  { turn, failure }: TurnReport,
+): Promise<boolean> {
   const rejection = failure && rejectionIn(failure.error);
   if (turn.continuity !== "reuse" && turn.continuity !== "") return false;
   if (!turn.session || !(rejection || failure?.isStalled)) return false;
@@ -64,7 +68,7 @@ export async function heal(tx: Tx, { binding }: Account, { turn, failure }: Turn
     rejections.length >= MOST_REJECTIONS
   )
     return false;
-  await takeApart(tx, head, "retried", {
+  await requeueTurn(tx, head, "retried", {
     rejections: [...rejections, rejection],
     firstId: head.progress.phase.generation + 1,
   });
