@@ -1,4 +1,4 @@
-/** `tempGuid` is no idempotency key, so a send of unknown outcome can only be looked for among the rows. */
+/** `tempGuid` is not an idempotency key, so a send of unknown outcome can only be looked for among the rows. */
 import { type Action, type DoubtfulSend, problemOf, withoutService } from "../../src/provider/index.js";
 import type { Client, MessageQuery } from "./client.js";
 import { uniqueSuffix } from "./files.js";

@@ -1,6 +1,6 @@
 /**
- * Reads the Messages database by row id. Dates are no cursor, since rows arrive late, and the
- * server's events are no log, since it skips and repeats them.
+ * Reads the Messages database by row id. Dates cannot serve as a cursor, since rows arrive late, and the
+ * server's events cannot serve as a log, since it skips and repeats them.
  */
 import type { Change, Page, PullRequest } from "../../src/provider/index.js";
 import type { Client } from "./client.js";
@@ -37,7 +37,7 @@ const REVIEW = { rows: 100, everyMs: 4000 };
 const REBUILD_OVERLAP_MS = 10 * MINUTE;
 /** Live events alone are trusted only this long after the database itself was read. */
 const LIVE_TRUST_MS = 4000;
-/** A text that was on its way at the first start is still answered. */
+/** A text that was written this shortly before the first start is still answered. */
 const START_GRACE_MS = 5 * MINUTE;
 
 export class LogReader {

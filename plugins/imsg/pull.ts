@@ -7,9 +7,12 @@ import { translate, unsupported } from "./translate.js";
 import { dateOf, hasChat, type Row, type RowPage } from "./wire.js";
 
 const PAGE = 200;
-/** For so long a row of ours can still say that it is someone else's. */
+/** For this long after it is written, a row of ours can still be marked as incoming. */
 export const YOUNG_MS = 500;
-/** A row without a chat holds up those behind it for the first time, and is then looked at until the second. */
+/**
+ * A row without a chat blocks the rows behind it for `holding`. After that it is passed, and checked again until
+ * `waiting` is over.
+ */
 const JOIN_MS = { holding: 5000, waiting: 10 * 60_000 };
 const MOST_UNJOINED = 50;
 /** Someone may delete the newest message, so a few are kept to know the database by. */

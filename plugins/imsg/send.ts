@@ -20,7 +20,7 @@ import type { Server } from "./server.js";
 import { sentSchema } from "./wire.js";
 
 const PRESENCE_MS = 5000;
-/** Typing dots that hang would cost every reply that wait. */
+/** After a typing call hangs, typing is paused for this long, because it would delay every reply. */
 const PRESENCE_PAUSE_MS = 10 * 60_000;
 /** A file that was put on the Mac for a message that then was not sent. */
 const STAGED_MS = 10 * 60_000;

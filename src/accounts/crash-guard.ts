@@ -14,7 +14,10 @@ const CRASHES = {
   remedy: "Look in the log before retrying it.",
 };
 
-/** Across accounts, so that the message which is to blame takes no other with it. One that is merely slow makes way. */
+/**
+ * Suspected messages run one at a time, across accounts, so that a crash is blamed on only one. A slow one gives up its
+ * turn after `ALONE_MS`.
+ */
 const oneSuspectAtATime = pLimit(1);
 const HANGING_MS = SECOND / 2;
 const ALONE_MS = 5 * SECOND;
@@ -50,7 +53,7 @@ export class CrashGuard {
   }
 
   /**
-   * Waiting on the network is no evidence against a message, so whatever ends the host meanwhile is not counted.
+   * Waiting on the network is not evidence against a message, so whatever ends the host meanwhile is not counted.
    * A call to a provider runs its plugin's code first, and so counts for a moment.
    */
   async whileWaiting<Result>(
@@ -75,7 +78,7 @@ export class CrashGuard {
     }
   }
 
-  /** A step that a shutdown leaves behind is no crash. */
+  /** A step that a shutdown interrupts must not count as a crash. */
   async stop(): Promise<void> {
     await Promise.allSettled(
       [...this.inHand].map((row) => this.context.write((tx) => setCrashes(tx, row.id, row.crashes))),

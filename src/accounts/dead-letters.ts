@@ -13,7 +13,7 @@ export function isExpired({ freshAt }: Stored, { maxAgeMs }: AccountSettings): b
   return Date.now() - freshAt > maxAgeMs;
 }
 
-/** Its chat moves on. The operator hears of it by the event. */
+/** Makes a message a dead letter, so that its chat can move on. The resulting event alerts the operator. */
 export async function deadLetter<Body, Progress>(
   { writeWithRetry }: Pick<AccountContext, "writeWithRetry">,
   message: Stored<Body, Progress>,

@@ -38,7 +38,7 @@ function refused(reason: keyof typeof KINDS, detail: string): UserError {
   return new UserError(detail, { kind: KINDS[reason], reason });
 }
 
-/** Says nothing of who the owner is. */
+/** Its message does not reveal who the owner is. */
 export class AlreadyConnectedError extends UserError {
   constructor(readonly transferSupported: boolean) {
     super(
@@ -59,7 +59,10 @@ interface Removal {
   reason: string;
 }
 
-/** Or a tenant could have credentials that the operator entered sent to a server of its own. */
+/**
+ * To change a plain setting, a tenant must give the secrets again. Otherwise it could redirect the operator's
+ * credentials to a server of its own.
+ */
 function requireSecretsAgain(plugin: ProviderPlugin | undefined, stored: AccountEntry, changes: AccountEntry): void {
   const keys = plugin ? describeSettings(plugin) : [];
   const moved = keys.find(({ key, secret }) => !secret && key in changes && changes[key] !== stored[key]);

@@ -4,7 +4,7 @@ export type Status = "connected" | "degraded" | "disabled" | "revoked";
 
 export interface AccountState extends Omit<Problem, "revoked" | "down"> {
   status: Status;
-  /** Set while messages cannot reach Talon. It is no part of the status, which is what Talon is told. */
+  /** Set while messages cannot reach Talon. It is not part of the status, which is what Talon is told. */
   talon?: Problem;
   /** Set while Talon is reached, and yet people get no answers. */
   answers?: Problem;

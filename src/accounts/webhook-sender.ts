@@ -144,7 +144,7 @@ class Receiver {
       });
   }
 
-  /** The receiver is up, so other chats need not sit out waits of hours. */
+  /** A post has succeeded, so the other chats' failed events are retried now and do not wait for hours. */
   private async retryWaitingNow(): Promise<void> {
     if (this.resting.size === 0 || Date.now() - this.retriedWaitingAt < MINUTE) return;
     this.retriedWaitingAt = Date.now();

@@ -50,7 +50,10 @@ export function filterNamed(only: string, caller: Caller): (chat: Described) => 
   return (chat) => filter(chat, caller);
 }
 
-/** Neither a notice of ours nor a text that never arrived is an answer. */
+/**
+ * Whether the person still waits for staff, or the staff's last text failed. A notice of ours does not count as an
+ * answer.
+ */
 async function openAfterTakeover(
   sql: Sql,
   { binding, chat, subject }: Conversation,

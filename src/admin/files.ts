@@ -20,7 +20,7 @@ import { accountNamed, type Methods, rowId } from "./requests.js";
 import type { AdminServices } from "./services.js";
 
 const PREVIEW_BYTES = MIB;
-/** By account, so that one whose provider stalls holds up no other. */
+/** Downloads are limited for each account, so that a provider that stalls delays no other account. */
 const limiters = new WeakMap<AccountSettings, LimitFunction>();
 
 function limitPerAccount<Result>({ settings }: Account, work: () => Promise<Result>): Promise<Result> {

@@ -1,7 +1,7 @@
 import type { Account, Registration, Tenant } from "../gen/talon_imessage/admin/v1/admin_pb.js";
 import { describeDuration, MINUTE } from "../support/time.js";
 
-/** A few are a wrong number or two. So many mean that messages are not getting through. */
+/** A few dead letters may just be wrong numbers. This many mean that messages are not getting through. */
 const MANY_DEAD_LETTERS = 10;
 
 const LONG_WAIT_MS = 5 * MINUTE;

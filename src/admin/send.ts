@@ -62,7 +62,10 @@ async function recipient(sql: Sql, account: Account, to: string): Promise<Conver
   );
 }
 
-/** So that two members of staff do not give one customer different answers. */
+/**
+ * Refuses a send if a colleague has answered meanwhile or has the chat, so that a customer does not get two different
+ * answers.
+ */
 async function requireNoColleague(
   sql: Sql,
   conversation: Conversation,
@@ -83,7 +86,7 @@ async function requireNoColleague(
   if (detail) throw refusal({ reason: "colleague", detail }, "wrong_state");
 }
 
-/** What a key was first used for. */
+/** The message, prompt or schedule that was made with this key. */
 async function findByKey(sql: Sql, { binding }: Account, key: string): Promise<Stored | StoredSchedule | undefined> {
   return (
     (await findMessage(sql, outboxScope(binding), key)) ??

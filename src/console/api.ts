@@ -16,7 +16,7 @@ export const session = {
   onRefused(_why: Refusal): void {},
 };
 
-/** Whatever a header cannot carry is no token of the host's. */
+/** A text that a header cannot carry cannot be one of the host's tokens. */
 export function couldBeToken(typed: string): boolean {
   return /^[ -~]+$/.test(typed);
 }

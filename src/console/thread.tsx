@@ -34,7 +34,7 @@ function arranged(entries: Entry[]): { alone: Entry[]; tapbacks: Map<string, Map
   return { alone, tapbacks };
 }
 
-/** A bubble's buttons are no Tab stops, or a long chat would stand between the keyboard and the reply box. */
+/** A bubble's buttons are not Tab stops, or a long chat would stand between the keyboard and the reply box. */
 function moveByArrows(event: JSX.TargetedKeyboardEvent<HTMLElement>): void {
   const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
   const stops = [...event.currentTarget.querySelectorAll<HTMLElement>('button[tabindex="-1"]')];

@@ -73,7 +73,7 @@ export function briefly(at: number): string {
   return day(at) === day(Date.now()) ? clock(at) : shortDay(at);
 }
 
-/** For an entry that is no bubble, the whole of what is shown. */
+/** For an entry that is not a bubble, the whole of what is shown. */
 export function lineOf({ kind, text, files, card, change, removed, state }: Entry): string {
   if (state === "unsent") return "Unsent a message";
   const lines: Record<string, string> = {

@@ -3,7 +3,7 @@ import type { Ability, Can } from "../provider/sending.js";
 import type { Entry } from "../store/entries.js";
 import { MINUTE } from "../support/time.js";
 
-/** Apple's. Past one, a request may vanish without an error. */
+/** Apple's limits. A request that exceeds one may be ignored without an error. */
 const LIMITS = { edit: { minutes: 15, times: 5 }, unsend: { minutes: 2, times: Number.POSITIVE_INFINITY } };
 
 export function whyNot(can: Can | undefined, ability: Ability): string | undefined {

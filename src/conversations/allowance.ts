@@ -50,7 +50,7 @@ export async function allowanceOf(
   };
 }
 
-/** It counts whether a cap is set or not, so that one which is set later in the day starts from the truth. */
+/** Tokens are counted even without a cap, so that a cap which is set later in the day starts from the real total. */
 export async function spendTokens(tx: Tx, account: Account, subject: Subject, count: number): Promise<void> {
   if (subject) await addToCounter(tx, { ...counterOf(account, "tokens", subject), count });
   const total = (await addToCounter(tx, { ...counterOf(account, "tokens", ""), count }))?.count ?? 0;

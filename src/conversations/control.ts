@@ -1,4 +1,4 @@
-/** Makes a change of who is in charge count at once. */
+/** Applies a change of mode, pause or takeover at once, including to messages that are already queued. */
 
 import type { Account } from "../accounts/context.js";
 import { maySend, mayStartTurn } from "../policy/policy.js";
@@ -21,7 +21,7 @@ import { turnFacts } from "./inbox.js";
 import type { OutboundOrigin, Reply } from "./outbox.js";
 import { sendFacts } from "./outbox.js";
 
-/** No turn is taken to last longer. */
+/** We assume that no turn lasts longer than this. */
 export const LONGEST_TURN_MS = 15 * MINUTE;
 
 export function changeControl(tx: Tx, conversation: Conversation, change: Partial<Control>): Promise<void> {

@@ -33,7 +33,7 @@ export interface ChatDetails {
   can?: Can;
 }
 
-/** A conversation as it stood when it was read, by way of one of its chats. */
+/** A snapshot of a conversation, together with the chat through which it was looked up. */
 export interface Conversation extends Account, StoredConversation, ContactFlags {
   kind: Chat["type"];
   chat: ChatId;
@@ -56,7 +56,10 @@ const NEW_CONVERSATION: StoredConversation = {
   },
 };
 
-/** What a message says of its chat. Whatever it leaves out is read from the chat's row, or from its id. */
+/**
+ * What the caller already knows about the chat. Anything that is missing is read from the chat's row, or parsed from
+ * its id.
+ */
 interface Known {
   chat: ChatId;
   subject?: Subject;
@@ -82,7 +85,10 @@ export async function conversationOf(sql: Sql, { binding, settings }: Account, k
   return { binding, settings, kind, chat, subject, stored: state.chat, ...row, ...flags };
 }
 
-/** For a chat that is not stored. If it joins none, it still starts with the person's mode, takeover and pause. */
+/**
+ * The conversation that a new chat will join. If there is none, the new one inherits the person's mode, takeover and
+ * pause.
+ */
 async function conversationToJoin(
   sql: Sql,
   { binding, settings }: Account,
@@ -110,7 +116,7 @@ export function siblingOf(settings: AccountSettings, id: ChatId, others: StoredC
   return sameKey.find(hasSameTrust) ?? (service ? undefined : sameKey[0]) ?? others.find(isOnlyAddress);
 }
 
-/** Gives it with its rows, which it may have had already. */
+/** Stores the conversation and its chat if they are new, and returns the stored conversation. */
 export async function saveConversation(tx: Tx, conversation: Conversation): Promise<Conversation> {
   if (conversation.stored) return conversation;
   const { binding, chat, kind: type, subject, settings } = conversation;
@@ -142,7 +148,7 @@ export async function whereToAnswer(sql: Sql, account: Account, chat: ChatId): P
   return named.chatCount > 1 ? ((await conversationById(sql, account, named.id)) ?? named) : named;
 }
 
-/** By way of the chat that was last written in. */
+/** Looks the conversation up through the chat that was last written in. */
 export async function conversationById(
   sql: Sql,
   account: Account,
@@ -152,7 +158,7 @@ export async function conversationById(
   return latest && conversationOf(sql, account, { chat: latest.id });
 }
 
-/** Every id under which what the agent may know of this conversation is recorded. */
+/** The ids of all of the conversation's chats. The agent may see the entries of these chats and no others. */
 export async function chatsIn(sql: Sql, { binding, id, chat, chatCount, stored }: Conversation): Promise<ChatId[]> {
   const others = chatCount > (stored ? 1 : 0) ? await chatsOfConversation(sql, binding.id, id) : [];
   return [...new Set([chat, ...others.map((each) => each.id)])];

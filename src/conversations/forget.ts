@@ -1,4 +1,4 @@
-/** `historyDays`: texts go when their time is up, and ids stay for as long as they weed out repeats. */
+/** Applies `historyDays`. Old texts are removed, while their ids stay so that repeats are still recognised. */
 
 import { sql as raw } from "kysely";
 import { wipeEntries } from "../store/entries.js";

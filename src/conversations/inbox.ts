@@ -38,7 +38,7 @@ export interface Received {
   before?: string;
   /** It was edited or unsent after its turn was fixed. */
   revised?: boolean;
-  /** Why a voice note has no words, by its attachment's id. */
+  /** Why each voice note could not be transcribed, by its attachment's id. */
   unheard?: Record<string, string>;
   /** The account's owner wrote it, from the account itself. */
   byOwner?: boolean;
@@ -54,7 +54,7 @@ export interface Received {
   usedIds?: number;
   /** Why earlier turns of this message failed, each of which was made again in a fresh Session. */
   rejections?: Rejection[];
-  /** The first of its event ids since then. */
+  /** The generation of the first event id that was used after the last rejection. */
   firstId?: number;
 }
 
@@ -70,7 +70,10 @@ export function textOf({ change }: Received): string {
   return ("text" in change && change.text) || "";
 }
 
-/** That a message came is always kept. What was written is not, if its writer is not let in or its time is up. */
+/**
+ * Removes what was written, and keeps the fact that a message came. It is used when the writer is not allowed, or the
+ * text has expired.
+ */
 export function withoutContent<Change extends Received["change"]>(change: Change): Change {
   if (change.kind === "message") return { ...change, text: "", attachments: [], card: undefined, mentions: undefined };
   if (change.kind === "group") return { ...change, subject: undefined };

@@ -34,7 +34,7 @@ export async function applyJoinDms({
   await write((tx) => updateBinding(tx, binding.id, { joinedBy }));
 }
 
-/** Only the groups of more than one. */
+/** Groups the chats by key, and returns only the groups that have more than one. */
 function grouped(chats: StoredChat[], keyOf: (chat: StoredChat) => unknown): StoredChat[][] {
   const groups = new Map<unknown, StoredChat[]>();
   for (const chat of chats) groups.set(keyOf(chat), [...(groups.get(keyOf(chat)) ?? []), chat]);

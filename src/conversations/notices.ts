@@ -1,4 +1,4 @@
-/** Texts of the connector's own. */
+/** Sends notices, which are texts written by this program and not by the agent or an operator. */
 
 import type { Account } from "../accounts/context.js";
 import { normaliseAddress } from "../provider/address.js";
@@ -18,7 +18,10 @@ export async function sendNotice(tx: Tx, to: Conversation, notice: Outgoing): Pr
   return (await enqueue(tx, to, "system", { ...notice, key, asItIs: true })) !== undefined;
 }
 
-/** Someone waits for an owner after all but a stranger's text, so those notices come oftener, and in quiet hours too. */
+/**
+ * A hand-off or a draft keeps someone waiting, so those notices have a higher limit than a stranger's, and are sent in
+ * quiet hours too.
+ */
 const NOTICES = {
   stranger: { perHour: limits.noticesPerHour, unasked: true },
   hand_off: { perHour: limits.urgentNoticesPerHour, unasked: false },
@@ -59,13 +62,13 @@ export function noteToSelf({ settings, stored }: Conversation): string | undefin
   return (settings.selfChat && normaliseAddress(detailsOf(stored)?.chat.ownAddress ?? "")) || undefined;
 }
 
-/** Those who can answer for this chat. */
+/** The owners who are notified about this chat. */
 export function ownersOf(conversation: Conversation): string[] {
   const self = noteToSelf(conversation);
   return [...new Set([...conversation.settings.owner, ...(self ? [self] : [])])];
 }
 
-/** What an owner can text about it, if they have commands. */
+/** A sentence that suggests these commands to an owner. It is empty if commands are off. */
 export function hint({ settings }: Account, ...commands: string[]): string {
   return settings.commands ? ` Answer with ${commands.join(" or ")}` : "";
 }

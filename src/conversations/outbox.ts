@@ -47,15 +47,18 @@ export interface Reply
   event?: string;
   /** For what a tool sent: the message at the head of the turn that called it. */
   turn?: MessageId;
-  /** It was rejected for that. After a rename, Talon posts the replies of older Sessions to the old account id. */
+  /**
+   * It was rejected because its account id was unknown. After a rename, Talon posts the replies of older Sessions to
+   * the old id, and these are recovered later.
+   */
   forUnknownAccount?: boolean;
-  /** It is no Markdown. */
+  /** It is plain text, and is not rendered as Markdown. */
   asItIs?: boolean;
   /** For a notice to an owner: the draft that a tapback on it decides. */
   draft?: MessageId;
   /** When a schedule wanted it to go. */
   wantedAt?: number;
-  /** Set when it is a model's failure, which the person is spared. */
+  /** The model's error, if the reply is one. The person gets `errorNotice` in its place. */
   modelError?: string;
 }
 

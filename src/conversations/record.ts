@@ -1,4 +1,4 @@
-/** Keeps the record true to what was said. */
+/** Writes incoming messages, edits and unsends to the record. */
 
 import type { Message } from "../provider/changes.js";
 import { areOneConversation } from "../store/chats.js";
@@ -107,7 +107,7 @@ export async function revise(tx: Tx, entry: Entry, { text, at }: { text?: string
   await rewriteEntry(tx, entry.id, { text, extras: { ...entry.extras, styles: undefined, edits } });
 }
 
-/** With its files named. */
+/** The entry's text, followed by a line for each of its files. */
 export function wordsOf({ text, extras }: Pick<Entry, "text" | "extras">): string {
   return [text, ...(extras.files ?? []).map(({ name }) => `[File: ${name ?? "unnamed"}]`)].filter(Boolean).join("\n");
 }

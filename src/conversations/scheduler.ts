@@ -101,7 +101,9 @@ async function isShutOut(sql: Sql, conversation: Conversation, setBy: Subject | 
   return Boolean(setBy) && (await decisionOn(sql, binding.id, setBy ?? "")) === "blocked";
 }
 
-/** So that a repeating one does not pile up behind an outage. */
+/**
+ * A repeating schedule skips a run while its last one is still queued, so that runs do not pile up during an outage.
+ */
 async function lastIsStillQueued(tx: Tx, { binding, chat }: Conversation, schedule: PendingSchedule): Promise<boolean> {
   const queue = { binding: binding.id, chat, direction: contentOf(schedule).prompt ? "in" : "out" } as const;
   return (await queuedIn(tx, queue, limits.pageSize)).some(({ key }) => key.startsWith(`${schedule.key}@`));

@@ -19,7 +19,7 @@ export interface Scheduled {
   files?: ReplyFile[];
   prompt?: string;
   expiresAt?: number;
-  /** The text is no Markdown. */
+  /** The text is plain, and is not rendered as Markdown. */
   asItIs?: boolean;
   by?: string;
   /** The agent set it while its chat was in review. */

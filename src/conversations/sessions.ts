@@ -18,7 +18,7 @@ import type { Run } from "../talon/workflows.js";
 import { getRun, runsOf } from "../talon/workflows.js";
 import type { Conversation } from "./conversation.js";
 
-/** Those that turns have gone to, and those that a Connector leads to now. */
+/** The consumers that turns have gone to, and those that a Connector leads to now. */
 export async function consumersIn(link: TalonLink, used: Consumer[]): Promise<Consumer[]> {
   const connectors = (await orNothing(listConnectors(resourcesOf(link), link.registration.namespace))) ?? [];
   const keyOf = ({ consumer, namespace, agent, target }: Consumer): string =>
@@ -26,12 +26,15 @@ export async function consumersIn(link: TalonLink, used: Consumer[]): Promise<Co
   return [...new Map([...connectors.map(leadsTo), ...used].map((each) => [keyOf(each), each])).values()];
 }
 
-/** Those that may have had a turn of this conversation. */
+/** The consumers that may have had a turn of this conversation. */
 export async function consumersOf(sql: Sql, link: TalonLink, { binding, id }: Conversation): Promise<Consumer[]> {
   return consumersIn(link, await recentConsumers(sql, binding.id, [id]));
 }
 
-/** Also those that we no longer remember. Never one that a Connector pins, nor another account's with the same chat id. */
+/**
+ * Asks Talon for the Sessions, so it also finds those that we no longer remember. It leaves out pinned Sessions, and
+ * those of another account with the same chat id.
+ */
 export async function sessionsMadeFor(
   link: TalonLink,
   { settings }: Account,

@@ -14,7 +14,10 @@ import type { Conversation } from "./conversation.js";
 import { howToAnswer, notifyOwners, ownersOf, sendNotice } from "./notices.js";
 import { spokenAndTyped } from "./record.js";
 
-/** Staff who wrote this lately are taken to be watching the chat. The owners are told of one chat no oftener. */
+/**
+ * Staff who wrote within this time are assumed to be watching the chat. It is also the shortest time between two
+ * notices about one chat.
+ */
 const WATCHING_MS = 30 * MINUTE;
 const SCAN_LIMIT = 20;
 
@@ -44,7 +47,7 @@ export async function noteUnanswered(tx: Tx, conversation: Conversation, message
   });
 }
 
-/** What a member of staff wrote since the hand-off, if that was lately. A program's text is no answer. */
+/** What a member of staff wrote since the hand-off, if that was lately. A program's text does not count as an answer. */
 async function recentAnswer(tx: Tx, { binding, chat }: Conversation): Promise<{ key: string } | undefined> {
   for (const { author, kind, at, message } of await latestEntries(tx, { binding: binding.id, chat }, SCAN_LIMIT)) {
     if (kind === "hand_off" || at < Date.now() - WATCHING_MS) break;

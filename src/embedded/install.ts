@@ -1,4 +1,4 @@
-/** Gets the `talon-node` program. It is no dependency, because it is large and is built for few platforms. */
+/** Gets the `talon-node` program. It is not a dependency, because it is large and is built for few platforms. */
 
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";

@@ -52,7 +52,7 @@ export class TalonProcess {
   /** Says how it ended. It never rejects. */
   readonly ended: Promise<string>;
   private hasEnded = false;
-  /** What it last wrote that is no line of its log, such as why it could not start. */
+  /** What it last wrote outside its log format, such as why it could not start. */
   private lastError = "";
 
   private constructor(

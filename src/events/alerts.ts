@@ -38,7 +38,7 @@ export interface Alert extends Omit<Problem, "revoked"> {
 export type AlertTarget = Pick<Config, "alertUrl" | "alertSecret">;
 
 type Counted = Alert & { count: number; id: string };
-/** One that the store could not take has no `row`. */
+/** `row` is missing for an alert that could not be stored. */
 type Waiting = { alert: Counted; at: number; dueAt: number; row?: number };
 
 const GIVE_UP_MS = DAY;
@@ -72,7 +72,7 @@ export class Alerts {
     await storeAlert(tx, JSON.stringify({ ...alert, detail: redact(alert.detail), count, id: randomUUID() }));
   }
 
-  /** For an alert whose cause is no change in the journal. */
+  /** Raises an alert that does not come from a change in the journal. */
   async raise(alert: Alert): Promise<void> {
     const { journal } = this.store;
     if (!this.host.target().alertUrl) return;
@@ -107,7 +107,7 @@ export class Alerts {
       topics.delete(topic);
       topics.set(topic, [...earlier, waiting]);
     }
-    // Another replica may have died with an alert in hand.
+    // With replicas this keeps polling, because another one may have died after claiming an alert.
     let restMs = shared || journal.isFailing ? this.host.timings.housekeepingMs : UNTIL_WOKEN;
     const behind = new Set<string>();
     for (const [topic, group] of topics) {

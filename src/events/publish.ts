@@ -39,7 +39,7 @@ export function publicIdOf({ position }: StoredEvent): string {
   return `evt_${position}`;
 }
 
-/** Undefined for what is no event's id. */
+/** Undefined if the text is not an event's id. */
 export function positionIn(id: string): number | undefined {
   return /^evt_\d{1,16}$/.test(id) ? Number(id.slice("evt_".length)) : undefined;
 }

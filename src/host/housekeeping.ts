@@ -23,7 +23,7 @@ type Host = Omit<WorkerHost, "holdsLeases">;
 
 const EXPIRED_AT_ONCE = 500;
 
-/** What must happen with time alone, also for accounts that nobody is working. */
+/** Periodic upkeep: wiping, pruning, expiry and usage. It also covers accounts that no worker is running. */
 export function startHousekeeping(host: Host): Loop {
   const { directory, files, monitor, timings } = host;
   const { journal } = directory.store;

@@ -27,7 +27,7 @@ import { Router } from "../turns/router.js";
 import { Transcriber } from "../turns/transcriber.js";
 import { TurnWatcher } from "../turns/watch.js";
 
-/** Joins one account's way in and way out. */
+/** Wires up one account's inbound and outbound pipelines. */
 export class Pipelines {
   /** Wakes every chat that has something queued. */
   readonly scan: Loop;

@@ -140,7 +140,7 @@ export class Reloader {
     if (clashing) throw new UserError(`The file has a key that is already that of the tenant "${clashing.id}".`);
   }
 
-  /** Waits for the account's new worker to say whether it can hear. */
+  /** Waits for the account's new worker to report whether it is connected. */
   private async stateOf(
     { id, change }: AccountChange,
     since: number,

@@ -50,7 +50,7 @@ export async function startRuntime(
   log: Logger,
   { timings = defaultTimings, reread, talonCommand }: RuntimeOptions,
 ): Promise<Runtime> {
-  // Every waiting chat listens for the stop, which is no leak.
+  // Every waiting chat listens for the stop, so many listeners do not mean a leak.
   setMaxListeners(0);
   const store = await openStore(config);
   if (store.upgraded) log.info({ ...store.upgraded, to: store.format }, "the store was upgraded");

@@ -35,7 +35,7 @@ export interface WorkerHost {
 /** Works one account for as long as this process holds its lease: logs in, runs its pipelines, reports its state. */
 export class Worker {
   private readonly stopping = new AbortController();
-  /** Fires when even an outcome is no longer worth waiting for the store. */
+  /** Fires at the very end of a stop. After that, a failed write of an outcome is no longer retried. */
   private readonly stopped = new AbortController();
   private readonly reporter: StatusReporter;
   private readonly login: Loop;

@@ -1,4 +1,7 @@
-/** Tells the owner's messages from ours. Both are the account's, and nothing in one says who wrote it. */
+/**
+ * Distinguishes what the owner typed from what we sent. Both come from the same account, and nothing in a message says
+ * who wrote it.
+ */
 
 import type { AccountContext } from "../accounts/context.js";
 import { subjectOf } from "../conversations/chat-id.js";

@@ -21,7 +21,7 @@ import { actsOnSession, commandIn, runCommand, whyNotUse } from "../text-command
 import { isSelfChat, pairNoteToSelf } from "./authorship.js";
 import { type Admitted, onlyRecorded, skipped } from "./verdict.js";
 
-/** For a message of the account's that is not ours, in a chat that is let in. */
+/** Classifies a message that the owner typed on the account, in a chat that is allowed. */
 export async function classifyOwnMessage(
   tx: Tx,
   context: AccountContext,
@@ -55,7 +55,10 @@ export async function classifyOwnMessage(
   };
 }
 
-/** Undefined unless the message is a command. While a person has the chat, `onlyOwners` are. */
+/**
+ * Undefined unless the message is a command. With `onlyOwners`, which is set while the policy drops the chat's texts,
+ * only an owner's command counts.
+ */
 export async function classifyCommand(
   tx: Tx,
   context: AccountContext,
@@ -115,7 +118,7 @@ export async function classifyOwnersTapback(
 ): Promise<Admitted | undefined> {
   const { binding, settings, restoredAt } = context;
   const name = TAPBACK_COMMANDS[tapback.reaction.replace(/\p{Emoji_Modifier}|\ufe0f/gu, "")];
-  // In the note-to-self chat it could be the agent's own tapback, come back.
+  // In the note-to-self chat, it could be the echo of the agent's own tapback.
   if (typeof name !== "string" || tapback.removed || !settings.commands || isSelfChat(context, tapback))
     return undefined;
   if (!isFromOwner(context, tapback) || tapback.at < restoredAt) return undefined;

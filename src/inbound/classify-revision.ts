@@ -6,7 +6,10 @@ import type { Tx } from "../store/events.js";
 import { replaceBody, updateMessage } from "../store/update-message.js";
 import { type Admitted, skipped } from "./verdict.js";
 
-/** Until a message's turn is fixed, an edit or an unsend just changes it. After that it is news of its own. */
+/**
+ * Until a message's turn has been built, an edit or an unsend just changes the message. After that, the agent is told
+ * of it in a new turn.
+ */
 export async function classifyRevision(
   tx: Tx,
   { binding }: Account,

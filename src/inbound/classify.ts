@@ -117,7 +117,7 @@ async function classifyNew(
   };
 }
 
-/** It holds whoever writes it. But a stranger gets silence, unless we have written to them. */
+/** An opt-out counts whoever sends it. A stranger gets no confirmation, unless we have written to them. */
 function classifyOptOut(
   tx: Tx,
   { binding, restoredAt }: AccountContext,
@@ -204,7 +204,7 @@ async function whyNotNew(
 }
 
 async function reactionStartsTurn(tx: Tx, context: AccountContext, reaction: Reaction): Promise<boolean> {
-  // In the note-to-self chat it may be our own, come back.
+  // In the note-to-self chat, it may be the echo of our own tapback.
   if (!context.settings.tapbacksStartTurns || reaction.removed || isSelfChat(context, reaction)) return false;
   const target = await entryIn(tx, { binding: context.binding.id, chat: reaction.chat.id }, reaction.target);
   return target !== undefined && isOurs(target);

@@ -23,7 +23,7 @@ const voiceNoteInIsolation = isolated<typeof voiceNote>("media/voice-note-job.js
   memoryMb: 400,
 });
 const VOICE_TYPES = { caf: "audio/x-caf", m4a: "audio/mp4" };
-/** Sounds take turns among themselves, so that a long one keeps no photo waiting. */
+/** Audio jobs have a limit of their own, so that a long recording does not delay photos. */
 export const limitAudioJobs = pLimit(2);
 const oneAtATime = pLimit(1);
 
@@ -68,7 +68,10 @@ export async function toVoiceNote(
   return { content, mediaType: VOICE_TYPES[format], extension: format };
 }
 
-/** Our own causes can follow "because". A decoder's words mean nothing to a model. */
+/**
+ * Our own error messages are worded to follow "because". A decoder's message means nothing to a model, so it is
+ * replaced.
+ */
 export function whyUndecodable(error: unknown): string {
   return /^(it|at) /.test(messageOf(error)) ? messageOf(error) : "it could not be decoded";
 }

@@ -75,7 +75,7 @@ export class Monitor implements Subscriber {
     this.log.debug({ account, message: id, reason }, "an attempt failed");
   }
 
-  /** For what is no change in the journal, such as a provider that is down. */
+  /** Raises an alert that does not come from a change in the journal, such as a provider being down. */
   alert(alert: Alert): void {
     this.logAlert(alert);
     void this.alerts.raise(alert);

@@ -4,7 +4,7 @@ import { updateMessage } from "../store/update-message.js";
 import { UserError } from "../support/errors.js";
 import { defineOperation } from "./operation.js";
 
-/** Its account may be gone, so the target is only whose it was. */
+/** The message's account may have been removed, so the target names only its tenant. */
 export const dropMessage = defineOperation("operate", async (tx, _of: { binding: { tenant: string } }, row: Stored) => {
   const { id, state, binding, chat, direction, phase } = row;
   if (state !== "queued" && state !== "dead" && state !== "held")

@@ -21,7 +21,7 @@ export const handOff = defineOperation("chat", async (tx, conversation: Conversa
     text: reason,
     at: Date.now(),
   });
-  // Where a person has the chat already, this must not give the agent its voice back.
+  // If a person already has the chat, a hand-off must not let the agent's current answer through.
   if (!isTakenOver(conversation, Date.now()))
     await changeControl(tx, conversation, {
       takeover: "hand_off",

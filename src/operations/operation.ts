@@ -3,7 +3,7 @@
 import type { Tx } from "../store/events.js";
 import { UserError } from "../support/errors.js";
 
-/** Each may do what those before it may. `chat` is the agent's, and that of a person in their own chat. */
+/** Each scope includes those before it. `chat` is the scope of the agent, and of a person acting in their own chat. */
 const SCOPES = ["metrics", "read", "chat", "send", "operate", "admin"] as const;
 
 export interface Actor {

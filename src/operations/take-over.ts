@@ -6,7 +6,10 @@ export const takeOver = defineOperation("operate", (tx, conversation: Conversati
   changeControl(tx, conversation, { takeover: "operator", takeoverUntil: null, partingUntil: null }),
 );
 
-/** The owner has written in this chat. That does not put an end to a takeover that has none. */
+/**
+ * Starts or extends a timed takeover, because the owner has written in the chat. A takeover with no end time is left as
+ * it is.
+ */
 export const takeOverByWriting = defineOperation("chat", (tx, conversation: Conversation, writtenAt: number) => {
   const { takeover, takeoverUntil, settings } = conversation;
   // iCloud can add an old message late, so this may be in the past.

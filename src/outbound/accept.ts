@@ -45,7 +45,7 @@ export function rejected({ reason, detail }: Cause): Answer {
 
 type Addressed = Pick<ConnectorDeliveryRequest, "registrationId" | "matchFields" | "externalConversationId">;
 
-/** Takes responsibility for deliveries: one is on disk before it is answered. */
+/** Accepts Talon's deliveries. Each is stored before the request is answered. */
 export class Acceptor {
   private readonly depths = new Map<string, { count: number; countedAt: number }>();
 
@@ -94,7 +94,7 @@ export class Acceptor {
     return findMessage(this.directory.store.journal.sql, outboxScope(endpoint), deliveryId);
   }
 
-  /** A draft that the operator edited has the fate of what went in its place. */
+  /** For a draft that the operator edited, this returns the message that was sent in its place. */
   async fateOf(endpoint: Endpoint, deliveryId: string): Promise<OutboxRow | undefined> {
     const row = await this.find(endpoint, deliveryId);
     return (row?.state === "withheld" && (await this.find(endpoint, keyOfRewrite(row)))) || row;

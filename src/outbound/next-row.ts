@@ -21,7 +21,7 @@ import { BEGUN, isInDoubt } from "./plan.js";
 export interface NextRow {
   row: OutboxRow;
   conversation: Conversation;
-  /** It is other than `go` only for a row that is in doubt. */
+  /** It is always `go`, except for a row that is in doubt. */
   decision: Decision;
   /** Its first entry, if that was read along with it. */
   entry?: Entry;
@@ -62,7 +62,7 @@ export async function nextRow(context: AccountContext, chat: ChatId): Promise<Ne
   return { next: Number.isFinite(soonest) ? { waitMs: Math.min(soonest - Date.now(), DAY) } : "idle" };
 }
 
-/** Shows why a row waits, or ends it. */
+/** Stores a decision of the policy: it withholds a row that is dropped, and records why one that is held waits. */
 export async function applyDecision(
   { write }: AccountContext,
   { row, conversation, decision }: Pick<NextRow, "row" | "conversation" | "decision">,

@@ -85,7 +85,10 @@ export class Outcomes {
     return retry === "outage" ? "outage" : "more";
   }
 
-  /** The doubt is on disk already. This adds why. */
+  /**
+   * The send was recorded as possibly made before the call. This adds the cause, and schedules a look at the provider's
+   * history.
+   */
   unknown({ row, plan }: Current, problem: Problem, begunAt: number): Promise<Next> {
     this.countFailure(row, problem);
     const progress = planAfter(plan, { type: "unanswered", begunAt });

@@ -2,9 +2,9 @@ import type { ChatId } from "../store/ids.js";
 import { MINUTE } from "../support/time.js";
 
 /**
- * Spaces out a line's sends. A tenth of the allowance may go at once, so that a short reply is not slowed, and no
- * minute ever holds more than the whole. Chats stand in line for one slot at a time, so a long reply takes turns
- * with the others, and those in which someone waits for an answer stand first. A slot is spent only when it is taken, so one that leaves the line costs nobody anything.
+ * Spaces out a line's sends. A tenth of the allowance may go at once, so that a short reply is not slowed, but no
+ * minute ever has more than the whole allowance. Chats queue for one slot at a time, so a long reply alternates with
+ * other chats, and chats in which someone is waiting go first. A slot is spent only when a bubble is sent.
  */
 export class Pacer {
   private readonly burst: number;

@@ -72,7 +72,7 @@ export function next(phase: SendPhase, outcome: SendOutcome): SendPhase {
     }
     case "sent":
       if (!outcome.more) return { name: "sent", tries: NO_TRIES };
-      // If this one went without our knowing, so may the next have.
+      // If this bubble went without our knowing, the next one may have too.
       return doubt?.retried ? { name: "in_doubt", tries: NO_TRIES, doubt } : FIRST_PHASE;
     case "unanswered":
       return doubt

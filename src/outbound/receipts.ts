@@ -24,7 +24,7 @@ const NOT_ARRIVING = {
 /** Receipts come in any order, and a message never goes back. One that was delivered cannot fail. */
 const RANK: Record<BubbleStatus, number> = { sent: 1, failed: 2, delivered: 3, read: 4 };
 
-/** An entry that is no bubble of ours on a screen takes no receipt. */
+/** An entry that is not one of our sent bubbles ranks highest, so no receipt changes it. */
 function rankOf({ state }: Pick<Entry, "state">): number {
   return RANK[state as BubbleStatus] ?? Number.POSITIVE_INFINITY;
 }
@@ -105,7 +105,10 @@ export class Receipts {
     return next === undefined ? UNTIL_WOKEN : Math.max(next - Date.now(), timings.receiptsMs / 2);
   }
 
-  /** Each wait is as long as all before it. Most people never send a read receipt, so that is given up on first. */
+  /**
+   * The interval between checks doubles. Most people never send read receipts, so a delivered message is checked for
+   * only an hour.
+   */
   private nextCheck({ at, state }: Entry): number | null {
     const age = Date.now() - at;
     return age > (state === "delivered" ? HOUR : DAY)

@@ -81,7 +81,8 @@ export class LineSender {
       if ("next" in next) return next.next;
       const { row } = next;
       if (!isInDoubt(row) && isExpired(row, settings)) return await deadLetter(this.context, row, EXPIRED);
-      // The end of any other hold is only shown. The policy and the pacer decide on it.
+      // Only a quota's `dueAt` is waited for here. For any other hold it is informational, and the policy or the pacer
+      // decides.
       const waitMs = row.hold && row.hold !== "rate_limited" ? 0 : (row.dueAt ?? 0) - Date.now();
       if (waitMs > 0) return { waitMs };
       const trouble = health.get("pull", this.line);
@@ -173,7 +174,7 @@ export class LineSender {
     if (settings.sendsPerMinute === 0) return false;
     this.earlierSendsCounted ??= this.countEarlierSends();
     await this.earlierSendsCounted;
-    // An answer behind a scheduled text takes that along to the front, as a chat keeps its order.
+    // If an answer is queued behind a scheduled text, both get priority, because a chat keeps its order.
     const behind = (): Promise<OutboxRow[]> =>
       queuedIn(sql, { binding: binding.id, direction: "out", chat: row.chat }, limits.pageSize);
     const paceMs = this.pacer.take(row.chat, {

@@ -1,7 +1,7 @@
 import { isSent } from "../store/tables/messages.js";
 import { isInDoubt, type OutboxRow } from "./plan.js";
 
-/** When this many replies in a row fail, it is not their recipients. */
+/** When this many replies fail in a row, the fault is assumed to be the line's and not the recipients'. */
 export const FAILING_REPLIES = 3;
 
 export type DeliveryStatus = "accepted" | "rate_limited" | "sent" | "delivered" | "read" | "undeliverable" | "unknown";

@@ -1,4 +1,6 @@
-/** What time does to a message that has waited. */
+/**
+ * Handles messages that have waited too long: late scheduled texts, and edits or unsends that are past Apple's limits.
+ */
 import type { AccountContext } from "../accounts/context.js";
 import { whyNotChange } from "../conversations/actions.js";
 import { entryIn } from "../conversations/record.js";

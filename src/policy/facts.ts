@@ -32,7 +32,7 @@ export interface Facts {
   approved?: boolean;
   /** The one text that follows an opt-out. */
   confirmsOptOut?: boolean;
-  /** Nobody asked for it. */
+  /** It is not an answer to anything, so quiet hours apply to it. */
   unasked?: boolean;
   /** It is of no use after this time. */
   expiresAt?: number;
@@ -42,7 +42,7 @@ export interface Facts {
   session?: { id: string };
   /** The line has not read its provider's log to the end lately. */
   lineIsBehind?: boolean;
-  /** For a reminder: the chat, or whoever set it, is no longer let in. */
+  /** For a reminder: its chat, or the person who set it, is no longer allowed. */
   setterIsShutOut?: boolean;
   /** How much has been used today of each cap that applies. */
   usedToday?: Partial<Record<"turnsPerDay" | "tokensPerDay" | "accountTokensPerDay", number>>;

@@ -3,6 +3,6 @@ import { GO } from "./facts.js";
 
 export const pausedTurns: Rule = ({ conversation }) => (conversation.pausedFor ? { hold: "paused" } : GO);
 
-/** A pause is there to stop a machine. What a person decided to send still goes. */
+/** A pause stops only automatic messages. What a person chose to send is still sent. */
 export const pausedSends: Rule = (facts) =>
   facts.origin === "operator" || facts.approved || facts.confirmsOptOut ? GO : pausedTurns(facts);

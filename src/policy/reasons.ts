@@ -24,7 +24,10 @@ export const DROP_REASONS = {
 
 export type DropReason = keyof typeof DROP_REASONS;
 
-/** `isLong` marks a wait whose end is no matter of seconds. After one that `isIntended`, a text does not say that it is late. */
+/**
+ * `isLong` marks a wait that can last far longer than seconds. After a wait that `isIntended`, a scheduled text does
+ * not apologise for being late.
+ */
 export const HOLD_REASONS: Record<HoldReason, { detail: string; isLong?: boolean; isIntended?: boolean }> = {
   review: { detail: "The agent's replies in this chat need approval.", isLong: true, isIntended: true },
   paused: { detail: "The chat is paused. `talon-imessage chats resume` lets it go on.", isLong: true },

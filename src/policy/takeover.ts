@@ -14,7 +14,7 @@ export const takeoverOfReplies: Rule = (facts) => {
 
 export const takeoverOfTurns: Rule = ({ conversation, now, at, byOwner, callsAgent }) => {
   const isOwners = conversation.takeover === "owner";
-  // That the owner is writing in a chat keeps the agent from butting in, and not from answering when it is called.
+  // While the owner is writing in a chat, the agent stays quiet unless someone calls it by its wake word.
   if (byOwner || (isOwners && callsAgent)) return GO;
   // The owner saw what came while they had the chat, even if we were down and read it only now.
   return isTakenOver(conversation, isOwners ? at : now) ? { drop: "human" } : GO;

@@ -8,7 +8,9 @@ const BUSINESS = /^urn:biz:[\w-]+$/i;
 /** iOS marks the number of an SMS that it filtered, as in `+15555550101(smsft)`. */
 const FILTER_MARK = /(?<=\w)\((?:sms\w*|filtered)\)$/i;
 
-/** Numbers that are in their one spelling. Parsing one costs more than storing a message, and each is asked about often. */
+/**
+ * Caches numbers that are already normalised. Parsing one costs more than storing a message, and the same ones recur.
+ */
 const knownNumbers = new Set<string>();
 const MOST_KNOWN = 10_000;
 
@@ -17,7 +19,7 @@ const MOST_KNOWN = 10_000;
  * region. What is neither, such as a short code, gives undefined.
  */
 export function parseAddress(typed: string, region?: string): string | undefined {
-  // A chat's GUID, which is asked about for every reply.
+  // Rejects a chat's GUID early, because this is called with one for every reply.
   if (typed.includes(";")) return undefined;
   if (knownNumbers.has(typed)) return typed;
   // Contacts on a Mac copies numbers with invisible direction marks around them.

@@ -117,7 +117,7 @@ export interface Unsupported extends ChangeBase {
   what: string;
 }
 
-/** News of a message that we sent. */
+/** A change in the delivery status of a message that we sent. */
 export interface Receipt {
   kind: "receipt";
   guid: string;

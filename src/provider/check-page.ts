@@ -9,7 +9,7 @@ const common = z.object({
   id: text.min(1),
   chat: z.object({ id: text, guid: text, type: z.enum(["dm", "group"]) }),
   sender: text,
-  // A time that is no number is replaced by ours.
+  // A time that is not a number is replaced by ours.
   at: z.custom((value) => typeof value === "number"),
 });
 const message = { text, attachments: z.array(z.object({ id: text })) };

@@ -43,7 +43,7 @@ export function fingerprintOf({ chat, sender, text, attachments }: Message, writ
   return `${writtenAt}:${shortHash(JSON.stringify([withoutService(chat.id), normaliseAddress(sender), text, files]))}`;
 }
 
-/** Why nobody is waiting for an answer to a message with these flags, if so. */
+/** The reason to ignore a message that is spam or an automatic reply. Undefined for any other. */
 export function automatic(flags: { isAutoReply?: boolean; isSpam?: boolean }): Message["ignoredAs"] {
   return flags.isSpam ? "spam" : flags.isAutoReply ? "auto_reply" : undefined;
 }
@@ -70,14 +70,14 @@ export function subjectOfChat(chatId: string): string {
   return peer ? normaliseAddress(peer) : (parseAddress(chatId) ?? withoutService(chatId).replace(/^[^;]*\|/, ""));
 }
 
-/** Takes away what a chat lacks if it is not over iMessage. */
+/** Removes the abilities that only iMessage has, if the chat is over SMS or RCS. */
 export function inService(can: Can, { service = "iMessage" }: Chat): Can {
   if (!isCarriers(service)) return can;
   const why = `This is an ${service.toUpperCase()} chat, and only iMessage has that.`;
   return { ...can, thread: why, effect: why, voice: why, edit: why, unsend: why, poll: why };
 }
 
-/** Whether a chat's service is the phone network's, on which a sender can be forged. */
+/** Whether the service is SMS or RCS, on which a sender can be forged. */
 export function isCarriers(service: string | undefined): boolean {
   return /^(sms|rcs)/i.test(service ?? "");
 }
@@ -97,7 +97,7 @@ const CARDS: [RegExp, string][] = [
   [/mobileslideshow/, "shared photos"],
 ];
 
-/** What kind of card a balloon is, or else its app's id. A link's preview is no card. */
+/** What kind of card a balloon is, or else its app's id. A link's preview is not a card. */
 export function cardOf(balloonBundleId: string | null | undefined): string | undefined {
   if (!balloonBundleId || balloonBundleId === LINK_BALLOON) return undefined;
   return CARDS.find(([pattern]) => pattern.test(balloonBundleId))?.[1] ?? balloonBundleId.split(":").at(-1);

@@ -42,7 +42,10 @@ export const TAPBACKS = ["love", "like", "dislike", "laugh", "emphasize", "quest
 /** What can be done in a chat beyond sending texts. `emoji` is a tapback with any emoji. */
 export type Ability = "files" | "thread" | "effect" | "voice" | "react" | "emoji" | "edit" | "unsend" | "poll";
 
-/** For each ability `true`, or why not, in a sentence for a model. One that is left out is not offered. */
+/**
+ * Each ability is `true`, or a sentence that tells the model why it is unavailable. One that is left out is not
+ * offered.
+ */
 export type Can = Partial<Record<Ability, true | string>>;
 
 /** A `target` is a message's GUID. The core has checked that it is in the chat, and for a change, that it is ours. */
@@ -108,7 +111,7 @@ export type SendResult = Sent | NotSent | { outcome: "unknown"; problem: Problem
 export interface DoubtfulSend extends Pick<Bubble, "key" | "chatId" | "text" | "memo"> {
   /** Set when the bubble is a file. */
   fileName?: string;
-  /** Set when it is no bubble but this action. */
+  /** Set when the send is an action, such as a tapback, and not a bubble. */
   action?: Action;
   startedAt: number;
   /** GUIDs of the bubbles last sent to this chat: an equal text with one of these is not this one. */

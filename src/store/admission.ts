@@ -11,9 +11,9 @@ import { compilable, preparedOne } from "./sql.js";
 
 export interface Admission {
   state: ChatState;
-  /** A message with its key is stored. */
+  /** A message with the same key is already stored. */
   isRepeat: boolean;
-  /** One with its fingerprint is. */
+  /** A message with the same fingerprint is already stored. */
   isTwin: boolean;
   /** We have just sent these words to its chat, or have something queued for it. */
   mayBeEcho: boolean;

@@ -15,7 +15,10 @@ export function waitingAlerts(sql: Sql): Promise<Selectable<Tables["alerts"]>[]>
   return run(sql, query.selectFrom("alerts").selectAll().orderBy("id").limit(AT_ONCE));
 }
 
-/** Gives how many it put off. With `ifDue` that claims them, since another replica then finds them not due. */
+/**
+ * Returns how many were postponed. With `ifDue` this also claims them, because another replica then finds that they are
+ * not due.
+ */
 export async function postponeAlerts(tx: Sql, ids: number[], dueAt: number, { ifDue = false } = {}): Promise<number> {
   const update = query.updateTable("alerts").set({ dueAt }).where("id", "in", ids);
   return (await run(tx, (ifDue ? update.where("dueAt", "<=", Date.now()) : update).returning("id"))).length;

@@ -85,7 +85,7 @@ export function cursorsOf(sql: Sql, binding: BindingId): Promise<Tables["cursors
   return run(sql, query.selectFrom("cursors").selectAll().where("binding", "=", binding));
 }
 
-/** A line not seen before is ours from the last time that the list was seen without it. */
+/** Creates a cursor for each new line. It starts at the last time that the account's lines were listed without it. */
 export async function noteLines(tx: Tx, binding: BindingId, lines: string[], asOf: number): Promise<void> {
   const seen = await first(tx, query.selectFrom("bindings").select("linesSeenAt").where("id", "=", binding));
   for (const line of lines) {

@@ -26,7 +26,7 @@ export async function insertChat(tx: Tx, chat: Omit<Parameters<typeof insertRow>
   return (await insertRow(tx, { ...chat, person: shortHash(chat.subject) })) !== undefined;
 }
 
-/** Someone has written in it. */
+/** Records that someone has just written in the chat. */
 export const noteWritten = prepared((chat: Pick<StoredChat, "binding" | "id" | "name" | "details" | "activeAt">) =>
   query
     .updateTable("chats")

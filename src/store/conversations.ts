@@ -33,10 +33,13 @@ export interface ChatState {
   flags: ContactFlags;
 }
 
-/** `subject` and `person` stand in for those of a chat that is not stored. */
+/** `subject` and `person` are used only if the chat has no row yet. */
 export type ChatKey = { binding: BindingId; chat: ChatId; subject: Subject; person: string };
 
-/** Other reads include these two, so that a message's way in or out costs no statement for its conversation. */
+/**
+ * Other queries embed these columns and `chatStateJoins`, so that reading a message's conversation costs no extra
+ * statement.
+ */
 export const CHAT_STATE = raw`${prefixed("conversations", COLUMNS)}, ${prefixed("chats", CHAT_COLUMNS)},
   flags."optedOut", flags."erasedAt", flags.route, coalesce(senders.decision, flags.decision) as decision`;
 
@@ -76,7 +79,7 @@ const insertRow = preparedOne((row: Control & Pick<Insertable<ConversationsTable
     .returning("id"),
 );
 
-/** It counts one chat, which the caller then gives it. */
+/** The new row has a `chatCount` of 1, so the caller must then insert that chat. */
 export async function insertConversation(tx: Tx, row: Parameters<typeof insertRow>[1]): Promise<ConversationId> {
   return (await insertRow(tx, row))?.id as ConversationId;
 }
@@ -89,7 +92,10 @@ export async function updateConversation(
   await run(tx, query.updateTable("conversations").set(change).where("id", "=", id));
 }
 
-/** For a change that the policy must see. It reaches every conversation with these people, and wakes their chats. */
+/**
+ * Changes every conversation with these people, bumps its version and wakes its chats. Use it for any change that the
+ * policy reads.
+ */
 export async function changeConversations(
   tx: Tx,
   binding: BindingId,

@@ -1,4 +1,4 @@
-/** The rows of the record. */
+/** Reads and writes the record, which has one entry for each thing that was said in a chat. */
 
 import type { Selectable } from "kysely";
 import type { Style } from "../provider/sending.js";
@@ -117,7 +117,7 @@ export async function moveEntries(tx: Tx, message: MessageId, chat: ChatId): Pro
   await run(tx, query.updateTable("entries").set({ chat }).where("message", "=", message));
 }
 
-/** Their ids, and what became of them, stay. */
+/** Removes the text of these messages' entries. Their ids and states are kept. */
 export async function wipeEntries(tx: Tx, messages: MessageId[]): Promise<void> {
   await run(
     tx,

@@ -28,7 +28,10 @@ export class FencedError extends Error {}
 
 export interface WriteOptions {
   fence?: Fence;
-  /** It touches one message or one turn, and relies on no order with other such writes. They may then be interleaved. */
+  /**
+   * The write touches one message or one turn, and does not depend on the order of other such writes. They can then be
+   * interleaved.
+   */
   oneMessage?: boolean;
 }
 
@@ -43,7 +46,7 @@ interface Write extends WriteOptions {
 const LARGEST_BATCH = 500;
 /** Large enough that a nearly full disk fails it as it would a real write. */
 const PROBE_BYTES = 32 * 1024;
-/** A database that is frozen keeps its connections open, and only time shows it. */
+/** A frozen database keeps its connections open, so only a timeout can detect it. */
 const PROBE_MS = 5 * SECOND;
 
 /** Every write goes through here, so that writes which are ready together share one fsync. */
@@ -87,7 +90,7 @@ export class Journal {
     return !this.failing;
   }
 
-  /** It keeps checking by itself, or the store would count as failing until someone happened to ask. */
+  /** Schedules another probe. Otherwise the store would count as failing until something else happened to check it. */
   private noteFailure(): void {
     this.failing = true;
     this.recheck ??= setTimeout(async () => {
@@ -110,7 +113,7 @@ export class Journal {
     this.flushing = undefined;
   }
 
-  /** Does the work, and then what the subscribers do about its events, and about the events of that in turn. */
+  /** Runs the work, and then lets the subscribers store what follows from its events, until no new events appear. */
   private async perform(sql: Sql, { work }: Write): Promise<{ result: unknown; announced: Event[][] }> {
     const emitted: Event[] = [];
     const announced: Event[][] = [];
@@ -163,7 +166,10 @@ export class Journal {
   }
 }
 
-/** Only neighbours are interleaved, so that no send passes a block or an opt-out that was asked for before it. */
+/**
+ * Only consecutive writes are interleaved, so that a send cannot overtake a block or an opt-out that was requested
+ * before it.
+ */
 function runsOf(batch: Write[]): Write[][] {
   const runs: Write[][] = [];
   for (const write of batch) {

@@ -29,7 +29,8 @@ export function announce(tx: Tx, row: Changed, before?: Changed): void {
   if (isDraft(before) && !isDraft(row)) publish("draft.decided", { reason: row.reason });
   if (!isNewState || row.kind === "tool") return;
   for (const step of SENT_STATES.slice(stepOf(before) + 1, stepOf(row) + 1)) publish(`message.${step}`);
-  // What is skipped at once was never meant to be sent, such as the agent's silence.
+  // A message that is skipped as it is stored, such as the agent's silence, was never meant to be sent, so it has not
+  // failed.
   if (state === "dead" || state === "withheld" || (state === "skipped" && before?.state === "queued"))
     publish("message.failed", { reason: row.reason });
 }

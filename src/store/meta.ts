@@ -25,7 +25,10 @@ export async function deleteMetaUnder(tx: Sql, prefix: string): Promise<void> {
   await run(tx, query.deleteFrom("meta").where(under(prefix)));
 }
 
-/** Empty in a backup, until a host first runs on it. What was sent before that time may be ours without our knowing. */
+/**
+ * When a host first ran on a restored backup. It is empty in the backup itself. A message from before that time may be
+ * one of ours that the journal does not know.
+ */
 export const RESTORED_AT = "restoredAt";
 
 /** What finished up to this time is counted in `usage`. */

@@ -1,4 +1,4 @@
-/** What passes from a binding to the one that follows it, and what must not. */
+/** Moves data from a binding to its successor, when an account is renamed or changes owner. */
 
 import { sql as raw } from "kysely";
 import { ACCOUNT_TABLES } from "./account-tables.js";
@@ -17,7 +17,7 @@ import { compilable, query, run } from "./sql.js";
 import { formerTenant } from "./tenant-data.js";
 import { recheckSessions } from "./turns.js";
 
-/** For the same owner under a new name: everything passes, and the old binding ends empty. */
+/** Used when the same owner renames an account. Everything moves, and the old binding is left empty. */
 export async function moveToRenamedAccount(tx: Tx, from: Binding, to: BindingId): Promise<void> {
   await endBinding(tx, from.id);
   const { notBefore, historyFrom, linesSeenAt } = from;
@@ -59,7 +59,10 @@ export async function takeIdentity(tx: Tx, id: BindingId, identity: string): Pro
   for (const copy of await run(tx, insert.returning("id"))) await copyFlags(tx, binding.id, copy.id);
 }
 
-/** For a binding whose credentials have led elsewhere. Two that swapped would otherwise wait for each other. */
+/**
+ * Releases the identity of a binding whose credentials now belong to another one. Otherwise two accounts that swapped
+ * credentials would wait for each other for ever.
+ */
 export async function giveUpIdentity(tx: Tx, id: BindingId): Promise<void> {
   const { identity } = await getBinding(tx, id);
   const none = `none, for binding ${id}`;
@@ -73,7 +76,10 @@ async function lastHeldByAnother(tx: Tx, owner: RegistrationKey, identity: strin
   return Math.max(0, ...others.map(({ retiredAt }) => retiredAt ?? 0));
 }
 
-/** Someone who opted out of a line has done so for as long as the same tenant has it. */
+/**
+ * Copies contact flags from the identity's previous binding, so that an opt-out lasts for as long as the same tenant
+ * has the line.
+ */
 async function carryFlags(tx: Tx, { id, tenant }: Binding, identity: string): Promise<void> {
   const former = query
     .selectFrom("bindings")

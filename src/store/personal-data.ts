@@ -62,7 +62,10 @@ export function personsRows<Table extends AccountTable>(
   );
 }
 
-/** What they sent. After an erasure that could not reach Talon, those files are listed under a hash of the address. */
+/**
+ * The files that the person sent. After an erasure that could not reach Talon, these are listed under a hash of the
+ * address.
+ */
 export function uploadsOf(sql: Sql, person: Person): Promise<Tables["uploads"][]> {
   return personsRows(
     sql,
@@ -102,7 +105,7 @@ export async function deletePersonalData(journal: Journal, person: Person): Prom
   await deletingManyEntries(journal, async () => {
     await deleteMentions(journal, person);
     for (const [table, traits] of ACCOUNT_TABLES) {
-      // After their messages have gone, so that no lane can add another.
+      // This runs after their messages have been deleted, so that no lane can add another upload.
       if (table === "uploads") await anonymiseUploads(journal, person);
       if (traits.person) counts[table] = await deleteRows(journal, table, rowsOf(person, table));
     }
@@ -137,7 +140,7 @@ async function groupsWrittenIn(sql: Sql, person: Person): Promise<ChatId[]> {
   return [...groups];
 }
 
-/** Our notices about them, and their being added to a group. */
+/** Deletes our notices that name the person, and the entries that say that they joined or left a group. */
 async function deleteMentions(journal: Journal, { bindings, addresses }: Person): Promise<void> {
   const spaced = raw`' ' || replace(replace(text, ':', ' '), '. ', ' ') || ' '`;
   const named = addresses.map(
@@ -158,7 +161,10 @@ async function deleteMentions(journal: Journal, { bindings, addresses }: Person)
     });
 }
 
-/** Any turn in a group may quote them. One that has not gone yet is made again. */
+/**
+ * Any turn in a group may quote the person, so its text is removed. A turn that has not been forwarded yet is built
+ * again.
+ */
 async function blankTurnsIn(journal: Journal, bindings: BindingId[], groups: ChatId[]): Promise<void> {
   if (groups.length === 0) return;
   const turns = raw`binding in (${raw.join(bindings)}) and direction = 'in' and chat in (${raw.join(groups)}) and progress is not null`;

@@ -11,7 +11,7 @@ import { compilable, inChunks, query, run } from "./sql.js";
 
 /** Small enough that no write waits long behind it. */
 const BATCH = 200;
-/** A dead letter needs a person, who may be away. */
+/** Dead letters are kept longer than other messages, because the person who must decide on them may be away. */
 const DEAD_LETTER_MS = 30 * DAY;
 /** A quiet chat's row is small, and says which account and line the person uses. */
 const QUIET_CHAT_MS = 365 * DAY;
@@ -90,7 +90,7 @@ async function pruneMessages(
   // Locked, so that a dead letter which is being retried just now is not deleted.
   const ids = (await run(tx, (tx.dialect === "postgres" ? old.forUpdate() : old).limit(limit))).map(({ id }) => id);
   if (ids.length === 0) return 0;
-  // The record may outlast them, so it takes over what became of each.
+  // Entries can outlive their messages, so each message's final state is copied to its entries.
   const fate = (column: string) => raw<string>`case when entries.state is not null then entries.${raw.ref(column)} else
     (select coalesce(turn.${raw.ref(column)}, own.${raw.ref(column)}) from messages own
       left join messages turn on turn.id = own.parent where own.id = entries.message) end`;

@@ -21,7 +21,10 @@ const insertRow = preparedOne((row: NewEvent) =>
   query.insertInto("events").values(columnsOf(row, COLUMNS)).returning("id"),
 );
 
-/** Its key is that of the `Send` which it quotes, or else of the last one that had gone when it was written. */
+/**
+ * Stores an event for what a person wrote. Its key is that of the `Send` that they quoted, or else of the last one sent
+ * before they wrote.
+ */
 const insertAnswer = preparedOne((row: NewEvent & { target: string | null; sentBy: number }) => {
   const isSend = raw`messages.binding = ${row.binding} and messages.subject = ${row.subject}
     and origin in ('operator', 'schedule') and (key like 'operator-%' or key like 'token-%')`;

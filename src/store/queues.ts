@@ -16,7 +16,7 @@ import { updateMessage } from "./update-message.js";
 
 type Waiting = "held" | "context" | "queued";
 
-/** A draft waits for a person, so it is no backlog and does not expire. */
+/** Excludes drafts. A draft waits for a person, so it does not count as backlog and does not expire. */
 export const NO_DRAFT = raw<boolean>`coalesce(hold, '') != 'review'`;
 
 export interface Queue {
@@ -119,7 +119,7 @@ export async function heldSubjects(
   return run(sql, waitingIn(binding, "held", "in").select(["subject", "sender"]).distinct());
 }
 
-/** Keeps only the newest of what is to ride along with a chat's next turn. */
+/** Keeps only the newest of the context messages that will be included in the chat's next turn. */
 export async function trimContext(tx: Tx, queue: Queue, keep: number): Promise<void> {
   for (const row of (await contextIn(tx, queue)).slice(0, -keep)) await updateMessage(tx, row, { state: "skipped" });
 }

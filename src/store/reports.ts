@@ -15,7 +15,7 @@ export interface Backlog {
   direction: Direction;
   count: number;
   oldest: number;
-  /** Since when the oldest has waited that no rule or person is holding. */
+  /** When the oldest message began to wait, leaving out those that a pause or quiet hours are holding. */
   overdueSince: number | null;
 }
 
@@ -105,7 +105,7 @@ export interface MessageFilter {
   bindings?: BindingId[];
   subject?: Subject;
   beforeId?: MessageId;
-  /** Turns the order round. */
+  /** With this, messages are listed oldest first. */
   afterId?: MessageId;
   limit: number;
 }

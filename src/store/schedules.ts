@@ -103,7 +103,7 @@ export async function endSchedules(
   return rows.length;
 }
 
-/** Its key stays, to weed out a repeat, and its words go. */
+/** An ended schedule keeps its key, so that a repeated request is recognised. Its content is removed. */
 function ended(): Pick<StoredSchedule, "dueAt" | "endedAt" | "content"> {
   return { dueAt: null, endedAt: Date.now(), content: "{}" };
 }

@@ -26,13 +26,13 @@ type Search = Pick<EntryQuery, "chats" | "limit"> & {
   before?: Pick<Entry, "id">;
 };
 
-/** With what became of it, whichever row knows that. */
+/** An entry with its current state, which comes from the entry itself, its message or its turn. */
 export type ShownEntry = Entry & { state: string; settledAt: number; origin: Origin | null; key: string | null };
 
-/** A write waits about 20 ms behind so many. */
+/** Indexing this many entries delays other writes by about 20 ms. */
 const INDEXED_AT_ONCE = 2000;
 const MERGED_PAGES = 200;
-/** A word that is common fills a page from so many of the newest entries. */
+/** PostgreSQL first searches only this many of the newest entries, which is enough to fill a page for a common word. */
 const RECENT = 2000;
 
 /** Newest first, by when each was stored, which is the order of the index. */
@@ -129,7 +129,7 @@ export async function shownEntries(sql: Sql, found: { id: EntryId }[]): Promise<
   return ids.flatMap((id) => rows.get(id) ?? []);
 }
 
-/** Its own, or else that of the turn that it went in, or else its message's. */
+/** The entry's own value, or else that of the turn that its message was merged into, or else that of its message. */
 function fate(column: "state" | "reason") {
   const [own, turn, message] = ["entries", "turn", "messages"].map((table) => raw.ref(`${table}.${column}`));
   return raw<string | null>`case when entries.state is null then coalesce(${turn}, ${message}) else ${own} end`;

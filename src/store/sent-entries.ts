@@ -81,7 +81,7 @@ export function sentSince(sql: Sql, binding: BindingId, since: number): Promise<
   return run(sql, recent.where("author", "not in", ["person", "owner"]).where("state", "is not", null).orderBy("at"));
 }
 
-/** The GUIDs of our bubbles that a send which began at this time could be taken for. */
+/** The GUIDs of our other bubbles around this time, so that none of them is mistaken for the send that is in doubt. */
 export async function guidsAround(sql: Sql, chat: InChat, since: number): Promise<string[]> {
   const guids = sentIn(chat).clearSelect().select("guid").orderBy("at", "desc");
   const rows = [

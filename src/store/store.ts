@@ -13,9 +13,9 @@ import { lockFile, SqliteDatabase } from "./sqlite.js";
 export interface Store {
   /** Whether other replicas may be using it too. */
   shared: boolean;
-  /** Only for a host is this always the current one. */
+  /** The store's format. It can be an older one unless the store was opened as a host. */
   format: number;
-  /** Set if opening it was an upgrade. An embedded store was copied first. */
+  /** Set if opening the store upgraded it. `copy` is where an embedded store was saved first. */
   upgraded?: { from: number; copy?: string };
   database: Database;
   journal: Journal;

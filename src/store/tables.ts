@@ -74,7 +74,7 @@ export interface BindingsTable {
   createdAt: number;
   /** After a transfer, what is dated earlier belongs to the old owner. */
   notBefore: Generated<number>;
-  /** After any change of owner, the provider's history before this time is not ours to quote. */
+  /** After a change of owner, messages in the provider's history from before this time must not be quoted. */
   historyFrom: number;
   linesSeenAt: number;
   /** A hash of the settings by which its DMs were last joined into conversations. */

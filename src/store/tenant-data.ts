@@ -1,4 +1,4 @@
-/** What is left of a tenant that has been removed. */
+/** Detaches and purges the data of a tenant that has been removed. */
 
 import { sql as raw } from "kysely";
 import { ACCOUNT_TABLES, deleteRows } from "./account-tables.js";
@@ -10,7 +10,10 @@ import { inChunks, query, run } from "./sql.js";
 import { scrub } from "./sqlite.js";
 import { closeUsage } from "./usage.js";
 
-/** No tenant can have this id, so one that is later given the old id sees nothing of its namesake's. */
+/**
+ * The id under which a removed tenant's data is kept. It is not a valid id, so a new tenant with the old id sees none
+ * of that data.
+ */
 export function formerTenant(id: string): string {
   return `${id}~removed`;
 }

@@ -20,7 +20,10 @@ function folded(text: string): string {
   return lower.replace(/[øłđæœς]/g, (letter) => PLAIN[letter] ?? letter);
 }
 
-/** Words whole. Where no space shows them, each pair of characters stands in, and with `singles` each character. */
+/**
+ * Splits a text into words. In scripts without spaces, each pair of adjacent characters is a term, and with `singles`
+ * each character is one too.
+ */
 function cut(text: string, { singles }: { singles: boolean }): string[] {
   const terms = new Set<string>();
   for (const [piece, unspaced] of folded(text).matchAll(PIECES)) {
@@ -39,7 +42,10 @@ export function termsOf(text: string): string {
   return terms.length > LONGEST_TERMS ? terms.slice(0, terms.lastIndexOf(" ", LONGEST_TERMS)) : terms;
 }
 
-/** Every one must be found. They hold no quote or operator, so a query is only ever text. */
+/**
+ * The terms of a query, all of which must match. They hold no quotes or operators, so a query cannot inject search
+ * syntax.
+ */
 export function queryTerms(query: string): string[] {
   if (query.length > limits.queryLength)
     throw new UserError(`A search may have up to ${limits.queryLength} characters.`);

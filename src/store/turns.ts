@@ -63,7 +63,10 @@ const updateRow = preparedOne((turn: StoredTurn & { stateWas: TurnState; tokensW
     .returning("id"),
 );
 
-/** False, with nothing written, if the turn has moved on since it was read. So what follows from a change happens once. */
+/**
+ * Writes nothing and returns false if the turn has changed since it was read, so that the effects of a change happen
+ * only once.
+ */
 export async function updateTurn(
   tx: Tx,
   turn: StoredTurn,
@@ -152,7 +155,7 @@ export function watchedTurns(sql: Sql, binding: BindingId, limit: number): Promi
   );
 }
 
-/** Has each Session that was written to since then looked at once more. */
+/** Schedules one more check of each Session that has had a turn since this time. */
 export async function recheckSessions(tx: Tx, binding: BindingId, since: number): Promise<void> {
   const latest = query
     .selectFrom("turns")

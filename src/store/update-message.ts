@@ -122,7 +122,7 @@ export async function setCrashes(tx: Tx, id: MessageId, crashes: number): Promis
   await run(tx, query.updateTable("messages").set({ crashes }).where("id", "=", id));
 }
 
-/** A long journey keeps how it began and how it is going. */
+/** A journey that is too long loses a step from its middle, so its start and its latest steps remain. */
 function extend(journey: Step[], step: Step): Step[] {
   const steps = [...journey, step];
   return steps.length > limits.journeySteps ? steps.toSpliced(limits.journeySteps / 2, 1) : steps;

@@ -74,7 +74,9 @@ async function addUp(tx: Sql, rows: Usage[]): Promise<void> {
   }
 }
 
-/** An hour at a time, so that no write waits long behind it. */
+/**
+ * Adds finished messages to the daily counts. It takes an hour of them at a time, so that other writes are not delayed.
+ */
 export async function addUpUsage(journal: Journal): Promise<void> {
   const end = Date.now() - SETTLED_MS;
   for (let upTo = 0; upTo < end; ) {
@@ -103,7 +105,10 @@ export async function closeUsage(tx: Sql, bindings: BindingId[]): Promise<void> 
   await writeMeta(tx, USAGE_UP_TO, String(from));
 }
 
-/** A day and a binding can come twice: what is added up, and what is not yet. */
+/**
+ * The same day and binding can appear twice: once from the stored counts, and once from messages that have not been
+ * added up yet.
+ */
 export function usageSince(database: Database, day: number): Promise<Usage[]> {
   return database.snapshot(async (sql) => [
     ...(await run(sql, query.selectFrom("usage").selectAll().where("day", ">=", day))),

@@ -33,7 +33,7 @@ const TAG_BYTES = 16;
 export class Sealer {
   private readonly keys: [Buffer, ...Buffer[]];
 
-  /** The previous keys only open. */
+  /** The previous keys are used only to decrypt. */
   constructor(secretKey: string, previous: string[] = []) {
     const derived = (key: string): Buffer => Buffer.from(hkdfSync("sha256", key, "", "talon-imessage seal v1", 32));
     this.keys = [derived(secretKey), ...previous.map(derived)];
@@ -54,7 +54,7 @@ export class Sealer {
         decipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
         return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]).toString();
       } catch {
-        // It may be the next one's.
+        // It may have been sealed with one of the other keys.
       }
     }
     throw new UserError(

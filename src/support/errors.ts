@@ -6,7 +6,10 @@ export interface Cause {
   remedy?: string;
 }
 
-/** The one shape of every error that we expect. What goes into a status, a journey or an answer is its `problem`. */
+/**
+ * The base class of every expected error. Its `problem` is what goes into a status, a message's journey or an API
+ * answer.
+ */
 export class ProblemError<Problem extends Cause = Cause> extends Error {
   constructor(readonly problem: Problem) {
     super(problem.detail);
@@ -36,7 +39,7 @@ export class UserError extends ProblemError {
   }
 }
 
-/** With its reason in front, for a caller who sees only the message. */
+/** Puts the reason at the start of the message, for callers that see only the message. */
 export function refusal({ reason, detail, remedy }: Cause, kind: RefusalKind = "invalid"): UserError {
   return new UserError(`${reason}: ${explain({ detail, remedy })}`, { kind, reason });
 }
@@ -72,7 +75,7 @@ export function neverConnected(error: unknown): boolean {
   return NEVER_CONNECTED.has(systemCodeOf(error) ?? "");
 }
 
-/** For a failure to connect whose usual cause nobody would guess. */
+/** Advice for a connection error whose usual cause is hard to guess. */
 export function networkRemedy(error: unknown): string | undefined {
   return systemCodeOf(error) === "EHOSTUNREACH"
     ? "If this host is a Mac with macOS 15 or later, allow node in System Settings, Privacy & Security, Local Network."

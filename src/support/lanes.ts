@@ -7,7 +7,7 @@ export type Next =
   | "more"
   /** It has nothing to do until it is woken. */
   | "idle"
-  /** What all lanes depend on is down. */
+  /** Something that all lanes depend on, such as the provider or Talon, is down. */
   | "outage"
   | { waitMs: number };
 
@@ -23,7 +23,7 @@ const SLOW_STEP_MS = SECOND;
  */
 export class Lanes {
   private readonly ready = new Set<string>();
-  /** Those of `ready` for which someone is waiting. They go first. */
+  /** The ready chats in which someone is waiting for an answer. They run first. */
   private readonly urgent = new Set<string>();
   private readonly resting = new Map<string, NodeJS.Timeout>();
   private readonly parked = new Set<string>();

@@ -27,7 +27,10 @@ export function redact(text: string): string {
   return result.replace(EMAIL, "$1…@…").replace(PHONE, "…$1$2");
 }
 
-/** JSON with its strings redacted, but for the fields that programs go by, which hold only our own words. */
+/**
+ * Serialises with every string redacted, except in the fields that programs match on, which hold only our own fixed
+ * words.
+ */
 export function redactedJson(value: unknown): string {
   return JSON.stringify(value, (key, item: unknown) =>
     typeof item === "string" && !FIXED_WORDS.has(key) ? redact(item) : item,

@@ -8,7 +8,7 @@ export function oneLine(text: string): string {
   return text.replace(/[\s\p{Cc}]+/gu, " ").trim();
 }
 
-/** A word as it compares when someone texts it: without letter case, or the punctuation around it. */
+/** Normalises a texted word for comparison, by removing letter case and punctuation. */
 export function keyword(text: string): string {
   return (
     text

@@ -35,7 +35,7 @@ export const defaultTimings = {
   liveGraceMs: 3 * SECOND,
   /** How long a tool waits to tell the model the outcome. */
   toolWaitMs: 5 * SECOND,
-  /** What a transcription may take, beyond the length of its sound. */
+  /** How much longer than the recording itself a transcription may take. */
   transcribeMs: 30 * SECOND,
   quotaHoldMs: 30 * SECOND,
   /** How long a webhook, or another server's tool, may take to answer. */
@@ -52,13 +52,16 @@ export const defaultTimings = {
   /** A text is wiped no sooner than this, so that its echo is still recognised. */
   wipeAfterMs: 15 * SECOND,
   leaseMs: 5 * SECOND,
-  /** A host that cannot stay up this long without a message that is suspected of crashes has another trouble. */
+  /**
+   * How long a message that is suspected of crashing the host waits before its last try. If the host crashes meanwhile,
+   * the message is not the cause.
+   */
   beforeLastTryMs: 15 * SECOND,
 };
 
 export type Timings = typeof defaultTimings;
 
-/** Doubles with each failure, from 1, and is spread over its upper half so that retries do not march in step. */
+/** The wait doubles with each failure, counted from 1. It has jitter, so that retries do not all happen together. */
 export function backoff(
   failures: number,
   { retryBaseMs, retryCapMs }: Pick<Timings, "retryBaseMs" | "retryCapMs">,

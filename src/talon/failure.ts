@@ -72,7 +72,7 @@ export function proxyFailure(status: number): TalonError {
   return new TalonError(status === 404 ? "talon_unsupported" : "talon_unreachable", detail, "other");
 }
 
-/** A Talon that will not answer this question is not one that is down. */
+/** Returns undefined if Talon refuses the call for good. A transient failure is still thrown. */
 export async function orNothing<Value>(answer: Promise<Value>): Promise<Value | undefined> {
   try {
     return await answer;

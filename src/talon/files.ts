@@ -26,7 +26,10 @@ export const INLINE_BYTES = 3 * 1024 * 1024;
 const TRANSFER_MS = 10 * MINUTE;
 const SILENCE_MS = MINUTE;
 
-/** Talon's own calls hold a file whole. Their turns are per Talon, so only one that stalls them all can hold one up. */
+/**
+ * These calls hold a whole file in memory, so only a few run at once. The limit is for each Talon, so a slow one delays
+ * no other.
+ */
 const limiters = new WeakMap<TalonLink, LimitFunction>();
 
 function limitPerTalon<Result>(link: TalonLink, call: () => Promise<Result>): Promise<Result> {

@@ -24,7 +24,7 @@ const PROBE_MS = 5 * SECOND;
 /** Below the smallest limit that a proxy is likely to have. */
 const BULKY_BYTES = 256 * 1024;
 
-/** The way to one registration's Talon. Every call on it is signed. */
+/** The connection to one registration's Talon. Every call on it is signed. */
 export class TalonLink {
   private readonly transports = new Map<string, Transport>();
   /** The transports over which Talon itself has answered. */
@@ -103,7 +103,10 @@ export class TalonLink {
     this.transports.clear();
   }
 
-  /** Whether a failure is this call's or every call's decides whether a message is given up on, so a second call asks. */
+  /**
+   * Makes a second, harmless call to find out whether only this call fails or all do. That decides whether the message
+   * is given up on.
+   */
   private async diagnose(transport: Transport, error: TalonError, isBulky: () => boolean): Promise<TalonError> {
     if (error.kind === "talon_error") {
       const isFailing = (await this.probe(transport))?.isUnsure;
@@ -152,7 +155,7 @@ export class TalonLink {
     });
   }
 
-  /** No message is risked to find out. The draft's JSON has no call that changes nothing, so it is what remains. */
+  /** Probes each transport with a harmless call. The draft's JSON protocol has no such call, so it is the fallback. */
   private async findTransport(): Promise<Transport> {
     for (const name of ["grpc", "grpc-web"] as const) {
       const transport = this.open(name);

@@ -18,7 +18,7 @@ export interface SessionOrigin extends SessionRef {
 type ByChat = Map<string, SessionOrigin[]>;
 
 const LIST_TIMEOUT_MS = 10 * SECOND;
-/** The rest after a listing, for each Session in it. So the work grows with time, and not with chats times Sessions. */
+/** The pause after a listing, for each Session in it. It bounds the load on Talon, however many chats ask. */
 const REST_MS_PER_SESSION = 1;
 const REVIVE_MS = 3 * SECOND;
 const LONGEST_REST_MS = 10 * SECOND;

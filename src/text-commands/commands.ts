@@ -38,7 +38,7 @@ export interface CommandSender {
   /** The GUID of their text. */
   key: string;
   isOwner: boolean;
-  /** Where the owner alone reads. */
+  /** A chat that only the owner can read, to which their commands are answered. */
   inPrivate: Conversation | undefined;
 }
 
@@ -47,7 +47,7 @@ interface Definition {
   /** The owner's are answered in private. */
   forOwner?: boolean;
   takesArgument?: boolean;
-  /** It has a part in Talon, which the chat's lane does. */
+  /** It also has work to do in Talon, which the chat's lane does later. */
   actsOnSession?: boolean;
   /** Gives its answer. */
   run(
@@ -90,7 +90,7 @@ const COMMANDS = {
   new: {
     help: "/new forgets this conversation.",
     actsOnSession: true,
-    // Its lane answers, once Talon has forgotten.
+    // The chat's lane sends the confirmation, once Talon has deleted the Session.
     run: (tx, here) => stopAnswer(tx, IN_OWN_CHAT, here).then(() => ""),
   },
   stop: {

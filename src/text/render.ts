@@ -55,7 +55,7 @@ function block(token: Token): Styled {
 }
 
 function listItem({ raw, task, checked, tokens }: Tokens.ListItem): Styled {
-  // The number as written: "1986. A good year" is no first item.
+  // The number as written: "1986. A good year" is not item 1.
   const number = /^\s*(\d+[.)])/.exec(raw)?.[1];
   const marker = [number, task && (checked ? "☑" : "☐")].filter(Boolean).join(" ") || "•";
   return prefixLines(blocks(tokens, "\n"), `${marker} `, "  ");
@@ -151,7 +151,7 @@ function isCodeOrArithmetic(raw: string, { before, after }: Around): boolean {
   return opensInTerm || (/\d\*+$/.test(raw.slice(-4)) && /^\d/.test(after));
 }
 
-/** A backslash is no escape in a word where another stands before a letter, as in `C:\Users\.ssh` or `\d+\.\d+`. */
+/** A backslash is not an escape in a word where another stands before a letter, as in `C:\Users\.ssh` or `\d+\.\d+`. */
 function isInPathOrPattern({ before, after }: Around): boolean {
   return /(\\[A-Za-z0-9]\S*|\b[A-Z]:|¯)$/.test(before) || /^\S*\\[A-Za-z0-9]/.test(after);
 }

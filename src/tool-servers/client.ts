@@ -89,7 +89,7 @@ export async function withServer<Result>(
   }
 }
 
-/** Ours are set last, so that nothing else can stand in for them. */
+/** Our headers are set last, so that the configured ones cannot override them. */
 function headersOf({ settings, server, caller }: Request): Headers {
   const headers = new Headers(server.headers);
   const ours = {

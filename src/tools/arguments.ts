@@ -43,7 +43,7 @@ export function readArguments(tool: Tool, given: Record<string, unknown>): Recor
 function isEmpty(value: unknown, schema: Schema): boolean {
   if (typeof value !== "string")
     return value === null || (typeof value === "object" && Object.keys(value).length === 0);
-  // "None" can be someone's answer, but it is no number, flag or choice.
+  // "None" can be someone's answer, but it is not a valid number, flag or choice.
   const isFreeText = schema.type === "string" && !schema.enum;
   return (isFreeText ? /^(|null|undefined)$/ : /^(|null|undefined|none)$/i).test(value.trim());
 }

@@ -1,4 +1,7 @@
-/** Turns Talon's word for which Session is calling into a short-lived token, and that token into a conversation. */
+/**
+ * Exchanges Talon's signed assertion of the calling Session for a short-lived token, and resolves that token to a
+ * conversation.
+ */
 
 import { decodeJwt } from "jose";
 import type { Account } from "../accounts/context.js";
@@ -32,7 +35,7 @@ export function accountsUnder(directory: Directory, { bindings }: Grant): Accoun
   return directory.accounts().filter(({ binding }) => bindings.includes(binding.id));
 }
 
-/** Throws with why the assertion is not believed. */
+/** Throws, with the cause, if the assertion cannot be verified. */
 export async function grantFor(directory: Directory, tenant: string, assertion: string): Promise<Grant> {
   const claimed = String(decodeJwt(assertion)["talon:ns"]);
   const byLink = new Map<TalonLink, BindingId[]>();

@@ -31,7 +31,9 @@ export interface ToolServices {
   spoolDir: string;
 }
 
-/** Whose call it is. All of it comes from Talon's signature and our own records, and none from the model. */
+/**
+ * The conversation that called the tool. It comes from Talon's signature and our own records, and never from the model.
+ */
 export interface CallingChat extends Conversation {
   session: CallingSession;
   /** Every id under which this conversation is recorded. */

@@ -3,13 +3,13 @@ import type { ChatId } from "../store/ids.js";
 import { MINUTE, SECOND } from "../support/time.js";
 import type { InboxRow } from "./turn.js";
 
-/** So many rounds, over so long, show a machine. A person keeps up neither its rhythm nor its speed. */
+/** This many rounds, over at least this long, indicate a machine. A person cannot keep up such a rhythm or speed. */
 const PROOF = { rounds: 6, lastingMs: 90 * SECOND };
 /** How far the waits of a steady machine differ, for the network's sake. */
 const JITTER = { ms: 700, share: 0.1 };
 /** Nobody reads a reply and types an answer faster than this. */
 const FASTEST_PERSON = { reactionMs: 1500, msPerCharacter: 40 };
-/** But one who writes on without waiting for replies has had since their last text, at a speed that they can keep up. */
+/** A person who does not wait for replies may have been typing since their last text, at this sustained speed. */
 const STEADY_TYPING_MS_PER_CHARACTER = 150;
 const FORGET_AFTER_MS = 30 * MINUTE;
 const KEPT = { bubbles: 20, rounds: 200 };

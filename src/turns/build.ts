@@ -58,7 +58,7 @@ export interface TurnParts {
   pullWithin(ms: number): void;
 }
 
-/** Makes the head of a chat's queue into a turn, and fixes it on disk. */
+/** Builds a turn from the head of a chat's queue, and stores its content. */
 export class TurnBuilder {
   private readonly wakeWords: Record<Chat["type"], RegExp | undefined>;
 
@@ -197,7 +197,10 @@ export class TurnBuilder {
     return [head, ...members].some(({ body }) => body.revised);
   }
 
-  /** Takes apart a turn that Talon does not have, so that it is made again of what its messages now say. */
+  /**
+   * Discards a built turn that Talon does not have, and queues its messages again so that a new one is built from their
+   * current text.
+   */
   async requeue(head: TurnRow, reason = "revised"): Promise<Next> {
     await this.context.write((tx) => requeueTurn(tx, head, reason));
     return "more";
@@ -217,7 +220,7 @@ export class TurnBuilder {
     return { binding: this.context.binding.id, direction: "in", chat };
   }
 
-  /** What started no turn, up to the next message that will start one. */
+  /** The context messages that belong with this turn: those stored before the next message that will start one. */
   private async contextFor(rows: Rows): Promise<InboxRow[]> {
     const { sql } = this.context;
     const queue = this.queueOf(rows[0].chat);

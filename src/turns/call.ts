@@ -42,7 +42,8 @@ export class TurnCaller {
     const { phase } = head.progress;
     try {
       const isOutdated = !head.progress.resumes && (await turns.isOutdated(link, head));
-      // In each case Talon would take the event as new although it may have the message.
+      // In each of these cases Talon would not recognise a resend as a duplicate, so we first look whether it has the
+      // message.
       if (phase.name === "in_doubt" && (phase.unsure || phase.registeredAt !== registeredAt || isOutdated)) {
         const taken = await confirmer.consumerWith(attempt);
         if (taken) return await this.outcomes.forwarded(attempt, "confirmed", taken);
@@ -58,7 +59,7 @@ export class TurnCaller {
       return this.outcomes.failed(attempt, error);
     }
     const { progress } = withOutcome(head, { type: "call", registeredAt });
-    // That an id may have reached Talon is on disk before it does.
+    // Before the call, we record that this event id may have reached Talon.
     const reason = phase.name === "ready" || stored.hold ? "in_flight" : undefined;
     const marked = await write((tx) => updateMessage(tx, stored, { reason, progress }, conversation));
     return this.call({ ...attempt, head: { ...marked, progress } });

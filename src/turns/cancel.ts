@@ -1,4 +1,6 @@
-/** The part of `/stop` and `/new` that is in Talon. The command heads its chat's queue, so later texts wait for it. */
+/**
+ * Carries out `/stop` and `/new` in Talon. The command is at the head of its chat's queue, so later texts wait for it.
+ */
 
 import type { AccountContext } from "../accounts/context.js";
 import { LONGEST_TURN_MS } from "../conversations/control.js";
@@ -87,7 +89,7 @@ export class Canceller {
         : waitedMs > LONGEST_TURN_MS - MINUTE;
       return isOverdue ? this.abandon(row, conversation, latest) : { waitMs: 2 * timings.retryBaseMs };
     }
-    // Its post may still be on the way, and will be a repeat of this.
+    // Talon may not have posted the reply yet. Storing it now, as withheld, makes that post count as a repeat.
     const { entries } = await readTranscript(link, sessionOf(latest), () => true);
     await write(async (tx) => {
       for (const { id: key, createdAt, reply } of entries)

@@ -1,4 +1,4 @@
-/** Asks Talon what its answers do not say: whether an event arrived, and whether a turn is under way. */
+/** Asks Talon for what its ingest answer does not say: whether an event arrived, and whether a turn is running. */
 
 import type { AccountContext } from "../accounts/context.js";
 import { LONGEST_TURN_MS } from "../conversations/control.js";
@@ -25,7 +25,7 @@ export class Confirmer {
     private readonly liveness: Liveness,
   ) {}
 
-  /** What provably has the message, or undefined. Throws while Talon cannot be asked. */
+  /** The consumer that has provably received the message, or undefined. Throws while Talon cannot be reached. */
   consumerWith(attempt: Attempt): Promise<AcceptedBy | undefined> {
     return this.context.crashes.whileWaiting(attempt.head, "talon", () => this.search(attempt));
   }

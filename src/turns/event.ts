@@ -48,7 +48,7 @@ export async function knownInTalonAs(
   return { chat: detailsOf(first.stored)?.chat ?? { ...change.chat, id: talonId }, sender };
 }
 
-/** Those of an event that no route applies to. */
+/** The match fields of an event that no route applies to. */
 export function matchFieldsOf(
   { id: accountId }: AccountSettings,
   { body: { change } }: InboxRow,

@@ -32,7 +32,7 @@ export function rejectionIn(error: string): Rejection | undefined {
   return TRANSIENT.test(error) ? undefined : REJECTIONS.find(([, words]) => words.test(error))?.[0];
 }
 
-/** As opposed to one picture that it could not read. */
+/** Whether the model takes no pictures at all, and did not merely fail on one. */
 export function takesNoPictures(error: string): boolean {
   return rejectionIn(error) === "picture" && TAKES_NO_PICTURES.test(error);
 }
@@ -42,7 +42,7 @@ export async function moveToFreshSession(tx: Tx, { conversation, session }: Stor
   await updateConversation(tx, conversation, { thread: `thread-${shortHash(session ?? "")}`, restartedAt: Date.now() });
 }
 
-/** Whether the turn is made again, in which case nobody need hear of its failure. */
+/** Returns true if the turn is queued again for a fresh Session. Its failure is then not reported to the person. */
 export async function retryInFreshSession(
   tx: Tx,
   { binding }: Account,

@@ -81,7 +81,10 @@ async function lastTurnIn(sql: Sql, entries: ShownEntry[]): Promise<LastTurn | u
   return head?.progress ?? (entry && { madeAt: entry.at });
 }
 
-/** Only the answer to the last turn could show that, as when the Connector was given another agent. */
+/**
+ * Whether the last turn went to a new Session, as happens when the Connector is given another agent. We learn that only
+ * from Talon's answer to that turn.
+ */
 async function hasJustBeenReplaced(sql: Sql, { id }: Conversation): Promise<boolean> {
   const [latest, ...earlier] = await latestTurns(sql, id, SCAN_LIMIT);
   // A chat that is moved back finds its earlier Session, which remembers.

@@ -1,4 +1,4 @@
-/** Stores what a look at some turns has found, with all that follows from it, in one transaction. */
+/** Stores what the watcher found out about some turns, and everything that follows from it, in one transaction. */
 
 import type { Account, AccountContext } from "../accounts/context.js";
 import { fingerprintOfWords } from "../conversations/agent-text.js";
@@ -69,7 +69,7 @@ export async function recordObservation(
   let position = 0;
   for (const reply of replies) {
     position = Math.max(position + 1, reply.createdAt);
-    // A failure that is being mended is stored too, so that its post is taken for a repeat.
+    // A failure whose turn is being retried is stored too, so that Talon's post of it counts as a repeat.
     await positionReply(tx, reply, { to, position, mayRecover: mayRecover || retried.has(reply.key) });
   }
   for (const key of retried) {
@@ -159,7 +159,10 @@ async function sendProgress(tx: Tx, to: Conversation, { turn, progress }: TurnRe
   return (await enqueue(tx, to, "agent", { key, text, fingerprint, turn: turn.message ?? undefined })) !== undefined;
 }
 
-/** Deliveries that are in no transcript go by when they came, on the same scale, so that none is overtaken. */
+/**
+ * Deliveries that are in no transcript are positioned by their arrival time, in the same units, so that no recovered
+ * reply overtakes them.
+ */
 async function positionOtherDeliveries(tx: Tx, { binding, chat }: Conversation): Promise<void> {
   for (const row of await queuedIn<Reply, Plan>(tx, { binding: binding.id, direction: "out", chat }, PLACED_AT_ONCE)) {
     const isOther = row.position === UNPLACED && (row.progress || !(row.body.session ?? row.body.event));
@@ -179,7 +182,8 @@ async function positionReply(
     const refused = await findMessage<Reply, Plan>(tx, scope, key);
     if (refused?.body.forUnknownAccount) await deleteMessage(tx, refused.id);
     const recovered = { key, text, files, event, modelError, reason: "recovered", position, freshAt };
-    // It is queued whatever was found. A look misses a post that another replica is storing just now.
+    // It is inserted even if the read above found nothing, because that read can miss a post that another replica is
+    // storing. The unique key prevents a duplicate.
     if (await enqueue(tx, to, "agent", { ...recovered, endsTurn: true, turn: turn.message ?? undefined }))
       return tx.emit({ type: "reply.recovered", binding: to.binding.id });
   }

@@ -74,7 +74,7 @@ export class Transcriber {
       const words = await this.context.crashes.whileWaiting(row, "provider", () => transcribe(file, how, options));
       return { words: shorten(words, limits.textLength) };
     });
-    // A shutdown is no verdict on the note.
+    // A failure that a shutdown caused must not be stored as the voice note's.
     signal.throwIfAborted();
     if (heard === "ignored") return { missing: "it is no sound" };
     if ("missing" in heard)

@@ -14,7 +14,7 @@ import { DAY } from "../support/time.js";
 import { describeConsumer } from "../talon/connectors.js";
 
 const SCAN_LIMIT = 50;
-/** These fail every turn, so one is enough to know. */
+/** These errors fail every turn, so a single one is enough to report. */
 const REFUSES_US =
   /api.?key|unauthori[sz]ed|authenticat|insufficient.quota|billing|model.* (not found|does not exist)/i;
 

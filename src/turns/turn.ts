@@ -22,7 +22,7 @@ export interface TurnContent {
   joinedTo?: { chat: Chat; sender: string };
   /** Where it is routed, if not to the account's default. */
   target?: Target;
-  /** It is no event, but the answer that a Workflow's run is waiting for. */
+  /** Set when the turn is not sent as an event, but as the answer that a Workflow's run is waiting for. */
   resumes?: { turn: TurnId; stepId: string; resumeJson: string };
   /** It begins with a recap. */
   recaps?: boolean;

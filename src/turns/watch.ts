@@ -137,10 +137,10 @@ export class TurnWatcher {
       await this.check(link, turns);
     } catch (error) {
       if (!(error instanceof TalonError)) throw error;
-      // Only Talon can say that it has no transcripts. A proxy's 404 passes.
+      // Only Talon's own answer shows that it does not serve transcripts. A proxy's 404 counts as an outage.
       const isDown = error.isOutage && (error.kind !== "talon_unsupported" || error.heardFrom !== "talon");
       if (isDown) this.liveness.reset();
-      // Put back either way, so that a turn which cannot be read does not keep the others from being looked at.
+      // The turns are rescheduled either way, so that one which cannot be read does not block the checks of the others.
       await this.context.write(async (tx) => {
         for (const turn of turns) {
           const checkAt = isDown || error.isTransient ? nextCheckAt(this.context, turn) : null;

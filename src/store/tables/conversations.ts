@@ -18,7 +18,7 @@ export interface ChatsTable {
   details: string | null;
   /** When they last wrote. Zero for a chat in which only we have. */
   activeAt: number;
-  /** When anything last happened in it, but for the agent's answers. At zero it is not listed. */
+  /** When anything other than an answer of the agent's last happened in it. A chat with zero is not listed. */
   lastAt: number;
 }
 
@@ -32,7 +32,10 @@ export interface Control {
   /** Why a person has the chat. It has ended once `takeoverUntil` has passed. */
   takeover: "operator" | "hand_off" | "owner" | null;
   takeoverUntil: number | null;
-  /** What the agent queues up to this time still goes, since that turn handed the chat off, or the owner asked for it. */
+  /**
+   * Despite a takeover, what the agent queues up to this time is still sent. That covers the turn that handed the chat
+   * off, and one that the owner asked for.
+   */
   partingUntil: number | null;
 }
 

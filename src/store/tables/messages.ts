@@ -7,7 +7,7 @@ export type Direction = "in" | "out";
 
 export const MESSAGE_STATES = [
   "queued",
-  /** Starts no turn, and rides along with the chat's next one. */
+  /** Starts no turn, and is included in the chat's next one. */
   "context",
   /** From a stranger, kept until the owner decides. */
   "held",
@@ -76,11 +76,11 @@ export interface MessagesTable {
   hold: HoldReason | null;
   /** When its wait ends. */
   dueAt: number | null;
-  /** How often in a row the process ended with it in hand. */
+  /** How many times in a row the process ended while it was working on this message. */
   crashes: Generated<number>;
-  /** Its text is gone. */
+  /** Set once its text has been removed. */
   wiped: Generated<number>;
-  /** For people to read. A provider can give any. */
+  /** For people to read. It is free-form, because a provider can supply its own. */
   reason: string | null;
   detail: string | null;
   /** A chat's queue is ordered by this, then by id. */

@@ -35,7 +35,7 @@ export interface TurnsTable {
   failure: string | null;
   /** When something that the model wrote before a tool call was last sent. */
   progressAt: number | null;
-  /** Null for a consumer that is no Session, and once the Session has been deleted. */
+  /** Null for a consumer that is not a Session, and once the Session has been deleted. */
   session: string | null;
   continuity: string;
   replyMode: string;

@@ -55,7 +55,7 @@ export const channelDriver: ConsumerDriver = {
       turn,
       event: turn.event,
     }));
-    // Once the person has an answer, what goes wrong after it is nothing to them.
+    // Once the person has an answer, a later failure of the turn is not reported to them.
     const ended = replies.length > 0 ? { ...report, state: "done" as const, failure: undefined } : report;
     return { replies, mayRecover: context.settings.recoverReplies, reports: [ended] };
   },

@@ -28,7 +28,7 @@ export interface DriverEnv {
 /** Oldest first. */
 export type Turns = [StoredTurn, ...StoredTurn[]];
 
-/** Where an event went. */
+/** The consumer that accepted an event. */
 export type AcceptedBy = Consumer & Partial<Pick<StoredTurn, "connector" | "session" | "run" | "event">>;
 
 export interface Observation {

@@ -21,7 +21,7 @@ export const STALLED = {
   isStalled: true,
 };
 
-/** Something that changes, and since when it has not. */
+/** A value that is watched for changes, and when it last changed. */
 interface Sign {
   value: unknown;
   since: number;

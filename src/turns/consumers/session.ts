@@ -43,7 +43,7 @@ export const sessionDriver: ConsumerDriver = {
   async observe(env, turns) {
     const { link, context } = env;
     const [oldest] = turns;
-    // It is shared, so nothing in it can be told to be this chat's.
+    // A pinned Session is shared, so no reply in it can be attributed to this chat.
     if (isPinned(oldest))
       return {
         replies: [],
@@ -57,7 +57,8 @@ export const sessionDriver: ConsumerDriver = {
     const reports: TurnReport[] = [];
     for (const turn of turns) reports.push(await reportOn(env, transcript, turn, turn === turns.at(-1)));
 
-    // It stays before a turn that is still open, whose tokens are counted from its own event on.
+    // The checkpoint stays before any turn that is still open, because that turn's tokens are counted from its own
+    // event.
     const open = reports.find(isOpen)?.turn;
     const openAt = transcript.entries.findIndex((entry) => open && sameMessage(entry.event, open.event));
     const checkpoint = finished.findLast(({ index }) => openAt < 0 || index < openAt)?.key ?? oldest.checkpoint;
@@ -132,7 +133,7 @@ function progressIn(entries: TranscriptMessage[], { replyMode }: StoredTurn): Tu
   return { reply: entry.id, part: preamble.id, text: preamble.text };
 }
 
-/** Nothing from before our own event counts, so without one in sight there is nothing. */
+/** Only replies after our own event count, so there are none if that event is not in the transcript. */
 function finishedReplies(
   { entries }: Transcript,
   isStart: (entry: TranscriptMessage) => boolean,
