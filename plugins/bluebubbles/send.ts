@@ -77,7 +77,7 @@ export class Outgoing {
       const went = (await this.rowsOf(bubble)).find((row) => !row.error);
       if (went) return this.sent(went);
     }
-    return refusals.inDoubt("The answer came first.");
+    return refusals.inDoubt("The server answered before its row was found.");
   }
 
   private async post(bubble: Bubble, method: Method, signal: AbortSignal): Promise<SendResult> {

@@ -122,7 +122,7 @@ export class Outgoing {
     const { key, chatId, text, file, replyTo, effect, styles } = bubble;
     // `to` would also take a contact's name.
     if (!chatId.includes(";") && !parseAddress(chatId))
-      return failed({ reason: "bad_address", detail: "That is no number or e-mail address." }, "never");
+      return failed({ reason: "bad_address", detail: "That is not a phone number or an e-mail address." }, "never");
     const isBridged = this.server.bridgeHas("send.rich") && chatId.includes(";");
     const thread = isBridged && replyTo ? { reply_to: replyTo } : {};
     const formatting = styles.map(({ start, length, type }) => ({ start, length, styles: [type] }));

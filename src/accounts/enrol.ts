@@ -231,7 +231,10 @@ export class Enrolment {
     for (let tries = 1; link && tries <= REPORT_TRIES && !stopping.aborted; tries++) {
       // Talon knows an account by its id, so this would pass for the status of one that has come back.
       if (this.directory.accountsOf(binding).some(({ settings }) => settings.id === binding.accountId))
-        return monitor.log.debug({ account: binding.accountId }, "the account is back before Talon heard that it left");
+        return monitor.log.debug(
+          { account: binding.accountId },
+          "the account was added again, so its removal is not reported to Talon",
+        );
       try {
         return await reportStatus(link, binding.accountId, { status: "disabled", reason });
       } catch {

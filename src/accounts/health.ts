@@ -71,7 +71,7 @@ export class Health {
     );
     const worst = open.find((problem) => problem.revoked) ?? open.find((problem) => problem !== STARTING) ?? open[0];
     const rest = { talon: this.talon, answers: this.answers.route ?? this.answers.turns, at: this.since };
-    if (!worst) return { status: "connected", reason: "ok", detail: "Hearing and sending.", ...rest };
+    if (!worst) return { status: "connected", reason: "ok", detail: "Receiving and sending.", ...rest };
     const { revoked, down: _down, ...problem } = worst;
     return { status: worst === DISABLED ? "disabled" : revoked ? "revoked" : "degraded", ...problem, ...rest };
   }

@@ -53,7 +53,11 @@ export class StatusReporter {
         },
         {
           timings,
-          onError: (error) => monitor.log.debug({ account, error: messageOf(error) }, "the status is not out yet"),
+          onError: (error) =>
+            monitor.log.debug(
+              { account, error: messageOf(error) },
+              "the account's status could not be saved or reported yet",
+            ),
         },
       );
     this.saving = loop(() => options.save(this.health.state));

@@ -77,7 +77,7 @@ export function fileMethods({ directory, spoolDir, connectionOf }: AdminServices
           const { content, mediaType }: Converted =
             preview && kind.mediaType.startsWith("image/") ? await convert({ ...file, ...kind }, PREVIEW_BYTES) : kind;
           if (preview && !mediaType.startsWith("image/"))
-            throw new UserError("That file is no picture that can be shown.");
+            throw new UserError("That file is not a picture that can be shown.");
           return { name: safeFileName(listed.name), mediaType, content: content ?? (await readFile(file.path)) };
         } finally {
           await discard(file);

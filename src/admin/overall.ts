@@ -32,7 +32,7 @@ export function overallOf({ ready, accounts, registrations, tenants = [] }: Stat
   const dead = accounts.reduce((sum, { deadLetters }) => sum + deadLetters, 0);
   const deadLetters = `${dead} message${dead === 1 ? "" : "s"} failed`;
   const causes: [overall: string, summary: unknown][] = [
-    ["failing", !ready && "The store takes no writes"],
+    ["failing", !ready && "The store cannot be written to"],
     [
       "failing",
       down.length > 0 &&

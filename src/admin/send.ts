@@ -40,7 +40,7 @@ function check({ to, text, prompt: note, file, fileName, key, sendAt, expiresAt 
   if (expiresAt !== 0) {
     if (note) throw new UserError("A prompt cannot expire, since it is the agent's answer that is sent. Send a text.");
     if (!(Math.abs(expiresAt - Date.now()) < limits.scheduleYears * 366 * DAY))
-      throw new UserError("That is no time for it to expire. In the API, expires_at counts milliseconds since 1970.");
+      throw new UserError("That expiry time is out of range. In the API, expires_at counts milliseconds since 1970.");
     if (expiresAt <= sendAt) throw new UserError("It would expire before it is due to be sent.");
   }
   if (note && (text || file.length > 0)) throw new UserError("A prompt takes the place of a text and a file.");

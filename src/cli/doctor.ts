@@ -92,8 +92,8 @@ async function allChecks(run: Invocation): Promise<Check[]> {
 
 async function checkStore({ format, journal }: Store, status: GetStatusResponse | undefined): Promise<Check> {
   if (!(status?.ready ?? (await journal.canWrite())))
-    return failed("store", { detail: "It takes no writes.", remedy: "Free disk space, or check the database." });
-  if (format === JOURNAL_FORMAT) return passed("store", "It opens and takes writes.");
+    return failed("store", { detail: "It cannot be written to.", remedy: "Free disk space, or check the database." });
+  if (format === JOURNAL_FORMAT) return passed("store", "It opens, and can be written to.");
   const remedy = "Stop the older host. `talon-imessage serve` or `talon-imessage migrate` then upgrades it.";
   return warned("store", { detail: `It has format ${format}, of an older release, and was left as it is.`, remedy });
 }
@@ -110,5 +110,5 @@ function checkRunningConfig(config: Config, { configFingerprint, needsRestart }:
       detail: `The running host still has the old ${needsRestart.join(" and ")}.`,
       remedy: "Restart it.",
     });
-  return passed(name, "It is this one.");
+  return passed(name, "The host is running this config.");
 }

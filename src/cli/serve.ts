@@ -18,7 +18,7 @@ export async function serve(run: Invocation): Promise<void> {
   let starting: Promise<Runtime> | undefined;
   process.on("SIGHUP", () => starting?.then((runtime) => runtime.reload("SIGHUP")));
   // Node would print these whole, and an HTTP client's error holds its credentials.
-  process.on("unhandledRejection", (error) => log.error({ error: messageOf(error) }, "a promise failed unobserved"));
+  process.on("unhandledRejection", (error) => log.error({ error: messageOf(error) }, "unhandled promise rejection"));
   process.on("uncaughtException", (error) => {
     log.fatal({ stack: error.stack }, "stopping on an unexpected error");
     process.exit(1);

@@ -120,7 +120,7 @@ export function Health(): JSX.Element {
             <Tokens days={days.filter(({ accountId }) => accountId === id)} cap={accountTokensPerDay} />
           </div>
         ))}
-      <h3>The way to Talon</h3>
+      <h3>Connections to Talon</h3>
       <ul class="cards">
         {status.registrations.map(
           ({ tenant, provider, registrationId, callbackUrl, registeredAt, keyExpiresAt, warning }) => (

@@ -74,7 +74,7 @@ async function expireQueued({ directory }: Host): Promise<void> {
     }
   }
   // A delivery can be accepted in the moment in which its account changes owner.
-  const cause = { reason: "owner_changed", detail: "The account had just left this registration." };
+  const cause = { reason: "owner_changed", detail: "The account had just been moved to another registration." };
   for (const { id: binding } of await queuedForRetired(journal.sql))
     await journal.write((tx) => abandonQueued(tx, { binding }, cause));
 }

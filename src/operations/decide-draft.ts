@@ -26,7 +26,7 @@ export const decideDraft = defineOperation(
     const draft = await getMessage<Reply, unknown>(tx, id);
     if (draft?.binding !== account.binding.id) throw new UserError(`There is no draft ${id}.`, { kind: "not_found" });
     if (draft.hold !== "review")
-      throw new UserError(`Message ${id} is no draft now. It is ${draft.state} (${draft.reason}).`, {
+      throw new UserError(`Message ${id} is no longer a draft. It is ${draft.state} (${draft.reason}).`, {
         kind: "wrong_state",
       });
     if (isCall(draft)) return decideCall(tx, account, draft, { approve, text });
@@ -63,7 +63,7 @@ async function rewrite(
   { hasBegun, ...words }: Pick<Outgoing, "text" | "asItIs" | "by"> & { hasBegun: boolean },
 ): Promise<void> {
   const { action, files, replyTo, effect } = draft.body;
-  if (action) throw new UserError("That draft is no text, so it can only be approved or discarded.");
+  if (action) throw new UserError("That draft is not a text, so it can only be approved or discarded.");
   if (hasBegun || isUnderWay(draft))
     throw new UserError("A part of that draft may have gone, so it can only be approved or discarded.", {
       kind: "wrong_state",

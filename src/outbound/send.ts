@@ -34,7 +34,7 @@ import { sayIfLate, tooLateFor } from "./timeliness.js";
 const MOVED_AT_ONCE = 100;
 /** Some providers only take a file whole, so larger ones take turns. */
 const LARGE_FILE_BYTES = 8 * MIB;
-const NOTHING_LEFT = { reason: "nothing_to_send", detail: "Nothing was left of it once it was rendered." };
+const NOTHING_LEFT = { reason: "nothing_to_send", detail: "It was empty once its Markdown was rendered." };
 const LEASE_LAPSED: NotSent = {
   outcome: "failed",
   retry: "outage",

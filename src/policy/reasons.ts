@@ -7,7 +7,7 @@ import type { Cause } from "../support/errors.js";
 export const DROP_REASONS = {
   blocked: { detail: "This person or group is blocked.", remedy: "`talon-imessage senders allow` lifts that." },
   opted_out: { detail: "This person has opted out.", remedy: "They can undo that by texting START." },
-  not_allowed: { detail: "Whoever asked for it is no longer let in." },
+  not_allowed: { detail: "The person who asked for it is no longer allowed." },
   human: { detail: "A person has taken this chat over." },
   stopped: { detail: "The answer was stopped by a command." },
   forgotten: { detail: "The conversation was started afresh." },
@@ -41,9 +41,11 @@ export const HOLD_REASONS: Record<HoldReason, { detail: string; isLong?: boolean
   },
   route: { detail: "It waits until its route is ready in Talon." },
   rate_limited: { detail: "The provider's quota is used up.", isLong: true },
-  catching_up: { detail: "It waits until the line has read what came in, since that could hold a STOP." },
+  catching_up: { detail: "It waits until the line has read its new texts, in case one of them is a STOP." },
   paced: { detail: "It waits for its turn under sendsPerMinute.", isIntended: true },
-  session_busy: { detail: "It has a picture, which a turn that is under way would not see." },
+  session_busy: {
+    detail: "It has a picture, so it waits for the running turn to end. That turn would not see the picture.",
+  },
 };
 
 export function causeOf(reason: DropReason): Cause {

@@ -57,7 +57,7 @@ export class Credentials {
           const kind = error.isTransient ? "talon_unreachable" : "callback_key_refused";
           throw new TalonError(
             kind,
-            `The callback key does not work, and nor did the lasting one: ${error.message}`,
+            `The callback key was refused, and the lasting API key did not work either: ${error.message}`,
             "nothing",
           );
         },

@@ -113,7 +113,7 @@ export class TalonLink {
       return isFailing ? new TalonError("talon_failing", error.message) : error;
     }
     if (error.heardFrom === "other" && isBulky() && !(await this.probe(transport))?.isTransient)
-      return new TalonError("talon_error", `A large call is cut, while small ones work: ${error.message}`, "other");
+      return new TalonError("talon_error", `A large call fails, although small ones work: ${error.message}`, "other");
     const isGuess = this.tenant.callbackTransport === "auto" && !this.proven.has(transport);
     if (error.heardFrom === "other" || isGuess) this.found = undefined;
     return isGuess && error.kind === "talon_unsupported" && error.heardFrom === "talon"

@@ -90,7 +90,8 @@ export async function callerOf(directory: Directory, grant: Grant): Promise<Call
   const conversation = served
     ? account && (await conversationById(sql, account, served.conversation))
     : await chatOfStep(directory, accounts, grant.session);
-  if (!conversation) throw new UserError("This Session is no iMessage conversation, so these tools do not work in it.");
+  if (!conversation)
+    throw new UserError("This Session is not an iMessage conversation, so these tools do not work in it.");
   return {
     ...conversation,
     session: grant.session,

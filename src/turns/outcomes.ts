@@ -34,7 +34,7 @@ import { type TurnRow, talonChatOf, withOutcome } from "./turn.js";
 const TRIES_BEFORE_REPORTING = 3;
 const UNMATCHED: Cause = {
   reason: "unmatched",
-  detail: "No Connector matched the message that Talon last got.",
+  detail: "No Connector in Talon matched the last message.",
   remedy: "Run `talon-imessage connect`, then `talon-imessage messages retry --all --reason unmatched`.",
 };
 const ROUTE_GONE: Cause = {
@@ -104,7 +104,7 @@ export class TurnOutcomes {
       case Status.REJECTED:
         return this.retryOrEnd(head, { type: "refused" }, { reason: "rejected", detail: reason });
       default:
-        throw new TalonError("talon_error", `Talon answered with status ${status}, which has no meaning.`);
+        throw new TalonError("talon_error", `Talon answered with status ${status}, which this version does not know.`);
     }
   }
 

@@ -76,7 +76,7 @@ export class Transcriber {
     });
     // A failure that a shutdown caused must not be stored as the voice note's.
     signal.throwIfAborted();
-    if (heard === "ignored") return { missing: "it is no sound" };
+    if (heard === "ignored") return { missing: "it is not a recording" };
     if ("missing" in heard)
       monitor.log.warn(
         { account: settings.id, message: row.id, cause: heard.missing },

@@ -45,7 +45,7 @@ it("reloads on SIGHUP, reports a bad file by line and goes on, and doctor notice
   expect((await host.cli(["doctor"])).stdout).toContain("differs from the one that is running");
   expect(await host.cli(["reload"])).toMatchObject({
     code: 0,
-    stdout: "Account main (changed): Hearing and sending.\n",
+    stdout: "Account main (changed): Receiving and sending.\n",
   });
 });
 

@@ -188,14 +188,14 @@ describe("changing an account", () => {
     expect((await add()).status).toBe(201);
   });
 
-  it("does not tell Talon late of a removal, once the account is back", async () => {
+  it("does not tell Talon late of a removal, once the account was added again", async () => {
     const { talon, add, admin, logs } = await emptyWorld({ timings: { retryBaseMs: 100, retryCapMs: 10_000 } });
     await add();
     await talon.stop();
     await admin.removeAccount({ id: "main" });
     await add();
     await talon.start();
-    await expect.poll(() => logs.join()).toContain("the account is back");
+    await expect.poll(() => logs.join()).toContain("the account was added again");
     expect(talon.statuses.map(({ reason }) => reason)).not.toContain("account_removed");
   });
 });

@@ -116,7 +116,7 @@ describe("review", () => {
       ["text", "wrong", false],
     ]);
     expect([said(), acted(), (await account()).queuedOut]).toEqual([[], [], 0]);
-    await expect(admin.decideDraft({ id: drafts[0].id, approve: true, text: "x" })).rejects.toThrow("is no text");
+    await expect(admin.decideDraft({ id: drafts[0].id, approve: true, text: "x" })).rejects.toThrow("is not a text");
     for (const [index, decision] of [
       { approve: true },
       { approve: true },
@@ -124,7 +124,7 @@ describe("review", () => {
       {},
     ].entries())
       await admin.decideDraft({ id: drafts[index].id, ...decision });
-    await expect(admin.decideDraft({ id: drafts[3].id, approve: true })).rejects.toThrow("is no draft now");
+    await expect(admin.decideDraft({ id: drafts[3].id, approve: true })).rejects.toThrow("is no longer a draft");
     await expect.poll(() => statusOf(edited.id)).toBe("sent");
     expect([said(), acted()]).toEqual([["as it is", "kinder"], ["react like"]]);
     await text(ADA, "ok");

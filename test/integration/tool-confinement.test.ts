@@ -104,7 +104,7 @@ it("the broker believes only its own tenant's Talon, speaking for this purpose, 
   });
   expect((await answer.json()).result).toMatchObject({
     isError: true,
-    content: [{ text: expect.stringContaining("no iMessage conversation") }],
+    content: [{ text: expect.stringContaining("not an iMessage conversation") }],
   });
 });
 

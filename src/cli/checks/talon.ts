@@ -29,7 +29,7 @@ export async function checkTalon(directory: Directory, accountId: string, owner:
     checks.push(
       passed(
         "callback key",
-        expiry ? `It is valid until ${new Date(expiry).toISOString().slice(0, 10)}.` : "It names no expiry.",
+        expiry ? `It is valid until ${new Date(expiry).toISOString().slice(0, 10)}.` : "It has no expiry date.",
       ),
     );
 

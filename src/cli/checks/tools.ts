@@ -33,7 +33,7 @@ export async function checkTools(
       () => passed("tools", "The agent has them."),
       (error: unknown) =>
         failed("tools", {
-          detail: `Talon's public keys cannot be read, so no call of a tool can be believed: ${messageOf(error)}`,
+          detail: `Talon's public keys cannot be read, so tool calls cannot be verified: ${messageOf(error)}`,
           remedy: "Let this host fetch /.well-known/jwks.json from Talon's gateway.",
         }),
     );

@@ -36,7 +36,11 @@ export function messageCommands(cli: Operator): void {
       if (Boolean(all) === ids.length > 0) command.error("error: give either message ids or --all");
       const result = await (await cli.admin()).retryMessages({ ids, all, reason, accountId: account });
       if (result.count > 0) cli.counted(result, "Queued again");
-      else cli.changed(result, "There is no dead letter to retry. Any of a former owner's can only be dropped.");
+      else
+        cli.changed(
+          result,
+          "There is no dead letter to retry. Those from before the account changed owner can only be dropped.",
+        );
     });
   messages
     .command("drop <ids...>")

@@ -11,7 +11,7 @@ export function upkeepCommands(cli: Operator): void {
   cli
     .command(
       "reload",
-      "Have every replica read its config again; exit 1 if one fails, or a changed account cannot hear",
+      "Have every replica read its config again; exit 1 if one fails, or a changed account does not connect",
       "",
     )
     .action(async () => {
@@ -32,7 +32,7 @@ export function upkeepCommands(cli: Operator): void {
     .action(async () =>
       cli.counted(
         await (await cli.admin()).reseal({}),
-        "previousSecretKeys can now go, but for old backups. Records sealed",
+        "previousSecretKeys is now needed only for old backups. Records sealed",
       ),
     );
 
