@@ -53,7 +53,7 @@ describe("the URL guard", () => {
       "[::ffff:10.0.0.1]",
       "[64:ff9b::a00:1]",
     ];
-    expect([closed.filter(isTaken), ["example.com", "203.0.113.7", "[2001:db8::1]"].every(isTaken)]).toEqual([
+    expect([closed.filter(isTaken), ["example.com", "93.184.216.34", "[2606:2800:220:1::1]"].every(isTaken)]).toEqual([
       [],
       true,
     ]);
