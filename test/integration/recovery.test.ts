@@ -188,6 +188,15 @@ describe("a model's failure", () => {
     await expect.poll(other.said).toEqual([NOTICE]);
   });
 
+  it("is not shown when a fresh Session can cure it, also if it is posted while the Session is still busy", async () => {
+    const { fate, heard, posted, said, session } = await conversation();
+    session.state = "PROCESSING";
+    const { id } = await posted({ parts: [[PartType.ERROR, "Error: The maximum context length is 8192 tokens."]] });
+    await expect.poll(() => fate(id)).not.toMatch(/^queued/);
+    expect([await fate(id), said()]).toEqual(["skipped: retried", []]);
+    await expect.poll(heard).toHaveLength(2);
+  });
+
   it("is not seen in an ordinary answer about an error", async () => {
     const { posted, said } = await conversation();
     await posted("Error: ENOENT means that the file is missing.");

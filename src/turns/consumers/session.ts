@@ -93,10 +93,12 @@ async function reportOn(
   if (!isOpen(turn)) return { turn, usage, state: turn.state };
 
   // Only a Session at rest shows which reply was the last of its turn, unless a later turn has begun.
+  // But a failure always ends its turn, and Talon can post it while the Session still shows as busy.
   const answers = later.filter(({ reply }) => reply?.finished);
+  const lastReply = later.at(-1)?.reply;
+  const isWorking = transcript.busy && !(lastReply?.finished && lastReply.error);
   const ending =
-    !(transcript.busy && isLatest) &&
-    (answers.find(({ reply }) => reply?.text) ?? (transcript.busy ? undefined : answers[0]));
+    !(isWorking && isLatest) && (answers.find(({ reply }) => reply?.text) ?? (isWorking ? undefined : answers[0]));
   if (ending) {
     const error = ending.reply?.error;
     return error
