@@ -49,10 +49,12 @@ async function fire(tx: Tx, context: AccountContext, schedule: PendingSchedule):
     needsApproval,
     expiresAt,
     by,
+    now,
     asItIs = schedule.origin === "agent",
   } = contentOf(schedule);
   const { dueAt: wantedAt, every, origin, chat, id, binding } = schedule;
   const byAgent = origin === "agent";
+  const unasked = !byAgent && !now;
   const conversation = await (byAgent ? whereToAnswer : conversationWith)(tx, context, chat);
   const setBy = schedule.setBy ?? undefined;
   // Reminders have an allowance of their own, so that one still comes when the person has used up theirs.
@@ -61,7 +63,7 @@ async function fire(tx: Tx, context: AccountContext, schedule: PendingSchedule):
     : undefined;
   const decision = mayFire({
     ...{ conversation, origin: "schedule", at: wantedAt, now: Date.now() },
-    unasked: Boolean(note) && !byAgent,
+    unasked: Boolean(note) && unasked,
     usedToday: allowance?.used,
     setterIsShutOut: byAgent && (await isShutOut(tx, conversation, setBy)),
   });
@@ -90,7 +92,7 @@ async function fire(tx: Tx, context: AccountContext, schedule: PendingSchedule):
       expiresAt,
       by,
       asItIs,
-      unasked: !byAgent,
+      unasked,
     });
 }
 

@@ -24,6 +24,8 @@ export interface Scheduled {
   by?: string;
   /** The agent set it while its chat was in review. */
   needsApproval?: boolean;
+  /** It does not wait for the end of quiet hours. */
+  now?: boolean;
 }
 
 export type When = { at: number } | { every: string };

@@ -18,8 +18,6 @@ export interface SendInput extends Scheduled {
   /** Of the request, to tell a repeat from another use of its key. */
   fingerprint?: string;
   sendAt: number;
-  /** It does not wait for the end of quiet hours. */
-  now: boolean;
 }
 
 /** The operator's text or prompt, now or later. */
@@ -34,7 +32,7 @@ export const send = defineOperation(
     // Otherwise nobody could open the chat, to see what is to be sent there.
     if (at && !isListed(to))
       await updateChat(tx, to.binding.id, (await saveConversation(tx, to)).chat, { lastAt: Date.now() });
-    if (at) await addSchedule(tx, to, { origin: "operator", key, fingerprint, when: { at }, ...content });
+    if (at) await addSchedule(tx, to, { origin: "operator", key, fingerprint, when: { at }, now, ...content });
     else if (content.prompt) await enqueuePrompt(tx, to, "operator", { key, fingerprint, note: content.prompt });
     else await enqueue(tx, to, "operator", { key, fingerprint, ...content, unasked });
   },

@@ -4,7 +4,7 @@ import { HOUR, MINUTE } from "../../src/support/time.js";
 import { pdf } from "../support/media.js";
 import { STORES } from "../support/stores.js";
 import { toolWorld } from "../support/tools.js";
-import { ADA, BEN, numbered } from "../support/world.js";
+import { ADA, BEN, numbered, quietHoursNow, quietWorld } from "../support/world.js";
 
 /** Stops the host, and starts it as if it had been down until this long after every schedule was due. */
 async function missedBy(world, ms) {
@@ -158,4 +158,13 @@ it("sends what was held when quiet hours are over", async () => {
   config.accounts[0].quietHours = `${clock(-2 * HOUR)}-${clock(-HOUR)}`;
   await restart();
   await expect.poll(said).toEqual(["An offer"]);
+});
+
+it("sends a text that is scheduled with `now` at its time, also during quiet hours", async () => {
+  const { admin, said, outgoing } = await quietWorld({ account: quietHoursNow() });
+  const sendAt = Date.now() + 1000;
+  await admin.send({ to: ADA, text: "can wait", sendAt });
+  await admin.send({ to: ADA, text: "cannot wait", sendAt, now: true });
+  await expect.poll(said).toEqual(["cannot wait"]);
+  expect(await outgoing()).toContainEqual(expect.objectContaining({ text: "can wait", reason: "quiet_hours" }));
 });
