@@ -1,5 +1,6 @@
 import type { Directory } from "../accounts/directory.js";
 import { type AccountState, DISABLED, STARTING, STORE_FAILING } from "../accounts/health.js";
+import type { Problem } from "../provider/problem.js";
 import type { Binding } from "../store/bindings.js";
 
 /** The state that the account's worker last stored, unless there is no worker to stand behind it. */
@@ -18,4 +19,16 @@ export function accountState(directory: Pick<Directory, "account" | "store">, bi
   // What is stored could not be brought up to date.
   if (directory.store.journal.isFailing) return { status: "degraded", ...STORE_FAILING, at: 0 };
   return binding.holder && binding.health ? JSON.parse(binding.health) : { status: "degraded", ...STARTING, at: 0 };
+}
+
+/** Why the account's texts do not reach Talon, or get no answers there. `embeddedDown` is the embedded Talon's own problem. */
+export function talonProblemOf(
+  directory: Pick<Directory, "account" | "store" | "tenants">,
+  binding: Binding,
+  { embeddedDown, refusal }: { embeddedDown?: Problem; refusal?: Problem },
+): Problem | undefined {
+  const { talon, answers } = accountState(directory, binding);
+  // The account's own advice would be to check a Talon that its operator never set up.
+  const isEmbedded = directory.tenants.some(({ id, embedded }) => embedded && id === binding.tenant);
+  return (isEmbedded && embeddedDown) || (refusal ?? talon ?? answers);
 }

@@ -9,7 +9,7 @@ import { traffic } from "../store/reports.js";
 import { UserError } from "../support/errors.js";
 import { HOUR, MINUTE } from "../support/time.js";
 import { keyExpiry, keyWarning, NOT_REGISTERED } from "../talon/registration.js";
-import { accountState } from "./account-state.js";
+import { accountState, talonProblemOf } from "./account-state.js";
 import { readBacklogs } from "./backlogs.js";
 import { overallOf } from "./overall.js";
 import { accountNamed, type Methods } from "./requests.js";
@@ -28,7 +28,7 @@ async function describeAccounts(
   const newChats = backlogs && (await newChatCounts(directory.store.journal.sql, directory.accounts()));
   return directory.bindings.map((binding) => {
     const { accountId: id, provider, tenant, registrationId } = binding;
-    const { at: statusAt, answers, ...state } = accountState(directory, binding);
+    const { at: statusAt, answers: _answers, ...state } = accountState(directory, binding);
     const queued = allQueued.filter(({ accountId }) => accountId === id);
     return {
       id,
@@ -37,9 +37,7 @@ async function describeAccounts(
       registrationId,
       statusAt,
       ...state,
-      // An account's own advice would be to check a Talon that its operator never set up.
-      talon:
-        (tenant === directory.config.tenants[0]?.id && talonDown) || (refusals?.(binding) ?? state.talon ?? answers),
+      talon: talonProblemOf(directory, binding, { embeddedDown: talonDown, refusal: refusals?.(binding) }),
       agent: directory.account(id)?.settings.agent,
       agents: agentsOf(directory, id),
       refused: refusals?.(binding) !== undefined,

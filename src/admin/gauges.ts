@@ -1,8 +1,9 @@
+import { readRefusals } from "../accounts/refusals.js";
 import type { Snapshot } from "../monitor/metrics.js";
 import { livingReplicas } from "../store/leases.js";
 import { tokensOnDay } from "../store/usage.js";
 import { DAY } from "../support/time.js";
-import { accountState } from "./account-state.js";
+import { accountState, talonProblemOf } from "./account-state.js";
 import { readBacklogs } from "./backlogs.js";
 import { describeWebhooks } from "./events.js";
 import type { HostServices } from "./services.js";
@@ -29,8 +30,9 @@ export async function snapshotFor(services: HostServices, tenant: string | undef
 
   const used = backlogs && (await tokensOnDay(journal.sql, Math.floor(Date.now() / DAY)));
   const tokens = used && new Map(used.map((row) => [row.binding, row.tokens]));
+  const refusals = backlogs && (await readRefusals(journal.sql));
   const accounts = bindings.map((binding) => {
-    const { status, reason, talon, answers } = accountState(directory, binding);
+    const { status, reason } = accountState(directory, binding);
     const tokensToday = tokens && (tokens.get(binding.id) ?? 0);
     return {
       id: binding.accountId,
@@ -38,7 +40,8 @@ export async function snapshotFor(services: HostServices, tenant: string | undef
       status,
       reason,
       tokensToday,
-      talon: (services.talon?.problem ?? talon ?? answers)?.reason,
+      talon: talonProblemOf(directory, binding, { embeddedDown: services.talon?.problem, refusal: refusals?.(binding) })
+        ?.reason,
     };
   });
   const webhooks: Snapshot["webhooks"] = [];
