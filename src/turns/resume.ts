@@ -1,22 +1,25 @@
+/** Passes a person's answer to the Workflow's run that is paused for it. As an event, it would start a second run. */
+
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { AccountContext } from "../accounts/context.js";
 import type { Conversation } from "../conversations/conversation.js";
 import { starterOf } from "../conversations/inbox.js";
 import { outboxScope } from "../conversations/outbox.js";
+import { targetOf } from "../conversations/routes.js";
 import type { Tx } from "../store/events.js";
 import type { TurnId } from "../store/ids.js";
 import { findMessage } from "../store/messages.js";
 import type { StoredTurn } from "../store/turns.js";
 import { clearAwaitsAnswer, getTurn, openTurns, updateTurn } from "../store/turns.js";
 import { parseJson } from "../support/json.js";
+import { routeConnector } from "../talon/connectors.js";
 import { orNothing } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
 import type { RunStep } from "../talon/workflows.js";
 import { getRun, resumeRun } from "../talon/workflows.js";
 import { openPause, questionKey } from "./consumers/workflow.js";
 import type { InboxRow, TurnContent } from "./turn.js";
-/** Passes a person's answer to the Workflow's run that is paused for it. As an event, it would start a second run. */
 
 export interface OpenQuestion {
   turn: StoredTurn;
@@ -34,7 +37,14 @@ export async function questionFor(
   const { binding, sql, write } = context;
   const waiting = (await openTurns(sql, conversation.id)).filter(({ state }) => state === "waiting");
   if (waiting.length === 0) await write((tx) => clearAwaitsAnswer(tx, conversation.id));
-  for (const turn of waiting.filter(({ sender }) => conversation.kind === "dm" || sender === starterOf(head.body))) {
+  const target = await targetOf(sql, conversation, head.body.change.chat.matchFields?.line);
+  // A chat that has since been routed elsewhere no longer reaches the Workflow.
+  const isStillRouted = ({ connector, target: name }: StoredTurn): boolean =>
+    target
+      ? target.kind === "workflow" && target.name === name
+      : connector !== routeConnector(context.settings.id, { kind: "workflow", name }).name;
+  const isTheirs = ({ sender }: StoredTurn): boolean => conversation.kind === "dm" || sender === starterOf(head.body);
+  for (const turn of waiting.filter(isTheirs).filter(isStillRouted)) {
     const run = await orNothing(getRun(link, turn, turn.run ?? ""));
     const step = run && openPause(run);
     const asked = step && (await findMessage(sql, outboxScope(binding), questionKey(run, step)));

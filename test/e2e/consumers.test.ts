@@ -131,6 +131,9 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     expect(await ask(BEN, "/stop")).toBe("Stopped.");
     expect(await ask(BEN, "Tuesday")).toBe("Shall I book Tuesday?");
     expect((await runsOf(talon, "echo")).map(({ status }) => status)).toEqual(["SUSPENDED", "CANCELLED", "COMPLETED"]);
+
+    await world.admin.setRoute({ chat: BEN, agent: AGENT });
+    expect(await ask(BEN, "yes")).toMatch(/^You said: .*yes$/s);
   });
 
   it("erasure deletes their Sessions in a Channel and a Workflow, and reports what it cannot", async () => {
