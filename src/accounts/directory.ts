@@ -89,7 +89,7 @@ export class Directory {
   }
 
   /** Gives each account of the config file its binding. */
-  async bindConfigAccounts({ accounts } = this.config): Promise<void> {
+  async bindConfigAccounts({ accounts, embedded } = this.config): Promise<void> {
     return this.store.journal.write(async (tx) => {
       await globalLock(tx);
 
@@ -103,6 +103,11 @@ export class Directory {
           );
         }
         if (old && sameRegistration(old, owner)) continue;
+        // With a single tenant, another id is a slip and no change of owner.
+        if (old && embedded && old.tenant !== owner.tenant)
+          throw new UserError(
+            `The chats of "${settings.id}" belong to the tenant "${old.tenant}", and "${owner.tenant}" would see none of them. Write \`id: ${old.tenant}\` under \`tenants\`.`,
+          );
         if (old) await retireBinding(tx, old.id, OWNER_CHANGED);
         await createBinding(tx, { ...owner, accountId: settings.id, record: null, identity: null }, old);
       }

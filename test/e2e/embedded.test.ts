@@ -104,6 +104,9 @@ describe.skipIf(!inject("talon") || process.platform !== "linux")("the embedded 
     await world.ask(ADA, "I like tea");
     expect(model.prompts.at(-1).tools.join()).toContain("remind");
 
+    world.configure({ tenants: [{ id: "practice" }] });
+    expect(await host.cli(["reload"])).toMatchObject({ code: 1, stderr: expect.stringContaining("`id: home`") });
+
     const instructions = "Write {{ braces }} and {% these %} as they are.";
     world.configure({
       agents: [
