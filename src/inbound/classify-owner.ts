@@ -84,7 +84,8 @@ export async function classifyCommand(
   const ownersAddress = byOwner ? (chat.ownAddress ?? context.ownAddresses[0]) : sender;
   const isPrivate = byOwner ? isSelfChat(context, message) : chat.type === "dm";
   return {
-    ...onlyRecorded(message, "command"),
+    // The argument names someone else, whose erasure would not find it in the owner's chat.
+    ...onlyRecorded(command.argument ? { ...message, text: `/${command.name} …` } : message, "command"),
     ...(actsOnSession(command) && { state: "queued", command: command.name as Received["command"] }),
     byOwner,
     async effect(here) {

@@ -27,6 +27,9 @@ describe("when nobody is there", () => {
       .poll(() => world.saidTo(OWNER).slice(2))
       .toEqual([`That is on its way to ${ADA}.`, expect.stringContaining("which one?")]);
     expect(world.got("chat.handed_off")).toMatchObject([{ reason: "Pain", chat: world.chatId }]);
+
+    await world.admin.erasePerson({ address: ADA });
+    expect(JSON.stringify([await world.entries(), await world.messages()])).not.toMatch(/0101|clinic|swelling/);
   });
 
   it("sends no away message during opening hours, and gives the public no commands", async () => {
