@@ -23,7 +23,8 @@ export interface Question {
 function checkAddresses(answer: string, alsoTaken = ""): string | undefined {
   const wrong = answer.split(",").find((typed) => !["", alsoTaken].includes(typed.trim()) && !parseAddress(typed));
   return (
-    wrong && `${wrong.trim()} is no e-mail address, and a number needs + and its country code, as in +15555550101.`
+    wrong &&
+    `${wrong.trim()} is not an e-mail address or a phone number. A number needs + and its country code, as in +15555550101.`
   );
 }
 

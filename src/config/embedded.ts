@@ -9,8 +9,8 @@ import { isMapping } from "./issues.js";
 import { pathFrom } from "./references.js";
 import { guardedUrl, identifier } from "./values.js";
 
-export const DEFAULT_AGENT = "assistant";
-export const DEFAULT_INSTRUCTIONS =
+const DEFAULT_AGENT = "assistant";
+const DEFAULT_INSTRUCTIONS =
   "You are a helpful assistant who talks with people over iMessage. Write as in a text message: briefly, and in plain words.";
 export const OPENAI_URL = "https://api.openai.com/v1";
 const DEFAULT_TENANT = "home";
@@ -69,7 +69,7 @@ export interface Embedded {
   agents: { name: string; instructions: string; model: Model; sharedNotes: boolean }[];
 }
 
-/** What an embedded Talon makes needless to write. */
+/** With an embedded Talon, the tenant and its API key can be left out. */
 export function withEmbeddedDefaults(written: unknown): unknown {
   if (!isMapping(written) || !written.talon) return written;
   const { tenants = [{ id: DEFAULT_TENANT }] } = written;

@@ -10,7 +10,7 @@ import type { Issue } from "./issues.js";
 import { suggest } from "./issues.js";
 import { identifier } from "./values.js";
 
-export const TARGET_KINDS = ["agent", "channel", "workflow"] as const;
+const TARGET_KINDS = ["agent", "channel", "workflow"] as const;
 
 /** An Agent, a Channel or a Workflow in the account's namespace. */
 export interface Target {

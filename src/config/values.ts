@@ -46,7 +46,8 @@ export function toolNames(): z.ZodType<string[]> {
   return namesNotSwitch('"*" is the usual tools, and [] is none').transform((typed, context) => {
     const names = typed.map((name) => name.toLowerCase());
     const unknown = names.find((name) => name !== "*" && !TOOL_NAMES.some((each) => each === name));
-    if (unknown) return refuse(context, `has "${unknown}", which is no tool. ${suggest(unknown, [...TOOL_NAMES])}`);
+    if (unknown)
+      return refuse(context, `has "${unknown}", which is not the name of a tool. ${suggest(unknown, [...TOOL_NAMES])}`);
     return names;
   });
 }

@@ -3,7 +3,7 @@ import { list, secret } from "../provider/settings.js";
 import { suggest } from "./issues.js";
 import { endpoint } from "./values.js";
 
-export const EVENT_TYPES = [
+const EVENT_TYPES = [
   "message.received",
   "message.reacted",
   "message.sent",
@@ -25,7 +25,7 @@ const eventTypes = list().transform((typed, context) =>
     if (types.length === 0)
       context.addIssue({
         code: "custom",
-        message: `has "${name}", which is no event. ${suggest(wanted, [...EVENT_TYPES])}`,
+        message: `has "${name}", which is not a type of event. ${suggest(wanted, [...EVENT_TYPES])}`,
       });
     return types;
   }),

@@ -5,7 +5,7 @@ import { defineTool } from "./tool.js";
 
 export const poll = defineTool({
   description:
-    "Put a poll in this iMessage chat, when people are to choose among a few options. You are told of each vote.",
+    "Put a poll in this iMessage chat, when people are to choose among a few options. You are told of each vote, though in a group perhaps only when you are next called.",
   input: { question: z.string().max(500), options: z.array(z.string().max(200)).min(2).max(12) },
   async run(call, input) {
     const question = oneLine(input.question);
