@@ -24,6 +24,14 @@ function mappingSchema(field: z.ZodType, { type }: Schema): Schema | undefined {
   return mapping && (type === "array" ? { type, items: objectSchema(mapping.shape) } : objectSchema(mapping.shape));
 }
 
+/** A reference can stand for any value, also for one inside a list or a mapping. */
+function orReference(schema: Schema): Schema {
+  const inner = (["items", "additionalProperties"] as const).flatMap((key) =>
+    typeof schema[key] === "object" ? [[key, orReference(schema[key] as Schema)]] : [],
+  );
+  return { anyOf: [{ ...schema, ...Object.fromEntries(inner) }, { $ref: "#/definitions/reference" }] };
+}
+
 function objectSchema(shape: Record<string, z.ZodType>, nested: Record<string, Schema> = {}): Schema {
   const properties = Object.entries(shape).map(([key, field]) => {
     const {
@@ -39,7 +47,7 @@ function objectSchema(shape: Record<string, z.ZodType>, nested: Record<string, S
       {
         description,
         default: defaultOf(field),
-        ...(nested[key] ?? mappingSchema(field, own) ?? { anyOf: [own, { $ref: "#/definitions/reference" }] }),
+        ...(nested[key] ?? mappingSchema(field, own) ?? orReference(own)),
       },
     ];
   });
