@@ -31,6 +31,8 @@ export const DISABLED: Problem = {
 export class Health {
   private readonly problems = new Map<string, Problem>();
   private talon: Problem | undefined;
+  /** The chats whose texts Talon will not take, although it takes others'. */
+  private readonly stuck = new Map<string, Problem>();
   private readonly answers: { route?: Problem; turns?: Problem } = {};
   private since = Date.now();
 
@@ -59,6 +61,13 @@ export class Health {
     this.onChange();
   }
 
+  setStuck(chat: string, problem: Problem | undefined): void {
+    if (this.stuck.get(chat)?.reason === problem?.reason) return;
+    if (problem) this.stuck.set(chat, problem);
+    else this.stuck.delete(chat);
+    this.onChange();
+  }
+
   setAnswers(aspect: "route" | "turns", problem: Problem | undefined): void {
     if (this.answers[aspect]?.detail === problem?.detail) return;
     this.answers[aspect] = problem;
@@ -70,7 +79,8 @@ export class Health {
       [...this.problems].filter(([key]) => key.startsWith(aspect)).map(([, each]) => each),
     );
     const worst = open.find((problem) => problem.revoked) ?? open.find((problem) => problem !== STARTING) ?? open[0];
-    const rest = { talon: this.talon, answers: this.answers.route ?? this.answers.turns, at: this.since };
+    const [firstStuck] = this.stuck.values();
+    const rest = { talon: this.talon ?? firstStuck, answers: this.answers.route ?? this.answers.turns, at: this.since };
     if (!worst) return { status: "connected", reason: "ok", detail: "Receiving and sending.", ...rest };
     const { revoked, down: _down, ...problem } = worst;
     return { status: worst === DISABLED ? "disabled" : revoked ? "revoked" : "degraded", ...problem, ...rest };

@@ -43,8 +43,10 @@ export async function cameFromUs(tx: Tx, context: AccountContext, message: Messa
     return bubble !== undefined && couldBe(bubble, message);
   };
   if (await isUnderWayIn(chat.id)) return true;
-  // The journal knows nothing of what was sent before it was ours, or since the backup that it came from.
-  if (at < Math.max(binding.createdAt, binding.historyFrom, context.restoredAt)) return true;
+  // The journal knows nothing of what was sent before it was ours.
+  if (at < Math.max(binding.createdAt, binding.historyFrom)) return true;
+  // Nor of what was sent since the backup that it came from. There, only words that lack the prefix are surely the owner's.
+  if (at < context.restoredAt && !(settings.replyPrefix && text)) return true;
 
   // What we send to one of our own addresses comes back in the chat with another.
   const inSelfChat = isSelfChat(context, message);

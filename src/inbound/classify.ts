@@ -18,13 +18,14 @@ import type { Incoming, Message, Reaction, Vote } from "../provider/changes.js";
 import type { Admission } from "../store/admission.js";
 import { readAdmission } from "../store/admission.js";
 import { flagsOf } from "../store/contact-flags.js";
-import { isOurs } from "../store/entries.js";
+import { findEntry, isOurs } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
 import { pageEntries } from "../store/search.js";
 import { noteStranger } from "../store/senders.js";
 import { limits } from "../support/limits.js";
 import { inside } from "../text/notes.js";
 import { commandIn } from "../text-commands/commands.js";
+import { skipAnswered } from "./answered-before-restore.js";
 import { cameFromUs, isSelfChat } from "./authorship.js";
 import { classifyCommand, classifyOwnersTapback, classifyOwnMessage } from "./classify-owner.js";
 import { classifyOwnRevision, classifyRevision } from "./classify-revision.js";
@@ -64,7 +65,11 @@ async function classifyNew(
   const { binding, settings } = context;
   const isNoteToSelf = settings.selfChat && isSelfChat(context, change);
   const isOwn = change.kind === "own" || (change.kind === "message" && isNoteToSelf);
-  if (isOwn && (await cameFromUs(tx, context, { ...change, kind: "message" }))) return undefined;
+  if (isOwn && (await cameFromUs(tx, context, { ...change, kind: "message" }))) {
+    if (change.at < context.restoredAt && !(await findEntry(tx, binding.id, change.id)))
+      await skipAnswered(tx, context, conversation.subject, change.at);
+    return undefined;
+  }
   if (change.at < binding.notBefore) {
     const chat = { id: "", guid: "", type: change.chat.type };
     return skipped(
@@ -90,14 +95,12 @@ async function classifyNew(
     origin: "person",
     at: change.at,
     now: Date.now(),
-    callsAgent: callsAgent(settings, change),
+    callsAgent: callsAgent(settings, change) || (change.kind === "message" && Boolean(commandIn(change, settings))),
   });
   if (change.kind === "message") {
     const notNew = await whyNotNew(tx, context, change, admission);
     if (notNew) return skipped(withoutContent(change), notNew);
-    // An owner's `/stop` is the command. A customer's means what STOP does.
-    const isOwnersCommand = settings.owner.includes(change.sender) && commandIn(change, settings);
-    const keyword = !isOwnersCommand && optOutKeyword(change, settings, conversation);
+    const keyword = optOutKeyword(change, settings, conversation);
     if (keyword) return classifyOptOut(tx, context, { change, keyword, access });
     const asked = { message: change, conversation, onlyOwners: "drop" in decision };
     const command = access === "allowed" && (await classifyCommand(tx, context, asked));

@@ -25,13 +25,16 @@ function isOnly(words: string[], text: string): boolean {
 
 /** START works even if `optOut` has since left the config, as the opt-out itself does. */
 export function optOutKeyword(
-  { chat, text }: Message,
-  { optOut }: AccountSettings,
+  { chat, text, sender }: Message,
+  { optOut, owner, commands }: AccountSettings,
   { optedOut }: ContactFlags,
 ): "opt_out" | "opt_in" | undefined {
   if (chat.type !== "dm" || text.length > LONGEST_KEYWORD) return undefined;
   if (optedOut && isOnly(OPT_IN_WORDS, text)) return "opt_in";
   // A STOP after staff have recorded one makes it the person's own.
   if (optedOut === OPTED_OUT.byPerson) return undefined;
+  // An owner's `/stop` is the command, and their "Cancel" is more likely about a draft than about all of their alerts.
+  if (owner.includes(sender) && ((commands && /^\s*\//.test(text)) || !/stop|unsubscribe|opt/i.test(text)))
+    return undefined;
   return optOut && (isOnly(optOut.words, text) || /^\s*\/stop\s*$/i.test(text)) ? "opt_out" : undefined;
 }

@@ -1,6 +1,9 @@
 import type { Rule } from "./facts.js";
 import { GO } from "./facts.js";
 
-/** A STOP may have come while we were not reading. So what nobody is waiting for goes only after we have read. */
-export const catchingUp: Rule = ({ lineIsBehind, unasked, origin }) =>
-  lineIsBehind && (unasked || origin === "schedule") ? { hold: "catching_up" } : GO;
+/**
+ * Unprompted texts wait until the line has read what came in, since that could hold a STOP. After a restore, a person's
+ * earlier text waits too, since the rest of the log may show that it was answered.
+ */
+export const catchingUp: Rule = ({ lineIsBehind, unasked, origin, predatesRestore }) =>
+  lineIsBehind && (unasked || origin === "schedule" || predatesRestore) ? { hold: "catching_up" } : GO;

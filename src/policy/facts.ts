@@ -42,6 +42,8 @@ export interface Facts {
   session?: { id: string };
   /** The line has not read its provider's log to the end lately. */
   lineIsBehind?: boolean;
+  /** A person's text from before the store was restored from a backup. */
+  predatesRestore?: boolean;
   /** For a reminder: its chat, or the person who set it, is no longer allowed. */
   setterIsShutOut?: boolean;
   /** How much has been used today of each cap that applies. */

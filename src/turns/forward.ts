@@ -46,12 +46,18 @@ export class Forwarder {
     if (!link) return "outage";
     const queue = { binding: binding.id, direction: "in", chat } as const;
     const found = await queueHead<Received, TurnContent>(sql, queue);
+    // The text that was stuck has been dropped, or has become a dead letter.
+    if (!found?.row.progress) this.context.health.setStuck(chat, undefined);
     if (!found) return "idle";
     const { row: head, state } = found;
     if (isExpired(head, settings)) return deadLetter(this.context, head, EXPIRED);
     const conversation = await conversationOf(sql, this.context, { chat, subject: head.subject, state });
     if (head.body.command) return this.parts.canceller.step(link, conversation, head);
-    const decision = mayStartTurn({ lineIsBehind: !this.context.isCaughtUp(chat), ...turnFacts(conversation, head) });
+    const decision = mayStartTurn({
+      lineIsBehind: !this.context.isCaughtUp(chat),
+      predatesRestore: head.freshAt < this.context.restoredAt,
+      ...turnFacts(conversation, head),
+    });
     if ("drop" in decision) return (await this.parts.turns.setAside([head], "skipped", decision.drop)).next;
     if ("hold" in decision) return holdHead(this.context, head, decision.hold, "idle");
     const waitMs = (head.dueAt ?? 0) - Date.now();

@@ -1,7 +1,7 @@
 /** What happened while the host was down, or after a backup was made, counts before anything is sent. */
 import { describe, expect, it } from "vitest";
 import { backUp } from "../support/backup.js";
-import { ADA, BEN, quietWorld } from "../support/world.js";
+import { ADA, BEN, imsg, PROVIDERS, quietWorld, startWorld } from "../support/world.js";
 
 const business = () =>
   quietWorld({ account: { optOut: { confirmation: "Bye." }, commands: true }, config: { secretKey: "the-key" } });
@@ -50,6 +50,38 @@ describe("after a restore", () => {
     await admin.retryMessages({ all: true });
     await expect.poll(() => states(world)).toEqual(["Your turn: sent"]);
     expect(said()).toEqual(["Your turn"]);
+  });
+
+  it.each([...PROVIDERS, ["imsg", imsg]])(
+    "only what was not answered since the backup is answered, on %s",
+    async (_name, provider) => {
+      const world = await startWorld({ provider, config: { secretKey: "the-key" } });
+      const { phone, talon, said, outcomeOf } = world;
+      const restore = await backUp(world);
+      const answered = phone.text({ from: ADA, text: "one" });
+      await expect.poll(said).toEqual(["You said: one"]);
+      await world.stop();
+      phone.text({ from: ADA, text: "two" });
+      phone.text({ from: BEN, text: "three" });
+      await restore();
+      expect(await outcomeOf(answered)).toBe("skipped: before_restore");
+      await expect.poll(() => said().sort()).toEqual(["You said: one", "You said: three", "You said: two"]);
+      expect(talon.events).toHaveLength(3);
+    },
+  );
+
+  it("the owner's own texts from after the backup are read again", async () => {
+    const account = { selfChat: true, replyPrefix: "🤖 " };
+    const world = await startWorld({ account, config: { secretKey: "the-key" } });
+    const { phone, said, outcomeOf } = world;
+    const restore = await backUp(world);
+    const answered = phone.ownText({ from: phone.ownAddress, text: "one" });
+    await expect.poll(said).toEqual(["🤖 You said: one"]);
+    await world.stop();
+    phone.ownText({ from: phone.ownAddress, text: "two" });
+    await restore();
+    expect(await outcomeOf(answered)).toBe("skipped: before_restore");
+    await expect.poll(said).toEqual(["🤖 You said: one", "🤖 You said: two"]);
   });
 
   it("an old /new does not delete the Session that came after it", async () => {

@@ -2,7 +2,7 @@ import { expect, it } from "vitest";
 import { accountSchema } from "../../src/config/account-schema.js";
 import { optOutKeyword } from "../../src/inbound/opt-out-keyword.js";
 
-const settings = { optOut: accountSchema.shape.optOut.parse({}) };
+const settings = accountSchema.parse({ id: "a", provider: "a", optOut: {} });
 const read = (text, optedOut = 0) => optOutKeyword({ chat: { type: "dm" }, text }, settings, { optedOut });
 
 it.each([
