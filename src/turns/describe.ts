@@ -2,7 +2,7 @@
 
 import type { AccountContext } from "../accounts/context.js";
 import { isShared } from "../config/account.js";
-import { findReceived, type Prompt } from "../conversations/inbox.js";
+import { findReceived, type Prompt, starterOf } from "../conversations/inbox.js";
 import { entryIn, wordsOf } from "../conversations/record.js";
 import { ON_TIME_MS } from "../conversations/schedules.js";
 import { isSelfChat } from "../inbound/authorship.js";
@@ -12,6 +12,7 @@ import type { GroupChange, Message } from "../provider/changes.js";
 import { findEntry, isOurs } from "../store/entries.js";
 import { limits } from "../support/limits.js";
 import { oneLine, shorten } from "../support/text.js";
+import { MINUTE } from "../support/time.js";
 import type { TalonLink } from "../talon/link.js";
 import { inside, LINE_BREAK, note, person, quoted, typed } from "../text/notes.js";
 import type { Attacher, TurnFiles } from "./attach.js";
@@ -20,6 +21,7 @@ import { fitted, joinLines, shortenable } from "./text.js";
 import type { InboxRow, TurnContent } from "./turn.js";
 
 const EARLIER_LINE_BYTES = 2000;
+const TIME_TO_ASK_MS = 5 * MINUTE;
 
 interface Quote {
   text: string;
@@ -51,10 +53,13 @@ export class Describer {
     let saysAnything = false;
     for (const row of [...rows, ...includedContext].sort((a, b) => a.id - b.id)) {
       const isOwn = rows.includes(row);
-      const line = await this.line(row, isOwn ? files : undefined);
+      const isInFull = isOwn || isAskedAbout(row, rows);
+      const line = await this.line(row, isInFull ? files : undefined);
       if (!line) continue;
       saysAnything ||= isOwn;
-      (row.id < rows[0].id ? earlier : now).push(isOwn ? line : (bytes) => line(Math.min(bytes, EARLIER_LINE_BYTES)));
+      (row.id < rows[0].id ? earlier : now).push(
+        isInFull ? line : (bytes) => line(Math.min(bytes, EARLIER_LINE_BYTES)),
+      );
     }
     const before = [
       ...missed.map((line) => shortenable(line)),
@@ -184,6 +189,17 @@ export class Describer {
       (address && (await connection.contactName?.(address).catch(() => undefined)));
     return name ? shorten(oneLine(name), 80) : undefined;
   }
+}
+
+/** Where a wake word is needed, people send a file and then type their question, or reply to someone's file with it. */
+function isAskedAbout({ body }: InboxRow, rows: InboxRow[]): boolean {
+  const { change: earlier } = body;
+  if (earlier.kind !== "message" || earlier.attachments.length === 0) return false;
+  return rows.some(({ body: asking, body: { change } }) => {
+    if (change.kind !== "message") return false;
+    const isSameWriter = starterOf(asking) === starterOf(body);
+    return change.replyTo === earlier.id || (isSameWriter && change.at - earlier.at < TIME_TO_ASK_MS);
+  });
 }
 
 function describeQuote(quote: Quote | undefined): string {

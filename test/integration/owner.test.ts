@@ -171,3 +171,27 @@ it("tells the agent only what the owner left standing, after an edit and an unse
   expect(heard()).toEqual([expect.stringContaining("Dinner at 7")]);
   expect(heard()[0]).not.toMatch(/at 6|4471/);
 });
+
+it("gives the agent a file that was sent just before the wake word, or replied to with it, and nobody else's", async () => {
+  const account = { groups: { allow: "*", wakeWords: ["talon"] }, readDocuments: true };
+  const { phone, heard, outcomeOf, text } = await quietWorld({ account });
+  const group = "chat42";
+  const share = async (from, words) => {
+    const sent = phone.text({ from, group, text: "", files: [{ name: "a.txt", bytes: Buffer.from(words) }] });
+    await outcomeOf(sent);
+    return sent.guid;
+  };
+  await share(BEN, "Ben's diary");
+  const menu = await share(BEN, "The menu");
+  await share(ADA, "The invitation");
+  await text(ADA, "talon, what do these say?", { group, replyTo: menu });
+  expect(heard()).toEqual([expect.stringMatching(/The menu.*The invitation.*\[Now\]/s)]);
+  expect(heard()[0]).not.toContain("diary");
+});
+
+it("takes a command in a chat that the owner has just written in", async () => {
+  const { phone, said } = await quietWorld({ account: SHARED });
+  phone.ownText({ from: ADA, text: "try /help" });
+  phone.text({ from: ADA, text: "/help" });
+  await expect.poll(said).toEqual([expect.stringContaining("You can text these")]);
+});
