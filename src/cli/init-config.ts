@@ -9,6 +9,7 @@ import type { Embedded } from "../config/embedded.js";
 import { sealModelKey } from "../config/embedded.js";
 import type { Config } from "../config/load.js";
 import { describeSettings } from "../config/plugins.js";
+import { TOOL_NAMES } from "../config/values.js";
 import { randomToken } from "../support/crypto.js";
 import { writeDurably } from "../support/files.js";
 import type { Answers } from "./init-questions.js";
@@ -32,6 +33,12 @@ listStrangers: false`;
 
 const USUAL_TOOLS = `# The agent can react, send files, look back and set reminders, which go by this zone.
 tools: "*"`;
+
+/** Without hand_off, since the owner sees every chat anyway, and it would silence the agent there until they noticed. */
+const OWN_APPLE_ID_TOOLS = USUAL_TOOLS.replace(
+  '"*"',
+  `[${TOOL_NAMES.filter((name) => !["hand_off", "opt_out", "message_person"].includes(name)).join(", ")}]`,
+);
 
 const BUSINESS_TOOLS = `# The agent can look back, give a chat to your staff, and stop all texts to someone who asks.
 tools: [about, history, hand_off, opt_out]`;
@@ -59,7 +66,7 @@ function behaviourOf(
 allowFrom: ${json(allowFrom)}
 # Groups are closed until they are listed here or allowed there. In one, the agent speaks only when called.
 groups: { allow: [], wakeWords: ${wakeWords} }
-${use === "business" ? BUSINESS_TOOLS : USUAL_TOOLS}
+${use === "business" ? BUSINESS_TOOLS : appleId === "own" ? OWN_APPLE_ID_TOOLS : USUAL_TOOLS}
 timeZone: ${json(timeZone)}
 # It is told who is writing and when, reads documents, and has one memory for each person.
 briefing: true

@@ -190,6 +190,7 @@ function report(run: Invocation, file: string, { found, answers }: { found: Find
   const lines = [
     ...found.worked,
     ...found.warnings,
+    ...(answers.timeZone ? [`Reminders and hours go by the time zone ${answers.timeZone}.`] : []),
     `Wrote ${file}. Its keys are in the folder ${SECRETS}/ beside it, and admin-token opens the console.`,
     "",
     ...next,

@@ -26,7 +26,7 @@ export const decideDraft = defineOperation(
     const draft = await getMessage<Reply, unknown>(tx, id);
     if (draft?.binding !== account.binding.id) throw new UserError(`There is no draft ${id}.`, { kind: "not_found" });
     if (draft.hold !== "review")
-      throw new UserError(`Message ${id} is no longer a draft. It is ${draft.state} (${draft.reason}).`, {
+      throw new UserError(`Message ${id} is no longer a draft: someone has already decided on it, or it has lapsed.`, {
         kind: "wrong_state",
       });
     if (isCall(draft)) return decideCall(tx, account, draft, { approve, text });

@@ -31,6 +31,6 @@ export const handOff = defineOperation("chat", async (tx, conversation: Conversa
   tx.emit({ type: "chat.handed_off", binding: binding.id, chat, subject, data: { reason } });
   return notifyOwners(tx, conversation, "hand_off", {
     text: `The agent has handed over the chat with ${subject}: ${quoted(reason, 200)}${howToAnswer(conversation)}`,
-    owners: ownersOf(conversation),
+    owners: ownersOf(conversation).filter((owner) => owner !== subject),
   });
 });
