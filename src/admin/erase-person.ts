@@ -24,7 +24,7 @@ import type { Methods } from "./requests.js";
 import type { AdminServices } from "./services.js";
 import type { View } from "./view.js";
 
-export function eraseMethods({ directory }: AdminServices): Methods<"erasePerson"> {
+export function eraseMethods({ directory, talon }: AdminServices): Methods<"erasePerson"> {
   const { journal, shared } = directory.store;
   const { sql } = journal;
   return {
@@ -52,6 +52,8 @@ export function eraseMethods({ directory }: AdminServices): Methods<"erasePerson
         redact(messageOf(error)),
       );
       await scrub(sql);
+      const isEmbedded = directory.tenants.some(({ id, embedded }) => embedded && id === person.tenant);
+      if (isEmbedded && !failure) talon?.scrub();
       await eraseFromOldCopies(directory.config.dataDir, person, { isInUse: !shared });
       const isInSettings = ({ settings: { allowFrom, owner, personAt } }: Account): boolean =>
         person.addresses.some((each) => allowFrom.includes(each) || owner.includes(each) || personAt.has(each));
@@ -65,7 +67,8 @@ export function eraseMethods({ directory }: AdminServices): Methods<"erasePerson
           "Anything about them in the agents' shared notes. Ask an agent to take it out.",
         accounts.some(isInSettings) && "The account's settings, which name them.",
         shared && "PostgreSQL's free pages and write-ahead log, until it reuses them. VACUUM FULL rewrites the tables.",
-        "The provider's own history, any backups, and files that went to Talon before version 0.2.0.",
+        done.sessions > 0 && !isEmbedded && "The free pages of Talon's database, until it reuses them.",
+        "The provider's own history, texts on other people's phones, any backups, and files that went to Talon before version 0.2.0.",
       ].filter((each) => typeof each === "string");
       return { ...counts, sessions: done.sessions, files: done.files, unreached };
     },

@@ -34,7 +34,11 @@ export interface HostServices {
     reload(): Promise<Reloaded>;
   };
   /** Set if this host runs a Talon of its own. */
-  talon?: { problem: Problem | undefined; restarts: number };
+  talon?: {
+    problem: Problem | undefined;
+    restarts: number /** Removes what was deleted from its database's file. */;
+    scrub(): void;
+  };
   spoolDir: string;
   /** The id under which this process holds its leases. */
   replica: string;

@@ -54,6 +54,16 @@ export async function copyTalonData(fromDataDir: string, toDataDir: string): Pro
   return true;
 }
 
+/** Rewrites the database, so that what was deleted is no longer in its free pages or its log. It is safe while Talon runs. */
+export function scrubTalonData(dataDir: string): void {
+  const database = new Database(join(talonFolder(dataDir), DATABASE));
+  try {
+    database.exec("pragma busy_timeout = 10000; vacuum; pragma wal_checkpoint(truncate)");
+  } finally {
+    database.close();
+  }
+}
+
 export function hasTalonData(dataDir: string): boolean {
   return existsSync(join(talonFolder(dataDir), DATABASE));
 }

@@ -10,7 +10,7 @@ import { keepSecret } from "../support/redact.js";
 import type { Timings } from "../support/time.js";
 import { backoff, MINUTE, sleep } from "../support/time.js";
 import { grpcTransport } from "../talon/transport-grpc.js";
-import { rootToken, signingKeyIn, talonFolder } from "./files.js";
+import { rootToken, scrubTalonData, signingKeyIn, talonFolder } from "./files.js";
 import { TALON_VERSION } from "./install.js";
 import type { Launch } from "./process.js";
 import { TalonProcess } from "./process.js";
@@ -44,6 +44,10 @@ export class EmbeddedTalon {
     const done = new Promise<void>((resolve) => this.waiting.push(resolve));
     this.loop.retryNow();
     return done;
+  }
+
+  scrub(): void {
+    scrubTalonData(this.directory.config.dataDir);
   }
 
   async stop(): Promise<void> {

@@ -140,7 +140,7 @@ describe.skipIf(!inject("talon") || process.platform !== "linux")("the embedded 
       { person: STRANGER, agent: "guests" },
     ];
     const { ask, model, host } = await embeddedWorld({ agents, account: { allowFrom: "*", routes } });
-    await ask(ADA, "Mine", { files: [{ name: "diary.txt", bytes: Buffer.from("Dear diary") }] });
+    await ask(ADA, "Mine alone", { files: [{ name: "diary.txt", bytes: Buffer.from("Dear diary") }] });
     model.answer = ({ turn: { texts, results } }) => (results.length > 0 ? "Done." : JSON.parse(texts.at(-1)));
     const call = async (from, tool, args) =>
       (await ask(from, JSON.stringify({ tool, args }))) && model.prompts.at(-1).turn.results.join();
@@ -152,7 +152,11 @@ describe.skipIf(!inject("talon") || process.platform !== "linux")("the embedded 
     expect(await call(ADA, "read_memory", { path })).toContain("milk, eggs");
     expect(await call(STRANGER, "read_memory", { path })).toContain("does not have capability");
     for (const prefix of ["/", "/imessage"]) expect(await call(BEN, "list_memory", { prefix })).not.toContain("diary");
-    expect((await host.admin.erasePerson({ address: BEN })).unreached.join()).toContain("shared notes");
+
+    expect(filesWith(host.folder, "Mine alone")).not.toEqual([]);
+    expect((await host.admin.erasePerson({ address: ADA })).unreached.join()).toContain("shared notes");
+    expect([...filesWith(host.folder, "Mine alone"), ...filesWith(host.folder, "Dear diary")]).toEqual([]);
+    expect(await call(BEN, "read_memory", { path })).toContain("milk, eggs");
   });
 
   it("sends the model as much of a document as its context window holds", async () => {
