@@ -115,8 +115,9 @@ export class TurnOutcomes {
     const { generation, failures } = head.progress.phase;
     const isRouted = head.progress.target || this.context.settings.agent;
     if (isRouted && (kind === "agent_missing" || kind === "talon_not_ready")) this.parts.router.forget();
-    if (outage || kind === "agent_missing" || (kind === "talon_not_ready" && failures >= TRIES_BEFORE_REPORTING))
-      health.setTalon(problem);
+    if (outage) health.setTalon(problem);
+    if (kind === "agent_missing" || (kind === "talon_not_ready" && failures >= TRIES_BEFORE_REPORTING))
+      health.setStuck(head.chat, problem);
     if (kind === "talon_refused" || kind === "too_large") return this.retryOrEnd(head, { type: "refused" }, problem);
     // Failing to make a chat's first Session wedges it. Talon keys a Session by thread too, so a thread gets past that.
     if (kind === "talon_wedged" || (kind === "agent_missing" && !(await latestSessionTurn(sql, conversation.id)))) {
@@ -136,6 +137,7 @@ export class TurnOutcomes {
   async forwarded({ link, conversation, head }: Attempt, reason: string, taken?: AcceptedBy): Promise<StepResult> {
     const { binding, health, monitor, writeWithRetry, settings, sql } = this.context;
     health.setTalon(undefined);
+    health.setStuck(head.chat, undefined);
     const turn = { event: eventIdOf(head), ...UNKNOWN_CONSUMER, ...taken };
     const isWatched = Boolean(turn.session ?? turn.target);
     const through = turn.connector && `The Connector ${turn.connector}`;
