@@ -61,7 +61,8 @@ export async function planConnect(talon: Resources, situation: Situation): Promi
   for (const manifest of manifests) {
     const { kind, metadata } = manifest;
     const existing = await findResource(talon, { kind, ...metadata });
-    if (kind === "ConnectorClass" && !options.reregister) requireOwnCluster(manifest, existing, tenant, situation);
+    if (kind === "ConnectorClass" && !options.reregister)
+      requireOwnCluster(manifest, await talon.list(metadata.namespace, kind), tenant, situation);
     const id = registrationIdOf(metadata.namespace, metadata.name);
     const isRegistered = accounts.some((account) => account.registered && account.registrationId === id);
     const cause = existing && whyApplyAgain(manifest, existing, { ...options, isRegistered, previousKeys });
@@ -88,7 +89,7 @@ export async function planConnect(talon: Resources, situation: Situation): Promi
     const routed: Connector[] = [...planned, ...kept];
     for (const { id, tools } of served) {
       const own = routed.filter(({ spec }) => accountIdIn(spec.matchFields) === id);
-      if (options.routes && own.length === 0) throw noAgentNamed();
+      if (options.routes && own.length === 0) throw noAgentNamed(id);
       const names = tools.length > 0 ? await agentsBehind(talon, own) : [];
       plan.agents.push(...agents.filter((agent) => names.includes(agent.metadata?.name ?? "")));
     }
@@ -128,8 +129,12 @@ function checkConnector(
   const existing = connectors.find((each) => each.name === name);
   const from = existing && leadsTo(existing);
   // Without a flag that says otherwise, groups stay where an earlier run put them.
-  if (from && !options.agent && !options.groups && from.agent === to.agent) step.action = "unchanged";
-  else if (from && describeConsumer(from) !== describeConsumer(to) && (!from.agent || known.includes(from.agent)))
+  const isForGroups = spec.matchFields.conversationType === "group" && !options.groupAgent;
+  if (existing && !options.agent && !options.groups && (isForGroups || from?.agent === to.agent)) {
+    step.action = "unchanged";
+    return existing;
+  }
+  if (from && describeConsumer(from) !== describeConsumer(to) && (!from.agent || known.includes(from.agent)))
     step.moves = `every ${spec.matchFields.conversationType === "dm" ? "DM" : "group"} of ${spec.matchFields.accountId} that has no route, from ${describeConsumer(from)} to ${describeConsumer(to)}`;
   return wanted;
 }
@@ -137,22 +142,32 @@ function checkConnector(
 /** With the wrong --tenant, one cluster would take over another's accounts. */
 function requireOwnCluster(
   { metadata }: Manifest,
-  existing: Resource | undefined,
+  classes: Resource[],
   tenant: string | undefined,
   { config, status, options }: Situation,
 ): void {
   const mixUp = (cause: string): UserError =>
     new UserError(`${cause} Check --tenant and --talon, or add --reregister to move it. Nothing was changed.`);
-  const spec = existing?.spec?.kind;
-  const key = spec?.case === "connectorClass" ? spec.value.auth?.apiKey?.plain : undefined;
-  const owner = config.tenants.find((each) => keysOfTenant(each).includes(key ?? ""))?.id ?? tenant;
-  if (owner !== tenant) throw mixUp(`This Talon's ${metadata.name} belongs to the tenant ${owner}, not to ${tenant}.`);
+  for (const { spec, metadata: { name } = {} } of classes) {
+    const key = spec?.kind.case === "connectorClass" ? spec.kind.value.auth?.apiKey?.plain : undefined;
+    const owner = config.tenants.find((each) => keysOfTenant(each).includes(key ?? ""))?.id ?? tenant;
+    if (owner !== tenant) throw mixUp(`This Talon's ${name} belongs to the tenant ${owner}, not to ${tenant}.`);
+  }
+  if (classes.some((each) => each.metadata?.name === metadata.name)) return;
 
+  const here = new URL(talonUrl(options)).origin;
   const id = registrationIdOf(metadata.namespace, metadata.name);
-  const known = status.registrations.find((each) => each.tenant === tenant && each.registrationId === id);
-  const origin = known && new URL(known.callbackUrl).origin;
-  if (!spec && origin && origin !== new URL(talonUrl(options)).origin)
-    throw mixUp(`The tenant ${tenant} is registered with another Talon, at ${origin}.`);
+  for (const { tenant: owner, registrationId, callbackUrl } of status.registrations) {
+    const { origin } = new URL(callbackUrl);
+    if (owner === tenant && registrationId === id && origin !== here)
+      throw mixUp(`The tenant ${tenant} is registered with another Talon, at ${origin}.`);
+    // A class that reads its key from Talon's environment does not show whose it is.
+    const isNeighbour = classes.some(
+      (each) => registrationId === registrationIdOf(metadata.namespace, each.metadata?.name ?? ""),
+    );
+    if (owner !== tenant && origin === here && isNeighbour)
+      throw mixUp(`This Talon's namespace ${metadata.namespace} belongs to the tenant ${owner}, not to ${tenant}.`);
+  }
 }
 
 function whyApplyAgain(

@@ -51,7 +51,12 @@ export async function connect(run: Invocation, options: ConnectOptions): Promise
   const keys = keyed.map((namespace) => `Made a lasting API key for ${namespace}, so there is nothing to renew.`);
   run.print(
     { resources: results, lastingKeys: keyed },
-    [...lines, ...keys, "", "Ready. Send a text to try it."].join("\n"),
+    [
+      ...lines,
+      ...keys,
+      "",
+      options.routes ? "Ready. Send a text to try it." : "Ready. `talon-imessage doctor` checks your own Connectors.",
+    ].join("\n"),
   );
 }
 

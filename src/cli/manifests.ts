@@ -137,8 +137,8 @@ export async function printManifests(run: Invocation, options: RoutingOptions): 
     })),
     ...added,
   ];
-  if (options.routes && !options.agent && chooseAccounts(accounts, options).some(({ agent }) => !agent))
-    throw noAgentNamed();
+  const unrouted = options.routes && !options.agent && chooseAccounts(accounts, options).find(({ agent }) => !agent);
+  if (unrouted) throw noAgentNamed(unrouted.id);
   const documents = manifestsFor(await configFor(run, accounts, options), accounts, options).map((manifest) => ({
     ...manifest,
     spec: Object.values(manifest.spec)[0],
@@ -161,8 +161,8 @@ export async function printManifests(run: Invocation, options: RoutingOptions): 
   );
 }
 
-export function noAgentNamed(): UserError {
+export function noAgentNamed(accountId: string): UserError {
   return new UserError(
-    "Name the agent that answers with --agent, or with the account's `agent`. With --no-routes you write the Connectors yourself.",
+    `Name the agent that answers ${accountId} with --agent, or with that account's \`agent\`. With --no-routes you write the Connectors yourself.`,
   );
 }

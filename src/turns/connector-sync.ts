@@ -86,7 +86,14 @@ export class ConnectorSync {
     await this.require(target);
     const awaitsTools = !(await this.equip([agent]));
     const routing = await this.read();
-    for (const connector of ["dm", "group"].map((type) => defaultConnector(id, type))) {
+    const [groups, dms] = [defaultConnector(id, "group"), defaultConnector(id, "dm")];
+    const [ofGroups, ofDms] = [groups, dms].map(({ name }) => {
+      const found = routing.connectors.find((each) => each.name === name);
+      return found && leadsTo(found).agent;
+    });
+    // `connect --group-agent` may have given the groups an agent of their own, which they keep. They go first, so that a
+    // change which is cut short does not look like that.
+    for (const connector of ofGroups && ofDms && ofGroups !== ofDms ? [dms] : [groups, dms]) {
       // One that was written by hand for the same chats stays in charge.
       if (rivalOf(connector, routing.indexes, routing.connectors)) continue;
       const wanted = fromJson(
