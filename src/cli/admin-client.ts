@@ -26,7 +26,7 @@ export async function adminClient(run: Invocation, defaultTimeoutMs = MINUTE): P
       if (code === Code.Unauthenticated) throw new UserError(`The host at ${baseUrl} refuses ${refused}`);
       if (code === Code.Unavailable ? isFromHost : code !== Code.Unimplemented) throw error;
       throw new UserError(
-        `No talon-imessage host answers at ${baseUrl} (${rawMessage || "refused"}). Start it with \`talon-imessage serve\`.`,
+        `No talon-imessage host answers at ${baseUrl} (${rawMessage || "refused"}). Start it with \`talon-imessage serve\`, or name another with --server.`,
       );
     });
   };

@@ -10,6 +10,7 @@ import { SECOND } from "../support/time.js";
 import { adminClient } from "./admin-client.js";
 import { type Check, failed, passed, warned } from "./checks/check.js";
 import { checkEmbedded } from "./checks/embedded.js";
+import { checkRoutedPeople } from "./checks/people.js";
 import { checkAccount } from "./checks/provider.js";
 import { checkTalon } from "./checks/talon.js";
 import { checkToolServers } from "./checks/tool-servers.js";
@@ -77,6 +78,7 @@ async function allChecks(run: Invocation): Promise<Check[]> {
     const canAskTalon = !config.embedded || (status && !status.talon?.problem);
     const own = [
       ...(await checkAccount(settings, config, reported)),
+      ...checkRoutedPeople(settings),
       ...(await checkToolServers(settings)),
       ...(directory && canAskTalon ? await checkTalon(directory, settings.id, registrationKeyOf(settings)) : []),
     ];
@@ -94,7 +96,7 @@ async function checkStore({ format, journal }: Store, status: GetStatusResponse 
   if (!(status?.ready ?? (await journal.canWrite())))
     return failed("store", { detail: "It cannot be written to.", remedy: "Free disk space, or check the database." });
   if (format === JOURNAL_FORMAT) return passed("store", "It opens, and can be written to.");
-  const remedy = "Stop the older host. `talon-imessage serve` or `talon-imessage migrate` then upgrades it.";
+  const remedy = "`talon-imessage serve` upgrades it. Read the changelog first.";
   return warned("store", { detail: `It has format ${format}, of an older release, and was left as it is.`, remedy });
 }
 

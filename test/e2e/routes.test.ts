@@ -1,7 +1,9 @@
+import { fromJson } from "@bufbuild/protobuf";
 import { describe, expect, inject, it } from "vitest";
 import { NAMESPACE } from "../../mocks/host.js";
 import { until } from "../../mocks/net.js";
 import { AGENT, RealTalon } from "../../mocks/talon/real.js";
+import { ResourceManifestSchema } from "../../src/gen/talon/resources/resources_pb.js";
 import { ResourceService } from "../../src/gen/talon/v1/resources_pb.js";
 import { agentOf, connect, diagnosis, furnish, realWorld, talonWorld } from "../support/talon.js";
 import { ADA, accountFor, BEN, bluebubbles, LINE, photon, started, startProgram } from "../support/world.js";
@@ -166,5 +168,46 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
         /"gemini".*Gemini 3/,
       ].every((each) => each.test(text)),
     );
+  });
+});
+
+describe.skipIf(!inject("talon"))("beside Connectors from before", () => {
+  it("status fails for as long as one chat's agent is missing, whatever the other chats do", async () => {
+    const { admin, ask, fate, overall, phone, talon } = await routedWorld();
+    await handWritten(talon, "vip", { conversationType: "dm", sender: BEN }, "missing");
+    const { guid } = phone.text({ from: BEN, text: "hello" });
+    await expect.poll(() => fate(guid)).toBe("queued: agent_missing");
+    const states = new Set();
+    for (const text of ["one", "two", "three"]) states.add(await ask(ADA, text).then(overall));
+    expect([...states]).toEqual([expect.stringMatching(/^failing/)]);
+    await expect.poll(() => admin.dropMessages({ ids: [guid] })).toMatchObject({ count: 1 });
+    await expect.poll(overall).toMatch(/^ok/);
+  });
+
+  it("groups keep an agent of their own when the account gets `agent`, and doctor finds slips in names", async () => {
+    const { host, phone, talon, said } = await realWorld();
+    await furnish(talon);
+    talon.model.answer = introduce;
+    expect(await connect(host, talon, "--group-agent", "kids")).toMatchObject({ code: 0 });
+    host.configure({ accounts: [accountFor(phone, { agent: AGENT, groups: { allow: "*" } })] });
+    await host.admin.reload({});
+    expect(await host.cli(["connect", "--talon", talon.url, "--token", talon.token])).toMatchObject({ code: 0 });
+    phone.text({ from: ADA, text: "hello", group: "chat42" });
+    await expect.poll(said).toEqual([expect.stringMatching(/^kids:/)]);
+
+    await handWritten(talon, "other-account", { accountId: "mian", conversationType: "dm" });
+    await handWritten(talon, "no-guid", { chatGuid: "chat42" });
+    const spec = { classRef: { name: "imessage" }, enabled: true, matchFields: { accountId: "main" } };
+    const manifest = {
+      kind: "Connector",
+      metadata: { namespace: NAMESPACE, name: "other-class" },
+      spec: { connector: spec },
+    };
+    await talon.client(ResourceService).create({
+      ns: NAMESPACE,
+      manifest: fromJson(ResourceManifestSchema, { apiVersion: "talon.impalasys.com/v1", ...manifest }),
+    });
+    const found = (await diagnosis(host)).problems.map(({ detail }) => /^Connector (\S+)/.exec(detail)?.[1]);
+    expect(found).toEqual(expect.arrayContaining(["other-account", "no-guid", "other-class"]));
   });
 });

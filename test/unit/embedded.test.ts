@@ -4,6 +4,7 @@ import { freePort } from "../../mocks/net.js";
 import { ROOT } from "../../mocks/programs.js";
 import { EchoModel } from "../../mocks/talon/model.js";
 import { builtInPlugins } from "../../plugins/index.js";
+import { checkRoutedPeople } from "../../src/cli/checks/people.js";
 import { parseConfig } from "../../src/config/load.js";
 import { checkModel } from "../../src/embedded/check-model.js";
 import { installTalon } from "../../src/embedded/install.js";
@@ -87,4 +88,17 @@ describe("the check of a model", () => {
       expect.stringContaining("did not call a tool"),
     ]);
   });
+});
+
+it("doctor warns of a routed person whose number is not the one that is let in", async () => {
+  const warningsFor = async (address) => {
+    const account = {
+      allowFrom: "+15555550103",
+      people: [{ name: "Tom", addresses: address }],
+      routes: [{ person: "Tom", agent: "assistant" }],
+    };
+    return checkRoutedPeople((await load({ accounts: [{ id: "mac", provider: "imsg", ...account }] })).accounts[0]);
+  };
+  expect(await warningsFor("+15555550130")).toMatchObject([{ detail: expect.stringContaining("+15555550130") }]);
+  expect(await warningsFor("+1 555 555 0103")).toEqual([]);
 });

@@ -6,7 +6,14 @@ import { targetId } from "../../config/routes.js";
 import type { Resource } from "../../gen/talon/resources/resources_pb.js";
 import { normaliseAddress, parseAddress } from "../../provider/address.js";
 import type { Connector, MatchIndex } from "../../talon/connectors.js";
-import { defaultConnector, describeConsumer, indexesUsed, leadsTo, rivalOf } from "../../talon/connectors.js";
+import {
+  accountIdIn,
+  defaultConnector,
+  describeConsumer,
+  indexesUsed,
+  leadsTo,
+  rivalOf,
+} from "../../talon/connectors.js";
 import type { Resources } from "../../talon/resources.js";
 import { agentsOfWorkflow, conditionsOf, findTarget, phaseOf, RESOURCE_KINDS } from "../../talon/resources.js";
 import type { Check } from "./check.js";
@@ -31,7 +38,7 @@ export async function checkRoutes(
     checks.push(
       failed("routes", {
         detail: "No Connector routes this account's messages.",
-        remedy: "Run `talon-imessage connect`.",
+        remedy: "Run `talon-imessage connect --agent NAME`, or apply a Connector of your own.",
       }),
     );
 
@@ -57,6 +64,26 @@ export async function checkRoutes(
         wanted.push({ target: { kind: "agent", name }, namespace, by: `Workflow ${target.name}` });
   }
   return { checks: [...checks, ...agents.flatMap(checkModel)], agents };
+}
+
+/** Finds the Connectors that a slip in the class's or the account's name keeps from matching. `ids` are the class's accounts. */
+export function checkStrays(connectors: Connector[], { id, connectorClass }: AccountSettings, ids: string[]): Check[] {
+  return connectors.flatMap(({ name, spec: { classRef, matchFields, enabled } }) => {
+    const accountId = accountIdIn(matchFields);
+    if (!enabled || !accountId) return [];
+    if (accountId === id && classRef?.name !== connectorClass)
+      return warned("routes", {
+        detail: `Connector ${name} matches on this account, but refers to the class "${classRef?.name}".`,
+        remedy: `Set its classRef to ${connectorClass}.`,
+      });
+    // It is reported once, with the class's first account.
+    if (classRef?.name === connectorClass && !ids.includes(accountId) && id === ids[0])
+      return warned("routes", {
+        detail: `Connector ${name} matches on the account "${accountId}", which this class does not have.`,
+        remedy: `Set its accountId to ${ids.join(" or ")}, or disable it.`,
+      });
+    return [];
+  });
 }
 
 function checkConnector(connector: Connector, routing: AccountRouting): Check {
@@ -107,6 +134,11 @@ function whyMisroutes(
     return {
       detail: "has a sender in a spelling that never matches.",
       remedy: `Write it as ${parseAddress(spelt || "") ?? "a number with + and its country code, or an e-mail address in lower case"}. ${instead}`,
+    };
+  if (match.chatGuid && settings.plugin.parseChatId && !settings.plugin.parseChatId(match.chatGuid))
+    return {
+      detail: "has a chatGuid that never matches.",
+      remedy: `\`talon-imessage chats list\` shows each chat's GUID. ${instead}`,
     };
   if (match.conversationType && !["dm", "group"].includes(match.conversationType))
     return { detail: "has a conversationType that never matches.", remedy: "It must be dm or group." };

@@ -13,7 +13,7 @@ import type { TalonLink } from "../../talon/link.js";
 import { keyExpiry, keyWarning, NOT_REGISTERED } from "../../talon/registration.js";
 import { findResource, resourcesOf } from "../../talon/resources.js";
 import { type Check, failed, passed, warned } from "./check.js";
-import { checkRoutes } from "./routes.js";
+import { checkRoutes, checkStrays } from "./routes.js";
 import { checkTools } from "./tools.js";
 
 export async function checkTalon(directory: Directory, accountId: string, owner: RegistrationKey): Promise<Check[]> {
@@ -60,6 +60,11 @@ export async function checkTalon(directory: Directory, accountId: string, owner:
       passed("Talon", "It answers, and takes the callback key."),
       checkClass(link, connectorClass),
       ...routes.checks,
+      ...checkStrays(
+        await listConnectors(talon, namespace),
+        settings,
+        directory.accountsOf(owner).map(({ settings }) => settings.id),
+      ),
     );
     if (settings.offeredTools.length > 0) checks.push(await checkTools(directory, { link, owner }, routes.agents));
   } catch (error) {
