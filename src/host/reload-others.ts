@@ -10,13 +10,16 @@ import { sleep } from "../support/time.js";
 const LOOK_EVERY_MS = 100;
 const SILENT: ReplicaReloaded = { name: "", changed: [], error: "It has not answered. Look in the replicas' logs." };
 
+/** `shared` stands for the accounts and tenants that the replica now has. */
+type Answer = ReplicaReloaded & { shared?: string };
+
 export class OtherReplicas {
   private lastRequest: string | undefined;
   private ownRequest: string | undefined;
 
   constructor(private readonly store: Store) {}
 
-  async askToReload(patienceMs: number): Promise<ReplicaReloaded[]> {
+  async askToReload(patienceMs: number): Promise<Answer[]> {
     const { journal, shared, signals } = this.store;
     if (!shared) return [];
     const request = randomUUID();
@@ -43,8 +46,8 @@ export class OtherReplicas {
     return isNew ? request : undefined;
   }
 
-  answer(request: string, outcome: Omit<ReplicaReloaded, "name">): Promise<void> {
-    const answer: ReplicaReloaded = { name: REPLICA_NAME, ...outcome };
+  answer(request: string, outcome: Omit<Answer, "name">): Promise<void> {
+    const answer: Answer = { name: REPLICA_NAME, ...outcome };
     const key = `${RELOAD_ANSWER} ${request} ${randomUUID()}`;
     return this.store.journal.write((tx) => writeMeta(tx, key, JSON.stringify(answer)));
   }

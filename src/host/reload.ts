@@ -17,6 +17,8 @@ import { OtherReplicas } from "./reload-others.js";
 
 const NEED_A_RESTART = ["listen", "dataDir", "database", "plugins"] as const;
 
+const DIFFERS = "Its file has other accounts or tenants than this replica's. Give all replicas the same config.";
+
 export class Reloader {
   /** Of the file that was last read. */
   fingerprint: string;
@@ -43,7 +45,9 @@ export class Reloader {
     const { drainMs, leaseMs } = this.host.timings;
     const startedAt = Date.now();
     const changes = await this.reloadHere();
-    const otherReplicas = await this.others.askToReload(2 * leaseMs);
+    const otherReplicas = (await this.others.askToReload(2 * leaseMs)).map(({ shared, ...answer }) =>
+      answer.error || shared === this.sharedPart ? answer : { ...answer, error: DIFFERS },
+    );
     // A replica that has not reloaded never restarts its accounts.
     const patienceMs = otherReplicas.some(({ error }) => error) ? 0 : drainMs + 10 * SECOND;
     const accounts = await Promise.all(
@@ -72,9 +76,16 @@ export class Reloader {
     const request = await this.others.newRequest();
     if (!request) return;
     this.reloadAndLog()
-      .then((outcome) => this.others.answer(request, outcome))
+      .then((outcome) => this.others.answer(request, { ...outcome, shared: this.sharedPart }))
       // The one that asked reports the silence.
       .catch(() => {});
+  }
+
+  /** Stands for the part of the config on which all replicas must agree. */
+  private get sharedPart(): string {
+    const { config } = this.host.directory;
+    const { tenants, accounts } = config.written;
+    return fingerprintOfConfig({ ...config, written: { tenants, accounts } });
   }
 
   private reloadHere(): Promise<Changes> {

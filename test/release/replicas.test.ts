@@ -136,12 +136,17 @@ describe.skipIf(!inject("postgres"))("replicas", () => {
     hosts[1].configure({ ...config, bogus: 1 });
     expect(await hosts[0].cli(["reload"])).toMatchObject({
       code: 1,
-      stdout: expect.stringMatching(`process ${hosts[1].child.pid} has not reloaded: .*:\\d+: bogus`),
+      stdout: expect.stringMatching(`process ${hosts[1].child.pid} is not running this config: .*:\\d+: bogus`),
     });
     hosts[1].configure({ ...config, retentionDays: 9 });
     expect(await hosts[0].cli(["reload"])).toMatchObject({
       code: 0,
       stdout: expect.stringContaining("changed retentionDays."),
+    });
+    hosts[1].configure({ ...config, accounts: [{ ...config.accounts[0], allowFrom: [] }] });
+    expect(await hosts[0].cli(["reload"])).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("other accounts"),
     });
   });
 

@@ -4,7 +4,9 @@ import { forAccount, type Operator, positiveNumber, withLimit } from "./operator
 
 function describeReload({ name, changed, error }: api.ReloadedReplica): string {
   const replica = name ? `The replica on ${name}` : "Another replica";
-  return error ? `${replica} has not reloaded: ${error}` : `${replica} changed ${changed.join(", ") || "nothing"}.`;
+  return error
+    ? `${replica} is not running this config: ${error}`
+    : `${replica} changed ${changed.join(", ") || "nothing"}.`;
 }
 
 export function upkeepCommands(cli: Operator): void {
