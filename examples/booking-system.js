@@ -4,6 +4,7 @@
  *
  * It keeps its bookings in memory. A real one would keep them, and the ids of the events that it has seen, in a database.
  */
+import { randomBytes } from "node:crypto";
 import { createServer } from "node:http";
 import { json, text } from "node:stream/consumers";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
@@ -20,9 +21,9 @@ if (!SEND_TOKEN || !WEBHOOK_SECRET || !BOOKING_KEY) {
 const bookings = new Map();
 const seenEvents = new Set();
 
-/** The key ties the text to the booking. It also means that asking twice sends only one text. */
+/** The key ties the text to the booking, so it must never be used for another. Times are shown in the zone of `TZ`. */
 async function book({ phone, at }) {
-  const booking = { id: `booking-${bookings.size + 1}`, phone, at, status: "booked", reminder: "queued" };
+  const booking = { id: `booking-${randomBytes(4).toString("hex")}`, phone, at, status: "booked" };
   bookings.set(booking.id, booking);
   const when = new Date(at).toLocaleString("en-US", { dateStyle: "full", timeStyle: "short" });
   const response = await fetch(`${HOST_URL}/talon_imessage.admin.v1.AdminService/Send`, {
@@ -35,7 +36,8 @@ async function book({ phone, at }) {
       expiresAt: Date.parse(at),
     }),
   });
-  if (!response.ok) booking.reminder = `refused: ${(await response.json()).message}`;
+  const { state, reason, message } = await response.json();
+  booking.reminder ??= response.ok ? [state, reason].filter(Boolean).join(": ") : `refused: ${message}`;
   return booking;
 }
 
@@ -48,9 +50,12 @@ function receive(body, headers) {
   if (!booking) return;
   if (type === "message.sent") booking.reminder = "sent";
   if (type === "message.failed") booking.reminder = `failed: ${data.reason}`;
-  const saysYes =
-    type === "message.received" ? /^\s*yes\W*$/i.test(data.text) : type === "message.reacted" && data.text === "like";
-  if (saysYes && booking.status === "booked") booking.status = "confirmed";
+  if (data.sender !== booking.phone || booking.status !== "booked") return;
+  if (type === "message.reacted" && data.text === "like") booking.status = "confirmed";
+  if (type !== "message.received") return;
+  // Only their first text answers the reminder. A later "yes" may answer a question of the agent's.
+  if (booking.answer === undefined && /^\s*yes\W*$/i.test(data.text)) booking.status = "confirmed";
+  booking.answer ??= data.text;
 }
 
 /** `sender` comes from a header that the model cannot set, so a patient reaches only their own bookings. */

@@ -55,6 +55,7 @@ describe.skipIf(!inject("talon") || process.platform !== "linux")("the recipe", 
     ];
     expect(await ask(BEN, "talon, look", { files })).toContain("Parents' evening");
     expect(lastPrompt().images).toBe(1);
+    expect(model.prompts.at(-1).tools).not.toContain("mcp_imessage_hand_off");
 
     await reader.follow(page, "Give the children their own agent");
     const path = "/memory/shopping.md";
@@ -121,7 +122,7 @@ describe.skipIf(!inject("talon") || process.platform !== "linux")("the recipe", 
     expect(await ask(ADA, "Yes!")).toContain("Reply YES");
     await expect.poll(bookings).toMatchObject([{ reminder: "sent", status: "confirmed" }]);
 
-    const cancel = calling("mcp_imessage_booking_cancel", { id: "booking-1" });
+    const cancel = calling("mcp_imessage_booking_cancel", { id: (await bookings())[0].id });
     const requestOf = async (from) =>
       /\/approve \d+/.exec(await answerTo(cloud, BEN, () => ask(from, cancel), /booking_cancel/))[0];
     const approval = (text) => () => cloud.text({ from: BEN, text });
@@ -129,12 +130,14 @@ describe.skipIf(!inject("talon") || process.platform !== "linux")("the recipe", 
     const request = await requestOf(ADA);
     expect(await reader.follow(page, "Approve a cancellation")).toContain("booking_cancel");
     expect(await bookings()).toMatchObject([{ status: "confirmed" }]);
-    await answerTo(cloud, ADA, approval(request), /Cancelled booking-1/);
+    await answerTo(cloud, ADA, approval(request), /Cancelled booking-/);
     expect(await bookings()).toMatchObject([{ status: "cancelled" }]);
 
     expect(await ask(ADA, calling("mcp_imessage_hand_off", { reason: "Swelling" }))).toContain("nobody is in until");
     expect(await ask(ADA, "It is getting worse")).toContain("We are closed");
     await answerTo(cloud, ADA, () => cloud.text({ from: TOM, text: `/say ${ADA} Come in at 8` }), /Come in at 8/);
+
+    expect(await ask(TOM, "Cancel")).toContain("You said");
 
     const [desk, office] = (await reader.follow(page, "Share the inbox")).trim().split("\n");
     await adminClient(reader.host.url, desk).assignChat({ chat: ADA, assignee: "Front desk" });
@@ -187,6 +190,8 @@ describe.skipIf(!inject("talon") || process.platform !== "linux")("the recipe", 
     };
     await second.start();
     await follow("sh", "Connect each Talon");
+    const mixedUp = `talon-imessage connect --tenant west --talon ${east.url} --token "$EAST_TOKEN"`;
+    await expect(reader.run(mixedUp)).rejects.toThrow("belongs to the tenant east");
     reader.talon = east;
     await follow("yaml", "Connectors written by hand", "docs/routes.md");
     expect(await asker(mac)(ADA, "hello east")).toBe("You said: hello east");
