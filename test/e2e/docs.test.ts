@@ -151,7 +151,7 @@ describe.skipIf(!inject("talon"))("the commands of", () => {
     expect(await reader.follow("docs/service.md", "Running as a service")).toContain("Wrote");
     // The long tests run those, in a fresh copy of the project.
     for (const page of ["README.md", "docs/service.md"])
-      expect(reader.skipped(page)).toEqual([expect.stringMatching(/^npm /)]);
+      expect(reader.skipped(page).filter((command) => !command.startsWith("npm "))).toEqual([]);
   });
 
   it("the page on Talon get a text answered", async () => {

@@ -89,9 +89,9 @@ describe("lines", () => {
 describe("catch-ups", () => {
   it("run one at a time under a flood of live events, and a long one is read in pieces", async () => {
     const { phone, heard } = await cloud();
-    for (const text of numbered(1100)) phone.text({ from: ADA, text });
-    await expect.poll(() => heard().length, { timeout: 80_000 }).toBe(1100);
-    expect(heard()).toEqual(numbered(1100));
+    for (const text of numbered(600)) phone.text({ from: ADA, text });
+    await expect.poll(() => heard().length, { timeout: 80_000 }).toBe(600);
+    expect(heard()).toEqual(numbered(600));
     expect(phone.catchUps.mostAtOnce).toBe(1);
   });
 

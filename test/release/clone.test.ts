@@ -36,7 +36,7 @@ it.skipIf(!inject("talon"))(
     await expect.poll(() => mac.sent).toMatchObject([{ text: "You said: hello" }]);
 
     expect((await shell(named("npm run demo"))).stdout).toContain("You said: Hello over Photon");
-    await shell(`set -e\n${blocksOf("docs/service.md")[0].body}`);
+    for (const { heading, body } of blocksOf("docs/service.md")) if (heading === "Installing") await shell(body);
     expect((await exec(join(prefix, "bin/talon-imessage"), ["--version"])).stdout.trim()).toBe(VERSION);
   },
 );
