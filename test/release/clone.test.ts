@@ -28,7 +28,8 @@ it.skipIf(!inject("talon"))(
 
     // There is no terminal here for `init` to ask on.
     const answers = flagsFor({ ...mac.account, modelUrl: model.url, model: "echo", allow: ADA, listen });
-    await shell(`npm install && node dist/src/main.js init ${answers.join(" ")}`);
+    await shell("npm install");
+    await exec(process.execPath, ["dist/src/main.js", "init", ...answers], { cwd, env });
     const { pid } = spawn("sh", ["-c", named("npm start")], { cwd, env, stdio: "ignore", detached: true });
     onTestFinished(() => void process.kill(-pid, "SIGKILL"));
     await expect.poll(async () => (await fetch(`http://${listen}/readyz`)).ok, { timeout: 300_000 }).toBe(true);

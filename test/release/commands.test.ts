@@ -22,7 +22,7 @@ describe("the command line", () => {
       /0199 .*forwarded\)\n\| hi \ufffd.*\n\n.* agent .*\n\| You said/,
     );
     expect((await host.cli(["search", "you", "SAID"])).stdout).toMatch(
-      /^ID +TIME +CHAT +FROM +TEXT\n\d.* agent +You said.*\n$/,
+      /^ID +TIME +ACCOUNT +CHAT +FROM +TEXT\n\d.* agent +You said.*\n$/,
     );
     await json("chats", "pause", STRANGER);
     expect(await json("chats", "list")).toMatchObject({ chats: [{ id: chatId, paused: "operator" }] });

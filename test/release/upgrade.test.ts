@@ -15,6 +15,9 @@ import { ADA, accountFor, bluebubbles, photon, started } from "../support/world.
 
 const PAGE = "CHANGELOG.md";
 
+/** As 0.2.0 takes it. */
+const oldAccount = (phone, more) => accountFor(phone, { tools: "*", newChatsPerDay: undefined, ...more });
+
 async function oldHost(config) {
   const host = await started(HostProcess.create(config));
   host.program = await releasedProgram(RELEASES["0.2.0"]);
@@ -31,7 +34,7 @@ describe.skipIf(!inject("talon"))("an upgrade from 0.2.0", { timeout: 600_000 },
       const balancer = await started(roundRobin(() => ready.map(({ port }) => port)));
       const config = {
         ...{ database: await newDatabase(), secretKey: "the-key", publicUrl: balancer.url },
-        accounts: phones.map((phone, index) => accountFor(phone, { id: `account-${index}`, tools: "*" })),
+        accounts: phones.map((phone, index) => oldAccount(phone, { id: `account-${index}` })),
       };
       const old = [await oldHost(config), await oldHost(config)];
       ready = old;
@@ -77,7 +80,7 @@ describe.skipIf(!inject("talon"))("an upgrade from 0.2.0", { timeout: 600_000 },
 
   it("turns a Talon that was run by hand into the embedded one, with its memory", async () => {
     const [talon, mac] = await Promise.all([RealTalon.launch(), bluebubbles()].map(started));
-    const host = await oldHost({ accounts: [accountFor(mac, { tools: "*" })] });
+    const host = await oldHost({ accounts: [oldAccount(mac)] });
     expect(await connect(host, talon)).toMatchObject({ code: 0 });
     mac.text({ from: ADA, text: "My cat is Miso" });
     await expect.poll(() => mac.sent).toHaveLength(1);
