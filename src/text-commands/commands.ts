@@ -18,6 +18,7 @@ import { stopAnswer } from "../operations/stop-answer.js";
 import type { Message } from "../provider/changes.js";
 import { isCarriers } from "../provider/imessage.js";
 import { audit } from "../store/audit.js";
+import { groupsOf } from "../store/chats.js";
 import type { Tx } from "../store/events.js";
 import type { Subject } from "../store/ids.js";
 import { SAY_KEY_PREFIX } from "../store/send-keys.js";
@@ -25,6 +26,7 @@ import type { Sql } from "../store/sql.js";
 import { shortHash } from "../support/crypto.js";
 import { UserError } from "../support/errors.js";
 import { keyword } from "../support/text.js";
+import { inside } from "../text/notes.js";
 import { statusOf } from "./status.js";
 
 const LONGEST_NAME_WORDS = 6;
@@ -62,7 +64,8 @@ const decide =
   async (tx, here, { argument, actorFor }) => {
     const sender = await subjectNamed(tx, here, argument);
     await operation(tx, actorFor(sender.subject), here, sender);
-    return `${done} ${sender.subject}.`;
+    const group = (await groupsOf(tx, here.binding.id)).find(({ subject }) => subject === sender.key);
+    return `${done} ${inside(group?.name || sender.subject)}.`;
   };
 
 const decideOnDraft =

@@ -133,6 +133,7 @@ it("names the groups that wait, and takes a name without its emoji", async () =>
   await expect.poll(() => said().at(-1)).toContain("not let in: The Smiths 🏠");
   phone.text({ from: BEN, text: "/allow the smiths" });
   await expect.poll(heard).toEqual([expect.stringContaining("hello")]);
+  await expect.poll(() => said().at(-1)).toBe("Allowed The Smiths 🏠.");
 });
 
 it("takes a customer's /stop for an opt-out, and an owner's for the command", async () => {
