@@ -123,7 +123,7 @@ export async function listMessages(sql: Sql, filter: MessageFilter): Promise<Lis
   if (filter.id !== undefined) select = select.where("messages.id", "=", filter.id);
   if (filter.ids) select = select.where("messages.id", "in", [0, ...filter.ids]);
   if (filter.bindings) select = select.where("binding", "in", [0, ...filter.bindings]);
-  if (filter.chats) select = select.where("chat", "in", filter.chats);
+  if (filter.chats) select = select.where("chat", "in", ["", ...filter.chats]);
   if (filter.beforeId) select = select.where("messages.id", "<", filter.beforeId);
   if (filter.afterId) select = select.where("messages.id", ">", filter.afterId);
   if (filter.state) select = select.where(inState(filter.state));

@@ -1,6 +1,8 @@
 import { describe, expect, inject, it } from "vitest";
+import { NAMESPACE } from "../../mocks/host.js";
 import { until } from "../../mocks/net.js";
 import { AGENT } from "../../mocks/talon/real.js";
+import { SessionService } from "../../src/gen/talon/v1/sessions_pb.js";
 import { png } from "../support/media.js";
 import { talonWorld } from "../support/talon.js";
 import { ADA, BEN, receiver } from "../support/world.js";
@@ -43,6 +45,24 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     await expect.poll(alerts).toContain("model_error model_error");
     model.answer = lastLine;
     expect(await ask(ADA, "again")).toBe("again");
+  });
+
+  it("a turn whose Session is deleted in Talon is reported to the person, unless they have had their answer", async () => {
+    const { ask, model, said, talon, text } = await talonWorld();
+    const deleteSessions = async () => {
+      for (const { sessionId } of await talon.sessions())
+        await talon.client(SessionService).delete({ sessionId, agent: AGENT, ns: NAMESPACE });
+    };
+    await ask(ADA, "one");
+    await deleteSessions();
+    model.answer = never;
+    await text(ADA, "think");
+    await until("the model to be asked", () => model.prompts.length === 2);
+    await deleteSessions();
+    await expect.poll(() => said().slice(1)).toEqual([NOTICE]);
+    model.answer = lastLine;
+    expect(await ask(ADA, "again")).toBe("again");
+    expect(said()).toHaveLength(3);
   });
 
   it("status fails with the model's error until it answers again, and a 401 or a 429 costs no Session", async () => {
