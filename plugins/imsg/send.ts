@@ -49,6 +49,7 @@ export class Outgoing {
     }
     await this.queue.reserve(key);
     try {
+      this.replaceBlockedChild();
       return { outcome: "ready", memo: JSON.stringify(await this.history.currentMark()) };
     } catch (error) {
       this.queue.cancel(key);
@@ -109,13 +110,15 @@ export class Outgoing {
 
   /** Asking for the status first shows that the child works, so that one which cannot start leaves nothing in doubt. */
   private runQueued({ key }: Request, change: () => Promise<SendResult>): Promise<SendResult> {
-    return this.queue.run(key, async () => {
-      if (this.inFlight && Date.now() >= this.inFlight.until) {
-        this.inFlight = undefined;
-        this.client.replaceChild();
-      }
-      return this.server.refresh().then(change, (error: unknown) => failed(problemOf(error), "outage"));
-    });
+    return this.queue.run(key, () =>
+      this.server.refresh().then(change, (error: unknown) => failed(problemOf(error), "outage")),
+    );
+  }
+
+  private replaceBlockedChild(): void {
+    if (!this.inFlight || Date.now() < this.inFlight.until) return;
+    this.inFlight = undefined;
+    this.client.replaceChild();
   }
 
   private async sendOnce(bubble: Bubble): Promise<SendResult> {

@@ -232,11 +232,13 @@ export class LineSender {
 
   private async prepare({ plan }: Current, bubble: Bubble): Promise<{ outcome: "ready"; memo?: string } | NotSent> {
     const { connection } = this.context;
+    const prepared = await connection
+      .prepare?.(bubble)
+      .catch((error: unknown): NotSent => ({ outcome: "failed", retry: "outage", problem: problemOf(error) }));
     const doubt = doubtIn(plan.phase);
-    if (!connection.prepare || (doubt && !doubt.retried)) return { outcome: "ready", memo: bubble.memo };
-    return connection
-      .prepare(bubble)
-      .catch((error: unknown) => ({ outcome: "failed", retry: "outage", problem: problemOf(error) }));
+    // An earlier try may still turn up, and only its own memo can find it.
+    const keepsMemo = doubt && !doubt.retried && prepared?.outcome === "ready";
+    return prepared && !keepsMemo ? prepared : { outcome: "ready", memo: bubble.memo };
   }
 
   /** Before the call, we record that it may have happened. After a crash, the next start looks in the history before sending. */

@@ -73,7 +73,10 @@ export interface Connection extends Abilities {
 export interface Abilities {
   /** Checks that are too slow or intrusive for each start. `doctor` and `init` run them after `identify`. */
   diagnose?(): Promise<Problem[]>;
-  /** Runs before an attempt, unless an earlier one is in doubt. The memo is on disk before `send` runs, and `settle` gets it back. */
+  /**
+   * Runs before each attempt is recorded as begun, so any waiting belongs here. The memo is on disk before `send` runs,
+   * and `settle` gets it back. While an earlier attempt is in doubt, that one's memo is kept.
+   */
   prepare?(bubble: Bubble): Promise<{ outcome: "ready"; memo?: string } | NotSent>;
   /** What works in this chat just now. It must not make a request. Without it, texts and files are tried. */
   can?(chat: Chat): Can;

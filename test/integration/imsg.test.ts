@@ -176,6 +176,18 @@ describe("sending", () => {
     expect(phone.requests).not.toContain("read");
   });
 
+  it("does not count a second try as made while it waits behind a send that hangs, so a crash cannot use it up", async () => {
+    const sendSettleMs = 3000;
+    const { phone, admin, said } = await open({}, { account: { sendSettleMs } });
+    phone.sendFault = faults("lost-with-hang", "lost-with-hang");
+    await Promise.all([ADA, BEN].map((to) => admin.send({ to, text: "Hello" })));
+    await expect.poll(said).toHaveLength(2);
+    const { messages } = await admin.listMessages({ direction: "out" });
+    const tries = messages.flatMap(({ journey }) => journey.filter(({ outcome }) => outcome === "in_flight"));
+    const [, secondHang, firstRepeat] = tries.map(({ at }) => Number(at)).sort((a, b) => a - b);
+    expect(firstRepeat - secondHang).toBeGreaterThan(0.9 * sendSettleMs);
+  });
+
   it("settles a tracked send by its id, and offers tapbacks, edits and polls only with the bridge", async () => {
     const world = await toolWorld({ provider: () => imsg({ hasBridge: true }) });
     const { phone } = world;
