@@ -14,8 +14,10 @@ export interface Tries {
 export interface Doubt {
   since: number;
   lastAt: number;
-  /** Sends that no idempotency key covered. The second is the last. */
+  /** Sends that no idempotency key covered. */
   unkeyed: number;
+  /** The host ended during one of them. */
+  wasCut?: boolean;
   /** The operator wants it sent, unless the history shows it. */
   retried?: boolean;
 }
@@ -47,6 +49,11 @@ export function doubtIn(phase: SendPhase | undefined): Doubt | undefined {
   return phase && "doubt" in phase ? phase.doubt : undefined;
 }
 
+/** The doubt from which the next try starts. A try that is still in flight by then was cut by the end of the host. */
+export function doubtBeforeTry(phase: SendPhase): Doubt | undefined {
+  return phase.name === "in_flight" ? { ...phase.doubt, wasCut: true } : doubtIn(phase);
+}
+
 export function next(phase: SendPhase, outcome: SendOutcome): SendPhase {
   const { tries } = phase;
   const doubt = doubtIn(phase);
@@ -62,12 +69,13 @@ export function next(phase: SendPhase, outcome: SendOutcome): SendPhase {
   switch (outcome.type) {
     case "call": {
       const { at, keyed, memo } = outcome;
-      const unkeyed = (doubt?.unkeyed ?? 0) + Number(!keyed);
+      const earlier = doubtBeforeTry(phase);
+      const unkeyed = (earlier?.unkeyed ?? 0) + Number(!keyed);
       return {
         name: "in_flight",
         tries: { ...tries, memo },
-        doubt: { since: doubt?.since ?? at, lastAt: at, unkeyed },
-        earlier: doubt,
+        doubt: { since: earlier?.since ?? at, lastAt: at, unkeyed, wasCut: earlier?.wasCut },
+        earlier,
       };
     }
     case "sent":

@@ -26,7 +26,7 @@ import type { NextRow } from "./next-row.js";
 import { applyDecision, nextRow } from "./next-row.js";
 import { Outcomes } from "./outcomes.js";
 import { Pacer } from "./pace.js";
-import { type Doubt, doubtIn } from "./phase.js";
+import { type Doubt, doubtBeforeTry, doubtIn } from "./phase.js";
 import { BEGUN, type Current, isInDoubt, keyOf, type OutboxRow, planAfter, prepareBubble } from "./plan.js";
 import { type SendAgain, settle, settleWindowMs } from "./settle.js";
 import { sayIfLate, tooLateFor } from "./timeliness.js";
@@ -107,7 +107,7 @@ export class LineSender {
     const bubble = await prepareBubble(this.context, row, next.entry);
     if (!bubble) return deadLetter(this.context, row, NOTHING_LEFT);
     const current = { ...next, ...bubble };
-    const doubt = doubtIn(current.plan.phase);
+    const doubt = doubtBeforeTry(current.plan.phase);
     if (doubt) return this.resolveDoubt(current, doubt);
     const tooLate = await tooLateFor(this.context, current);
     if (tooLate) return deadLetter(this.context, current.row, tooLate);

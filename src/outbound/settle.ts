@@ -71,7 +71,9 @@ export async function settle(
   }
   if (finding.outcome === "unsure" && !doubt.retried)
     return { outcome: "give_up", detail: "The provider's history cannot say whether it was sent." };
-  if (doubt.unkeyed > 1)
-    return { outcome: "give_up", detail: "It was sent twice with no answer, and is not in the provider's history." };
+  // Our own crash says nothing against the provider, so it earns another try. Only one, as the send may be its cause.
+  const [most, times] = doubt.wasCut ? [3, "three times"] : [2, "twice"];
+  if (doubt.unkeyed >= most)
+    return { outcome: "give_up", detail: `It was sent ${times} with no answer, and is not in the provider's history.` };
   return { outcome: "send_again", keyed: false, doubt: doubtful };
 }

@@ -5,7 +5,7 @@ import { freePort, never } from "../../mocks/net.js";
 import { faults } from "../../mocks/simulator.js";
 import { TalonStandIn } from "../../mocks/talon/stand-in.js";
 import { openStore } from "../../src/store/store.js";
-import { ADA, BEN, bluebubbles, programWorld, started } from "../support/world.js";
+import { ADA, BEN, bluebubbles, imsg, programWorld, started } from "../support/world.js";
 
 describe("serve", () => {
   it("refuses a dataDir or a port that is in use, with no stack trace", async () => {
@@ -20,6 +20,26 @@ describe("serve", () => {
       code: 1,
       stderr: expect.stringMatching(/^Cannot listen .* already in use[^\n]+\n$/),
     });
+  });
+
+  it.each([
+    { kills: 1, state: "sent", sent: ["doubtful"] },
+    { kills: 2, state: "dead", sent: [] },
+  ])("gives a send one more try when it is killed during $kills of them", async ({ kills, state, sent }) => {
+    const { phone, host, said } = await programWorld({ provider: imsg, account: { sendSettleMs: 2000 } });
+    let tries = 0;
+    phone.sendFault = () => {
+      if (++tries > kills + 1) return undefined;
+      if (tries > 1) host.child.kill("SIGKILL");
+      return tries > 1 ? "lost-with-hang" : "lost-with-error";
+    };
+    await host.admin.send({ to: ADA, text: "doubtful" });
+    for (let kill = 0; kill < kills; kill++) {
+      await expect.poll(() => host.child.signalCode).toBe("SIGKILL");
+      await host.start();
+    }
+    await expect.poll(async () => (await host.admin.listMessages({ direction: "out" })).messages[0].state).toBe(state);
+    expect([tries, said()]).toEqual([3, sent]);
   });
 
   it("on SIGTERM stops taking work, lets a call finish, leaves one that hangs in doubt, and exits", async () => {
