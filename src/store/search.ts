@@ -32,6 +32,7 @@ export type ShownEntry = Entry & { state: string; settledAt: number; origin: Ori
 /** Indexing this many entries delays other writes by about 20 ms. */
 const INDEXED_AT_ONCE = 2000;
 const MERGED_PAGES = 200;
+const MOST_WORDS = 100;
 /** PostgreSQL first searches only this many of the newest entries, which is enough to fill a page for a common word. */
 const RECENT = 2000;
 
@@ -97,7 +98,7 @@ async function matchInSqlite(sql: Sql, { bindings, chats, terms, before, limit }
   const inChats = chats?.map((chat) => `"\ue001${Buffer.from(chat).toString("hex")}"`).join(" OR ");
   const inAccounts = bindings.map((binding) => `"\ue000${binding}"`).join(" OR ");
   const match = [
-    ...terms.map((term) => `"${term}"${isStem(term) ? "*" : ""}`),
+    ...(await Promise.all(terms.map((term) => (isStem(term) ? wordsBeginning(sql, term) : `"${term}"`)))),
     `(${inAccounts})`,
     ...(inChats ? [`(${inChats})`] : []),
   ];
@@ -105,6 +106,23 @@ async function matchInSqlite(sql: Sql, { bindings, chats, terms, before, limit }
     "select rowid as id from search where search match $1 and rowid < cast($2 as integer) order by rowid desc limit $3",
     [match.join(" AND "), before?.id ?? Number.MAX_SAFE_INTEGER, limit],
   )) as { id: EntryId }[];
+}
+
+/**
+ * For a prefix, SQLite reads every entry of every matching word before it gives the first. For whole words it stops
+ * once the page is full. So the words are looked up in the index and named, unless there are too many.
+ */
+async function wordsBeginning(sql: Sql, stem: string): Promise<string> {
+  await sql.execute("create virtual table if not exists temp.words using fts5vocab(main, search, instance)", []);
+  const found = (await sql.execute(
+    `with recursive found (word) as (
+       select (select term from words where term >= $1 limit 1)
+       union all select (select term from words where term >= word || char(1) limit 1) from found where word glob $2
+     ) select word from found where word glob $3 limit ${MOST_WORDS + 1}`,
+    [stem, `${stem}*`, `${stem}*`],
+  )) as { word: string }[];
+  if (found.length === 0 || found.length > MOST_WORDS) return `"${stem}"*`;
+  return `(${found.map(({ word }) => `"${word}"`).join(" OR ")})`;
 }
 
 /** The planner cannot tell a common word from one that is nowhere, so it is given one plan for each. */

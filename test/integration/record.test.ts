@@ -93,6 +93,17 @@ describe.each(STORES)("the record on %s", (_name, store) => {
     await expect(texts({ query: "a".repeat(1001) })).rejects.toThrow("up to 1000 characters");
   });
 
+  it("is searched for the words that begin with a query, whether they are few or many", async () => {
+    const { phone, heard, texts } = await recorded();
+    const said = ["plum", "plumber", "plumé", "plus", "plug", ...numbered(150, "order")];
+    for (const text of said) phone.text({ from: ADA, text });
+    await expect.poll(heard).toHaveLength(said.length);
+    expect(await texts({ query: "plum" })).toEqual(["plumé", "plumber", "plum"]);
+    expect(await texts({ query: "order", limit: 200 })).toHaveLength(150);
+    expect(await texts({ query: "zzz" })).toEqual([]);
+    expect(await texts({ query: "plu ".repeat(250) })).toHaveLength(5);
+  });
+
   it("outlasts the messages when historyDays is the longer", async () => {
     const { world, entries, messages, reply, text } = await recorded({ config: { historyDays: 90 } });
     await reply((await text(ADA, "question")).chatId, "answer");
