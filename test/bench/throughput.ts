@@ -46,6 +46,7 @@ export async function onBlueBubbles(side, keep) {
       : program({ accounts: [accountOn(mac)], ...store }, {}, RELEASES[side]),
   );
   if (!isRelay) await register(await subject.connected(), "bluebubbles", talon.url);
+  else await until("the relay", () => fetch(`http://127.0.0.1:${subject.port}`));
   await until("the socket", () => mac.liveConnections > 0);
   return { mac, talon, subject };
 }
