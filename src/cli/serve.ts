@@ -4,9 +4,17 @@ import { messageOf } from "../support/errors.js";
 import { createLogger } from "../support/log.js";
 import type { Invocation } from "./invocation.js";
 
+const MANY_ACCOUNTS = 100;
+
+/**
+ * On a machine with memory to spare, V8 lets the heap grow fourfold between collections, and the polls of many accounts
+ * fill that with garbage. Collecting sooner costs about a sixth of the top rate, so a smaller host leaves it to V8.
+ */
+function limitHeapGrowth(accounts: number): void {
+  if (accounts >= MANY_ACCOUNTS) setFlagsFromString("--heap-growing-percent=25");
+}
+
 export async function serve(run: Invocation): Promise<void> {
-  // On a machine with memory to spare, V8 lets the heap grow fourfold between collections, and polls fill that with garbage.
-  setFlagsFromString("--heap-growing-percent=25");
   const file = run.configFile;
   const config = await run.config();
   const log = createLogger(config.logLevel);
@@ -24,7 +32,11 @@ export async function serve(run: Invocation): Promise<void> {
     process.exit(1);
   });
 
-  starting = startRuntime(config, log, { talonCommand, reread: () => run.readConfig(file) });
+  starting = startRuntime(config, log, {
+    talonCommand,
+    onAccounts: limitHeapGrowth,
+    reread: () => run.readConfig(file),
+  });
   const runtime = await starting;
   log.info({ signal: await signalled }, "stopping: calls in flight get up to 20 s");
   await runtime.stop();

@@ -42,24 +42,22 @@ export interface RuntimeOptions {
   talonCommand?: string[];
   /** Gives the config as it now is. */
   reread(): Promise<Config>;
+  /** Is told how many accounts there are, before they start and whenever they change. */
+  onAccounts?(count: number): void;
 }
 
 /** Opens the store, serves, and starts working the accounts. */
 export async function startRuntime(
   config: Config,
   log: Logger,
-  { timings = defaultTimings, reread, talonCommand }: RuntimeOptions,
+  { timings = defaultTimings, ...options }: RuntimeOptions,
 ): Promise<Runtime> {
   // Every waiting chat listens for the stop, so many listeners do not mean a leak.
   setMaxListeners(0);
   const store = await openStore(config);
   if (store.upgraded) log.info({ ...store.upgraded, to: store.format }, "the store was upgraded");
   try {
-    return await serve(new Directory(config, store, await sealerFor(config, store)), log, {
-      timings,
-      reread,
-      talonCommand,
-    });
+    return await serve(new Directory(config, store, await sealerFor(config, store)), log, { timings, ...options });
   } catch (error) {
     await store.close();
     throw error;
@@ -69,7 +67,7 @@ export async function startRuntime(
 async function serve(
   directory: Directory,
   log: Logger,
-  { timings, reread, talonCommand }: RuntimeOptions & { timings: Timings },
+  { timings, reread, talonCommand, onAccounts }: RuntimeOptions & { timings: Timings },
 ): Promise<Runtime> {
   const { config, store } = directory;
   const monitor = new Monitor(
@@ -110,7 +108,10 @@ async function serve(
   const workerHost = { directory, monitor, timings, files, restoredAt: await timeOfRestore(store.journal) };
   const supervisor = new Supervisor(workerHost, {
     followReloads: () => reloader.followOthers(),
-    accountsChanged: () => void talon?.sync(),
+    accountsChanged() {
+      onAccounts?.(directory.accounts().length);
+      void talon?.sync();
+    },
   });
   const app = buildServer({
     spoolDir,
@@ -139,6 +140,7 @@ async function serve(
   // Before the accounts, which would otherwise call the address that it had last time.
   await talon?.sync();
 
+  onAccounts?.(directory.accounts().length);
   supervisor.start();
   const housekeeping = startHousekeeping(workerHost);
   monitor.log.info(
