@@ -137,7 +137,8 @@ describe.skipIf(!inject("talon") || process.platform !== "linux")("the recipe", 
     expect(await ask(ADA, "It is getting worse")).toContain("We are closed");
     await answerTo(cloud, ADA, () => cloud.text({ from: TOM, text: `/say ${ADA} Come in at 8` }), /Come in at 8/);
 
-    expect(await ask(TOM, "Cancel")).toContain("You said");
+    // The confirmation of /say may come first.
+    await answerTo(cloud, TOM, () => cloud.text({ from: TOM, text: "Cancel" }), /You said/);
 
     const [desk, office] = (await reader.follow(page, "Share the inbox")).trim().split("\n");
     await adminClient(reader.host.url, desk).assignChat({ chat: ADA, assignee: "Front desk" });
