@@ -107,8 +107,9 @@ it("lets an owner decide by command or by tapback, and nobody else", async () =>
     `booking_cancel {"id":"1"}\nAnswer with /approve ${first.id} or /discard ${first.id}`,
   );
   await world.text(BEN, `/approve ${first.id}`);
-  await world.outcomeOf(phone.text({ from: OWNER, text: `/approve ${first.id}`, service: "SMS" }));
-  expect(made(world)).toEqual([]);
+  const bySms = phone.text({ from: OWNER, text: `/approve ${first.id}`, chat: `SMS;-;${OWNER}` });
+  expect(await world.outcomeOf(bySms)).toBe("forwarded: accepted");
+  expect([await world.drafts(), made(world)]).toMatchObject([[{ id: first.id }], []]);
   phone.text({ from: OWNER, text: `/approve ${first.id}` });
   await expect.poll(() => made(world)).toEqual(["cancel 1"]);
 
