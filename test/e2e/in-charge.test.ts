@@ -26,7 +26,11 @@ it.skipIf(!inject("talon")).each(PROVIDERS)(
       if (word.startsWith("hold")) await new Promise((release) => held.set(word, release));
       return `Re ${word}`;
     };
-    const saidTo = (from) => phone.sent.filter(({ chatId }) => chatId.includes(from)).map(({ text }) => text);
+    // The owners are told of the draft at any moment.
+    const saidTo = (from) =>
+      phone.sent
+        .filter(({ chatId, text }) => chatId.includes(from) && !text.startsWith("Draft "))
+        .map(({ text }) => text);
     const fates = async (chat) =>
       (await admin.listEntries({ chat })).entries.map(({ text, state, reason }) => `${text}: ${state} ${reason}`);
     async function whileAnswering(from, interrupt, reason) {
@@ -54,14 +58,11 @@ it.skipIf(!inject("talon")).each(PROVIDERS)(
         },
         "human",
       ),
-      whileAnswering(
-        stopped,
-        async () => {
-          await texting(stopped, "/stop", "Stopped.")();
-          phone.text({ from: stopped, text: "next" });
-        },
-        "stopped",
-      ),
+      // Talon may cut this answer before its first word, and then there is none to withhold.
+      whileAnswering(stopped, async () => {
+        await texting(stopped, "/stop", "Stopped.")();
+        phone.text({ from: stopped, text: "next" });
+      }),
       whileAnswering(forgotten, async () => {
         await texting(forgotten, "/new", "afresh")();
         await texting(forgotten, "anew", "Re anew")();
@@ -88,11 +89,7 @@ it.skipIf(!inject("talon")).each(PROVIDERS)(
     expect(JSON.stringify((await talon.sessions()).map(({ labels }) => labels))).not.toContain(erased);
 
     await expect
-      .poll(() =>
-        [taken, blocked, owned, leaving, stopped, streamed, forgotten, reviewed].map((each) =>
-          saidTo(each).filter((text) => !text.startsWith("Draft ")),
-        ),
-      )
+      .poll(() => [taken, blocked, owned, leaving, stopped, streamed, forgotten, reviewed].map(saidTo))
       .toEqual([
         ...[[], [], [], ["Bye."], ["Stopped.", "Re next"], ["Stopped.", "Re next"]],
         ...[["Done. We are starting afresh.", "Re anew"], ["Edited"]],
