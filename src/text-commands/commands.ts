@@ -18,7 +18,7 @@ import { stopAnswer } from "../operations/stop-answer.js";
 import type { Message } from "../provider/changes.js";
 import { isCarriers } from "../provider/imessage.js";
 import { audit } from "../store/audit.js";
-import { groupsOf } from "../store/chats.js";
+import { chatsWith } from "../store/chats.js";
 import type { Tx } from "../store/events.js";
 import type { Subject } from "../store/ids.js";
 import { SAY_KEY_PREFIX } from "../store/send-keys.js";
@@ -64,7 +64,7 @@ const decide =
   async (tx, here, { argument, actorFor }) => {
     const sender = await subjectNamed(tx, here, argument);
     await operation(tx, actorFor(sender.subject), here, sender);
-    const group = (await groupsOf(tx, here.binding.id)).find(({ subject }) => subject === sender.key);
+    const group = (await chatsWith(tx, here.binding.id, sender.key)).find(({ type }) => type === "group");
     return `${done} ${inside(group?.name || sender.subject)}.`;
   };
 
