@@ -94,6 +94,8 @@ it.skipIf(!inject("talon")).each(PROVIDERS)(
         ...[[], [], [], ["Bye."], ["Stopped.", "Re next"], ["Stopped.", "Re next"]],
         ...[["Done. We are starting afresh.", "Re anew"], ["Edited"]],
       ]);
+    const stoppedAnswers = (await fates(stopped)).filter((fate) => fate.startsWith("Re hold"));
+    expect([[], [`Re hold${stopped}: withheld stopped`]]).toContainEqual(stoppedAnswers);
     expect(prompted().find((text) => text.endsWith("anew"))).toMatch(/^\[Local time.*\nanew$/);
     expect(prompted().filter((text) => /\/(stop|new)|STOP/.test(text))).toEqual([]);
   },
