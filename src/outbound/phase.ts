@@ -16,7 +16,7 @@ export interface Doubt {
   lastAt: number;
   /** Sends that no idempotency key covered. */
   unkeyed: number;
-  /** The host ended during one of them. */
+  /** The host crashed or was killed during one of them. */
   wasCut?: boolean;
   /** The operator wants it sent, unless the history shows it. */
   retried?: boolean;
@@ -49,7 +49,7 @@ export function doubtIn(phase: SendPhase | undefined): Doubt | undefined {
   return phase && "doubt" in phase ? phase.doubt : undefined;
 }
 
-/** The doubt from which the next try starts. A try that is still in flight by then was cut by the end of the host. */
+/** Like `doubtIn`, for when a try is about to start. If the last one is still in flight then, the host died during it. */
 export function doubtBeforeTry(phase: SendPhase): Doubt | undefined {
   return phase.name === "in_flight" ? { ...phase.doubt, wasCut: true } : doubtIn(phase);
 }

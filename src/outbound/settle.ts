@@ -71,7 +71,7 @@ export async function settle(
   }
   if (finding.outcome === "unsure" && !doubt.retried)
     return { outcome: "give_up", detail: "The provider's history cannot say whether it was sent." };
-  // Our own crash says nothing against the provider, so it earns another try. Only one, as the send may be its cause.
+  // A crash of the host is not the provider's fault, so it allows one more try. Only one, since the send may have caused it.
   const [most, times] = doubt.wasCut ? [3, "three times"] : [2, "twice"];
   if (doubt.unkeyed >= most)
     return { outcome: "give_up", detail: `It was sent ${times} with no answer, and is not in the provider's history.` };

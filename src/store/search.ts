@@ -32,6 +32,7 @@ export type ShownEntry = Entry & { state: string; settledAt: number; origin: Ori
 /** Indexing this many entries delays other writes by about 20 ms. */
 const INDEXED_AT_ONCE = 2000;
 const MERGED_PAGES = 200;
+/** If more words than this begin with a search term, it is searched for as a prefix. */
 const MOST_WORDS = 100;
 /** PostgreSQL first searches only this many of the newest entries, which is enough to fill a page for a common word. */
 const RECENT = 2000;
@@ -110,7 +111,7 @@ async function matchInSqlite(sql: Sql, { bindings, chats, terms, before, limit }
 
 /**
  * For a prefix, SQLite reads every entry of every matching word before it gives the first. For whole words it stops
- * once the page is full. So the words are looked up in the index and named, unless there are too many.
+ * once the page is full. So this lists the indexed words that begin with the stem, and gives an expression for them.
  */
 async function wordsBeginning(sql: Sql, stem: string): Promise<string> {
   await sql.execute("create virtual table if not exists temp.words using fts5vocab(main, search, instance)", []);

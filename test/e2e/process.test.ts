@@ -25,7 +25,7 @@ describe("serve", () => {
   it.each([
     { kills: 1, state: "sent", sent: ["doubtful"] },
     { kills: 2, state: "dead", sent: [] },
-  ])("gives a send one more try when it is killed during $kills of them", async ({ kills, state, sent }) => {
+  ])("makes three tries at a send if it is killed during $kills of them", async ({ kills, state, sent }) => {
     const { phone, host, said } = await programWorld({ provider: imsg, account: { sendSettleMs: 2000 } });
     let tries = 0;
     phone.sendFault = () => {
