@@ -23,7 +23,7 @@ import type { Tx } from "../store/events.js";
 import { pageEntries } from "../store/search.js";
 import { noteStranger } from "../store/senders.js";
 import { limits } from "../support/limits.js";
-import { inside } from "../text/notes.js";
+import { inside, quoted } from "../text/notes.js";
 import { commandIn } from "../text-commands/commands.js";
 import { skipAnswered } from "./answered-before-restore.js";
 import { cameFromUs, isSelfChat } from "./authorship.js";
@@ -167,16 +167,24 @@ function strangerIn({ binding, settings }: AccountContext, change: Incoming): Pa
 }
 
 async function classifyFromStranger(tx: Tx, context: AccountContext, change: Incoming): Promise<Admitted> {
-  const { chat } = change;
   const stranger = strangerIn(context, change);
   const count = change.kind === "message" ? await noteStranger(tx, stranger) : Infinity;
   const isHeld = context.settings.keepStrangerTexts && count <= limits.heldPerSender;
-  const who = inside(stranger.key, 200);
-  const text = `${chat.type === "group" ? "The group " : ""}${who} has written, and is not let in.${hint(context, `/allow ${who}`, `/block ${who}`)}`;
+  const text = noticeOfStranger(context, change, inside(stranger.key, 200));
   return {
     ...(isHeld ? { change, state: "held", reason: "not_allowed" } : skipped(withoutContent(change), "not_allowed")),
     effect: count === 1 ? () => notifyOwners(tx, context, "stranger", { text }) : undefined,
   };
+}
+
+/** Anyone can name a group, so the commands take its id. */
+function noticeOfStranger(context: AccountContext, { chat, sender }: Incoming, id: string): string {
+  const group = chat.name ? `the group ${quoted(chat.name, 80)}` : "a group";
+  const what =
+    chat.type === "group"
+      ? `${inside(sender) || "Someone"} has written in ${group}, which is not let in.`
+      : `${id} has written, and is not let in.`;
+  return `${what}${hint(context, `/allow ${id}`, `/block ${id}`)}`;
 }
 
 function recorded(change: Incoming, startsTurn: boolean): Admitted {

@@ -126,9 +126,14 @@ it("undoes a decision, and takes a group's name where only one has it", async ()
 });
 
 it("names the groups that wait, and takes a name without its emoji", async () => {
-  const { phone, heard, outcomeOf, said } = await quietWorld({ account: { ...COMMANDS, groups: {} } });
+  const { phone, heard, said } = await quietWorld({ account: { ...COMMANDS, groups: {} } });
   phone.renameGroup({ from: ADA, group: "g", name: "The Smiths 🏠" });
-  await outcomeOf(phone.text({ from: ADA, group: "g", text: "hello" }));
+  phone.text({ from: ADA, group: "g", text: "hello" });
+  await expect
+    .poll(said)
+    .toEqual([
+      `${ADA} has written in the group "The Smiths 🏠", which is not let in. Answer with /allow any;+;g or /block any;+;g`,
+    ]);
   phone.text({ from: BEN, text: "/status" });
   await expect.poll(() => said().at(-1)).toContain("not let in: The Smiths 🏠");
   phone.text({ from: BEN, text: "/allow the smiths" });
