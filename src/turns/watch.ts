@@ -9,11 +9,9 @@ import { headUnderWay } from "../conversations/current-turn.js";
 import type { Reply } from "../conversations/outbox.js";
 import type { OutboxRow, Plan } from "../outbound/plan.js";
 import { causeOf } from "../policy/reasons.js";
-import { chatsOfConversation } from "../store/chats.js";
 import { entryOf } from "../store/entries.js";
 import type { ConversationId } from "../store/ids.js";
 import { findMessage } from "../store/messages.js";
-import { listMessages } from "../store/reports.js";
 import type { StoredTurn } from "../store/turns.js";
 import { isOpen, recheckSessions, turnOfEvent, turnsToCheck, updateTurn, watchedTurns } from "../store/turns.js";
 import { updateMessage } from "../store/update-message.js";
@@ -22,9 +20,10 @@ import { TalonError } from "../talon/failure.js";
 import type { TalonLink } from "../talon/link.js";
 import type { SessionRef } from "../talon/transcript.js";
 import { readTranscript } from "../talon/transcript.js";
-import type { TurnReport, Turns } from "./consumers/consumer.js";
+import type { Turns } from "./consumers/consumer.js";
 import { DRIVERS } from "./consumers/drivers.js";
-import { type Liveness, LOST } from "./consumers/liveness.js";
+import type { Liveness } from "./consumers/liveness.js";
+import { endDeletedTurns } from "./deleted.js";
 import { rejectionIn, takesNoPictures } from "./fresh-session.js";
 import { nextCheckAt, recordObservation } from "./record.js";
 import { problemOfTurns } from "./turn-health.js";
@@ -139,7 +138,7 @@ export class TurnWatcher {
       await this.check(link, turns);
     } catch (error) {
       if (!(error instanceof TalonError)) throw error;
-      if (error.kind === "talon_not_ready") return this.endDeleted(turns);
+      if (error.kind === "talon_not_ready") return this.context.write((tx) => endDeletedTurns(tx, this.context, turns));
       // Only Talon's own answer shows that it does not serve transcripts. A proxy's 404 counts as an outage.
       const isDown = error.isOutage && (error.kind !== "talon_unsupported" || error.heardFrom !== "talon");
       if (isDown) this.liveness.reset();
@@ -152,22 +151,6 @@ export class TurnWatcher {
       });
       if (error.heardFrom === "nothing") throw error;
     }
-  }
-
-  /** Their Session or run has been deleted in Talon, so a turn that has had no answer will get none. */
-  private async endDeleted(turns: Turns): Promise<void> {
-    const { context } = this;
-    await context.write(async (tx) => {
-      const [{ binding, conversation }] = turns;
-      const chats = (await chatsOfConversation(tx, binding, conversation)).map(({ id }) => id);
-      const [reply] = await listMessages(tx, { bindings: [binding], chats, direction: "out", limit: 1 });
-      const reports = turns.map((turn): TurnReport => {
-        if (!isOpen(turn)) return { turn, state: turn.state };
-        const isAnswered = (reply?.id ?? 0) > (turn.message ?? 0);
-        return isAnswered ? { turn, state: "done" } : { turn, state: "failed", failure: LOST };
-      });
-      await recordObservation(tx, context, { replies: [], mayRecover: false, reports });
-    });
   }
 
   private async check(link: TalonLink, turns: Turns): Promise<void> {

@@ -203,3 +203,35 @@ describe("a model's failure", () => {
     await expect.poll(said).toEqual(["Error: ENOENT means that the file is missing."]);
   });
 });
+
+describe("a Session that is deleted during a turn", () => {
+  const UNWATCHED = { timings: { recoveryMs: 600_000 } };
+
+  /** The host looks at its open turns when it starts. */
+  async function deleteSession({ talon, start, stop }) {
+    await stop();
+    talon.sessions.clear();
+    await start();
+  }
+
+  it("is reported, although something else was sent in the chat meanwhile", async () => {
+    const world = await conversation(UNWATCHED);
+    await world.reply(world.chatId, "a reminder");
+    await deleteSession(world);
+    await expect.poll(world.said).toEqual(["a reminder", NOTICE]);
+  });
+
+  it("is not reported if the answer came first", async () => {
+    const world = await quietWorld(UNWATCHED);
+    const { chatId } = await world.text(ADA, "question");
+    const [session] = world.talon.sessions.values();
+    world.talon.sessions.clear();
+    await world.talon.postReply(session, session.addReply("answer").id, "answer");
+    await expect.poll(world.said).toEqual(["answer"]);
+    await deleteSession(world);
+    const states = () => world.runtime.store.database.execute("select state from turns", []);
+    await expect.poll(states).toEqual([{ state: "done" }]);
+    await world.reply(chatId, "later");
+    expect(world.said()).toEqual(["answer", "later"]);
+  });
+});
