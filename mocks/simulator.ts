@@ -55,6 +55,9 @@ export interface Acted {
 /** The least that the tests of a whole host need. */
 export interface BasicSimulator extends ProviderSimulator {
   readonly sent: Outgoing[];
+  readonly acted: Acted[];
+  /** As is reported of macOS 26: every edit and unsend is answered as usual, and does nothing. */
+  editsVanish: boolean;
   /** Live events are not sent, though the connection stays open. */
   mute: boolean;
   text(message: IncomingText): { guid: string; chatId: string };
@@ -63,7 +66,6 @@ export interface BasicSimulator extends ProviderSimulator {
 export interface Simulator extends BasicSimulator {
   /** The chats that show the typing dots. */
   readonly typing: Set<string>;
-  readonly acted: Acted[];
   readonly markedRead: string[];
   readonly downloads: string[];
   /** Typing and read calls never answer. */
@@ -91,5 +93,18 @@ export function faults(...planned: (SendFault | undefined)[]): () => SendFault |
   return () => planned.shift();
 }
 
-/** Apple's limits on changing one's own message. Past them a request just vanishes. */
-export const CHANGEABLE_MS = { edit: 15 * 60_000, unsend: 2 * 60_000 };
+const CHANGEABLE_MS = { edit: 15 * 60_000, unsend: 2 * 60_000 };
+const MOST_EDITS = 5;
+
+/** Past Apple's limits on changing a message, a request is answered as usual and does nothing. */
+export function changeVanishes(
+  { acted, editsVanish }: Pick<BasicSimulator, "acted" | "editsVanish">,
+  type: Acted["type"],
+  message: { guid: string; isOurs: boolean; ageMs: number },
+): boolean {
+  if (type !== "edit" && type !== "unsend") return false;
+  const edits = acted.filter((each) => each.type === "edit" && each.target === message.guid).length;
+  return (
+    editsVanish || !message.isOurs || message.ageMs > CHANGEABLE_MS[type] || (type === "edit" && edits >= MOST_EDITS)
+  );
+}

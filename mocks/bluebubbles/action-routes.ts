@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyReply } from "fastify";
 import { never } from "../net.js";
-import { type Acted, CHANGEABLE_MS } from "../simulator.js";
+import { type Acted, changeVanishes } from "../simulator.js";
 import { failure, success } from "./answers.js";
 import type { Row } from "./database.js";
 import type { BlueBubblesSimulator } from "./simulator.js";
@@ -17,7 +17,9 @@ export function actionRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): v
     if (action.type === "edit" || action.type === "unsend") {
       if (Number.parseInt(mac.info.os_version, 10) < 13)
         return failure(reply, 500, "Unsend message is only supported on macOS Ventura and newer!");
-      if (mac.editsVanish || !target.fromMe || mac.now() - target.date > CHANGEABLE_MS[action.type])
+      if (
+        changeVanishes(mac, action.type, { guid: target.guid, isOurs: target.fromMe, ageMs: mac.now() - target.date })
+      )
         return success(mac.serialise(target));
     }
     const store = (): Row => {

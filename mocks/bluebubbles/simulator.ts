@@ -50,7 +50,6 @@ export class BlueBubblesSimulator implements Simulator {
   rerunsScripts = false;
   /** An AppleScript send is matched to any equal text of the last seconds, which may be the one before it. */
   answersWithEqualRow = false;
-  /** As is reported of macOS 26: an edit or an unsend is answered with 200, and does nothing. */
   editsVanish = false;
   reflects: string | undefined;
   mute = false;

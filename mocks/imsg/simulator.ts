@@ -31,6 +31,7 @@ export class ImsgSimulator implements BasicSimulator {
   /** Whether it has Full Disk Access. */
   acceptsCredentials = true;
   mute = false;
+  editsVanish = false;
   hasBridge = false;
   version = "0.15.7";
   /** Every chat has this one from macOS 26. */

@@ -6,6 +6,7 @@ import type { Socket } from "node:net";
 import { basename } from "node:path";
 import { z } from "zod";
 import { never } from "../net.js";
+import { changeVanishes } from "../simulator.js";
 import type { Row } from "./database.js";
 import { RpcError } from "./rpc-error.js";
 import type { ImsgSimulator } from "./simulator.js";
@@ -159,12 +160,10 @@ export class Writes {
       mac.acted.push({ type: "react", chatId, target: guid, text: `${params.remove ? "-" : ""}${params.reaction}` });
       return mac.react({ from: "", target: guid, reaction: `${params.remove ? "-" : ""}${params.reaction}` });
     }
-    mac.acted.push({
-      type: method === "message.edit" ? "edit" : "unsend",
-      chatId,
-      target: guid,
-      text: params.text ?? "",
-    });
-    return mac.database.find(guid);
+    const [type, text] = [method === "message.edit" ? "edit" : "unsend", params.text ?? ""] as const;
+    const row = mac.database.find(guid);
+    if (!row || changeVanishes(mac, type, { guid, isOurs: row.fromMe, ageMs: Date.now() - row.at })) return row;
+    mac.acted.push({ type, chatId, target: guid, text });
+    return Object.assign(row, { text });
   }
 }

@@ -46,6 +46,7 @@ export class PhotonSimulator implements Simulator {
   acceptsCredentials = true;
   duplicatesGiveTheOriginal = false;
   refusesStyles = false;
+  editsVanish = false;
   /** How long a send goes on after it has answered with an error. If it then fails, its key is freed. */
   lateMs = 300;
   lateSendsFail = false;

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError, type HandlerContext } from "@connectrpc/connect";
 import { never } from "../net.js";
-import { type Acted, CHANGEABLE_MS, type Outgoing } from "../simulator.js";
+import { type Acted, changeVanishes, type Outgoing } from "../simulator.js";
 import { type Line, REACTIONS, type StoredMessage } from "./line.js";
 import type { PhotonSimulator } from "./simulator.js";
 
@@ -89,11 +89,8 @@ export function photonWrites(cloud: PhotonSimulator) {
     once({ chatGuid: target.chatGuid, text, clientMessageId }, context, (line) => {
       const message = line.messages.get(target.messageGuid);
       if (!message) throw refusal(line, Code.NotFound, "messageNotFound");
-      if (
-        (type === "edit" || type === "unsend") &&
-        (!message.isFromMe || Date.now() - message.at > CHANGEABLE_MS[type])
-      )
-        return message;
+      const { guid, isFromMe: isOurs, at } = message;
+      if (changeVanishes(cloud, type, { guid, isOurs, ageMs: Date.now() - at })) return message;
       cloud.acted.push({ type, text, target: message.guid, chatId: line.chatId(target.chatGuid) });
       return Object.assign(message, fields);
     });

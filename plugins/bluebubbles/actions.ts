@@ -3,6 +3,9 @@ import {
   type ActionRequest,
   abilityFor,
   type Finding,
+  isRevision,
+  NO_EFFECT,
+  type Revision,
   type SendResult,
 } from "../../src/provider/index.js";
 import type { Client, Request } from "./client.js";
@@ -11,12 +14,6 @@ import { reactionType, sameText } from "./history.js";
 import type { Server } from "./server.js";
 import { isUnsent } from "./translate.js";
 import type { Envelope, WireMessage } from "./wire.js";
-
-type Revision = Extract<Action, { type: "edit" | "unsend" }>;
-
-export function isRevision(action: Action | undefined): action is Revision {
-  return action?.type === "edit" || action?.type === "unsend";
-}
 
 export async function act(
   client: Client,
@@ -37,7 +34,7 @@ export async function act(
     const row = answer.data?.data;
     if (!row?.guid) return refusals.inDoubt("The answer named no message.");
     // One that did nothing is answered like one that worked.
-    if (isRevision(action)) return shows(row, action) ? { outcome: "sent" } : refusals.UNCHANGED;
+    if (isRevision(action)) return shows(row, action) ? { outcome: "sent" } : NO_EFFECT;
     return row.error ? refusals.MARKED_FAILED : { outcome: "sent", guid: row.guid };
   } catch (error) {
     return refusals.resultOfNoAnswer(error);

@@ -62,12 +62,6 @@ export function cannot(detail: string): NotSent {
   return { outcome: "failed", retry: "never", problem: { reason: "unsupported", detail } };
 }
 
-export const UNCHANGED: NotSent = {
-  outcome: "failed",
-  retry: "never",
-  problem: { reason: "no_effect", detail: "Messages on the Mac left it as it was. It may be too late to change it." },
-};
-
 export function resultOfNoAnswer(error: unknown): SendResult {
   const certain = error instanceof NoAnswerError && error.neverConnected;
   return certain ? { outcome: "failed", retry: "outage", problem: error.problem } : inDoubt(problemOf(error).detail);

@@ -5,12 +5,13 @@ import {
   EFFECTS,
   type Finding,
   isGroupId,
+  isRevision,
   peerOf,
   type SendResult,
   type Sent,
   sleep,
 } from "../../src/provider/index.js";
-import { isRevision, settleRevision } from "./actions.js";
+import { settleRevision } from "./actions.js";
 import type { Client, Request } from "./client.js";
 import * as refusals from "./errors.js";
 import { nameOnTheMac } from "./files.js";

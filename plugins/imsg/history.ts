@@ -3,6 +3,7 @@
 import {
   type DoubtfulSend,
   type Finding,
+  type Revision,
   sleep,
   withoutAttachmentMarks,
   withoutService,
@@ -52,6 +53,13 @@ export class History {
         : { outcome: "absent" };
   }
 
+  /** Undefined if the message is not among the newest. Only recent messages can be changed, so it usually is. */
+  async shows(revision: Revision): Promise<boolean | undefined> {
+    const newest = await this.currentMark();
+    const row = (await this.rowsAfter(Math.max(newest.row - PAGE, 0))).find(({ guid }) => guid === revision.target);
+    return row && plain(row.text) === plain(revision.type === "edit" ? revision.text : "");
+  }
+
   private async rowsAfter(first: number): Promise<Row[]> {
     const rows: Row[] = [];
     for (let page = { next_rowid: first, has_more: true }; page.has_more; ) {
@@ -63,8 +71,11 @@ export class History {
   }
 }
 
+function plain(words: string): string {
+  return withoutAttachmentMarks(words).normalize().replace(/\s+/g, " ");
+}
+
 function couldBe(row: Row, { chatId, action, fileName, text }: DoubtfulSend): boolean {
-  const plain = (words: string): string => withoutAttachmentMarks(words).normalize().replace(/\s+/g, " ");
   if (
     hasChat(row) &&
     withoutService(row.chat_guid) !== withoutService(chatId.includes(";") ? chatId : `any;-;${chatId}`)

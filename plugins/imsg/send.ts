@@ -3,9 +3,11 @@ import {
   type ActionRequest,
   abilityFor,
   type Bubble,
+  confirmRevision,
   type DoubtfulSend,
   EFFECTS,
   type Finding,
+  isRevision,
   parseAddress,
   problemOf,
   type SendResult,
@@ -76,8 +78,8 @@ export class Outgoing {
       const { method, params } = requestFor(action);
       const result = await this.change(method, params, request).catch((error: unknown) => this.refusal(error));
       if (result.outcome !== "sent") return result;
-      // An edit's answer names the message that was edited. A poll's options get their ids only in its row.
-      if (action.type === "edit" || action.type === "unsend") return { outcome: "sent" };
+      if (isRevision(action)) return confirmRevision(() => this.history.shows(action));
+      // A poll's options get their ids only in its row.
       const found =
         action.type === "poll" &&
         (await this.history.find({ ...request, text: "", startedAt: 0, earlierGuids: [] }).catch(() => undefined));
@@ -87,7 +89,7 @@ export class Outgoing {
 
   async settle(send: DoubtfulSend): Promise<Finding> {
     // These leave no row, and doing one again changes nothing.
-    if (send.action?.type === "edit" || send.action?.type === "unsend") return { outcome: "absent" };
+    if (isRevision(send.action)) return { outcome: "absent" };
     const finding = (await this.tracked(send.key)) ?? (await this.history.find(send));
     if (finding.outcome === "sent" && this.inFlight?.key === send.key) this.inFlight.until = 0;
     return finding;

@@ -8,5 +8,6 @@ export type * from "./changes.js";
 export * from "./contract.js";
 export * from "./imessage.js";
 export * from "./problem.js";
+export * from "./revision.js";
 export * from "./sending.js";
 export * as setting from "./settings.js";

@@ -4,7 +4,7 @@ import { faults } from "../../mocks/simulator.js";
 import { readOpusCaf } from "../../src/media/caf.js";
 import { png, VOICE_NOTE, wav } from "../support/media.js";
 import { toolWorld } from "../support/tools.js";
-import { ADA, BEN, bluebubbles, PROVIDERS, photon, receiver, STRANGER } from "../support/world.js";
+import { ADA, BEN, bluebubbles, imsg, PROVIDERS, photon, receiver, STRANGER } from "../support/world.js";
 
 const artifact = ({ talon, session }, bytes) => {
   const uri = `artifact://acme/assistant/${session.id}/a${talon.readable.size}`;
@@ -136,11 +136,25 @@ describe("what a line cannot do is said, and nothing is sent", () => {
     expect([acted(), said(), await call("about")]).toEqual([[], ["ours"], expect.stringMatching(why)]);
   });
 
-  it("when the helper has only just gone, or an edit vanishes", async () => {
+  it.each([...PROVIDERS, ["imsg", () => imsg({ hasBridge: true })]])(
+    "when an edit or an unsend vanishes on %s, and the record keeps the message",
+    async (_name, provider) => {
+      const { phone, acted, call, chatId, entries, reply } = await toolWorld({ provider });
+      const { guid } = await reply(chatId, "ours");
+      phone.editsVanish = true;
+      expect(await call("edit", { text: "new" })).toMatch(/^Error: .*left it as it was/);
+      expect(await call("unsend")).toMatch(/^Error: .*left it as it was/);
+      expect((await entries()).find((entry) => entry.guid === guid)).toMatchObject({ text: "ours" });
+      phone.editsVanish = false;
+      expect(await call("edit", { text: "new" })).toMatch(/^Done/);
+      expect(await call("unsend")).toMatch(/^Done/);
+      expect(acted()).toEqual(["edit new", "unsend"]);
+    },
+  );
+
+  it("when the helper has only just gone", async () => {
     const { phone, acted, call, chatId, reply } = await toolWorld();
     await reply(chatId, "ours");
-    phone.editsVanish = true;
-    expect(await call("edit", { text: "new" })).toMatch(/^Error: .*left it as it was/);
     phone.info.helper_connected = false;
     expect([await call("react", { reaction: "like" }), acted()]).toEqual([
       expect.stringMatching(/^Error: .*Private API/),
