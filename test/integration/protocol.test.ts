@@ -95,11 +95,13 @@ describe("registration", () => {
 
   it("replaces the key at once, and reports the status again", async () => {
     const { talon, register, text } = await quietWorld();
-    await expect.poll(() => talon.statuses.length).toBe(1);
+    const connected = () => talon.statuses.filter(({ status }) => status === "connected");
+    await expect.poll(connected).toHaveLength(1);
+    const earlier = talon.requests.length;
     await register();
     await text(ADA, "hello");
-    await expect.poll(() => talon.statuses.length).toBe(2);
-    expect(talon.requests.slice(1).map(({ headers }) => headers.get("authorization"))).toEqual(
+    await expect.poll(connected).toHaveLength(2);
+    expect(talon.requests.slice(earlier).map(({ headers }) => headers.get("authorization"))).toEqual(
       Array(2).fill(`Bearer ${talon.keyFor("bluebubbles")}`),
     );
   });
