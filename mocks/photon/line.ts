@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { Quotas } from "./quotas.js";
 
 /** By their number on the wire. */
 export const REACTIONS = ["love", "like", "dislike", "laugh", "emphasize", "question"];
@@ -21,6 +22,7 @@ export interface Frame {
 export class Line extends EventEmitter<{ frame: [Frame] }> {
   readonly messages = new Map<string, StoredMessage>();
   readonly keys = new Map<string, StoredMessage | "in flight">();
+  readonly quotas = new Quotas();
   log: Frame[] = [];
   head: number;
   /** A cursor below this is refused. */
@@ -77,6 +79,7 @@ export class Line extends EventEmitter<{ frame: [Frame] }> {
       ...fields,
     };
     this.messages.set(guid, message);
+    if (from) this.quotas.count(chatGuid, "received");
     this.append(
       "messageChanged",
       { chatGuid, from, at },

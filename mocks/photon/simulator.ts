@@ -11,6 +11,8 @@ import { TokenService } from "./tokens.js";
 export interface PhotonOptions {
   /** The numbers of dedicated lines. Without any, the project is on the shared pool. */
   lines?: string[];
+  /** Whom the shared pool may text before they have written. */
+  users?: string[];
   tokenSeconds?: number;
   tls?: { key: string; cert: string };
 }
@@ -28,8 +30,6 @@ export class PhotonSimulator implements Simulator {
   readonly markedRead: string[] = [];
   readonly downloads: string[] = [];
   readonly keysSeen: string[] = [];
-  /** Recipients whom the project may not text. */
-  readonly strangers = new Set<string>();
   readonly catchUps = {
     begun: 0,
     running: 0,
@@ -41,7 +41,7 @@ export class PhotonSimulator implements Simulator {
   sendFault: Simulator["sendFault"] = () => undefined;
   onSent: (outgoing: Outgoing) => void = () => {};
   onDuplicate: () => void = () => {};
-  /** The error code of a quota that is used up. */
+  /** The error code of a quota that something else has used up. */
   quota: string | undefined;
   acceptsCredentials = true;
   duplicatesGiveTheOriginal = false;
@@ -63,7 +63,7 @@ export class PhotonSimulator implements Simulator {
   private readonly lateFiles = new Map<string, IncomingFile>();
   private listeners: Listener[] = [];
 
-  private constructor(private readonly options: PhotonOptions) {
+  private constructor(readonly options: PhotonOptions) {
     this.tokens = new TokenService(this, options);
     if (!options.lines) this.lines.push(new Line("shared", null, true));
     for (const phone of options.lines ?? []) this.addLine(phone);
@@ -284,6 +284,7 @@ export class PhotonSimulator implements Simulator {
       voiceNote,
       file: fileGuid ? this.files.get(fileGuid) : undefined,
     };
+    line.quotas.count(chatGuid, "sent");
     this.sent.push(outgoing);
     this.onSent(outgoing);
     this.reflect(chatGuid, text);

@@ -7,6 +7,9 @@ import { type Acted, changeVanishes, type Outgoing } from "../simulator.js";
 import { type Line, REACTIONS, type StoredMessage } from "./line.js";
 import type { PhotonSimulator } from "./simulator.js";
 
+/** Photon does not say. This is how long its WhatsApp server keeps a key. */
+const KEY_LIFETIME_MS = 60 * 60_000;
+
 interface Keyed {
   chatGuid: string;
   text?: string;
@@ -43,14 +46,17 @@ export function photonWrites(cloud: PhotonSimulator) {
     if (earlier) cloud.onDuplicate();
     if (earlier && earlier !== "in flight" && cloud.duplicatesGiveTheOriginal) return { message: earlier };
     if (earlier) throw refusal(line, Code.AlreadyExists, "duplicateMessage");
-    if (cloud.strangers.has(chatGuid.split(";").at(-1) ?? ""))
+    const isUser = line.quotas.hasHeardFrom(chatGuid) || cloud.options.users?.includes(chatGuid.replace("any;-;", ""));
+    if (line.shared && !isUser)
       throw refusal(line, Code.PermissionDenied, "unauthorized", "Target not allowed for this project");
-    if (cloud.quota) throw refusal(line, Code.ResourceExhausted, cloud.quota);
+    const quota = cloud.quota ?? line.quotas.exceededBy(chatGuid);
+    if (quota) throw refusal(line, Code.ResourceExhausted, quota);
     if (cloud.refusesStyles && request.formatting?.length) throw refusal(line, Code.InvalidArgument, "invalidArgument");
 
     const store = () => {
       const message = apply(line);
       line.keys.set(key, message);
+      setTimeout(() => line.keys.delete(key), KEY_LIFETIME_MS).unref();
       return message;
     };
     const fault = cloud.sendFault({ text, chatId: line.chatId(chatGuid) });

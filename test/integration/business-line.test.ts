@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { WEEKDAYS } from "../../src/config/opening-hours.js";
 import { businessWorld, OWNER } from "../support/business.js";
 import { STORES } from "../support/stores.js";
-import { ADA, BEN, numbered, PROVIDERS } from "../support/world.js";
+import { ADA, BEN, bluebubbles, numbered, photon } from "../support/world.js";
 
 const inThreeDays = WEEKDAYS[(new Date().getUTCDay() + 2) % 7];
 const CLOSED = { timeZone: "UTC", openingHours: [`${inThreeDays} 09:00-17:00`], owner: [OWNER], commands: "owner" };
@@ -79,7 +79,10 @@ describe("opt-outs", () => {
   });
 });
 
-describe.each(STORES.map((store, index) => [...store, PROVIDERS[index][1]]))(
+const people = numbered(5, "+1555555030");
+const LINES = [bluebubbles, () => photon({ users: people })];
+
+describe.each(STORES.map((store, index) => [...store, LINES[index]]))(
   "newChatsPerDay, on %s",
   (_name, storeConfig, provider) => {
     it("holds further first texts with their day, across a restart, and never a text to someone who wrote", async () => {
@@ -88,7 +91,6 @@ describe.each(STORES.map((store, index) => [...store, PROVIDERS[index][1]]))(
         config: await storeConfig(),
         account: { newChatsPerDay: 2, timeZone: "UTC", allowFrom: ["*"] },
       });
-      const people = numbered(5, "+1555555030");
       const midnight = (days) => (Math.floor(Date.now() / 86_400_000) + days) * 86_400_000;
       const answers = [];
       for (const to of people.slice(0, 3)) answers.push(await world.admin.send({ to, text: "Reminder" }));

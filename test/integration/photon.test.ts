@@ -23,9 +23,10 @@ describe("tokens", () => {
   });
 
   it("are minted once for many calls that are refused together", async () => {
-    const { phone, deliver, said } = await cloud();
+    const users = numbered(20).map((_each, index) => `+155555502${10 + index}`);
+    const { phone, deliver, said } = await cloud({ users });
     phone.tokens.expireAll();
-    await Promise.all(numbered(20).map((text, index) => deliver(`any;-;+155555502${10 + index}`, text)));
+    await Promise.all(users.map((user) => deliver(`any;-;${user}`, "hello")));
     await expect.poll(() => said().length).toBe(20);
     expect(phone.tokens.mints).toHaveLength(2);
   });
@@ -300,6 +301,23 @@ describe("sends", () => {
     await expect.poll(state).toBe("connected: ok");
   });
 
+  it.each([
+    ["the shared pool", {}],
+    ["a dedicated line", { lines: [LINE] }],
+  ])(
+    "past a new contact's ten wait on %s until they have written more, and hold up nobody else",
+    async (_name, options) => {
+      const { deliver, reply, said, statusOf, text } = await cloud(options);
+      const { chatId } = await text(ADA, "hi");
+      const ids = [];
+      for (const each of numbered(12)) ids.push((await deliver(chatId, each)).id);
+      await expect.poll(() => statusOf(ids[10])).toBe("rate_limited");
+      await reply((await text(BEN, "hi")).chatId, "to another");
+      for (const each of ["and?", "hello?"]) await text(ADA, each);
+      await expect.poll(said).toEqual([...numbered(10), "to another", "m10", "m11"]);
+    },
+  );
+
   it("that a quota holds for too long expire", async () => {
     const { phone, deliver, fate, statusOf } = await cloud({}, { account: { maxAgeMs: 3000 } });
     phone.quota = "recipientLimitExceeded";
@@ -309,8 +327,7 @@ describe("sends", () => {
   });
 
   it("to someone who is not allowed are undeliverable with the remedy, and cost no token", async () => {
-    const { phone, deliver, delivery, state } = await cloud();
-    phone.strangers.add(ADA);
+    const { phone, deliver, delivery, state } = await cloud({ users: [] });
     const { id } = await deliver(chat, "hello");
     await expect
       .poll(() => delivery(id))

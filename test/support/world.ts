@@ -25,7 +25,7 @@ export const STRANGER = "+15555550199";
 export const LINE = "+15555550150";
 
 export const bluebubbles = (options = {}) => BlueBubblesSimulator.launch({ pollerDelayMs: 10, ...options });
-export const photon = (options = {}) => PhotonSimulator.launch(options);
+export const photon = (options = {}) => PhotonSimulator.launch({ users: [ADA, BEN], ...options });
 export const imsg = (options = {}) => ImsgSimulator.launch(options);
 export const PROVIDERS = [
   ["BlueBubbles", bluebubbles],
