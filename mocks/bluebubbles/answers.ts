@@ -5,6 +5,7 @@ const ERROR_TYPES: Record<number, string> = {
   401: "Authentication Error",
   404: "Database Error",
   500: "iMessage Error",
+  504: "Gateway Timeout",
 };
 
 export function success(data: unknown, metadata?: unknown) {

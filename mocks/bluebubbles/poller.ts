@@ -1,11 +1,12 @@
 import type { MessagesDatabase, Row } from "./database.js";
 
 const LOOK_BACK_MS = 30_000;
+const REMEMBERS_MS = 60 * 60_000;
 const NEWEST_ROWS = 100;
 
 /** The server's watcher. It sees only the newest rows by date, so it misses bursts and late rows, as the real one does. */
 export class Poller {
-  private readonly seen = new Map<string, number>();
+  private readonly seen = new Map<string, { changedAt: number; until: number }>();
   private polledAt = Date.now();
   private timer: NodeJS.Timeout | undefined;
 
@@ -18,7 +19,7 @@ export class Poller {
 
   /** Rows that are there when the server starts are cached silently. */
   restart(): void {
-    for (const row of this.newest()) this.seen.set(row.guid, row.changedAt);
+    for (const row of this.newest()) this.remember(row);
   }
 
   /** As happens after an hour: the next write announces recent rows as new again. */
@@ -30,6 +31,10 @@ export class Poller {
     this.timer ??= setTimeout(() => this.poll(), this.delayMs).unref();
   }
 
+  private remember({ guid, changedAt }: Row): void {
+    this.seen.set(guid, { changedAt, until: Date.now() + REMEMBERS_MS });
+  }
+
   private newest(): Row[] {
     return this.database.query({ with: ["chat"], limit: NEWEST_ROWS }).sort((a, b) => a.date - b.date || a.id - b.id);
   }
@@ -39,9 +44,10 @@ export class Poller {
     this.timer = undefined;
     this.polledAt = Date.now();
     for (const row of this.newest()) {
-      const known = this.seen.get(row.guid);
+      const seen = this.seen.get(row.guid);
+      const known = seen && seen.until > Date.now() ? seen.changedAt : undefined;
       if (Math.max(row.date, row.changedAt) < since || known === row.changedAt) continue;
-      this.seen.set(row.guid, row.changedAt);
+      this.remember(row);
       this.emit(known === undefined ? "new-message" : "updated-message", row);
     }
   }

@@ -18,6 +18,7 @@ interface Send {
 }
 
 const NO_ROW_FOUND = "Failed to send message! See attached message error code.";
+const NOT_IN_DATABASE = "Failed to send message! Message not found in database after 60 seconds!";
 const LATE_MS = 300;
 /** The real server blocks for minutes; its `tempGuid` guard lasts as long. */
 const HANG_MS = 400;
@@ -69,6 +70,9 @@ export function sendRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
       setTimeout(() => inFlight.delete(tempGuid), HANG_MS).unref();
       return never();
     };
+    // The server waits longer for a file than for its own answer, so a file's request ends in a 504.
+    const unclear = (words: string): FastifyReply =>
+      file ? failure(reply, 504, "The request timed out.") : failure(reply, 500, words);
     const fault = mac.sendFault({ text, chatId: chat });
     if (fault?.startsWith("sent-but")) store();
     if (fault?.startsWith("sent-but") && method === "apple-script" && mac.rerunsScripts) store();
@@ -76,9 +80,7 @@ export function sendRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
       case "sent-but-error":
       case "lost-with-error":
         // AppleScript's errors quote the script, with the message in it.
-        return failure(
-          reply,
-          500,
+        return unclear(
           method === "private-api" ? "Transaction timeout" : `osascript failed on: send "${text}" to "${chat}"`,
         );
       case "sent-but-hang":
@@ -89,7 +91,7 @@ export function sendRoutes(app: FastifyInstance, mac: BlueBubblesSimulator): voi
         return reply;
       case "error-then-sent":
         setTimeout(store, LATE_MS);
-        return failure(reply, 500, NO_ROW_FOUND);
+        return unclear(method === "private-api" ? NOT_IN_DATABASE : NO_ROW_FOUND);
       case "refused-for-good":
         return failure(reply, 500, "Chat does not exist!");
       case "refused-for-now": {

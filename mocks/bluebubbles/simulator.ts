@@ -9,6 +9,8 @@ import { Poller } from "./poller.js";
 import { restRoutes } from "./routes.js";
 import { EVERYTHING, serialise } from "./serialise.js";
 
+const OVERTAKEN_MS = 50;
+
 export interface BlueBubblesOptions {
   password?: string;
   /** The real server polls 500 ms after a write. `null` announces every row at once, which only a benchmark wants. */
@@ -295,7 +297,11 @@ export class BlueBubblesSimulator implements Simulator {
       type,
       data: this.serialise(row, type === "new-message" ? ["chat", "attachment"] : []),
     });
-    fetch(this.webhookUrl, { method: "POST", headers: { "content-type": "application/json" }, body }).catch(() => {});
+    const url = this.webhookUrl;
+    const post = () =>
+      fetch(url, { method: "POST", headers: { "content-type": "application/json" }, body }).catch(() => {});
+    // Webhooks come in no order, so every other one is overtaken.
+    setTimeout(post, row.id % 2 ? OVERTAKEN_MS : 0).unref();
   }
 }
 
