@@ -16,23 +16,21 @@ import { requestFor } from "./actions.js";
 import { ChangeQueue } from "./change-queue.js";
 import type { Client } from "./client.js";
 import { CODES, codeOf, dispositionOf, failed, MARKED_FAILED, resultOf } from "./errors.js";
-import { type Staged, stage } from "./files.js";
 import { History } from "./history.js";
 import type { Server } from "./server.js";
+import { StagedFiles } from "./staged-files.js";
 import { sentSchema } from "./wire.js";
 
 const PRESENCE_MS = 5000;
 /** After a typing call hangs, typing is paused for this long, because it would delay every reply. */
 const PRESENCE_PAUSE_MS = 10 * 60_000;
-/** A file that was put on the Mac for a message that then was not sent. */
-const STAGED_MS = 10 * 60_000;
 
 type Request = Pick<Bubble, "key" | "chatId" | "timeoutMs">;
 
 export class Outgoing {
   private readonly queue = new ChangeQueue();
   private readonly history: History;
-  private readonly staged = new Map<string, Staged>();
+  private readonly staged: StagedFiles;
   /** A change that imsg says is still in flight. It refuses all others until it is restarted. */
   private inFlight: { key: string; until: number } | undefined;
   private presencePausedUntil = 0;
@@ -42,13 +40,11 @@ export class Outgoing {
     private readonly server: Server,
   ) {
     this.history = new History(client);
+    this.staged = new StagedFiles(client.mac);
   }
 
-  async prepare({ key, file }: Bubble): Promise<{ outcome: "ready"; memo: string }> {
-    if (file && !this.staged.has(key)) {
-      this.staged.set(key, await stage(this.client.mac, file));
-      setTimeout(() => this.unstage(key), STAGED_MS).unref();
-    }
+  async prepare({ key, file, timeoutMs }: Bubble): Promise<{ outcome: "ready"; memo: string }> {
+    if (file) await this.staged.put(key, file, timeoutMs);
     await this.queue.reserve(key);
     try {
       this.replaceBlockedChild();
@@ -59,15 +55,18 @@ export class Outgoing {
     }
   }
 
-  send(bubble: Bubble): Promise<SendResult> {
-    return this.runQueued(bubble, async () => {
-      const result = await this.sendOnce(bubble);
-      if (result.outcome !== "failed" || result.problem.reason !== "refused" || !bubble.chatId.includes(";"))
-        return result;
+  async send(bubble: Bubble): Promise<SendResult> {
+    const result = await this.runQueued(bubble, async () => {
+      const first = await this.sendOnce(bubble);
+      if (first.outcome !== "failed" || first.problem.reason !== "refused" || !bubble.chatId.includes(";"))
+        return first;
       // macOS 26 gave every chat another prefix.
       const chatId = await this.server.findChat(bubble.chatId).catch(() => undefined);
-      return chatId && chatId !== bubble.chatId ? this.sendOnce({ ...bubble, chatId }) : result;
-    }).finally(() => this.unstage(bubble.key));
+      return chatId && chatId !== bubble.chatId ? this.sendOnce({ ...bubble, chatId }) : first;
+    });
+    // A send with no clear result may still be running, and would fail without its file.
+    if (result.outcome !== "unknown") await this.staged.remove(bubble.key);
+    return result;
   }
 
   act(request: ActionRequest): Promise<SendResult> {
@@ -92,6 +91,7 @@ export class Outgoing {
     if (isRevision(send.action)) return { outcome: "absent" };
     const finding = (await this.tracked(send.key)) ?? (await this.history.find(send));
     if (finding.outcome === "sent" && this.inFlight?.key === send.key) this.inFlight.until = 0;
+    if (finding.outcome === "sent") await this.staged.remove(send.key);
     return finding;
   }
 
@@ -106,8 +106,8 @@ export class Outgoing {
       });
   }
 
-  async close(): Promise<void> {
-    await Promise.all([...this.staged.keys()].map((key) => this.unstage(key)));
+  close(): Promise<void> {
+    return this.staged.removeAll();
   }
 
   /** Asking for the status first shows that the child works, so that one which cannot start leaves nothing in doubt. */
@@ -136,14 +136,13 @@ export class Outgoing {
       this.change(method, params, bubble).catch((error: unknown) => this.refusal(error));
 
     if (file) {
-      const staged =
-        this.staged.get(key) ??
-        (await stage(this.client.mac, file).catch((error: unknown) => failed(problemOf(error), "soon")));
-      if ("outcome" in staged) return staged;
-      this.staged.set(key, staged);
+      const path = await this.staged
+        .put(key, file, bubble.timeoutMs)
+        .catch((error: unknown) => failed(problemOf(error), "soon"));
+      if (typeof path !== "string") return path;
       const isVoice = isBridged && file.voiceNote && this.server.bridgeHas("send.attachment");
       return change(isVoice ? "send.attachment" : "send", {
-        file: staged.path,
+        file: path,
         ...thread,
         ...(isVoice && { audio: true }),
       });
@@ -180,12 +179,6 @@ export class Outgoing {
 
   private refusal(error: unknown): SendResult {
     return resultOf(error, this.client.mac.isRemote);
-  }
-
-  private async unstage(key: string): Promise<void> {
-    const staged = this.staged.get(key);
-    this.staged.delete(key);
-    await staged?.remove().catch(() => {});
   }
 }
 
