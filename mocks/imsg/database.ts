@@ -5,6 +5,8 @@ import { randomUUID } from "node:crypto";
 export const OWN_ADDRESS = "agent@example.com";
 /** For so long a row of ours says that it is not. */
 const FLICKER_MS = 200;
+/** For so long the text of a row marks a file that the row does not list. */
+const UNLINKED_MS = 700;
 
 export interface FileRow {
   name: string;
@@ -105,7 +107,7 @@ export class Database {
         sender: row.sender || OWN_ADDRESS,
         destination_caller_id: OWN_ADDRESS,
         reactions: [],
-        attachments: withFiles ? files : [],
+        attachments: withFiles && Date.now() - row.writtenAt > UNLINKED_MS ? files : [],
       },
       is_from_me: row.fromMe && Date.now() - row.writtenAt > FLICKER_MS,
       reply_to_guid: this.rows[0] === row ? undefined : this.rows[0]?.guid,

@@ -118,7 +118,7 @@ export class Session {
         const isRead = row.state === "read";
         return {
           send_state: isRead ? "delivered" : row.state,
-          service: row.service,
+          service: row.fromMe || mac.knowsService ? row.service : null,
           status_fields: { date_read: isRead ? new Date().toISOString() : null },
         };
       }

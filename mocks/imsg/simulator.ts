@@ -1,9 +1,4 @@
-/**
- * A Mac with imsg, made from imsg's documentation and source. It has never been compared with the real program.
- *
- * It is kinder than a Mac in these ways: a send answers at once, a file is linked to its row from the start, and
- * `message.send_status` always knows an incoming message's service, which the real one is only thought to.
- */
+/** A Mac with imsg, made from imsg's documentation and source. It has never been compared with the real program. */
 
 import { randomUUID } from "node:crypto";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
@@ -16,7 +11,9 @@ import type { Acted, BasicSimulator, IncomingText, Outgoing } from "../simulator
 import { Database, type Row } from "./database.js";
 import { Session } from "./session.js";
 
-type Options = Partial<Pick<ImsgSimulator, "hasBridge" | "version" | "prefix" | "automationDenied" | "answersBare">>;
+type Options = Partial<
+  Pick<ImsgSimulator, "hasBridge" | "version" | "prefix" | "automationDenied" | "answersBare" | "knowsService">
+>;
 
 export class ImsgSimulator implements BasicSimulator {
   readonly sent: Outgoing[] = [];
@@ -39,6 +36,8 @@ export class ImsgSimulator implements BasicSimulator {
   automationDenied = false;
   /** A send's answer names no message. */
   answersBare = false;
+  /** Whether `message.send_status` gives an incoming message's service, which the real one is only thought to. */
+  knowsService = true;
   mostChangesAtOnce = 0;
   private listener!: Listener;
 

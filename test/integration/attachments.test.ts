@@ -5,10 +5,11 @@ import { gzipSync } from "node:zlib";
 import sharp from "sharp";
 import { describe, expect, it } from "vitest";
 import { API_KEY } from "../../mocks/host.js";
+import { faults } from "../../mocks/simulator.js";
 import { prune } from "../../src/store/prune.js";
 import { DAY } from "../../src/support/time.js";
 import { pdf, png, VOICE_NOTE } from "../support/media.js";
-import { ADA, BEN, numbered, PROVIDERS, quietWorld, receiver } from "../support/world.js";
+import { ADA, BEN, imsg, numbered, PROVIDERS, quietWorld, receiver } from "../support/world.js";
 
 const MIB = 1024 * 1024;
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
@@ -92,6 +93,17 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
       expect.stringMatching(/^file[\w-]*\.png$/),
     ]);
     expect(storage.requests[0].headers.authorization).toBeUndefined();
+  });
+});
+
+describe.each([...PROVIDERS, ["imsg", imsg]])("a file whose send has no clear result on %s", (_name, provider) => {
+  it.each(["sent-but-error", "error-then-sent", "lost-with-error"])("arrives once after %s", async (fault) => {
+    const { phone, talon, reply, text } = await quietWorld({ provider, account: { sendSettleMs: 500 } });
+    const { chatId } = await text(ADA, "hi");
+    talon.objects.set("a", { data: Buffer.from("the file") });
+    phone.sendFault = faults(fault);
+    await reply(chatId, "", { attachments: [{ key: "a", filename: "a.txt" }] });
+    expect(phone.sent.map(({ file }) => String(file?.bytes))).toEqual(["the file"]);
   });
 });
 

@@ -102,6 +102,11 @@ describe("reading", () => {
     expect(talon.events.at(-1).text).toBe("no swipe-reply");
   });
 
+  it("takes no owner's command if imsg cannot tell an iMessage from an SMS", async () => {
+    const { phone, outcomeOf } = await open({ knowsService: false }, { account: { owner: [ADA], commands: true } });
+    expect(await outcomeOf(phone.text({ from: ADA, text: "/status" }))).toBe("skipped: command_refused");
+  });
+
   it("reads a file only inside the attachments folder", async () => {
     const { phone, text, heard } = await open({}, { account: { readDocuments: true } });
     const folder = join(phone.home, "Library/Messages/Attachments");
@@ -110,7 +115,7 @@ describe("reading", () => {
     symlinkSync(join(phone.home, "id_rsa.txt"), join(folder, "link.txt"));
     await text(ADA, "", { files: [{ name: "notes.txt", bytes: Buffer.from("real notes") }] });
     for (const path of [join(phone.home, "id_rsa.txt"), `${folder}/../../../id_rsa.txt`, join(folder, "link.txt")])
-      await text(ADA, "see", { row: { files: [{ name: "a.txt", path, bytes: 11 }] } });
+      await text(ADA, "\ufffcsee", { row: { files: [{ name: "a.txt", path, bytes: 11 }] } });
     expect(heard()).toEqual([
       expect.stringContaining("real notes"),
       ...numbered(3).map(() => expect.stringContaining("its transfer failed")),
@@ -186,6 +191,15 @@ describe("sending", () => {
     const tries = messages.flatMap(({ journey }) => journey.filter(({ outcome }) => outcome === "in_flight"));
     const [, secondHang, firstRepeat] = tries.map(({ at }) => Number(at)).sort((a, b) => a - b);
     expect(firstRepeat - secondHang).toBeGreaterThan(0.9 * sendSettleMs);
+  });
+
+  it("keeps a file on the Mac while its send may still be running, and no longer", async () => {
+    const { phone, admin } = await open();
+    phone.sendFault = faults("error-then-sent");
+    await admin.send({ to: ADA, file: Buffer.from("the file"), fileName: "a.txt" });
+    await expect.poll(() => phone.sent).toMatchObject([{ file: { bytes: Buffer.from("the file") } }]);
+    await expect.poll(() => existsSync(phone.database.rows[0].files[0].path)).toBe(false);
+    expect(phone.requests.filter((method) => method === "send")).toHaveLength(1);
   });
 
   it("settles a tracked send by its id, and offers tapbacks, edits and polls only with the bridge", async () => {
