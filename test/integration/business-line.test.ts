@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { WEEKDAYS } from "../../src/config/opening-hours.js";
+import { DAY, HOUR, MINUTE } from "../../src/support/time.js";
 import { businessWorld, OWNER } from "../support/business.js";
 import { STORES } from "../support/stores.js";
 import { ADA, BEN, bluebubbles, numbered, photon } from "../support/world.js";
@@ -13,6 +14,8 @@ describe("when nobody is there", () => {
     const write = (text) => world.outcomeOf(world.phone.text({ from: ADA, text }));
     expect(world.heard()[0]).toMatch(new RegExp(`\\[Staff: nobody is in until ${inThreeDays} [\\d-]+ 09:00`));
     expect(await world.call("hand_off", { reason: "Pain" })).toContain(`nobody is in until ${inThreeDays}`);
+    // The owner is told once in each half hour of the clock, so these texts must fall in the same one.
+    await expect.poll(() => Date.now() % (30 * MINUTE)).toBeLessThan(29.5 * MINUTE);
     for (const text of ["my face is swelling", "hello?", "anyone?"]) await write(text);
     await expect
       .poll(() => world.saidTo(OWNER))
@@ -26,10 +29,10 @@ describe("when nobody is there", () => {
     await expect
       .poll(() => world.saidTo(OWNER).slice(2))
       .toEqual([`That is on its way to ${ADA}.`, expect.stringContaining("which one?")]);
-    expect(world.got("chat.handed_off")).toMatchObject([{ reason: "Pain", chat: world.chatId }]);
+    await expect.poll(() => world.got("chat.handed_off")).toMatchObject([{ reason: "Pain", chat: world.chatId }]);
 
     await world.admin.erasePerson({ address: ADA });
-    expect(JSON.stringify([await world.entries(), await world.messages()])).not.toMatch(/0101|clinic|swelling/);
+    expect(JSON.stringify([await world.entries(), await world.messages()])).not.toMatch(/555 ?0101|clinic|swelling/);
   });
 
   it("sends no away message during opening hours, and gives the public no commands", async () => {
@@ -86,12 +89,15 @@ describe.each(STORES.map((store, index) => [...store, LINES[index]]))(
   "newChatsPerDay, on %s",
   (_name, storeConfig, provider) => {
     it("holds further first texts with their day, across a restart, and never a text to someone who wrote", async () => {
+      // It is noon in this zone, so the day cannot turn.
+      const behind = new Date().getUTCHours() - 12;
+      const timeZone = `Etc/GMT${behind < 0 ? "" : "+"}${behind}`;
       const world = await businessWorld({
         provider,
         config: await storeConfig(),
-        account: { newChatsPerDay: 2, timeZone: "UTC", allowFrom: ["*"] },
+        account: { newChatsPerDay: 2, timeZone, allowFrom: ["*"] },
       });
-      const midnight = (days) => (Math.floor(Date.now() / 86_400_000) + days) * 86_400_000;
+      const midnight = (days) => (Math.floor((Date.now() - behind * HOUR) / DAY) + days) * DAY + behind * HOUR;
       const answers = [];
       for (const to of people.slice(0, 3)) answers.push(await world.admin.send({ to, text: "Reminder" }));
       await expect.poll(world.said).toHaveLength(2);

@@ -95,7 +95,9 @@ it("keeps an opt-out past retention, and when the account moves to another names
 });
 
 it("caps a sender's turns in a day, with one notice", async () => {
-  const { phone, heard, outcomeOf, said, text } = await quietWorld({ account: { turnsPerDay: 2 } });
+  // A zone in which the day is not about to turn.
+  const timeZone = new Date().getUTCHours() < 23 ? "UTC" : "Asia/Tokyo";
+  const { phone, heard, outcomeOf, said, text } = await quietWorld({ account: { turnsPerDay: 2, timeZone } });
   const fates = [];
   for (const each of numbered(4)) fates.push(await outcomeOf(phone.text({ from: ADA, text: each })));
   await text(BEN, "another");

@@ -69,7 +69,10 @@ describe("a pause and a takeover are separate", () => {
 });
 
 it("counts turnsPerDay over all of a person's addresses, and over a restart", async () => {
-  const account = { allowFrom: "*", turnsPerDay: 2, people: [{ name: "Ada", addresses: [ADA, "ada@example.com"] }] };
+  // A zone in which the day is not about to turn.
+  const timeZone = new Date().getUTCHours() < 23 ? "UTC" : "Asia/Tokyo";
+  const people = [{ name: "Ada", addresses: [ADA, "ada@example.com"] }];
+  const account = { allowFrom: "*", turnsPerDay: 2, timeZone, people };
   const { phone, outcomeOf, restart, text } = await quietWorld({ account });
   await text(ADA, "one");
   await text("ada@example.com", "two");
