@@ -42,10 +42,17 @@ describe("after a restore", () => {
     const world = await business();
     const { admin, said, text } = world;
     await text(ADA, "hi");
-    await admin.send({ to: ADA, text: "Your turn", sendAt: Date.now() + 1500 });
+    await admin.send({ to: ADA, text: "Your turn", sendAt: Date.now() + 3_600_000 });
     const restore = await backUp(world);
+    const dueAt = Date.now();
+    const fallDue = async () => {
+      await world.runtime.store.database.execute(`update schedules set "dueAt" = ${dueAt}`, []);
+      await world.restart();
+    };
+    await fallDue();
     await expect.poll(said).toEqual(["Your turn"]);
     await restore();
+    await fallDue();
     await expect.poll(() => states(world)).toEqual(["Your turn: dead"]);
     await admin.retryMessages({ all: true });
     await expect.poll(() => states(world)).toEqual(["Your turn: sent"]);

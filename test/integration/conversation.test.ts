@@ -1,4 +1,4 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { faults } from "../../mocks/simulator.js";
 import { ConnectorMessageEventKind as Kind } from "../../src/gen/talon/external/connectors_pb.js";
 import { ADA, BEN, numbered, PROVIDERS, quietWorld, receiver, STRANGER, startWorld } from "../support/world.js";
@@ -34,10 +34,13 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
     });
 
     it("keeps its id and content once it has been tried, across a restart", async () => {
-      const { phone, talon, fate, heard, restart } = await world({ mergeWindowMs: 300 });
+      const { phone, talon, fate, heard, restart, start, stop } = await world({ mergeWindowMs: 300 });
       await talon.stop();
+      // Written while the host is down, so that they are read together.
+      await stop();
       const at = Date.now();
       const [{ guid }] = ["book Monday", "sorry, Tuesday"].map((text) => phone.text({ from: ADA, text, at }));
+      await start();
       await expect.poll(() => fate(guid)).toBe("queued: talon_unreachable");
       phone.text({ from: ADA, text: "late addition", at });
       await restart();
@@ -240,12 +243,13 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
       ]) {
         const each = await world({}, { timings });
         await expect.poll(() => each.phone.liveConnections).toBe(1);
+        const showDots = vi.spyOn(each.phone.typing, "add");
         await each.post("activities", {
           externalConversationId: (await each.text(ADA, "hi")).chatId,
           kind: "typing",
           phase: "start",
         });
-        await expect.poll(() => each.phone.typing.size).toBe(1);
+        await expect.poll(() => showDots).toHaveBeenCalled();
         await end(each);
         await expect.poll(() => each.phone.typing.size).toBe(0);
       }

@@ -9,7 +9,10 @@ it("keeps every text of a dead turn past the retention, for when the turn is mad
   const world = await quietWorld({ account: { briefing: true, mergeWindowMs: 1000 }, timings: { routeGraceMs: 0 } });
   const { admin, fate, heard, phone, talon } = world;
   talon.routed = false;
+  // Written while the host is down, so that they are read together.
+  await world.stop();
   const [first] = ["one", "two"].map((text) => phone.text({ from: ADA, text }));
+  await world.start();
   await expect.poll(() => fate(first.guid)).toBe("dead: unmatched");
   await prune(world.runtime.store.journal, 7 * DAY, Date.now() + 8 * DAY);
 

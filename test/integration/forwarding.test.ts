@@ -236,14 +236,15 @@ describe("a call that is cut", () => {
   });
 
   it("does not forward a text that was edited, and then unsent while its transcript was read", async () => {
-    const { phone, talon, entries, fate, heard, text } = await startWorld({ timings: { stuckSessionMs: 1500 } });
+    const { phone, talon, entries, fate, heard, text } = await startWorld({ timings: { stuckSessionMs: 600_000 } });
     const { chatId } = await text(ADA, "first");
     await expect.poll(() => phone.sent).toHaveLength(1);
     const session = talon.sessionFor(talon.events[0]);
+    const latestText = () => entries({ chat: chatId }).then(([latest]) => latest.text);
     talon.intercept = async (event) => {
       talon.intercept = () => undefined;
       phone.edit(event.externalMessageId, "edited");
-      await expect.poll(() => entries({ chat: chatId }).then(([latest]) => latest.text)).toBe("edited");
+      await expect.poll(latestText).toBe("edited");
       session.state = "PROCESSING";
       return cutAfter(talon, () => {})();
     };
@@ -252,6 +253,8 @@ describe("a call that is cut", () => {
     const reads = talon.transcriptReads;
     await expect.poll(() => talon.transcriptReads).toBeGreaterThan(reads + 1);
     phone.unsend(guid);
+    await expect.poll(latestText).toBe("");
+    session.state = "IDLE";
     await expect.poll(() => fate(guid)).toBe("skipped: unsent");
     expect(heard()).toEqual(["first"]);
   });

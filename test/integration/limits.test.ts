@@ -51,9 +51,10 @@ it("retries many dead letters in batches, and in order", async () => {
 });
 
 it("recovers the replies of many chats without listing every Session for each", async () => {
-  const { phone, talon, said, start, stop, heard } = await quietWorld({ account: { allowFrom: ["*"] } });
+  const { phone, talon, account, said, start, stop, heard } = await quietWorld({ account: { allowFrom: ["*"] } });
   for (const each of numbered(150)) phone.text({ from: `${each}@example.com`, text: "hi" });
   await expect.poll(heard).toHaveLength(150);
+  await expect.poll(account).toMatchObject({ queuedIn: 0 });
   await stop();
   for (const session of talon.sessions.values()) session.addReply("dropped");
   await start();
@@ -145,8 +146,8 @@ it("does not blame a text for kills that came while Talon hung", async () => {
 });
 
 describe("a message that is suspected of crashes", () => {
-  async function restartedWithSuspect(crashes) {
-    const world = await quietWorld({ timings: { beforeLastTryMs: 2000 } });
+  async function restartedWithSuspect(crashes, timings) {
+    const world = await quietWorld({ timings });
     const { phone, talon, fate } = world;
     await talon.stop();
     const { guid } = phone.text({ from: ADA, text: "suspect" });
@@ -156,7 +157,7 @@ describe("a message that is suspected of crashes", () => {
     await talon.start();
     const startedAt = Date.now();
     await world.start();
-    return { phone, heard: world.heard, startedAt };
+    return { ...world, startedAt };
   }
 
   it("is held back for a second after a start", async () => {
@@ -166,8 +167,15 @@ describe("a message that is suspected of crashes", () => {
   });
 
   it("has its last try only when other chats have been served for a while", async () => {
-    const { phone, heard, startedAt } = await restartedWithSuspect(2);
-    phone.text({ from: BEN, text: "other" });
+    const timings = { beforeLastTryMs: 600_000 };
+    const { heard, start, stop, text } = await restartedWithSuspect(2, timings);
+    await text(BEN, "other");
+    await stop();
+    expect(heard()).toEqual(["other"]);
+
+    timings.beforeLastTryMs = 2000;
+    const startedAt = Date.now();
+    await start();
     await expect.poll(heard).toEqual(["other", "suspect"]);
     expect(Date.now() - startedAt).toBeGreaterThanOrEqual(2000);
   });

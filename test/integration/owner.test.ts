@@ -134,12 +134,13 @@ it("takes the owner's text for theirs while one of ours is in doubt, and later e
 it("leaves unanswered what the owner dealt with while the host was down", async () => {
   const world = await quietWorld({ account: { ...TAKEOVER, takeoverMs: 50 } });
   await world.stop();
-  const { guid } = world.phone.text({ from: ADA, text: "are you there?" });
-  world.phone.ownText({ from: ADA, text: "yes" });
-  world.phone.text({ from: ADA, text: "good" });
+  const at = Date.now();
+  const question = world.phone.text({ from: ADA, text: "are you there?", at });
+  world.phone.ownText({ from: ADA, text: "yes", at });
+  world.phone.text({ from: ADA, text: "good", at });
   await world.start();
   await world.text(BEN, "hi");
-  expect([await world.fate(guid), world.heard()]).toEqual(["skipped: human", ["hi"]]);
+  expect([await world.outcomeOf(question), world.heard()]).toEqual(["skipped: human", ["hi"]]);
 });
 
 it.each(LINES)(

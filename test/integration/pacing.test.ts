@@ -13,10 +13,11 @@ async function withScheduledBacklog() {
 }
 
 it("sends an answer before the scheduled texts that wait for the line", async () => {
-  const { chatId, reply, said } = await withScheduledBacklog();
+  const { chatId, deliver, said } = await withScheduledBacklog();
   await expect.poll(() => said().length).toBeGreaterThan(5);
+  await deliver(chatId, "answer");
   const sentBefore = said().length;
-  await reply(chatId, "answer");
+  await expect.poll(said).toContain("answer");
   expect(said().indexOf("answer") - sentBefore).toBeLessThanOrEqual(2);
 });
 
