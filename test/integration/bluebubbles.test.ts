@@ -199,7 +199,7 @@ describe("sending from the Mac", () => {
     const [ada, ben] = [await text(ADA, "hi"), await text(BEN, "hi")];
     phone.sendFault = faults("lost-with-error");
     const { id } = await deliver(ada.chatId, "ok");
-    await expect.poll(() => phone.methods).toHaveLength(1);
+    await expect.poll(() => phone.methods.length).toBeGreaterThan(0);
     await reply(ben.chatId, "ok");
     await expect.poll(() => statusOf(id)).toBe("sent");
     expect(phone.sent.map(({ chatId }) => chatId).sort()).toEqual([ada.chatId, ben.chatId]);

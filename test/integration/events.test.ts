@@ -117,7 +117,7 @@ it("lets a receiver that hangs delay no text and no other receiver", async () =>
   });
   for (const text of numbered(3)) await world.text(ADA, text);
   await expect.poll(() => working.events.map(({ data }) => data.text)).toEqual(numbered(3));
-  expect(hanging.posts).toHaveLength(1);
+  await expect.poll(() => hanging.posts).toHaveLength(1);
 });
 
 it("shows a send token only the events of its own sends, and the answers to them", async () => {

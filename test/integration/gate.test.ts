@@ -3,9 +3,11 @@ import { faults } from "../../mocks/simulator.js";
 import { ADA, BEN, numbered, PROVIDERS, quietWorld } from "../support/world.js";
 
 it("withholds a reply to someone who was blocked meanwhile, for good, and it is no dead letter", async () => {
-  const { phone, account, admin, deliver, delivery, entries, reply, said, text } = await quietWorld();
+  const { phone, account, admin, deliver, delivery, entries, reply, said, state, text } = await quietWorld();
   const { chatId } = await text(ADA, "hi");
   await phone.stop();
+  // Until the outage is known a reply is still tried, and a block leaves alone one that is under way.
+  await expect.poll(state).toBe("degraded: unreachable");
   const queued = await deliver(chatId, "already queued");
   await admin.decideSender({ subject: ADA, allow: false });
   const late = await deliver(chatId, "was being written");
@@ -56,7 +58,7 @@ it("refuses the operator a send to a blocked person, and a retry of their dead l
 });
 
 it("looks for a send of unknown outcome before it retries it", async () => {
-  const { phone, admin, deliver, fate, said, text } = await quietWorld({ account: { sendSettleMs: 200 } });
+  const { phone, admin, deliver, fate, said, text } = await quietWorld({ account: { sendSettleMs: 3000 } });
   const [ada, ben] = [await text(ADA, "hi"), await text(BEN, "hi")];
   Object.assign(phone, {
     sendFault: (send) => (send.text === "went" ? "sent-but-error" : "lost-with-error"),

@@ -164,7 +164,7 @@ describe("catch-ups", () => {
     phone.mute = true;
     phone.text({ from: ADA, text: "hello" });
     await expect.poll(() => phone.streamsOpened).toBe(2);
-    expect(said()).toEqual(["You said: hello"]);
+    await expect.poll(said).toEqual(["You said: hello"]);
     await expect.poll(() => phone.liveConnections).toBe(1);
   });
 
@@ -231,7 +231,7 @@ describe("sends", () => {
   });
 
   it("do not rest on it either when the history cannot be read", async () => {
-    const { phone, reply, said } = await cloud();
+    const { phone, reply, said } = await cloud({}, { account: { sendSettleMs: 60_000 } });
     Object.assign(phone, {
       sendFault: faults("error-then-sent"),
       lateSendsFail: true,

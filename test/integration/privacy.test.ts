@@ -61,6 +61,7 @@ describe.each(STORES)("on %s", (_name, store) => {
     const { phone, talon, admin, dataDir, entries, outcomeOf, text } = world;
     await entries({ query: "zebrafish" });
     await outcomeOf(phone.text({ from: ADA, text: "STOP" }));
+    await expect.poll(world.said).toContainEqual(expect.stringContaining("no more texts"));
     const session = talon.sessionFor(talon.events[0]);
     expect(await admin.erasePerson({ address: ADA })).toMatchObject({
       sessions: 2,
@@ -106,9 +107,9 @@ it("says when Talon could not be reached, and finishes the next time", async () 
 });
 
 it("keeps a block through erasure, and removes the owner's notice about them", async () => {
-  const { phone, admin, entries, outcomeOf, said } = await quietWorld({ account: { owner: [BEN] } });
+  const { phone, admin, entries, outcomeOf, outgoing } = await quietWorld({ account: { owner: [BEN] } });
   phone.text({ from: STRANGER, text: "spam" });
-  await expect.poll(said).toHaveLength(1);
+  await expect.poll(outgoing).toMatchObject([{ state: "sent" }]);
   await admin.decideSender({ subject: STRANGER, allow: false });
   await admin.erasePerson({ address: STRANGER });
   expect([await entries(), (await admin.listSenders({})).senders]).toEqual([[], []]);
