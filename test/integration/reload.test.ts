@@ -83,6 +83,8 @@ it("repeats no alert after a restart, and says when what it alerted of is over",
   await world.talon.stop();
   world.phone.text({ from: ADA, text: "hello" });
   await expect.poll(kinds).toEqual(["account_down"]);
+  // An alert is posted again if the host stops before it has noted the answer.
+  await expect.poll(() => world.runtime.store.database.execute("select id from alerts", [])).toEqual([]);
   await world.restart();
   await expect.poll(async () => (await world.account()).talon?.reason).toBe("talon_unreachable");
   await world.talon.start();

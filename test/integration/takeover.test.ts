@@ -4,7 +4,9 @@ import { ADA, BEN, linesOf, PROVIDERS, quietWorld } from "../support/world.js";
 
 describe.each(PROVIDERS)("on %s", (_name, provider) => {
   it("a chat that is taken over is only recorded, also after a restart, and the agent is told afterwards", async () => {
-    const { phone, admin, deliver, delivery, heard, outcomeOf, restart, said, text } = await quietWorld({ provider });
+    const { phone, admin, deliver, delivery, fate, heard, outcomeOf, restart, said, text } = await quietWorld({
+      provider,
+    });
     const { chatId } = await text(ADA, "hi");
     await expect.poll(() => phone.markedRead).toHaveLength(1);
     expect(await admin.setChatMode({ chat: "+1 555 555 0101", mode: "human" })).toMatchObject({
@@ -14,8 +16,9 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
     const late = await deliver(chatId, "was being written");
     await restart();
     expect(await outcomeOf(phone.text({ from: ADA, text: "a person, please" }))).toBe("skipped: human");
-    await admin.send({ to: ADA, text: "Here I am" });
-    await expect.poll(said).toEqual(["Here I am"]);
+    const { id } = await admin.send({ to: ADA, text: "Here I am" });
+    await expect.poll(() => fate(id)).toMatch(/^sent/);
+    expect(said()).toEqual(["Here I am"]);
     expect(phone.markedRead).toHaveLength(1);
     await admin.setChatMode({ chat: ADA, mode: "agent" });
     await text(ADA, "thanks");

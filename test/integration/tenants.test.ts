@@ -15,6 +15,9 @@ import { ADA, accountFor, bluebubbles, photon, quietWorld, receiver, STRANGER, s
 
 const PRIVATE = "+15555550177";
 
+/** Usage is counted by the day in UTC, which must not turn during a test of it. */
+const clearOfMidnight = () => expect.poll(() => Date.now() % DAY).toBeLessThan(DAY - 45_000);
+
 /** The config's tenant has something of every kind. The other, `globex`, is added at run time with an account of its own. */
 async function twoTenants(config) {
   const world = await quietWorld({ account: { id: "main", allowFrom: [PRIVATE] }, config });
@@ -42,7 +45,9 @@ async function twoTenants(config) {
   talon.hosts = [url];
   await talon.register("bluebubbles");
   mac.text({ from: ADA, text: "hello" });
-  await expect.poll(() => mac.sent).toHaveLength(1);
+  await expect
+    .poll(async () => (await theirs.listMessages({})).messages)
+    .toMatchObject([{ state: "sent" }, { state: "forwarded" }]);
   return Object.assign(world, { globex: { mac, talon, theirs, token }, tokenFor });
 }
 
@@ -105,6 +110,7 @@ describe.each(STORES)("on %s", (_name, store) => {
   });
 
   it("counts usage by day, tenant and account, before and after it is added up", async () => {
+    await clearOfMidnight();
     const { admin, globex, runtime } = await twoTenants(await store());
     const day = expect.stringMatching(/^\d{4}-\d\d-\d\d$/);
     const expected = [
@@ -126,6 +132,7 @@ describe.each(STORES)("on %s", (_name, store) => {
   });
 
   it("removes a tenant with its accounts and tokens, hides its past from a namesake, and purges it", async () => {
+    await clearOfMidnight();
     const { admin, globex, tokenFor, url } = await twoTenants(await store());
     await expect(admin.removeTenant({ id: "home" })).rejects.toThrow("in the config file");
     await admin.removeTenant({ id: "globex" });

@@ -163,6 +163,7 @@ describe("the operator", () => {
       account: { pollMs: 20 },
       timings: { statusDebounceMs: 600_000 },
     });
+    await expect.poll(() => talon.statuses).not.toEqual([]);
     await phone.stop();
     await expect.poll(state).toBe("degraded: unreachable");
     await phone.start();
