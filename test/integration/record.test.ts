@@ -121,12 +121,15 @@ describe.each(STORES)("the record on %s", (_name, store) => {
   });
 
   it("with historyDays 0 loses each text once it is handed on, from the index and the file too, and keeps its id", async () => {
-    const { phone, dataDir, deliver, messages, reply, said, text, texts, world } = await recorded({
+    const { phone, dataDir, deliver, messages, register, reply, said, texts, world } = await recorded({
+      register: false,
       config: { historyDays: 0 },
       timings: { wipeAfterMs: 500 },
     });
-    const { chatId } = await text(ADA, "zebrafish question");
-    expect(await texts({ query: "zebrafish" })).toHaveLength(1);
+    // Until Talon registers, the text waits and cannot be wiped.
+    const { chatId } = phone.text({ from: ADA, text: "zebrafish question" });
+    await expect.poll(() => texts({ query: "zebrafish" })).toHaveLength(1);
+    await register();
     const { id } = await reply(chatId, "**zebrafish** answer");
     await phone.stop();
     await deliver(chatId, "still to go");

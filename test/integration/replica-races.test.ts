@@ -1,6 +1,6 @@
 /** Moments between replicas that processes would meet only by chance. The test's own transaction plays the other one. */
 
-import { describe, expect, inject, it } from "vitest";
+import { describe, expect, inject, it, onTestFinished, vi } from "vitest";
 import { builtInPlugins } from "../../plugins/index.js";
 import { parseConfig } from "../../src/config/load.js";
 import { conversationOf } from "../../src/conversations/conversation.js";
@@ -9,6 +9,7 @@ import { activeBindings } from "../../src/store/bindings.js";
 import { heartbeat, livingReplicas } from "../../src/store/leases.js";
 import { RELOAD_REQUEST, writeMeta } from "../../src/store/meta.js";
 import { endSchedules } from "../../src/store/schedules.js";
+import { MINUTE } from "../../src/support/time.js";
 import { newDatabase } from "../support/stores.js";
 import { ADA, accountFor, bluebubbles, quietWorld, STRANGER, started } from "../support/world.js";
 
@@ -59,9 +60,13 @@ describe.skipIf(!inject("postgres"))("a replica", () => {
 
   it("does not send a schedule that another cancels just as it falls due", async () => {
     const { admin, sql, asAnotherReplica, reply, said } = await replica();
-    await admin.send({ to: ADA, text: "cancelled", sendAt: Date.now() + 1000 });
+    await admin.send({ to: ADA, text: "cancelled", sendAt: Date.now() + MINUTE });
     await asAnotherReplica(async (tx) => {
       expect(await endSchedules(tx, { binding: 1, id: 1 })).toBe(1);
+      // It falls due only now that its row is locked. The scheduler notices at its next rescan.
+      const { now } = Date;
+      const clock = vi.spyOn(Date, "now").mockImplementation(() => now() + MINUTE);
+      onTestFinished(() => clock.mockRestore());
       await expect.poll(() => waitingForLocks(sql)).toHaveLength(1);
     });
     await reply(ADA, "last");

@@ -15,6 +15,10 @@ async function missedBy(world, ms) {
   await world.restart();
 }
 
+/** A zone without summer time, in which no hour comes twice. */
+const ZONE = "Asia/Tokyo";
+const clock = (offset) => localTime(Date.now() + offset, ZONE).slice(-5);
+
 describe.each(STORES)("on %s", (_name, store) => {
   it("a reminder's text goes as it is while Talon is down, and its prompt starts a turn in the same Session", async () => {
     const { talon, admin, call, heard, restart, said } = await toolWorld({ config: await store() });
@@ -30,13 +34,16 @@ describe.each(STORES)("on %s", (_name, store) => {
   });
 
   it("the same key never sends twice, whatever it is for", async () => {
-    const { admin, chatId, heard, reply, said } = await toolWorld({ config: await store() });
-    for (const request of [{ text: "now" }, { prompt: "Say hello." }, { text: "soon", sendAt: Date.now() + 1500 }]) {
+    const world = await toolWorld({ config: await store() });
+    const { admin, chatId, heard, reply, said } = world;
+    for (const request of [{ text: "now" }, { prompt: "Say hello." }, { text: "soon", sendAt: Date.now() + HOUR }]) {
       const answers = await Promise.all(
         numbered(4).map(() => admin.send({ to: ADA, key: request.text ?? "k", ...request })),
       );
       expect(new Set(answers.map(({ id, scheduleId }) => id || scheduleId)).size).toBe(1);
     }
+    await expect.poll(() => [said(), heard().length]).toEqual([["now"], 2]);
+    await missedBy(world, 0);
     await expect.poll(said).toEqual(["now", "soon"]);
     await expect(admin.send({ to: ADA, key: "soon", text: "again" })).rejects.toThrow("[already_exists]");
     await reply(chatId, "last");
@@ -96,19 +103,23 @@ it("refuses a reminder that cannot be kept, with the cause", async () => {
 it("sends one that was missed once, saying that it is late, and a repeating one does not catch up", async () => {
   const world = await toolWorld();
   const { admin, call, chatId, heard, reply, said } = world;
-  await call("remind", { text: "Stretch", every: "0 * * * *" });
+  // Its own next time is half an hour away.
+  await call("remind", { text: "Stretch", every: `${(new Date().getUTCMinutes() + 30) % 60} * * * *` });
   await call("remind", { prompt: "Check in.", in: "1h" });
   await missedBy(world, 50 * HOUR);
   await expect
     .poll(() => [said(), heard()[1]])
     .toEqual([[expect.stringMatching(/^Stretch\n\(Sorry, this is late/)], expect.stringContaining("It is late")]);
   expect((await admin.listSchedules({})).schedules[0].dueAt).toBeGreaterThan(Date.now());
+  await expect.poll(() => world.messages({ state: "queued" })).toEqual([]);
 
   await admin.pauseChat({ chat: ADA, paused: true });
   for (const ms of [2000, 1000]) {
     await missedBy(world, ms);
     await expect.poll(async () => (await admin.listSchedules({})).schedules[0].dueAt > Date.now()).toBe(true);
   }
+  // Until the line has caught up, a reply would pass the reminder.
+  await world.connected();
   await admin.pauseChat({ chat: ADA, paused: false });
   await reply(chatId, "last");
   expect(said()).toHaveLength(3);
@@ -127,8 +138,7 @@ it("sends the operator's file, now or after a restart", async () => {
 });
 
 it("in quiet hours holds what nobody asked for, with its reason and its end, and lets the rest pass it", async () => {
-  const clock = (offset) => localTime(Date.now() + offset, "America/New_York").slice(-5);
-  const account = { quietHours: `${clock(-HOUR)}-${clock(HOUR)}`, tools: ["*", "message_person"] };
+  const account = { timeZone: ZONE, quietHours: `${clock(-HOUR)}-${clock(HOUR)}`, tools: ["*", "message_person"] };
   const { admin, call, chatId, heard, reply, said, text } = await toolWorld({ account });
   const { id } = await admin.send({ to: ADA, text: "An offer" });
   expect(await admin.send({ to: ADA, prompt: "Make an offer." })).toMatchObject({
@@ -149,9 +159,8 @@ it("in quiet hours holds what nobody asked for, with its reason and its end, and
 });
 
 it("sends what was held when quiet hours are over", async () => {
-  const clock = (offset) => localTime(Date.now() + offset, "America/New_York").slice(-5);
   const { admin, config, fate, restart, said } = await toolWorld({
-    account: { quietHours: `${clock(-HOUR)}-${clock(HOUR)}` },
+    account: { timeZone: ZONE, quietHours: `${clock(-HOUR)}-${clock(HOUR)}` },
   });
   const { id } = await admin.send({ to: ADA, text: "An offer" });
   await expect.poll(() => fate(id)).toBe("queued: quiet_hours");
