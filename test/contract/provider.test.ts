@@ -116,7 +116,9 @@ describe.each(SUBJECTS)("$name", ({ name: _name, refusal = "bad_credentials", ..
   it.each(["sent-but-error", "sent-but-reset", "error-then-sent", "lost-with-error", "refused-for-now"])(
     "sends once, in order, after %s",
     async (fault) => {
-      const { phone, deliver, reply, said, statusOf, text } = await world();
+      // What goes late must still go within the window.
+      const account = fault === "error-then-sent" ? { sendSettleMs: 30_000 } : {};
+      const { phone, deliver, reply, said, statusOf, text } = await world({ account });
       const { chatId } = await text(ADA, "hi");
       // The same words just before must not be taken for the doubtful send.
       await reply(chatId, "ok");

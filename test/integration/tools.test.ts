@@ -55,7 +55,8 @@ describe.each(PROVIDERS)("on %s", (_name, provider) => {
       const { phone, acted, call, chatId, reply, restart } = await toolWorld({
         provider,
         timings: { toolWaitMs: 0 },
-        account: { sendSettleMs: 700 },
+        // What goes late must still go within the window. Only a lost one has to wait that out.
+        account: { sendSettleMs: fault === "error-then-sent" ? 30_000 : 700 },
       });
       await reply(chatId, "first");
       const expected = [];
