@@ -42,6 +42,8 @@ describe.skipIf(!inject("chromium"))("the console", () => {
     };
     const press = (target) => tabTo(target).then(() => page.keyboard.press("Enter"));
     await press(page.locator("a.chat"));
+    // A chat takes the focus a moment after it is drawn.
+    await page.locator(".conversation h2:focus").waitFor();
     await press(button("Take over"));
     await shows(".notice", "is taken over");
     await tabTo(page.getByLabel("Your reply"));

@@ -10,6 +10,8 @@ const attach = (page, name, content) =>
   page.locator("input[type=file]").setInputFiles({ name, mimeType: "text/plain", buffer: Buffer.from(content) });
 const focused = (page) =>
   page.evaluate(() => document.activeElement.getAttribute("aria-label") ?? document.activeElement.textContent);
+/** A chat takes the focus a moment after it is drawn, and keys that are pressed across that moment go astray. */
+const chatHasOpened = (page) => page.locator(".conversation h2:focus").waitFor();
 
 describe.skipIf(!inject("chromium"))("writing in the console", () => {
   it("sends each text and file once, in order and as typed, on a slow network", async () => {
@@ -32,6 +34,8 @@ describe.skipIf(!inject("chromium"))("writing in the console", () => {
 
     await page.route(/\/Send$/, (route) => route.fetch().then(() => route.abort()), { times: 1 });
     await page.route(/\/ListEntries$/, (route) => route.abort());
+    // A slow read that is still on its way would show the next text as sent.
+    await page.waitForEvent("requestfailed", (request) => request.url().endsWith("/ListEntries"));
     await box.pressSequentially("Its answer is lost\n");
     await shows(".thread", "Not sent. The host does not answer.");
     await button("Try again").click();
@@ -91,6 +95,7 @@ describe.skipIf(!inject("chromium"))("a team in the console", () => {
         openConsole(world, chatAt(chatId), { token: (await tokenOf(world, name)).token }),
       ),
     );
+    for (const { page } of [front, back]) await chatHasOpened(page);
     await back.page.getByLabel("Your reply").fill("No");
     await front.page.getByLabel("Your reply").pressSequentially("Yes\n");
     await back.shows(".composer", "Front desk has answered since you began to write.");
@@ -165,6 +170,7 @@ describe.skipIf(!inject("chromium"))("the truth in the console", () => {
     await world.outcomeOf(world.phone.text({ from: ADA, text: "anyone?" }));
     world.phone.sendFault = faults("refused-for-good");
     const { page, button, shows } = await openConsole(world, chatAt(chatId));
+    await chatHasOpened(page);
     await button("Needs you").click();
     await page.getByLabel("Your reply").pressSequentially("Refund granted\n");
     await shows(".chat", /Admin \(Not delivered.*\): Refund granted/);
@@ -207,6 +213,7 @@ describe.skipIf(!inject("chromium"))("the truth in the console", () => {
     await button(`Block ${STRANGER}`).click();
     await button("Block").click();
     await shows(".settled", "Blocked");
+    await page.locator(".toast:focus").waitFor();
     await page.keyboard.press("Tab");
     expect(await focused(page)).toBe("Undo");
     await page.keyboard.press("Enter");
