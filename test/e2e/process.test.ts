@@ -36,7 +36,8 @@ describe("serve", () => {
     await host.admin.send({ to: ADA, text: "doubtful" });
     for (let kill = 0; kill < kills; kill++) {
       await expect.poll(() => host.child.signalCode).toBe("SIGKILL");
-      await host.start();
+      // It may be killed again before it is seen to be ready.
+      host.launch();
     }
     await expect.poll(async () => (await host.admin.listMessages({ direction: "out" })).messages[0].state).toBe(state);
     expect([tries, said()]).toEqual([3, sent]);

@@ -33,12 +33,18 @@ function obedient(prompt) {
 }
 const calling = (tool, args) => JSON.stringify({ tool, args });
 
+function zoneWhereItIs(hour) {
+  const behind = ((new Date().getUTCHours() - hour + 36) % 24) - 12;
+  return `Etc/GMT${behind < 0 ? "" : "+"}${behind}`;
+}
+
 describe.skipIf(!inject("talon") || process.platform !== "linux")("the recipe", () => {
   it("for a family", async () => {
     const page = "docs/family.md";
     const [mac, model] = await Promise.all([imsg(), EchoModel.launch()].map(started));
     Object.assign(model, { answer: obedient, tokensPerCall: 1000 });
-    const env = { ...variablesFor(mac), INIT_FLAGS: `--model-url ${model.url}` };
+    // Noon, so that the day of Mia's cap does not turn.
+    const env = { ...variablesFor(mac), INIT_FLAGS: `--model-url ${model.url} --time-zone ${zoneWhereItIs(12)}` };
     const reader = await Reader.create({ env });
     const ask = asker(mac);
     const noteToSelf = (text) =>
@@ -76,11 +82,11 @@ describe.skipIf(!inject("talon") || process.platform !== "linux")("the recipe", 
     await reader.follow(page, "Let it into the family group");
     expect(await ask(TOM, "talon, what is for dinner?", inFamily)).toContain("Tom");
 
-    await ask(BEN, `talon ${calling("mcp_imessage_remind", { text: "Call the school", in: "5s" })}`);
     await answerTo(
       mac,
       BEN,
       async () => {
+        await ask(BEN, `talon ${calling("mcp_imessage_remind", { text: "Call the school", in: "5s" })}`);
         await reader.host.stop("SIGKILL");
         expect(await reader.follow(page, "Keep it running after a reboot")).toContain("launchctl bootstrap");
         await reader.run("talon-imessage serve");
@@ -105,8 +111,7 @@ describe.skipIf(!inject("talon") || process.platform !== "linux")("the recipe", 
     const [cloud, model] = await Promise.all([photon({ lines: [LINE] }), EchoModel.launch()].map(started));
     Object.assign(model, { answer: obedient, tokensPerCall: 1000 });
     // The evening, when the desk is closed and quiet hours have not begun.
-    const behind = ((new Date().getUTCHours() - 18 + 36) % 24) - 12;
-    const zone = `Etc/GMT${behind < 0 ? "" : "+"}${behind}`;
+    const zone = zoneWhereItIs(18);
     const port = await freePort();
     const reader = await Reader.create({
       env: { ...variablesFor(cloud), INIT_FLAGS: `--model-url ${model.url} --time-zone ${zone}`, PORT: port },

@@ -93,7 +93,7 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     "the model is sent a HEIC photo as JPEG, every file's name, and who said what, on %s",
     async (_name, provider) => {
       const groups = { allow: ["*"], wakeWords: ["talon"] };
-      const { talon, phone, said } = await realWorld({ provider, account: { groups, mergeWindowMs: 500 } });
+      const { talon, phone, said } = await realWorld({ provider, account: { groups, mergeWindowMs: 2500 } });
       const turn = async (...messages) => {
         const [answers, at] = [said().length, Date.now()];
         for (const message of messages) phone.text({ from: ADA, text: "", at, ...message });

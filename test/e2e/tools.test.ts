@@ -125,8 +125,9 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
       .poll(() => phone.sent.slice(1))
       .toMatchObject([{ file: { name: expect.stringMatching(/^sunrise.*\.png$/) } }, { text: "I drew it myself." }]);
     phone.text({ from: ADA, text: "Remind me in 2s" });
+    // Sorted, since a slow turn ends after its reminder is due.
     await expect
-      .poll(() => said().slice(3))
+      .poll(() => said().slice(3).sort())
       .toEqual([expect.stringContaining("is set"), expect.stringContaining("your reminder")]);
     expect(await talon.sessions()).toHaveLength(1);
   });

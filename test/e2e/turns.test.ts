@@ -3,6 +3,7 @@ import { NAMESPACE } from "../../mocks/host.js";
 import { until } from "../../mocks/net.js";
 import { AGENT } from "../../mocks/talon/real.js";
 import { SessionService } from "../../src/gen/talon/v1/sessions_pb.js";
+import { DAY } from "../../src/support/time.js";
 import { png } from "../support/media.js";
 import { talonWorld } from "../support/talon.js";
 import { ADA, BEN, receiver } from "../support/world.js";
@@ -39,7 +40,8 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
   );
 
   it("a turn that gets no further is given up, both sides hear of it, and the chat goes on", async () => {
-    const { alerts, ask, model } = await withAlerts({ timings: { reviveAfterMs: 200, stalledTurnMs: 1000 } });
+    // The second turn has to end within the same limit.
+    const { alerts, ask, model } = await withAlerts({ timings: { reviveAfterMs: 200, stalledTurnMs: 8000 } });
     model.answer = never;
     expect(await ask(ADA, "think")).toBe(NOTICE);
     await expect.poll(alerts).toContain("model_error model_error");
@@ -136,6 +138,8 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     const world = await talonWorld({ account: { people, routes, allowFrom: "*", groups: { allow: ["*"] } } });
     const { admin, ask, model } = world;
     const usage = () => admin.getUsage({});
+    // Usage is counted by the day in UTC, which must not turn meanwhile.
+    await expect.poll(() => Date.now() % DAY).toBeLessThan(DAY - 45_000);
     await ask(ADA, "not reported");
     await expect.poll(usage).toMatchObject({ days: [{ tokens: 0, unreported: 1 }] });
     model.tokensPerCall = 100;
@@ -157,8 +161,11 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
 
   it("the caps on tokens hold for a person and for the account, across a restart", async () => {
     const people = [{ name: "Ada", addresses: [ADA, "ada@example.com"] }];
+    // It is noon in this zone, so the day cannot turn.
+    const behind = new Date().getUTCHours() - 12;
+    const timeZone = `Etc/GMT${behind < 0 ? "" : "+"}${behind}`;
     const world = await withAlerts({
-      account: { people, allowFrom: "*", tokensPerDay: 800, accountTokensPerDay: 1000 },
+      account: { people, timeZone, allowFrom: "*", tokensPerDay: 800, accountTokensPerDay: 1000 },
     });
     const { alerts, ask, model, outcomeOf, overall, phone, said } = world;
     model.tokensPerCall = 400;
@@ -168,18 +175,20 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
     expect(await ask(ADA, "more")).toContain("You have reached today's limit");
     expect(await outcomeOf(phone.text({ from: "ada@example.com", text: "more" }))).toBe("skipped: tokens_per_day");
     expect(await ask(BEN, "hello")).toBe("You said: hello");
-    expect(await ask(BEN, "more")).toContain("This line has reached today's limit");
     await expect.poll(alerts).toContain("token_cap account_tokens_per_day");
+    expect(await ask(BEN, "more")).toContain("This line has reached today's limit");
     await expect.poll(overall).toMatch(/^failing: .*accountTokensPerDay/);
     expect(said()).toHaveLength(5);
   });
 
   it("a long turn sends what the model wrote before its tool call, once, and a short one does not", async () => {
-    const { ask, model, said, ...world } = await talonWorld({ account: { tools: "*", progressAfterMs: 2000 } });
+    const { ask, model, said, ...world } = await talonWorld({ account: { tools: "*", progressAfterMs: 60_000 } });
     let finish = Promise.resolve("Free.");
     model.answer = ({ afterToolCall }) =>
       afterToolCall ? finish : { tool: "mcp_imessage_about", args: {}, says: "Let me check the calendar." };
     expect(await ask(ADA, "quick")).toBe("Free.");
+    world.config.accounts[0].progressAfterMs = 2000;
+    await world.admin.reload({});
     let release;
     finish = new Promise((resolve) => {
       release = resolve;
