@@ -1,7 +1,9 @@
 /** What one large or hostile input costs the host, and so every other chat. */
+import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Worker } from "node:worker_threads";
 import sharp from "sharp";
 import { until } from "../../mocks/net.js";
 import { CACHE, exec } from "../../mocks/programs.js";
@@ -27,27 +29,31 @@ function familyRssMb(pid) {
     .reduce((sum, name) => sum + rssIfFamily(name), 0);
 }
 
-/** Gives the longest that `/healthz` took while the work ran, the most memory, and the memory before and after. */
-export const watching = (work, { account, config } = {}) =>
+/**
+ * Gives the longest that `/healthz` took while the work ran, the most memory, and the memory before and after.
+ * `prepare` runs first, and is not measured.
+ */
+export const watching = (work, { account, config, prepare } = {}) =>
   scoped(async (keep) => {
     const [mac, talon] = [await keep(fastMac()), await keep(TalonStandIn.launch({ silent: true }))];
     const host = await (await keep(program({ accounts: [accountOn(mac, account)], ...config }))).connected();
     talon.hosts = [host.url];
     await talon.register("bluebubbles");
+    await prepare?.({ mac, talon, host });
     const { pid } = host.child;
-    const figures = { stallMs: 0, beforeMb: familyRssMb(pid), peakMb: 0 };
+    const probe = new Worker(new URL("health-probe.js", import.meta.url), { workerData: host.url, execArgv: [] });
+    await keep({ stop: () => probe.terminate() });
+    await once(probe, "message");
+    const figures = { beforeMb: familyRssMb(pid), peakMb: 0 };
     let done = false;
     const working = work({ mac, talon, host }).finally(() => {
       done = true;
     });
-    for (; !done; await sleep(20)) {
-      const askedAt = performance.now();
-      await fetch(`${host.url}/healthz`);
-      figures.stallMs = Math.max(figures.stallMs, performance.now() - askedAt);
-      figures.peakMb = Math.max(figures.peakMb, familyRssMb(pid));
-    }
+    for (; !done; await sleep(20)) figures.peakMb = Math.max(figures.peakMb, familyRssMb(pid));
     await working;
-    return { ...figures, afterMb: familyRssMb(pid) };
+    probe.postMessage("done");
+    const [stallMs] = await once(probe, "message");
+    return { stallMs, ...figures, afterMb: familyRssMb(pid) };
   });
 
 const SHAPES = [

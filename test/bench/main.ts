@@ -1,5 +1,6 @@
 import { cpus } from "node:os";
 import { Command } from "commander";
+import { erasePerson, exportPerson, fallingDue } from "./bulk-work.js";
 import { hostileReplies, longDocument, longVoiceNote, twoPhotos } from "./large-inputs.js";
 import { pageAndSearch, withEntries } from "./record.js";
 import { median } from "./rig.js";
@@ -59,6 +60,9 @@ const MEASURES = {
   photos: { run: twoPhotos, sides: ["ours"], targets: [under("peakMb", 1000)] },
   document: { run: longDocument, sides: ["ours"], targets: [under("peakMb", 500), under("otherChatMs", 250)] },
   voice: { run: longVoiceNote, sides: ["ours"], targets: [under("peakMb", 500), under("otherChatMs", 250)] },
+  export: { run: exportPerson, sides: [100_000, 10_000], targets: [within("ms", 12), under("stallMs", 250)] },
+  erase: { run: erasePerson, sides: [100_000, 10_000], targets: [within("ms", 12), under("stallMs", 250)] },
+  due: { run: fallingDue, sides: [10_000, 1000], targets: [within("ms", 12), under("stallMs", 250)] },
   many: { run: idle, sides: [1000], targets: [under("rssMb", 250)] },
   one: { run: (side) => idle(1, side), sides: ["ours", "0.1.0"], targets: [within("rssMb", 1)] },
   schedules: { run: withSchedules, sides: [100_000, 1], targets: [within("rssMb", 1.1), under("cpuPercent", 1)] },
