@@ -25,8 +25,9 @@ export function photonRoutes(router: ConnectRouter, cloud: PhotonSimulator): voi
 
   const { polls, ...writes } = photonWrites(cloud);
 
-  function list({ chatGuid, pageSize = 50, pageToken, isFromMe, after }: ListRequest, context: HandlerContext) {
+  async function list({ chatGuid, pageSize = 50, pageToken, isFromMe, after }: ListRequest, context: HandlerContext) {
     const line = lineOf(context);
+    if (chatGuid) await cloud.duringLookUp();
     if (pageSize > 100) throw refusal(line, Code.InvalidArgument, "invalidArgument");
     if (cloud.historyFails) throw refusal(line, Code.Internal, "databaseError");
     if (chatGuid && cloud.historyOutages > 0) {

@@ -41,6 +41,8 @@ export class PhotonSimulator implements Simulator {
   sendFault: Simulator["sendFault"] = () => undefined;
   onSent: (outgoing: Outgoing) => void = () => {};
   onDuplicate: () => void = () => {};
+  /** A look-up in a chat's history is answered once this has ended. */
+  duringLookUp: () => unknown = () => {};
   /** The error code of a quota that something else has used up. */
   quota: string | undefined;
   acceptsCredentials = true;

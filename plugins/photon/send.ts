@@ -55,12 +55,14 @@ export async function prepare(
  * only the history confirms it. Where that cannot be read, a key that outlasts any send is taken as proof.
  */
 export async function send(client: Client, bubble: Bubble | ActionRequest): Promise<SendResult> {
+  // Taken first: a "duplicate" from while the first try could still fail proves nothing, however long the look takes.
+  const askedAt = Date.now();
   const result = await sendOnce(client, bubble);
   if (result !== DUPLICATE || !bubble.doubt) return result;
   // If Photon goes down just now this throws, and the send is settled when it is back.
   const found = await settle(client, bubble.doubt);
   if (found.outcome === "sent") return found;
-  const isLongPast = Date.now() - bubble.doubt.startedAt > bubble.timeoutMs;
+  const isLongPast = askedAt - bubble.doubt.startedAt > bubble.timeoutMs;
   return found.outcome === "unsure" && isLongPast ? { outcome: "sent" } : result;
 }
 

@@ -1,4 +1,5 @@
 import { describe, expect, it, onTestFinished } from "vitest";
+import { until } from "../../mocks/net.js";
 import { faults } from "../../mocks/simulator.js";
 import { DEADLINE } from "../../plugins/photon/pull.js";
 import { openStore } from "../../src/store/store.js";
@@ -238,6 +239,23 @@ describe("sends", () => {
       lateMs: 500,
       historyFails: true,
     });
+    await reply(chat, "once");
+    expect(said()).toEqual(["once"]);
+  });
+
+  it("do not rest on it when the look in the history outlasts the first try, and then fails", async () => {
+    const sendSettleMs = 2500;
+    const { phone, reply, said } = await cloud({}, { account: { sendSettleMs } });
+    Object.assign(phone, {
+      sendFault: faults("error-then-sent"),
+      lateSendsFail: true,
+      lateMs: 1500,
+      historyFails: true,
+    });
+    phone.onDuplicate = () => {
+      const tooLate = Date.now() + sendSettleMs;
+      phone.duringLookUp = () => until("the first try's time to pass", () => Date.now() > tooLate);
+    };
     await reply(chat, "once");
     expect(said()).toEqual(["once"]);
   });
