@@ -42,8 +42,10 @@ export async function nextRow(context: AccountContext, chat: ChatId): Promise<Ne
   let soonest = Number.POSITIVE_INFINITY;
   // The head nearly always goes, so the rest is read only if it does not.
   const rows = [head.row];
+  // All rows are judged as of one moment. Otherwise a hold that ends midway would let a later row overtake an earlier one.
+  const moment = { now: Date.now(), lineIsBehind: !context.isCaughtUp(chat) };
   for (const row of rows) {
-    const facts = { lineIsBehind: !context.isCaughtUp(chat), ...sendFacts(conversation, row) };
+    const facts = { ...sendFacts(conversation, row), ...moment };
     // Quiet hours do not cut off a reply that has begun.
     const decision = await decideSend(
       context,

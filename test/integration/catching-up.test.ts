@@ -1,5 +1,12 @@
 /** What happened while the host was down, or after a backup was made, counts before anything is sent. */
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { builtInPlugins } from "../../plugins/index.js";
+import { parseConfig } from "../../src/config/load.js";
+import { conversationWith } from "../../src/conversations/conversation.js";
+import { enqueue } from "../../src/conversations/outbox.js";
+import { nextRow } from "../../src/outbound/next-row.js";
+import { getBinding } from "../../src/store/bindings.js";
+import { openStore } from "../../src/store/store.js";
 import { backUp } from "../support/backup.js";
 import { ADA, BEN, imsg, PROVIDERS, quietWorld, startWorld } from "../support/world.js";
 
@@ -21,6 +28,25 @@ it("reads a STOP that came while it was down before it sends what fell due", asy
   await expect.poll(Date.now).toBeGreaterThan(dueAt);
   await world.start();
   await expect.poll(() => said().sort()).toEqual(["Bye.", `For ${BEN}`]);
+});
+
+it("keeps a chat's order when the line catches up just as its queue is being read", async () => {
+  const world = await business();
+  const { chatId } = await world.text(ADA, "hi");
+  await world.stop();
+  const store = await openStore({ dataDir: world.dataDir, secretKey: "the-key" });
+  onTestFinished(() => store.close());
+  const { journal } = store;
+  const { accounts } = await parseConfig(world.config, builtInPlugins, { folder: world.dataDir, env: {} });
+  const account = { binding: await getBinding(journal.sql, 1), settings: accounts[0] };
+  for (const key of ["first", "second"])
+    await journal.write(async (tx) =>
+      enqueue(tx, await conversationWith(tx, account, chatId), "schedule", { key, text: key }),
+    );
+  let asked = 0;
+  const context = { ...account, sql: journal.sql, write: (work) => journal.write(work), isCaughtUp: () => asked++ > 0 };
+  expect(await nextRow(context, chatId)).toEqual({ next: "idle" });
+  expect((await nextRow(context, chatId)).row.key).toBe("first");
 });
 
 describe("after a restore", () => {
