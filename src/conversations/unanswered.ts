@@ -4,7 +4,7 @@ import { closedUntil } from "../policy/opening-hours.js";
 import type { Message } from "../provider/changes.js";
 import { latestEntries } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
-import { hasFingerprint } from "../store/fingerprints.js";
+import { latestWithFingerprint } from "../store/fingerprints.js";
 import { getMessage } from "../store/messages.js";
 import { isProgramKey, SAY_KEY_PREFIX } from "../store/send-keys.js";
 import { shortHash } from "../support/crypto.js";
@@ -37,8 +37,9 @@ export async function noteUnanswered(tx: Tx, conversation: Conversation, message
   // Someone who answers from their phone sees the chat only through our notices.
   const isFollowedByText = answer?.key.startsWith(SAY_KEY_PREFIX);
   if (!isFollowedByText && (answer || takeover !== "hand_off")) return;
-  const fingerprint = `unanswered:${shortHash(`${subject} ${answer?.key ?? Math.floor(Date.now() / WATCHING_MS)}`)}`;
-  if (await hasFingerprint(tx, binding.id, fingerprint)) return;
+  const fingerprint = `unanswered:${shortHash(`${subject} ${answer?.key ?? ""}`)}`;
+  const last = await latestWithFingerprint(tx, binding.id, fingerprint);
+  if (last && last.createdAt > Date.now() - WATCHING_MS) return;
   if (!answer) tx.emit({ type: "chat.unanswered", binding: binding.id });
   await notifyOwners(tx, conversation, "hand_off", {
     text: `The chat with ${subject} waits for an answer: ${quoted(spokenAndTyped(message) || "(a file)", 300)}${howToAnswer(conversation)}`,

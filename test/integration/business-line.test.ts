@@ -14,8 +14,6 @@ describe("when nobody is there", () => {
     const write = (text) => world.outcomeOf(world.phone.text({ from: ADA, text }));
     expect(world.heard()[0]).toMatch(new RegExp(`\\[Staff: nobody is in until ${inThreeDays} [\\d-]+ 09:00`));
     expect(await world.call("hand_off", { reason: "Pain" })).toContain(`nobody is in until ${inThreeDays}`);
-    // The owner is told once in each half hour of the clock, so these texts must fall in the same one.
-    await expect.poll(() => Date.now() % (30 * MINUTE)).toBeLessThan(29.5 * MINUTE);
     for (const text of ["my face is swelling", "hello?", "anyone?"]) await write(text);
     await expect
       .poll(() => world.saidTo(OWNER))
@@ -33,6 +31,24 @@ describe("when nobody is there", () => {
 
     await world.admin.erasePerson({ address: ADA });
     expect(JSON.stringify([await world.entries(), await world.messages()])).not.toMatch(/555 ?0101|clinic|swelling/);
+  });
+
+  it("tells the owner again once half an hour has passed since the last notice", async () => {
+    const world = await businessWorld({ account: CLOSED });
+    await world.call("hand_off", { reason: "Pain" });
+    const notices = async () => (await world.outgoing()).filter(({ text }) => text.includes("waits for an answer"));
+    async function writeAfter(minutes, text) {
+      const ago = Date.now() - minutes * MINUTE;
+      await world.runtime.store.database.execute(
+        `update messages set "createdAt" = ${ago} where direction = 'out'`,
+        [],
+      );
+      await world.outcomeOf(world.phone.text({ from: ADA, text }));
+      return notices();
+    }
+    expect(await writeAfter(0, "hello?")).toHaveLength(1);
+    expect(await writeAfter(25, "anyone?")).toHaveLength(1);
+    expect(await writeAfter(31, "please")).toHaveLength(2);
   });
 
   it("sends no away message during opening hours, and gives the public no commands", async () => {
