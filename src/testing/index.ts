@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { ProviderPlugin } from "../provider/contract.js";
 import { type Problem, problemOf } from "../provider/problem.js";
-import { HOUR } from "../support/time.js";
+import { HOUR, SECOND } from "../support/time.js";
 import { eventually, Session } from "./session.js";
 import type { ProviderSimulator, SendFault } from "./simulator.js";
 
@@ -108,7 +108,7 @@ async function checkFault(bench: Bench, fault: SendFault): Promise<void> {
   await session.send(chatId, "private words");
   const earlierGuids = phone.sent.map(({ guid }) => guid);
   phone.sendFault = () => fault;
-  const { result, doubt } = await session.send(chatId, "private words");
+  const { result, doubt } = await session.send(chatId, "private words", fault.endsWith("hang") ? SECOND : undefined);
   assert.doesNotMatch(JSON.stringify(result), /private words/, "A problem must not quote the message.");
 
   const went = GOES.includes(fault);

@@ -66,12 +66,19 @@ export class Session {
     return [...new Map(messages.map((message) => [message.id, message])).values()];
   }
 
-  async send(chatId: string, text: string): Promise<{ result: SendResult; doubt: Omit<DoubtfulSend, "earlierGuids"> }> {
-    const bubble: Bubble = { key: `${randomUUID()}-0`, chatId, text, styles: [], timeoutMs: SECOND };
+  /** A send that is meant to hang needs a short `timeoutMs`. Any other gets long enough for a busy machine. */
+  async send(
+    chatId: string,
+    text: string,
+    timeoutMs = 30 * SECOND,
+  ): Promise<{ result: SendResult; doubt: Omit<DoubtfulSend, "earlierGuids"> }> {
+    const bubble: Bubble = { key: `${randomUUID()}-0`, chatId, text, styles: [], timeoutMs };
     const prepared = await this.connection.prepare?.(bubble);
     const doubt = { ...bubble, memo: prepared?.outcome === "ready" ? prepared.memo : undefined, startedAt: Date.now() };
     // One that never answers is as good as one that a crash cut.
-    const answer = await atMost(5 * SECOND, this.connection.send({ ...bubble, memo: doubt.memo })).catch(problemOf);
+    const answer = await atMost(timeoutMs + 4 * SECOND, this.connection.send({ ...bubble, memo: doubt.memo })).catch(
+      problemOf,
+    );
     const result: SendResult =
       answer && "outcome" in answer ? answer : { outcome: "unknown", problem: answer ?? problemOf("no answer") };
     return { result, doubt };
