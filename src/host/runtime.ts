@@ -162,7 +162,9 @@ async function serve(
       await talon?.stop();
       app.server.closeAllConnections();
       directory.close();
-      await atMost(2 * SECOND, Promise.all([monitor.stop(), store.close()]));
+      // An alert that is being posted must be marked as done first, or the next start would post it again.
+      await atMost(2 * SECOND, monitor.stop());
+      await atMost(2 * SECOND, store.close());
     },
   };
 }
