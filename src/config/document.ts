@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
 import { messageOf, systemCodeOf, UserError } from "../support/errors.js";
 import type { Path } from "./issues.js";
 
@@ -11,7 +11,6 @@ export interface Source {
 
 const HINTS: Record<string, string> = {
   TAB_AS_INDENT: "Indent with spaces, not tabs.",
-  DUPLICATE_KEY: "This key is set twice; keep one.",
   MULTIPLE_DOCS: "The file must hold one document; remove the --- line.",
 };
 const QUOTE_HINT =
@@ -40,6 +39,8 @@ export function readDocument(file: string): Source {
   const at = (offset: number): string => `${file}:${lines.linePos(offset).line}`;
 
   const [fault] = [...document.errors, ...document.warnings];
+  if (fault?.code === "DUPLICATE_KEY")
+    throw new UserError(`${at(fault.pos[0])}: ${keyAt(document, fault.pos[0])} is set twice; keep one.`);
   if (fault)
     throw new UserError(
       `${at(fault.pos[0])}: this is not valid YAML or JSON (${fault.code}). ${HINTS[fault.code] ?? QUOTE_HINT}`,
@@ -80,4 +81,14 @@ export function readDocument(file: string): Source {
       return at(0);
     },
   };
+}
+
+function keyAt(document: Document, offset: number): string {
+  let name = "this key";
+  visit(document, {
+    Pair(_key, { key }) {
+      if (isScalar(key) && key.range?.[0] === offset) name = JSON.stringify(String(key.value));
+    },
+  });
+  return name;
 }

@@ -126,7 +126,7 @@ describe("a config", () => {
     [changed("mergeWindowMs", "2s"), /:10: accounts\[0\]\.mergeWindowMs must be a whole number, with no unit/],
     [changed("typing", "sometimes"), /:10: .* must be true or false/],
     [changed("url", "ftp://mac"), /:8: .* must be an http or https URL/],
-    [`${BASE}    id: again\n`, /:10: .*set twice/],
+    [`${BASE}    id: again\n`, /:10: "id" is set twice/],
     [`${BASE}\tregion: US\n`, /:10: .*spaces, not tabs/],
     [BASE + BASE.slice(BASE.indexOf("  - id: mac")), /:10: accounts\[1\]\.id is the same as in accounts\[0\]/],
     [BASE.replace("accounts:", "  - { id: b, apiKey: other }\naccounts:"), /tenant is required when there are several/],
