@@ -78,7 +78,9 @@ async function classifyNew(
     );
   }
   const writer = conversation.kind === "group" ? await flagsOf(tx, binding.id, change.sender) : conversation;
-  if (change.at <= (writer.erasedAt ?? -1)) return undefined;
+  // A send that was under way during an erasure can land after it, and nothing is left to show that it was ours.
+  const graceMs = isOwn && !conversation.stored ? settings.sendSettleMs : 0;
+  if (writer.erasedAt && change.at <= writer.erasedAt + graceMs) return undefined;
   const found = writer.decision === "blocked" ? "blocked" : accessOf(conversation);
   const access = isNoteToSelf && found === "stranger" ? "allowed" : found;
   if (access === "stranger" && !settings.listStrangers) {

@@ -118,6 +118,27 @@ it("keeps a block through erasure, and removes the owner's notice about them", a
   expect(await outcomeOf(phone.text({ from: STRANGER, text: "sorry" }))).toBe("held: not_allowed");
 });
 
+it("does not take a send that lands just after an erasure for the owner's, and so store the address again", async () => {
+  const world = await quietWorld({ account: { ownMessages: "takeover", sendSettleMs: 60_000 } });
+  const { phone, admin, deliver, entries, text } = world;
+  const { chatId } = await text(ADA, "hi");
+  let hasLeft = false;
+  phone.sendFault = () => {
+    hasLeft = true;
+    return "lost-with-error";
+  };
+  await deliver(chatId, "your results");
+  await expect.poll(() => hasLeft).toBe(true);
+  await admin.erasePerson({ address: ADA });
+  phone.storeOutgoing({ chat: chatId, text: "your results", error: 0 });
+  await text(BEN, "later");
+  expect((await entries()).map(({ text }) => text)).toEqual(["later"]);
+
+  await text(ADA, "me again");
+  phone.ownText({ from: ADA, text: "typed by hand" });
+  await expect.poll(entries).toContainEqual(expect.objectContaining({ text: "typed by hand" }));
+});
+
 it("erases what an account that was removed still holds", async () => {
   const { admin, config, messages, text } = await quietWorld();
   await text(ADA, "zebrafish");
