@@ -74,6 +74,7 @@ class Receiver {
   private readonly fewAtOnce = pLimit(POSTS_AT_ONCE);
   /** When each subject's lane will wake by itself. */
   private readonly resting = new Map<string, number>();
+  private hasRetriedWaiting = false;
   private retriedWaitingAt = 0;
 
   constructor(
@@ -146,8 +147,11 @@ class Receiver {
 
   /** A post has succeeded, so the other chats' failed events are retried now and do not wait for hours. */
   private async retryWaitingNow(): Promise<void> {
-    if (this.resting.size === 0 || Date.now() - this.retriedWaitingAt < MINUTE) return;
-    this.retriedWaitingAt = Date.now();
+    // Just after a start, events can be waiting whose lanes have not run yet.
+    const isAnyResting = this.resting.size > 0;
+    if ((this.hasRetriedWaiting && !isAnyResting) || Date.now() - this.retriedWaitingAt < MINUTE) return;
+    this.hasRetriedWaiting = true;
+    if (isAnyResting) this.retriedWaitingAt = Date.now();
     await this.context.write((tx) => makeDue(tx, this.queue));
     await this.wakeAll();
   }
