@@ -24,6 +24,8 @@ export interface ReporterOptions {
   monitor: Monitor;
   timings: Timings;
   link(): TalonLink | undefined;
+  /** True once the account has been removed or transferred, which can be a moment before its worker stops. */
+  isGone(): boolean;
   save(state: AccountState): Promise<void>;
   /** Kept in the store, so that a restart or a move to another replica repeats no alert. */
   alerted: { read(): Promise<string | undefined>; write(reasons: string): Promise<void> };
@@ -90,7 +92,8 @@ export class StatusReporter {
 
   private async report(): Promise<void> {
     const link = this.options.link();
-    if (!link) return;
+    // Talon has been told of a removal, and a later report would replace that.
+    if (!link || this.options.isGone()) return;
     const { status, reason } = this.health.state;
     const report = { registration: link.registration, state: `${status} ${reason}` };
     if (this.reported?.registration === report.registration && this.reported.state === report.state) return;
@@ -119,7 +122,7 @@ export class StatusReporter {
   private async alert(): Promise<void> {
     const { monitor, accountId: subject } = this.options;
     const { talon, answers: _hasOwnAlerts, ...state } = this.health.state;
-    if (state.reason === STARTING.reason || state.status === "disabled") return;
+    if (state.reason === STARTING.reason || state.status === "disabled" || this.options.isGone()) return;
     const problems = {
       provider: state.status === "connected" ? undefined : state,
       talon: talon === NOT_REGISTERED ? undefined : talon,

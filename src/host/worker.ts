@@ -56,6 +56,7 @@ export class Worker {
       monitor,
       timings,
       link: () => directory.link(binding),
+      isGone: () => directory.account(binding.accountId)?.binding.id !== binding.id,
       alerted: {
         read: () => readMeta(directory.store.journal.sql, `alerted ${binding.id}`),
         write: (reasons) => this.write((tx) => writeMeta(tx, `alerted ${binding.id}`, reasons)),
