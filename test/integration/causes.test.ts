@@ -5,6 +5,7 @@ import { createServer, request as forward } from "node:http";
 import { createServer as createHttp2Server } from "node:http2";
 import { createServer as createTcpServer } from "node:net";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { TLSSocket } from "node:tls";
 import { Code } from "@connectrpc/connect";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
@@ -38,7 +39,8 @@ async function serving(server) {
 async function behindProxy(refuse) {
   const world = await quietWorld({ talon: { transport: "grpc-web" }, register: false });
   const proxy = createServer(async (request, response) => {
-    const body = Buffer.concat(await request.toArray());
+    const body = await buffer(request).catch(() => undefined);
+    if (!body) return response.destroy();
     const status = refuse(body, request.url);
     if (status) return response.writeHead(status, { "content-type": "text/html" }).end("<h1>nginx</h1>");
     const { method, headers } = request;

@@ -53,7 +53,10 @@ describe("transports", () => {
     });
     const calls = [];
     const server = createServer(async (request, response) => {
-      calls.push({ url: request.url, headers: request.headers, message: (await buffer(request)).subarray(5) });
+      // The host retries until the test ends, so its last request may be cut off.
+      const body = await buffer(request).catch(() => undefined);
+      if (!body) return;
+      calls.push({ url: request.url, headers: request.headers, message: body.subarray(5) });
       response.writeHead(503).end();
     });
     const listener = await started(new Listener(server, await freePort()));
