@@ -1,7 +1,7 @@
 /** The changes of one `imsg rpc` process. They run one at a time, and go on after its input has closed. */
 
 import { randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { basename } from "node:path";
 import { z } from "zod";
@@ -125,7 +125,9 @@ export class Writes {
     }
   }
 
-  private send(chatId: string, { text = "", file: path, attempt_id: guid, ...params }: Params): Row {
+  private send(chatId: string, { text = "", file: path, attempt_id: guid, ...params }: Params): Row | undefined {
+    // Messages reads the file only as it sends, and sends nothing if it has gone by then.
+    if (path && !existsSync(path)) return undefined;
     const file = path ? { name: basename(path), bytes: readFileSync(path) } : undefined;
     const files = file && [{ name: file.name, path: path ?? "", bytes: file.bytes.length }];
     const row = this.mac.write({ chat: chatId, fromMe: true, guid, text: file ? "\ufffc" : text, files });
