@@ -23,7 +23,7 @@ import type { Tx } from "../store/events.js";
 import { pageEntries } from "../store/search.js";
 import { noteStranger } from "../store/senders.js";
 import { limits } from "../support/limits.js";
-import { inside, quoted } from "../text/notes.js";
+import { inside, person, quoted } from "../text/notes.js";
 import { commandIn } from "../text-commands/commands.js";
 import { skipAnswered } from "./answered-before-restore.js";
 import { cameFromUs, isSelfChat } from "./authorship.js";
@@ -184,7 +184,7 @@ function noticeOfStranger(context: AccountContext, { chat, sender }: Incoming, i
   const group = chat.name ? `the group ${quoted(chat.name, 80)}` : "a group";
   const what =
     chat.type === "group"
-      ? `${inside(sender) || "Someone"} has written in ${group}, which is not let in.`
+      ? `${person(sender, undefined)} has written in ${group}, which is not let in.`
       : `${id} has written, and is not let in.`;
   return `${what}${hint(context, `/allow ${id}`, `/block ${id}`)}`;
 }

@@ -3,6 +3,7 @@ import { deadLetter } from "../accounts/dead-letters.js";
 import { entryIn, revise } from "../conversations/record.js";
 import { holdFor } from "../policy/reasons.js";
 import type { Problem } from "../provider/problem.js";
+import { isRevision } from "../provider/revision.js";
 import type { NotSent, Sent } from "../provider/sending.js";
 import { rewriteEntry, settleEntry } from "../store/entries.js";
 import type { Tx } from "../store/events.js";
@@ -109,7 +110,7 @@ export class Outcomes {
     await settleEntry(tx, { id: entry.id, guid: guid ?? null, state: "sent", at: Math.round(at), checkAt });
     if (optionIds) await rewriteEntry(tx, entry.id, { text: entry.text, extras: { optionIds } });
     const { action } = row.body;
-    if (action?.type !== "edit" && action?.type !== "unsend") return;
+    if (!isRevision(action)) return;
     const target = await entryIn(tx, entry, action.target);
     if (target) await revise(tx, target, { text: action.type === "edit" ? action.text : undefined, at });
   }

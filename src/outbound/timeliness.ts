@@ -6,6 +6,7 @@ import { whyNotChange } from "../conversations/actions.js";
 import { entryIn } from "../conversations/record.js";
 import { ON_TIME_MS } from "../conversations/schedules.js";
 import { localTime, timeZoneOf } from "../policy/local-time.js";
+import { isRevision } from "../provider/revision.js";
 import { rewriteEntry } from "../store/entries.js";
 import { updateMessage } from "../store/update-message.js";
 import type { Cause } from "../support/errors.js";
@@ -29,7 +30,7 @@ export async function sayIfLate(
 
 export async function tooLateFor({ sql }: AccountContext, { row, entry }: Current): Promise<Cause | undefined> {
   const { action } = row.body;
-  if (action?.type !== "edit" && action?.type !== "unsend") return undefined;
+  if (!isRevision(action)) return undefined;
   const target = await entryIn(sql, entry, action.target);
   const detail = target && whyNotChange(target, action.type);
   return detail ? { reason: "too_late", detail } : undefined;
