@@ -11,7 +11,7 @@ import { RealTalon } from "../../mocks/talon/real.js";
 import { blocksOf, Reader, variablesFor } from "../support/manual.js";
 import { png } from "../support/media.js";
 import { newDatabase } from "../support/stores.js";
-import { ADA, BEN, bluebubbles, imsg, LINE, photon, STRANGER, started } from "../support/world.js";
+import { ADA, BEN, bluebubbles, imsg, LINE, photon, STRANGER, started, zoneWhereItIs } from "../support/world.js";
 
 const [TOM, MIA] = ["+15555550103", "+15555550104"];
 
@@ -32,11 +32,6 @@ function obedient(prompt) {
   return prompt.turn.results.at(-1) ?? (call ? JSON.parse(call) : EchoModel.usualAnswer(prompt));
 }
 const calling = (tool, args) => JSON.stringify({ tool, args });
-
-function zoneWhereItIs(hour) {
-  const behind = ((new Date().getUTCHours() - hour + 36) % 24) - 12;
-  return `Etc/GMT${behind < 0 ? "" : "+"}${behind}`;
-}
 
 describe.skipIf(!inject("talon") || process.platform !== "linux")("the recipe", () => {
   it("for a family", async () => {

@@ -6,7 +6,7 @@ import { SessionService } from "../../src/gen/talon/v1/sessions_pb.js";
 import { DAY } from "../../src/support/time.js";
 import { png } from "../support/media.js";
 import { talonWorld } from "../support/talon.js";
-import { ADA, BEN, receiver } from "../support/world.js";
+import { ADA, BEN, receiver, zoneWhereItIs } from "../support/world.js";
 
 const NOTICE = "Sorry, something went wrong on my side. Please send that again.";
 const never = () => new Promise(() => {});
@@ -161,9 +161,7 @@ describe.skipIf(!inject("talon"))("on the real Talon", () => {
 
   it("the caps on tokens hold for a person and for the account, across a restart", async () => {
     const people = [{ name: "Ada", addresses: [ADA, "ada@example.com"] }];
-    // It is noon in this zone, so the day cannot turn.
-    const behind = new Date().getUTCHours() - 12;
-    const timeZone = `Etc/GMT${behind < 0 ? "" : "+"}${behind}`;
+    const timeZone = zoneWhereItIs(12);
     const world = await withAlerts({
       account: { people, timeZone, allowFrom: "*", tokensPerDay: 800, accountTokensPerDay: 1000 },
     });

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { prune } from "../../src/store/prune.js";
 import { DAY } from "../../src/support/time.js";
-import { ADA, BEN, numbered, PROVIDERS, quietWorld, STRANGER } from "../support/world.js";
+import { ADA, BEN, numbered, PROVIDERS, quietWorld, STRANGER, zoneWhereItIs } from "../support/world.js";
 
 const COMMANDS = { commands: true, owner: [BEN], groups: { allow: ["*"] } };
 
@@ -95,8 +95,7 @@ it("keeps an opt-out past retention, and when the account moves to another names
 });
 
 it("caps a sender's turns in a day, with one notice", async () => {
-  // A zone in which the day is not about to turn.
-  const timeZone = new Date().getUTCHours() < 23 ? "UTC" : "Asia/Tokyo";
+  const timeZone = zoneWhereItIs(12);
   const { phone, heard, outcomeOf, said, text } = await quietWorld({ account: { turnsPerDay: 2, timeZone } });
   const fates = [];
   for (const each of numbered(4)) fates.push(await outcomeOf(phone.text({ from: ADA, text: each })));

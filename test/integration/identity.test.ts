@@ -1,7 +1,7 @@
 /** Which chats are one conversation, and what is decided for a conversation as a whole. */
 import { describe, expect, it } from "vitest";
 import { STORES } from "../support/stores.js";
-import { ADA, BEN, numbered, quietWorld } from "../support/world.js";
+import { ADA, BEN, numbered, quietWorld, zoneWhereItIs } from "../support/world.js";
 
 describe.each(STORES)("on %s", (_name, store) => {
   it.each([
@@ -69,8 +69,7 @@ describe("a pause and a takeover are separate", () => {
 });
 
 it("counts turnsPerDay over all of a person's addresses, and over a restart", async () => {
-  // A zone in which the day is not about to turn.
-  const timeZone = new Date().getUTCHours() < 23 ? "UTC" : "Asia/Tokyo";
+  const timeZone = zoneWhereItIs(12);
   const people = [{ name: "Ada", addresses: [ADA, "ada@example.com"] }];
   const account = { allowFrom: "*", turnsPerDay: 2, timeZone, people };
   const { phone, outcomeOf, restart, text } = await quietWorld({ account });

@@ -232,3 +232,9 @@ export function quietHoursNow() {
   const [from, until] = [hour(-2), hour(3)];
   return { timeZone: "UTC", quietHours: `${from}-${until}` };
 }
+
+/** A time zone in which it is now this hour. With 12, the day cannot turn during a test. */
+export function zoneWhereItIs(hour) {
+  const behind = ((new Date().getUTCHours() - hour + 36) % 24) - 12;
+  return `Etc/GMT${behind < 0 ? "" : "+"}${behind}`;
+}
